@@ -1,0 +1,1 @@
+"""The `corral` command, and the demo that it can run."""

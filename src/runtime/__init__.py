@@ -1,0 +1,1 @@
+"""What keeps work going: the worker, its relay and repairs, and the embedded Temporal server."""

@@ -1,0 +1,3 @@
+from corral.starter.cli import main
+
+main()

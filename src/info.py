@@ -1,0 +1,95 @@
+"""What Corral reports about a run."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from enum import StrEnum
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+Kind = Literal["action", "bulk", "chain", "flow", "job"]
+
+
+class Status(StrEnum):
+    """docs/runs.md has the table of transitions."""
+
+    PENDING = "pending"
+    CALCULATING = "calculating"
+    PAUSED = "paused"
+    COMPLETE = "complete"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    CAPPED = "capped"
+
+    @property
+    def final(self) -> bool:
+        return self not in (Status.PENDING, Status.CALCULATING, Status.PAUSED)
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Workload(_Record):
+    """What a run has cost. Calls that died with their worker are not counted."""
+
+    calls: int
+    transactions: int
+    seconds: float
+
+
+class TableChanges(_Record):
+    """What a dry run would have done to one table."""
+
+    inserted: int = 0
+    changed: int = 0
+    deleted: int = 0
+    sample: list[dict[str, Any]] = []
+
+
+class RunInfo(_Record):
+    id: str
+    task: str
+    kind: Kind
+    status: Status
+    waiting_for: str | None
+    args: dict[str, Any]
+    """In their stored form, which is JSON."""
+    queue: str | None
+    key: str | None
+    place: int | None
+    """A job's place in its line, from 1. `list_runs` leaves it out."""
+    created_at: datetime
+    scheduled_at: datetime
+    started_at: datetime | None
+    finished_at: datetime | None
+    total: int | None
+    done: int
+    failed: int
+    skipped: int
+    iterations: int
+    error: str | None
+    workload: Workload
+    changes: dict[str, TableChanges] | None
+    """By table, for a dry run."""
+
+
+class Failure(_Record):
+    """An item, step or message that failed."""
+
+    item: Any
+    """A row's primary key, a value of the list, or the arguments of a step."""
+    error: str
+    traceback: str
+    iteration: int
+    line: int | None = None
+    """Where the item begins in the list's file."""
+
+
+class ScheduledItem(_Record):
+    """An item of a bulk run that has yet to be handled."""
+
+    iteration: int
+    item: Any
+    due: datetime | None

@@ -1,0 +1,75 @@
+"""Looks for lines whose workflow is gone, or stuck. One worker does it at a time."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from datetime import timedelta
+
+from temporalio.client import Client, WorkflowExecutionStatus
+from temporalio.service import RPCError, RPCStatusCode
+
+from corral.app import App
+from corral.store import rebuilds, workers
+from corral.twins import in_thread
+from corral.workflows import contract
+
+_DUE_LINES = 25
+_OTHER_LINES = 2  # one that sleeps needs no workflow until it is due, so these can go slowly
+_PAUSE_SECONDS = 3
+_STUCK_ATTEMPTS = 3
+
+
+class Repair:
+    def __init__(self, app: App, client: Client, identity: str, worker: str) -> None:
+        self._app, self._client, self._identity, self._worker = app, client, identity, worker
+        self._db = app.binding.db
+        self._after = {
+            True: "",
+            False: "",
+        }  # how far the due lines, and all, have been gone through
+
+    async def round(self) -> None:
+        began = time.monotonic()
+        lines = await in_thread(self._next_lines)
+        took = time.monotonic() - began
+        lost = [await self._check(line) for line in lines]
+        await asyncio.sleep(0.2 if any(lost) else max(_PAUSE_SECONDS, min(20 * took, 20)))
+
+    def _next_lines(self) -> list[str]:
+        with self._db.read() as connection:
+            if workers.crew(self._db, connection).leader != self._worker:
+                return []
+        found = []
+        for due, most in ((True, _DUE_LINES), (False, _OTHER_LINES)):
+            now = self._app.now() if due else None
+            lines = rebuilds.live_lines(self._db, self._after[due], most, now)
+            self._after[due] = lines[-1] if len(lines) == most else ""
+            found += lines
+        return list(dict.fromkeys(found))
+
+    async def _check(self, line: str) -> bool:
+        """True if the line's workflow was gone."""
+        handle = self._client.get_workflow_handle(contract.workflow_id(line, self._identity))
+        try:
+            found = await handle.describe(rpc_timeout=timedelta(seconds=5))
+        except RPCError as error:
+            if error.status != RPCStatusCode.NOT_FOUND:
+                raise
+        else:
+            if found.status == WorkflowExecutionStatus.RUNNING:
+                if found.raw_description.pending_workflow_task.attempt > _STUCK_ATTEMPTS:
+                    await in_thread(lambda: rebuilds.report_stuck(self._db, line, _STUCK))
+                return False
+        outcome = await in_thread(lambda: rebuilds.rebuild(self._db, line, self._app.now()))
+        if outcome:
+            self._app.log.warning(
+                "The workflow of %s was terminated or lost, and %s.", line, outcome
+            )
+        return outcome is not None
+
+
+_STUCK = (
+    "its workflow, whose code keeps failing or blocks for over 2 seconds. Temporal's UI and the "
+    "worker's log show where. Slow work belongs in an action"
+)

@@ -1,0 +1,140 @@
+"""A worker's claim on a run or a lane.
+
+The row's epoch is both fence and receipt. A handler's transaction ends by raising it, on condition
+that it is still the one that the claim saw. So does every cancel and takeover. Of two transactions
+that set out from the same epoch, only one can commit.
+"""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+from datetime import datetime
+from types import SimpleNamespace
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Row, Table, bindparam, func, select
+from sqlalchemy.exc import IntegrityError
+
+from corral.db.database import Database
+from corral.store import lines, workers
+from corral.store.steering import tag
+
+SUSPECT = 2
+"""After this many crashes, work runs alone, so that the next crash is known to be its own."""
+
+
+class Fenced(Exception):
+    """The row has changed under the claim, or the run is paused. Claim anew."""
+
+
+class Taken(Exception):
+    """Another activity is at work on the row."""
+
+
+@dataclass(frozen=True)
+class Owner:
+    name: str
+    """The worker's id, a slash, and the activity's."""
+    fresh: bool
+    """It has claimed nothing yet. Temporal has just chosen it, so it may take over."""
+
+
+@functools.cache
+def _update(table: Table, *key: str) -> Executable:
+    return table.update().where(*(table.c[name] == bindparam(f"its_{name}") for name in key))
+
+
+class Claim:
+    def __init__(self, db: Database, row: Row[Any], run: Row[Any] | None = None) -> None:
+        """`row` is a run's, or that of a lane of `run`."""
+        self.row = SimpleNamespace(**row._asdict())
+        """As last committed."""
+        self.run: Any = run or self.row
+        self.suspect = row.crashes >= SUSPECT
+        self.tag = tag(run.id, row.lane) if run else tag(row.id)
+        self._table = db.tables.lanes if run else db.tables.runs
+        self._key = {"run_id": run.id, "lane": row.lane} if run else {"id": row.id}
+        self._written: dict[str, Any] = {}
+        # Ids and names hold no quotes, so they can stand in SQL that needs no round trip to bind.
+        match = " AND ".join(f"{name} = '{value}'" for name, value in self._key.items())
+        targets = ", ".join(f"'{target}'" for target in lines.hold_targets(self.run))
+        self.checks = (
+            f"(SELECT epoch FROM {self._table.fullname} WHERE {match}), "
+            f"(SELECT count(*) FROM {db.tables.holds.fullname} WHERE target IN ({targets}))"
+        )
+
+    def write(self, connection: Connection, **columns: Any) -> None:
+        """Raises the epoch. Call `committed` once the transaction has."""
+        self._written = {"crashes": 0, **columns, "epoch": self.row.epoch + 1}
+        if not self._set(connection, self._written, epoch=self.row.epoch):
+            raise Fenced
+
+    def committed(self) -> None:
+        vars(self.row).update(self._written)
+
+    def stands(self, connection: Connection, *, wait: bool = False) -> bool:
+        """With `wait`, it first lets a cancel that is under way commit."""
+        query = select(self._table.c.epoch).filter_by(**self._key)
+        epoch = connection.scalar(query.with_for_update(read=True) if wait else query)
+        return bool(epoch == self.row.epoch)
+
+    def release(self, connection: Connection, owner: str) -> None:
+        self._set(connection, {"owner": None, "crashes": 0}, owner=owner)
+
+    def _set(self, connection: Connection, columns: dict[str, Any], **match: Any) -> bool:
+        match |= self._key
+        given = {f"its_{name}": value for name, value in match.items()}
+        return bool(connection.execute(_update(self._table, *match), columns | given).rowcount)
+
+
+def take_over(db: Database, connection: Connection, row: Any, its_tag: str, owner: Owner) -> int:
+    """Ends what a former owner of `row` has open. Gives the row's crashes from now on."""
+    if row.owner is None or (row.owner == owner.name and not owner.fresh):
+        return int(row.crashes)
+    worker = row.owner.partition("/")[0]
+    if row.owner != owner.name and (
+        not owner.fresh
+        # Temporal lost sight of an activity, but its handler lives: let that one finish.
+        or (workers.is_alive(db, connection, worker) and db.is_busy(connection, its_tag))
+    ):
+        raise Taken
+    db.evict(connection, [its_tag])
+    if owner.name.startswith(worker):
+        return min(int(row.crashes), SUSPECT)
+    return int(row.crashes + (row.crashes < SUSPECT))  # a suspect counts its own
+
+
+@functools.cache
+def _claim_run(db: Database) -> Executable:
+    runs = db.tables.runs
+    return (
+        runs.update()
+        .where(runs.c.seq == bindparam("its_seq"), runs.c.epoch == bindparam("its_epoch"))
+        .values(
+            stage="head",
+            joins_at=None,
+            status="calculating",
+            waiting_for=None,
+            epoch=runs.c.epoch + 1,
+            started_at=func.coalesce(
+                runs.c.started_at, bindparam("now", type_=runs.c.next_at.type)
+            ),
+        )
+        .returning(runs)
+    )
+
+
+def of_run(db: Database, connection: Connection, run: Any, owner: Owner, now: datetime) -> Claim:
+    """Makes `run`, as it was just read, the head of its line."""
+    crashes = take_over(db, connection, run, tag(run.id), owner)
+    given = {"its_seq": run.seq, "its_epoch": run.epoch, "now": now}
+    try:
+        row = connection.execute(
+            _claim_run(db), {**given, "owner": owner.name, "crashes": crashes}
+        ).first()
+    except IntegrityError:  # another job has become the head
+        raise Fenced from None
+    if row is None:
+        raise Fenced
+    return Claim(db, row)

@@ -1,0 +1,97 @@
+"""Lines: the runs that one workflow works through. Only a queue's jobs share one."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Connection, Executable, Row, bindparam, select, text, union_all
+
+from corral.db.database import Database
+from corral.text import digest
+
+LINE = "line "
+QUEUE = "queue "
+
+
+def name(queue: str, key: str | None) -> str:
+    """Readable in Temporal's UI, and distinct for every key."""
+    if key is None:
+        return queue
+    readable = re.sub(r"[^\w.@-]+", "_", key[:40], flags=re.ASCII)
+    return f"{queue}/{readable}~{digest(key)}"
+
+
+def is_queues(line: str) -> bool:
+    """Any other line is named for its one run: the task, a slash, and the id."""
+    return "/" not in line or "~" in line
+
+
+def hold_targets(run: Any) -> list[str]:
+    """What may be paused to stop `run`: the run itself, its line and its queue."""
+    return [run.id, *([LINE + run.line, QUEUE + run.queue] if run.queue else [])]
+
+
+@functools.cache
+def _holds(db: Database) -> Executable:
+    holds = db.tables.holds
+    return select(holds.c.reason).where(holds.c.target.in_([bindparam(each) for each in "abc"]))
+
+
+def holds(db: Database, connection: Connection, run: Any) -> set[str]:
+    """The reasons for which no handler of `run` may begin."""
+    targets = dict(zip("abc", hold_targets(run) * 3, strict=False))
+    return set(connection.scalars(_holds(db), targets))
+
+
+@functools.cache
+def _fronts(db: Database, newest_first: bool) -> Executable:
+    runs = db.tables.runs
+    columns = [
+        *runs.c["id", "seq", "line", "queue", "task", "step", "stage", "status", "attempt"],
+        *runs.c["owner", "epoch", "crashes", "created_at", "scheduled_at", "joins_at"],
+    ]
+
+    def first(stage: str, descending: bool) -> Any:
+        order = [each.desc() if descending else each for each in (runs.c.joins_at, runs.c.seq)]
+        query = select(*columns).where(runs.c.line == bindparam("line"), text(f"stage = '{stage}'"))
+        return query.order_by(*order).limit(1)
+
+    parts = [first("head", False), first("ready", newest_first), first("later", False)]
+    if newest_first:
+        parts.append(first("later", True).where(runs.c.joins_at <= bindparam("now")))
+    return union_all(*(select(part.subquery()) for part in parts))
+
+
+def fronts(
+    db: Database,
+    connection: Connection,
+    line: str,
+    newest_first: bool = False,
+    now: datetime | None = None,
+) -> dict[str, Row[Any]]:
+    """The run at the front of each stage. Sequence order is not commit order: there's no cursor."""
+    rows = connection.execute(_fronts(db, newest_first), {"line": line, "now": now})
+    return {row.stage: row for row in sorted(rows, key=lambda row: row.scheduled_at)}
+
+
+def next_up(at_front: Mapping[str, Row[Any]], newest_first: bool, now: datetime) -> Row[Any] | None:
+    """The run whose turn is next, though it may not be due. One due later joins when it is due."""
+    head, ready, later = (at_front.get(stage) for stage in ("head", "ready", "later"))
+    if head or not (ready and later):
+        return head or ready or later
+    joined_first = later.joins_at <= ready.created_at
+    return later if later.joins_at <= now and joined_first != newest_first else ready
+
+
+def placement(due: datetime, now: datetime) -> dict[str, Any]:
+    """The columns that put a run in its line."""
+    later = due > now
+    return {
+        "scheduled_at": due,
+        "stage": "later" if later else "ready",
+        "joins_at": due if later else None,
+    }

@@ -1,0 +1,76 @@
+"""Removes old finished runs, a short transaction at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import and_, exists, func, select
+
+from corral.db.database import Database
+
+_RUNS = 500
+_ROWS = 200
+
+
+def _prunable(db: Database, before: datetime) -> Any:
+    """A failed job that holds its line has a stage. Live runs may look their parent up."""
+    runs, child = db.tables.runs, db.tables.runs.alias()
+    needed = exists().where(child.c.parent == runs.c.id, child.c.stage.is_not(None))
+    return and_(runs.c.stage.is_(None), runs.c.finished_at < before, ~needed)
+
+
+def count(db: Database, before: datetime) -> int:
+    with db.read() as connection:
+        query = select(func.count()).select_from(db.tables.runs).where(_prunable(db, before))
+        return connection.execute(query).scalar_one()
+
+
+def prune(db: Database, before: datetime) -> int:
+    """Gives the number of runs removed."""
+    runs, removed, last = db.tables.runs, 0, 0
+    while True:
+        with db.read() as connection:
+            query = select(runs.c.seq).where(runs.c.seq > last, _prunable(db, before))
+            batch = connection.scalars(query.order_by(runs.c.seq).limit(_RUNS)).all()
+        if not batch:
+            break
+        last = batch[-1]
+        with db.write() as connection:  # checked again, as one may have been retried
+            delete = runs.delete().where(runs.c.seq.in_(batch), _prunable(db, before))
+            gone = connection.execute(delete.returning(runs.c.id, runs.c.line)).all()
+            holds, rebuilds = db.tables.holds, db.tables.rebuilds
+            connection.execute(holds.delete().where(holds.c.target.in_([run.id for run in gone])))
+            connection.execute(
+                rebuilds.delete().where(rebuilds.c.line.in_([run.line for run in gone]))
+            )
+        removed += len(gone)
+    _remove_parts(db)
+    return removed
+
+
+def _remove_parts(db: Database) -> None:
+    """Parts go after their run, so that no run is left with half of them if this is cut short."""
+    tables = db.tables
+    for table, order in (
+        (tables.pages, "first"),
+        (tables.setbacks, "position"),
+        (tables.journal, "position"),
+        (tables.lanes, "lane"),
+        (tables.messages, "seq"),
+    ):
+        for run_id in _orphans(db, table):
+            mine = table.c.run_id == run_id
+            some = select(table.c[order]).where(mine).order_by(order).limit(_ROWS)
+            delete = table.delete().where(mine, table.c[order].in_(some))
+            while True:
+                with db.note() as connection:
+                    if connection.execute(delete).rowcount < _ROWS:
+                        break
+
+
+def _orphans(db: Database, table: Any) -> Iterator[str]:
+    lost = ~exists().where(db.tables.runs.c.id == table.c.run_id)
+    with db.read() as connection:
+        return iter(connection.scalars(select(table.c.run_id).distinct().where(lost)).all())

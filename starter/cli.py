@@ -1,0 +1,79 @@
+"""`corral`. Its exit status is 0 for done, 1 for work that did not complete, 2 for a wrong call."""
+
+from __future__ import annotations
+
+import signal
+import sys
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from corral.errors import CorralError
+from corral.starter import doctor, reports, running, serving, steering, upkeep
+from corral.starter.common import AppOption, chosen, warn
+from corral.starter.demo.tour import demo
+
+cli = typer.Typer(
+    help="Background changes to a SQL database that land exactly once.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        print(version("corral"))
+        raise typer.Exit
+
+
+@cli.callback()
+def _options(
+    app: AppOption = None,
+    _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False,
+) -> None:
+    chosen.spec = app
+
+
+for _command in (
+    running.run,
+    serving.dev,
+    serving.worker,
+    reports.tasks,
+    reports.list_,
+    reports.show,
+    running.watch,
+    reports.failures,
+    steering.pause,
+    steering.resume,
+    steering.cancel,
+    steering.retry,
+    steering.reschedule,
+    steering.send,
+    upkeep.migrate,
+    upkeep.prune,
+    doctor.doctor,
+    demo,
+):
+    cli.command(_command.__name__.rstrip("_"))(_command)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        cli(_app_first(sys.argv[1:] if arguments is None else arguments), prog_name="corral")
+    except CorralError as error:
+        warn(f"Error: {error}")
+        sys.exit(2)
+
+
+def _app_first(arguments: Sequence[str]) -> list[str]:
+    """Lets --app stand after the command too."""
+    for place, each in enumerate(arguments):
+        if each == "--app" or each.startswith("--app="):
+            end = place + (2 if each == "--app" else 1)
+            return [*arguments[place:end], *arguments[:place], *arguments[end:]]
+    return list(arguments)

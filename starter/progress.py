@@ -1,0 +1,111 @@
+"""Follows a run on standard error: a bar on a terminal, and plain lines elsewhere."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import sys
+import time
+from collections.abc import Callable, Iterator
+
+from corral.errors import Unavailable
+from corral.info import RunInfo
+from corral.run import Run
+from corral.starter.common import span, warn, when
+from corral.text import printable
+
+_LINE_SECONDS = 5
+_WINDOW_SECONDS = 15
+
+
+def counts(info: RunInfo) -> str:
+    if info.kind != "bulk":
+        return f"{info.done:,} done"
+    total = "" if info.total is None else f" of {info.total:,}"
+    parts = [f"{info.done:,}{total} done", f"{info.failed:,} failed"]
+    return ", ".join(parts + [f"{info.skipped:,} skipped"] * bool(info.skipped))
+
+
+def waiting(info: RunInfo) -> str:
+    timed = info.waiting_for in ("its time", "its next attempt")
+    return f"{info.waiting_for}, {when(info.scheduled_at)}" if timed else info.waiting_for or ""
+
+
+class _Meter:
+    def __init__(self) -> None:
+        self._seen: collections.deque[tuple[float, int]] = collections.deque()
+
+    def describe(self, info: RunInfo, why: str) -> str:
+        now, seen = time.monotonic(), self._seen
+        if seen and seen[0][1] == info.iterations == 0:
+            seen.clear()
+        seen.append((now, info.iterations))
+        while now - seen[0][0] > _WINDOW_SECONDS:
+            seen.popleft()
+        parts = [f"{info.status}: {counts(info)}"]
+        if info.iterations > seen[0][1] and not why:
+            rate = (info.iterations - seen[0][1]) / (now - seen[0][0])
+            parts.append(f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s")
+            if info.total:
+                parts.append(f"{span((info.total - info.iterations) / rate)} left")
+        return ", ".join(parts + [f"waiting for {why}"] * bool(why))
+
+
+def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
+    """Returns when the run is final. `tend` is false while this command's workers come up."""
+    meter, began, away = _Meter(), time.monotonic(), False
+    with (_bar if sys.stderr.isatty() else _lines)() as show:
+        while True:
+            try:
+                info, away = run.info(), False
+            except Unavailable as error:
+                if not away:
+                    warn(f"{error} Still watching.")
+                away = True
+            else:
+                if info.status.final:
+                    return info
+                why = waiting(info) if tend() else "the workers to start"
+                show(info, why, meter.describe(info, why))
+            time.sleep(min(0.05 + (time.monotonic() - began) / 50, 0.5))
+
+
+_Show = Callable[[RunInfo, str, str], None]
+
+
+@contextlib.contextmanager
+def _lines() -> Iterator[_Show]:
+    state: object = None
+    said, said_at = "", 0.0
+
+    def show(info: RunInfo, why: str, text: str) -> None:
+        nonlocal state, said, said_at
+        due = text != said and time.monotonic() - said_at > _LINE_SECONDS
+        if why != "its turn" and ((info.status, why) != state or due):
+            state, said, said_at = (info.status, why), text, time.monotonic()
+            warn(f"{info.task} {text}")
+
+    yield show
+
+
+@contextlib.contextmanager
+def _bar() -> Iterator[_Show]:
+    from rich import console, progress  # slow to import, and only for terminals
+
+    columns = (
+        progress.TextColumn("{task.fields[name]}", markup=False),
+        progress.BarColumn(bar_width=20),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    terminal = console.Console(stderr=True)
+    with progress.Progress(
+        *columns, console=terminal, transient=True, redirect_stdout=False
+    ) as bar:
+        row = bar.add_task("", total=None, name="")
+        yield lambda info, why, text: bar.update(
+            row,
+            name=info.task,
+            description=printable(text),
+            total=info.total,
+            completed=info.iterations,
+        )

@@ -1,0 +1,176 @@
+"""`run` and `watch`."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from corral.app import App
+from corral.errors import InvalidInput
+from corral.files import File
+from corral.info import Status
+from corral.run import Run
+from corral.runtime import embedded
+from corral.runtime.supervisor import Orders
+from corral.starter import progress, reports, serving
+from corral.starter.common import (
+    Json,
+    Local,
+    RunId,
+    chosen,
+    duration_of,
+    say,
+    say_json,
+    task_names,
+    time_of,
+    warn,
+)
+from corral.store import reading
+
+Text = Annotated[str | None, typer.Option()]
+Duration = Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 90s, 10m or 2h.")]
+Count = Annotated[int | None, typer.Option()]
+
+
+def run(
+    task: Annotated[str, typer.Argument(autocompletion=task_names)],
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    over: Annotated[Path | None, typer.Option(help="A CSV, TSV, JSON Lines or xlsx list.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Report changes, keep none.")] = False,
+    detach: Annotated[bool, typer.Option("--detach", help="Print the run's id and exit.")] = False,
+    local: Local = False,
+    json: Json = False,
+    at: Annotated[str | None, typer.Option(metavar="TIME", help="When it is due.")] = None,
+    after: Duration = None,
+    dedupe_key: Text = None,
+    retries: Count = None,
+    timeout: Duration = None,
+    concurrency: Count = None,
+    commit_every: Count = None,
+    interval: Duration = None,
+    in_order: Annotated[bool, typer.Option("--in-order")] = False,
+    max_failures: Count = None,
+    max_iterations: Count = None,
+    dates: Annotated[str | None, typer.Option(help="day-first or month-first.")] = None,
+    decimal: Annotated[str | None, typer.Option(help="The file's decimal mark.")] = None,
+    encoding: Annotated[str | None, typer.Option(help="The file's encoding.")] = None,
+    delimiter: Annotated[str | None, typer.Option(help="The file's delimiter.")] = None,
+    sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
+) -> None:
+    """Start a task, and show its progress until it ends."""
+    app = chosen.app
+    found = app.registry[task]
+    spelling = _given(
+        dates=dates, decimal=decimal, encoding=encoding, delimiter=delimiter, sheet=sheet
+    )
+    if spelling and not over:
+        raise InvalidInput(f"--{next(iter(spelling))} describes a file. Name it with --over.")
+    texts = _given(after=after, timeout=timeout, interval=interval)
+    durations: dict[str, Any] = {name: duration_of(texts[name], f"--{name}") for name in texts}
+    found = found.using(
+        **durations,
+        **_given(
+            over=over and File(over, **spelling),
+            at=at and time_of(at, "--at"),
+            dry_run=dry_run or None,
+            in_order=in_order or None,
+            dedupe_key=dedupe_key,
+            retries=retries,
+            concurrency=concurrency,
+            commit_every=commit_every,
+            max_failures=max_failures,
+            max_iterations=max_iterations,
+        ),
+    )
+    values = found.definition.signature.parse(_pairs(arguments or []))
+    works_here = not detach and _is_embedded(app, local)
+    started = found.start(**values)
+    if not detach:
+        warn(f"Run {started.id} of {found.name}")
+        _watch(app, started, works_here, json)
+    elif json:
+        say_json(started.info())
+    else:
+        say(started.id)
+        reports.warn_without_worker(started.info())
+
+
+def watch(
+    run: RunId,
+    local: Annotated[
+        bool, typer.Option("--local", help="Run the embedded server and workers meanwhile.")
+    ] = False,
+    json: Json = False,
+) -> None:
+    """Show a run's progress until it ends."""
+    _watch(chosen.app, chosen.app.get_run(run), local, json)
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def _pairs(arguments: list[str]) -> dict[str, str]:
+    pairs: dict[str, str] = {}
+    for each in arguments:
+        name, equals, value = each.partition("=")
+        if not equals or name in pairs:
+            raise InvalidInput(f"Give each argument once, as name=value, not {each!r}.")
+        pairs[name] = value
+    return pairs
+
+
+def _is_embedded(app: App, local: bool) -> bool:
+    """Also makes sure of Temporal, before anything is stored."""
+    from corral.runtime.connect import configured  # most commands are spared Temporal's import
+
+    if not local and (server := configured()):
+        asyncio.run(server.connect())
+        return False
+    return (local or app.binding.unprepared.one_writer) and bool(embedded.binary())
+
+
+@contextlib.contextmanager
+def own_workers(app: App, spec: str) -> Iterator[Callable[[], bool]]:
+    """Runs the embedded server and workers. Gives what `progress.follow` needs to tend them."""
+    with serving.workers(app, Orders(spec, local=True, log_level="CRITICAL")) as (supervisor, ui):
+        warn(f"Temporal's UI: {ui}")
+
+        def tend() -> bool:
+            supervisor.tend()
+            return supervisor.ready
+
+        yield tend
+
+
+def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> None:
+    alone = contextlib.nullcontext(lambda: True)
+    try:
+        with own_workers(app, chosen.spec or "") if works_here else alone as tend:
+            info = progress.follow(run, tend)
+            while works_here and _has_busy_offspring(app, run.id, tend()):
+                time.sleep(0.1)
+    except KeyboardInterrupt:
+        how = "go on with it" if works_here else "watch it again"
+        warn(
+            f"\nRun {run.id} is intact. To {how}: corral watch {run.id}{' --local' * works_here}\n"
+            f"To end it: corral cancel {run.id}"
+        )
+        raise typer.Exit(1) from None
+    reports.report(app, info, json)
+    raise typer.Exit(int(info.status is not Status.COMPLETE))
+
+
+def _has_busy_offspring(app: App, run_id: str, workers_are_up: bool) -> bool:
+    """Whether the run's `on_finish`, or what its handlers started, could make progress now."""
+    now = app.now()
+    live = reading.Filter([Status.PENDING, Status.CALCULATING], due_before=now, ancestor=run_id)
+    with app.reading() as (db, connection):
+        found = reading.listed(db, connection, live, now, 50, None)
+    return any(not workers_are_up or info.waiting_for in (None, "its turn") for _, info in found)

@@ -1,0 +1,85 @@
+"""`worker` and `dev`, and the workers that other commands bring up."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import time
+from collections.abc import Iterator
+from typing import Annotated
+
+import typer
+
+from corral import limits, options
+from corral.app import App
+from corral.errors import InvalidInput
+from corral.runtime import logs
+from corral.runtime.supervisor import Orders, Supervisor
+from corral.starter.common import Local, chosen, warn
+
+Processes = Annotated[
+    int | None,
+    typer.Option(min=1, max=256, help="Default: the CPU count on PostgreSQL, 1 on SQLite."),
+]
+Slots = Annotated[int, typer.Option(min=2, max=1000, help="Handlers at a time in each process.")]
+LogLevel = Annotated[str, typer.Option(help="debug, info, warning or error.")]
+
+
+@contextlib.contextmanager
+def workers(
+    app: App, orders: Orders, processes: int | None = None
+) -> Iterator[tuple[Supervisor, str | None]]:
+    """Runs workers, and the embedded server if they need it. Gives the address of the UI too."""
+    db = app.binding.db
+    logs.set_up(orders.log_level, db.scrub)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    count = processes or (1 if db.one_writer else cores or 1)
+    # The workers start first, to import while Temporal comes up, and stop before it does.
+    with contextlib.ExitStack() as outer, Supervisor(orders, count) as supervisor:
+        from corral.runtime.connect import located  # most commands are spared Temporal's import
+
+        yield supervisor, outer.enter_context(located(app, orders.local)).ui
+
+
+def worker(
+    processes: Processes = None,
+    slots: Slots = limits.SLOTS,
+    local: Local = False,
+    metrics: Annotated[
+        str | None,
+        typer.Option(
+            metavar="[HOST:]PORT",
+            help="Serve Temporal's Prometheus metrics, on one port for each process from PORT up.",
+        ),
+    ] = None,
+    log_level: LogLevel = "info",
+) -> None:
+    """Run workers until Ctrl-C or SIGTERM, which lets the calls under way commit."""
+    if metrics:
+        host, _, port = metrics.rpartition(":")
+        if not port.isdecimal():
+            raise InvalidInput(f"--metrics must be a port, or HOST:PORT, not {metrics!r}.")
+        metrics = f"{host or '127.0.0.1'}:{port}"
+    level = options.one_of("debug", "info", "warning", "error")(log_level.lower(), "--log-level")
+    app, orders = chosen.app, Orders(chosen.spec or "", local, slots, level.upper(), metrics)
+    with (
+        contextlib.suppress(KeyboardInterrupt),
+        workers(app, orders, processes) as (supervisor, ui),
+    ):
+        while not supervisor.ready:
+            supervisor.tend()
+            time.sleep(0.05)
+        warn(f"Workers are ready on {app.binding.db}." + (f" Temporal's UI: {ui}" if ui else ""))
+        try:
+            while True:
+                supervisor.tend()
+                time.sleep(0.5)
+        except KeyboardInterrupt:
+            warn("Stopping once the calls under way have committed. Ctrl-C again rolls them back.")
+
+
+def dev(
+    processes: Processes = None, slots: Slots = limits.SLOTS, log_level: LogLevel = "info"
+) -> None:
+    """Run the embedded Temporal server, its web UI, and workers, until Ctrl-C."""
+    worker(processes, slots, local=True, log_level=log_level)

@@ -1,0 +1,139 @@
+"""What every workflow has: a doorbell, steering from Temporal's UI, and a report of progress."""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import re
+from collections.abc import Awaitable, Callable
+from datetime import timedelta
+from typing import Any, NoReturn, TypeVar
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ApplicationError
+
+from corral.workflows.contract import DOORBELL, STEER, Command, Line, Outlook, Progress, Turn
+
+R = TypeVar("R")
+
+HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+# Activities time their handlers themselves, and fail only if a worker dies or Corral is at fault.
+_UNTIMED = timedelta(days=365)
+_RETRY = RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=1))
+_MOST_EVENTS = 4000
+_MOST_BYTES = 20 * 2**20
+
+
+class Steered:
+    @workflow.init
+    def __init__(self, line: Line) -> None:
+        self.line = line
+        self.rung = False
+        self.report = Progress(done=line.done)
+        self._cancelled = False
+
+    @workflow.signal(name=DOORBELL, description="Says that the run's rows have changed")
+    def doorbell(self) -> None:
+        self.rung = True
+
+    @workflow.signal(description="Lets the calls under way commit, and no other begin")
+    async def pause(self) -> None:
+        await self._steer("pause")
+
+    @workflow.signal(description="Lifts a pause")
+    async def resume(self) -> None:
+        await self._steer("resume")
+
+    @workflow.query(description="The status and counts, as last seen")
+    def progress(self) -> Progress:
+        return self.report
+
+    async def turn(self, activity: str, summary: str, **details: Any) -> Outlook:
+        self.rung = False  # before the activity reads, so that no change is missed
+        return await self._despite_cancel(self._activity(activity, summary, **details))
+
+    def show(self, progress: Progress) -> None:
+        self.report = progress
+        counts = [f"{progress.done:,} done"]
+        if progress.total is not None:
+            counts = [f"{progress.done:,} of {progress.total:,} done"]
+        counts += [f"{progress.failed:,} failed"] * bool(progress.failed)
+        counts += [f"{progress.skipped:,} skipped"] * bool(progress.skipped)
+        counts += [f"waiting for {plain(progress.waiting_for or '')}"] * bool(progress.waiting_for)
+        workflow.set_current_details(f"**{progress.status}**: {', '.join(counts)}")
+
+    async def rest(self, outlook: Outlook, also: Callable[[], bool] = bool) -> None:
+        """Waits as `outlook` says, or until the doorbell rings or `also` holds."""
+        seconds = None if outlook.until is None else outlook.until - workflow.time()
+        if outlook.then != "wait" or self.rung or (seconds is not None and seconds <= 0):
+            return
+        with contextlib.suppress(TimeoutError):
+            await self._despite_cancel(
+                workflow.wait_condition(
+                    lambda: self.rung or also(),
+                    timeout=seconds and seconds + 0.001,  # Temporal rounds down
+                    timeout_summary=f"Waiting for {plain(self.report.waiting_for or 'more work')}",
+                )
+            )
+
+    async def until(self, condition: Callable[[], bool]) -> None:
+        await self._despite_cancel(workflow.wait_condition(condition))
+
+    async def may_end(self, outlook: Outlook) -> bool:
+        """Temporal refuses to end a workflow past a signal, so this last look leaves no gap."""
+        if outlook.then == "over":
+            await self.until(workflow.all_handlers_finished)
+        return outlook.then == "over" and not self.rung
+
+    def ending(self) -> Progress:
+        if self._cancelled:
+            raise asyncio.CancelledError
+        if self.report.status in ("failed", "capped"):
+            run_id = self.line.name.rpartition("/")[2]
+            message = f"The run ended {self.report.status}. `corral show {run_id}` says why."
+            raise ApplicationError(message, type="RunFailed", non_retryable=True)
+        return self.report
+
+    def history_is_long(self) -> bool:
+        info = workflow.info()
+        return (
+            info.get_current_history_length() > _MOST_EVENTS
+            or info.get_current_history_size() > _MOST_BYTES
+        )
+
+    async def continue_as_new(self) -> NoReturn:
+        """The new run begins with a turn, so it needs to know of no doorbell."""
+        await self.until(workflow.all_handlers_finished)
+        workflow.continue_as_new(Line(self.line.name, self.line.lane, self.report.done))
+
+    async def _activity(self, name: str, summary: str, **details: Any) -> Outlook:
+        outlook: Outlook = await workflow.execute_activity(
+            name,
+            Turn(self.line.name, workflow.time(), self.line.lane, **details),
+            result_type=Outlook,
+            summary=summary,
+            start_to_close_timeout=_UNTIMED,
+            heartbeat_timeout=HEARTBEAT_TIMEOUT,
+            retry_policy=_RETRY,
+        )
+        return outlook
+
+    async def _steer(self, command: Command) -> None:
+        await self._activity(STEER, command.capitalize(), command=command)
+        self.rung = True
+
+    async def _despite_cancel(self, work: Awaitable[R]) -> R:
+        """Turns Temporal's cancel into Corral's, which the next turn then finds in SQL."""
+        task = asyncio.ensure_future(work)
+        try:
+            return await asyncio.shield(task)
+        except asyncio.CancelledError:
+            self._cancelled = True
+            await self._steer("cancel")
+            return await task
+
+
+def plain(text: str) -> str:
+    """`text`, shown as it is by Temporal's UI, which reads Markdown."""
+    return re.sub(r"[\\`*_\[\]<>&~|#!]", r"\\\g<0>", " ".join(text.split())[:150])

@@ -1,0 +1,84 @@
+"""A bulk run: it takes its list, then fans out over child workflows, called lanes.
+
+A list that must go in order has no children. It runs as a chain does.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+from dataclasses import replace
+
+from temporalio import workflow
+from temporalio.exceptions import FailureError
+
+from corral.workflows.base import Steered
+from corral.workflows.contract import PLAN_BULK, WORK_LANE, WORKFLOWS, Line, Outlook, Progress
+from corral.workflows.lane import Lane
+
+
+@workflow.defn(name=WORKFLOWS["bulk"])
+class BulkRun(Steered):
+    @workflow.init
+    def __init__(self, line: Line) -> None:
+        super().__init__(line)
+        self._running: set[int] = set()
+        self._children: dict[int, workflow.ChildWorkflowHandle[Lane, Progress]] = {}
+
+    @workflow.run
+    async def run(self, line: Line) -> Progress:
+        while not self.history_is_long():
+            running = len(self._running)
+            plan = await self.turn(PLAN_BULK, "Plan the lanes", lanes_running=running)
+            self.show(plan.progress)
+            if plan.then == "over":
+                await self._drain()
+                if await self.may_end(plan):
+                    return self.ending()
+            elif plan.in_order and plan.lanes:
+                outlook = await self.turn(WORK_LANE, "Items, in order")
+                if outlook.then != "over":
+                    await self.rest(outlook)
+                    break
+            elif len(self._running) == running:  # or else the plan is out of date
+                await self._fan_out(plan)
+        await self._drain()  # continue-as-new would terminate the children
+        await self.continue_as_new()
+
+    async def _fan_out(self, plan: Outlook) -> None:
+        for lane in plan.lanes:
+            if lane not in self._running:
+                self._running.add(lane)
+                asyncio.ensure_future(self._lane(lane))  # noqa: RUF006 (the workflow holds it)
+        running = len(self._running)
+        if running:  # look again to refresh the progress: less often as the run grows old
+            age = workflow.time() - workflow.info().workflow_start_time.timestamp()
+            plan = replace(plan, then="wait", until=workflow.time() + min(3 + age / 20, 30))
+        # Lanes end together when the list does, so the last one's end is enough.
+        await self.rest(plan, also=lambda: running > 0 and not self._running)
+
+    async def _lane(self, lane: int) -> None:
+        name, _, identity = workflow.info().workflow_id.rpartition("@")
+        try:
+            self._children[lane] = await workflow.start_child_workflow(
+                Lane.run,
+                Line(self.line.name, lane),
+                id=f"{name}/lane-{lane + 1}@{identity}",
+                static_summary=f"Lane {lane + 1}",
+            )
+            await self._children[lane]
+        except FailureError:  # it was terminated, or its namesake is still closing
+            await workflow.sleep(1, summary="Before the lane starts again")
+        finally:
+            self._children.pop(lane, None)
+            self._running.discard(lane)
+
+    async def _drain(self) -> None:
+        await self.until(lambda: self._running == self._children.keys())
+        for child in self._children.values():
+            asyncio.ensure_future(self._dismiss(child))  # noqa: RUF006
+        await self.until(lambda: not self._running)
+
+    async def _dismiss(self, child: workflow.ChildWorkflowHandle[Lane, Progress]) -> None:
+        with contextlib.suppress(FailureError):  # it has ended meanwhile
+            await child.signal(Lane.leave)

@@ -1,0 +1,25 @@
+"""A chain: recursion as continue-as-new, with a capped count.
+
+Temporal allows one continue-as-new a second, so steps without a wait share an activity, each in
+its own transaction. That transaction also raises the count, and ends the chain at its cap.
+"""
+
+from __future__ import annotations
+
+from temporalio import workflow
+
+from corral.workflows.base import Steered
+from corral.workflows.contract import WORK_LINE, WORKFLOWS, Line, Progress
+
+
+@workflow.defn(name=WORKFLOWS["chain"])
+class Chain(Steered):
+    @workflow.run
+    async def run(self, line: Line) -> Progress:
+        while self.report.done == line.done and not self.history_is_long():
+            outlook = await self.turn(WORK_LINE, f"Steps from {line.done + 1:,}")
+            self.show(outlook.progress)
+            if await self.may_end(outlook):
+                return self.ending()
+            await self.rest(outlook)
+        await self.continue_as_new()

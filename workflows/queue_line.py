@@ -1,0 +1,28 @@
+"""A queue's line: one workflow for each queue and key, started by signal-with-start.
+
+The signal is only a doorbell. The jobs are rows, and the workflow ends when none is left.
+"""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from temporalio import workflow
+
+from corral.workflows.base import Steered
+from corral.workflows.contract import WORK_LINE, WORKFLOWS, Line, Progress
+
+
+@workflow.defn(name=WORKFLOWS["job"])
+class QueueLine(Steered):
+    @workflow.run
+    async def run(self, line: Line) -> Progress:
+        while not self.history_is_long():
+            outlook = await self.turn(WORK_LINE, "Jobs that are due, in order")
+            done = self.report.done + outlook.progress.done
+            failed = self.report.failed + outlook.progress.failed
+            self.show(replace(outlook.progress, done=done, failed=failed))
+            if await self.may_end(outlook):
+                return self.ending()
+            await self.rest(outlook)
+        await self.continue_as_new()
