@@ -1,0 +1,43 @@
+# Each command sets up what it needs in .venv. It takes Python 3.11 or later.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+# The editable install links each file, so it is made again when a folder gains or loses one.
+FOLDERS := $(shell find src workflows activities starter -type d -not -name __pycache__)
+
+.PHONY: demo test lint chaos bench
+
+demo: .venv/corral
+	$(BIN)/corral demo
+
+test: .venv/dev
+	$(BIN)/pytest -n 3 $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+chaos: .venv/dev
+	$(BIN)/python -m tests.chaos $(ARGS)
+
+bench: .venv/bench
+	$(BIN)/python -m benchmarks $(ARGS)
+
+.venv/pip:
+	$(PYTHON) -m venv .venv
+	$(INSTALL) "pip>=25.1"
+	touch $@
+
+.venv/corral: .venv/pip pyproject.toml constraints.txt $(FOLDERS)
+	$(INSTALL) --editable ".[offline,postgres]" --config-settings editable_mode=strict
+	touch $@
+
+.venv/dev: .venv/corral
+	$(INSTALL) --group dev
+	touch $@
+
+.venv/bench: .venv/corral benchmarks/requirements.txt
+	$(INSTALL) --requirement benchmarks/requirements.txt
+	touch $@

@@ -1,0 +1,100 @@
+import contextlib
+import os
+import secrets
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+from sqlalchemy import NullPool, create_engine, make_url
+
+from corral import App
+from tests.fleet import Fleet
+from tests.servers import Postgres
+from tests.shop import Base
+
+settings.register_profile("corral", derandomize=True, deadline=None, database=None)
+settings.load_profile("corral")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """CI installs all that the tests need, so there a skip is a failure."""
+    report = yield
+    if report.skipped and os.environ.get("CORRAL_TEST_NO_SKIPS"):
+        report.outcome = "failed"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _clean_environment(tmp_path_factory):
+    """No test may reach a developer's own Temporal, app or state."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [*os.environ]:
+            if name.startswith("TEMPORAL_") or name in ("CORRAL_APP", "CORRAL_DATABASE_URL"):
+                patch.delenv(name)
+        home = tmp_path_factory.mktemp("home")
+        patch.setenv("XDG_STATE_HOME", str(home))
+        patch.setenv("TEMPORAL_CONFIG_FILE", str(home / "temporal.toml"))
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """Public test data, which is kept beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("the public data is not in ../shared/data")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cluster():
+    """An engine on CORRAL_TEST_POSTGRES_URL, or on a cluster of the tests' own."""
+    with contextlib.ExitStack() as stack:
+        if not (url := os.environ.get("CORRAL_TEST_POSTGRES_URL")):
+            if not Postgres.available():
+                pytest.skip("install PostgreSQL, or set CORRAL_TEST_POSTGRES_URL")
+            url = stack.enter_context(Postgres(fsync=False)).url()
+        url = make_url(url).set(drivername="postgresql+psycopg")
+        yield create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool)
+
+
+@pytest.fixture
+def database(request, tmp_path):
+    """The URL of an empty database: SQLite, unless the test has a mark from tests.support."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        yield f"sqlite:///{tmp_path}/shop.db"
+        return
+    cluster, name = request.getfixturevalue("cluster"), f"corral_test_{secrets.token_hex(6)}"
+    with cluster.connect() as connection:
+        connection.exec_driver_sql(f"CREATE DATABASE {name}")
+    yield cluster.url.set(database=name).render_as_string(hide_password=False)
+    with cluster.connect() as connection:
+        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def app():
+    return App()
+
+
+@pytest.fixture
+def kit(app, database, corral):
+    return corral(app, Base.metadata, database=database)
+
+
+@pytest.fixture
+def skipping(app, database, corral):
+    return corral(app, Base.metadata, database=database, time_skipping=True)
+
+
+@pytest.fixture
+def fleet(database, corral_temporal, tmp_path):
+    """Runs the `corral` command on tests/bank.py, against the tests' Temporal server."""
+    environment = {
+        "CORRAL_APP": "tests.bank:app",
+        "CORRAL_DATABASE_URL": database,
+        "TEMPORAL_ADDRESS": corral_temporal.options["target_host"],
+    }
+    with contextlib.closing(Fleet(tmp_path, environment)) as made:
+        yield made

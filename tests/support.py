@@ -1,0 +1,64 @@
+"""Marks and waits that many tests use."""
+
+import asyncio
+import threading
+import time
+
+import pytest
+
+from corral.store import reading, schema
+from corral.workflows.contract import workflow_id
+
+on_both = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
+on_postgres = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
+
+
+def until(condition, seconds=90):
+    """The first true value of `condition()`."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not so after {seconds} s: {condition}"
+        time.sleep(0.01)
+    return value
+
+
+class Gate:
+    """Holds a handler at a point until the test lets it go."""
+
+    def __init__(self):
+        self._reached, self._open = threading.Event(), threading.Event()
+
+    def hold(self):
+        self._reached.set()
+        assert self._open.wait(120)
+
+    def await_arrival(self):
+        assert self._reached.wait(90)
+
+    def open(self):
+        self._open.set()
+
+
+def with_temporal(server, use):
+    """Gives the result of the coroutine `use(client)`."""
+
+    async def connected():
+        return await use(await server.connect())
+
+    return asyncio.run(connected())
+
+
+def workflow_of(app, run):
+    with app.reading() as (db, connection):
+        line = reading.row(db, connection, run.id).line
+    return workflow_id(line, schema.identity(db))
+
+
+def histories(server, app):
+    """Of every workflow run of `app`, children and continued runs too."""
+    query = f"TaskQueue = 'corral-{schema.identity(app.binding.db)}'"
+
+    async def fetch(client):
+        return [each async for each in client.list_workflows(query).map_histories()]
+
+    return with_temporal(server, fetch)
