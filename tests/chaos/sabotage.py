@@ -1,0 +1,46 @@
+"""Takes a safeguard out of a worker, to prove that the checker notices."""
+
+from unittest.mock import patch
+
+from corral.activities.transaction import Transaction
+from corral.db.postgres import Postgres
+from corral.store.claims import Claim
+
+VARIABLE = "CHAOS_WITHOUT"
+
+
+def _replace(owner, name, function):
+    """Raises if `owner` no longer has `name`."""
+    patch.object(owner, name, function).start()
+
+
+def without_receipt():
+    """The handler's transaction has no receipt. Progress is saved afterwards, on its own."""
+
+    def commit(self, also=None, /, **receipt):
+        self.session.flush_strictly()
+        self.link.commit(self.session.commit_truly)
+        with self._shift.db.write() as connection:
+            self._claim.write(connection, **receipt)
+            if also:
+                also(connection)
+
+    _replace(Transaction, "commit", commit)
+
+
+def without_fence():
+    """Nothing stops a former owner: no epoch, no watchdog, no eviction and no snapshot."""
+    set_columns, enter = Claim._set, Postgres.enter
+
+    def set_at_any_epoch(self, connection, columns, epoch=None, **match):
+        return set_columns(self, connection, columns, **match)
+
+    _replace(Claim, "_set", set_at_any_epoch)
+    _replace(Claim, "stands", lambda *_, **__: True)
+    _replace(Postgres, "evict", lambda *_: None)
+    _replace(
+        Postgres, "enter", lambda db, _, *rest, **more: enter(db, "read committed", *rest, **more)
+    )
+
+
+PARTS = {"receipt": without_receipt, "fence": without_fence}

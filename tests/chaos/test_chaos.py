@@ -1,0 +1,97 @@
+"""A short trial on each database, and the proof that the checker can fail."""
+
+import pytest
+from sqlalchemy import create_engine, text
+
+from tests.chaos import app as tasks
+from tests.chaos import trial
+from tests.chaos.checker import CHECKS, check
+from tests.chaos.proxy import Cut
+from tests.chaos.rig import Rig
+from tests.servers import Postgres
+from tests.support import until
+
+needs_postgres = pytest.mark.skipif(not Postgres.available(), reason="install PostgreSQL")
+
+_STEP = "(SELECT min(seq) FROM effect WHERE line = run_id AND position = 2)"
+FORGERIES = {
+    "doubled": """INSERT INTO effect (run_id, position, source, cents)
+                  SELECT run_id, position, source, 0 FROM effect LIMIT 1""",
+    "lost": f"DELETE FROM effect WHERE seq = {_STEP}",
+    "ran without a committed start": """INSERT INTO effect (run_id, position, source, cents)
+                                        VALUES ('rolled back', 1, 1, 0)""",
+    "money not conserved": "UPDATE account SET balance = balance + 1 WHERE id = 1",
+    "balance differs from its effects": "UPDATE account SET savings = savings + 1",
+    "out of order": f"UPDATE effect SET position = 1000 WHERE seq = {_STEP}",
+    "overlapped": f"UPDATE effect SET previous = NULL WHERE seq = {_STEP}",
+    "committed after a cancel": "UPDATE reopening SET effects = effects + 1",
+    "stranded": "UPDATE corral_runs SET status = 'pending' WHERE task = 'report'",
+    "message left over": """INSERT INTO corral_messages (run_id, name, sent_at, value)
+                            VALUES ('a flow', 'position', '2000-01-01', '4')""",
+    "on_finish differs from the endings": """INSERT INTO ending (run_id, status, done)
+                                             SELECT run_id, status, done FROM ending LIMIT 1""",
+    "counts differ from the facts": "UPDATE corral_lanes SET done = done + 1",
+}
+
+
+@needs_postgres
+def test_postgresql_survives_faults(tmp_path):
+    outcome = trial.run(trial.Plan("postgresql", 1, 14, 10_000, seconds=200), tmp_path)
+    assert outcome.problems == {}
+
+
+def test_sqlite_survives_faults_and_each_check_catches_a_forgery(tmp_path):
+    outcome = trial.run(trial.Plan("sqlite", 1, 8, 3_000, seconds=200), tmp_path)
+    assert outcome.problems == {}
+
+    engine = create_engine(f"sqlite:///{tmp_path}/ledger.db")
+    for name in CHECKS:
+        with engine.connect() as connection:  # which rolls back
+            connection.execute(text(FORGERIES[name]))
+            assert name in check(connection)
+    engine.dispose()
+
+
+def lose_the_answer_to_a_commit(rig):
+    cut = Cut("after")
+    rig.proxy.arm(cut)
+    with rig.sessions.begin() as session:
+        run = tasks.start(session, tasks.deposit, 1)
+    run.wait(90)
+    assert cut.made.wait(10)
+
+
+def freeze_a_handler_until_it_is_taken_over(rig):
+    with rig.sessions.begin() as session:
+        run = tasks.start(session, tasks.doze, 1, flag=str(rig.folder / "dozed"))
+    run.wait(90)
+
+
+def problems_after(folder, *scripts, workers, without=None):
+    with Rig("postgresql", folder, accounts=1, workers=workers, without=without) as rig:
+        until(lambda: all(worker.ready for worker in rig.workers))
+        for script in scripts:
+            script(rig)
+        until(lambda: not rig.rows("SELECT id FROM {corral}runs WHERE stage IS NOT NULL"))
+        for worker in rig.workers:
+            worker.drain()  # a frozen one wakes, and its handler goes on to commit
+        with rig.engine.connect() as connection:
+            return check(connection)
+
+
+@needs_postgres
+def test_the_scripted_faults_do_no_harm(tmp_path):
+    scripts = lose_the_answer_to_a_commit, freeze_a_handler_until_it_is_taken_over
+    assert problems_after(tmp_path, *scripts, workers=2) == {}
+
+
+@needs_postgres
+def test_the_checker_fails_without_the_receipt(tmp_path):
+    script = lose_the_answer_to_a_commit
+    assert "doubled" in problems_after(tmp_path, script, workers=1, without="receipt")
+
+
+@needs_postgres
+def test_the_checker_fails_without_the_fence(tmp_path):
+    script = freeze_a_handler_until_it_is_taken_over
+    assert "doubled" in problems_after(tmp_path, script, workers=2, without="fence")
