@@ -68,9 +68,10 @@ def _answer(shift: Shift, connection: Connection, run: Any, ask: Ask, now: datet
     elif ask.kind == "outcome":
         return _outcome(shift, connection, run, ask, now)
     elif ask.kind == "fail":
+        failure = {"error": ask.error, "traceback": ask.traceback}
         if ask.forget:
             journal.forget(shift.db, connection, run.id, ask.position - 1)
-        failure = {"error": ask.error, "traceback": ask.traceback}
+            failure["traceback"] = f"{run.traceback or ''}\nThen, in the flow:\n{ask.traceback}"
         endings.end(shift.db, connection, run, Status.FAILED, now, **failure)
         shift.log(logging.ERROR, run, f"failed. {ask.error}")
     return _AGAIN

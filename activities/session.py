@@ -67,6 +67,7 @@ class HandlerSession(Session):
 
     def commit_truly(self) -> None:
         self.expire_on_commit = False
+        self.connection()  # or the hooks would fire before the connection commits
         super().commit()
 
     def retire(self) -> None:

@@ -64,6 +64,7 @@ class Codec:
         except ValueError:
             survives = False
         if not survives:
+            self._measure(value, limit)  # validation may have made a secret of it
             raise InvalidInput(
                 f"{self.what} (a {type(value).__name__}) would not come back from storage as it "
                 "is. Annotate it with its exact type, or pass plain data, such as a primary key."

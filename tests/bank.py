@@ -1,4 +1,4 @@
-"""An app for the tests that need real worker processes. Files in their folder steer its handlers."""
+"""An app for the tests that need real worker processes. Files in their folder steer it."""
 
 import os
 import signal

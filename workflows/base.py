@@ -31,7 +31,7 @@ class Steered:
         self.line = line
         self.rung = False
         self.report = Progress(done=line.done)
-        self._cancelled = False
+        self.cancelled = False
 
     @workflow.signal(name=DOORBELL, description="Says that the run's rows have changed")
     def doorbell(self) -> None:
@@ -55,13 +55,19 @@ class Steered:
 
     def show(self, progress: Progress) -> None:
         self.report = progress
-        counts = [f"{progress.done:,} done"]
-        if progress.total is not None:
-            counts = [f"{progress.done:,} of {progress.total:,} done"]
-        counts += [f"{progress.failed:,} failed"] * bool(progress.failed)
-        counts += [f"{progress.skipped:,} skipped"] * bool(progress.skipped)
-        counts += [f"waiting for {plain(progress.waiting_for or '')}"] * bool(progress.waiting_for)
-        workflow.set_current_details(f"**{progress.status}**: {', '.join(counts)}")
+        name = self.line.name.partition("/")[0]
+        workflow.set_current_details(
+            f"{plain(name)} is **{progress.status}**: {plain(self._counts())}"
+        )
+
+    def _counts(self) -> str:
+        report = self.report
+        total = "" if report.total is None else f" of {report.total:,}"
+        parts = [f"{report.done:,}{total} done"]
+        parts += [f"{report.failed:,} failed"] * bool(report.failed)
+        parts += [f"{report.skipped:,} skipped"] * bool(report.skipped)
+        parts += [f"waiting for {report.waiting_for}"] * bool(report.waiting_for)
+        return ", ".join(parts)[:180]
 
     async def rest(self, outlook: Outlook, also: Callable[[], bool] = bool) -> None:
         """Waits as `outlook` says, or until the doorbell rings or `also` holds."""
@@ -73,7 +79,7 @@ class Steered:
                 workflow.wait_condition(
                     lambda: self.rung or also(),
                     timeout=seconds and seconds + 0.001,  # Temporal rounds down
-                    timeout_summary=f"Waiting for {plain(self.report.waiting_for or 'more work')}",
+                    timeout_summary=self._counts(),
                 )
             )
 
@@ -87,7 +93,7 @@ class Steered:
         return outlook.then == "over" and not self.rung
 
     def ending(self) -> Progress:
-        if self._cancelled:
+        if self.cancelled:
             raise asyncio.CancelledError
         if self.report.status in ("failed", "capped"):
             run_id = self.line.name.rpartition("/")[2]
@@ -129,11 +135,11 @@ class Steered:
         try:
             return await asyncio.shield(task)
         except asyncio.CancelledError:
-            self._cancelled = True
+            self.cancelled = True
             await self._steer("cancel")
             return await task
 
 
 def plain(text: str) -> str:
     """`text`, shown as it is by Temporal's UI, which reads Markdown."""
-    return re.sub(r"[\\`*_\[\]<>&~|#!]", r"\\\g<0>", " ".join(text.split())[:150])
+    return re.sub(r"[\\`*\[\]<>&~|#!]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

@@ -39,7 +39,8 @@ class BulkRun(Steered):
                 outlook = await self.turn(WORK_LANE, "Items, in order")
                 if outlook.then != "over":
                     await self.rest(outlook)
-                    break
+                    if not self.cancelled:
+                        break
             elif len(self._running) == running:  # or else the plan is out of date
                 await self._fan_out(plan)
         await self._drain()  # continue-as-new would terminate the children

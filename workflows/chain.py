@@ -16,10 +16,12 @@ from corral.workflows.contract import WORK_LINE, WORKFLOWS, Line, Progress
 class Chain(Steered):
     @workflow.run
     async def run(self, line: Line) -> Progress:
-        while self.report.done == line.done and not self.history_is_long():
-            outlook = await self.turn(WORK_LINE, f"Steps from {line.done + 1:,}")
+        while not self.history_is_long():
+            outlook = await self.turn(WORK_LINE, f"Steps from {self.report.done + 1:,}")
             self.show(outlook.progress)
             if await self.may_end(outlook):
                 return self.ending()
             await self.rest(outlook)
+            if self.report.done > line.done and not self.cancelled:
+                break
         await self.continue_as_new()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from temporalio import workflow
 
 from corral.asks import Ask
-from corral.workflows.base import Steered, plain
+from corral.workflows.base import Steered
 from corral.workflows.contract import STEP_FLOW, WORKFLOWS, Line, Progress
 from corral.workflows.script import Script
 
@@ -35,11 +35,11 @@ class FlowRun(Steered):
             if await self.may_end(outlook):
                 return self.ending()
             if outlook.then == "over" or not script.hear(outlook.reply):
-                break  # it was retried, which may have cut its journal
+                script = Script()  # it may have been retried, which can cut its journal
             await self.rest(outlook)
         await self.continue_as_new()
 
 
 def _summary(ask: Ask) -> str:
     actions = ", ".join(name if count == 1 else f"{name} ({count})" for name, count in ask.shape())
-    return plain(f"{ask.point or ask.kind}: {actions}".removesuffix(": "))
+    return f"{ask.point or ask.kind}: {actions}".removesuffix(": ")[:150]

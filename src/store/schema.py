@@ -35,12 +35,12 @@ def stored_version(db: Database, connection: Connection) -> str | None:
 
 def prepare(db: Database) -> None:
     with db.read() as connection:
-        if stored_version(db, connection) == VERSION:
-            return
+        version = stored_version(db, connection)
     if isinstance(db, SQLite):
         db.use_wal()
-    with db.write() as connection:
-        migrate(db, connection)
+    if version != VERSION:
+        with db.write() as connection:
+            migrate(db, connection)
 
 
 def migrate(db: Database, connection: Connection) -> None:

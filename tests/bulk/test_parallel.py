@@ -1,0 +1,232 @@
+"""Items side by side: with each other, with the app, and with other runs."""
+
+import itertools
+import threading
+import time
+
+import pytest
+from sqlalchemy import create_engine, select, text, update
+
+from tests.shop import Account, Entry, balances, open_accounts
+from tests.support import Gate, histories, on_both, on_postgres, until
+
+
+@on_postgres
+def test_a_short_list_spreads_over_child_workflows(app, kit, corral_temporal):
+    together = threading.Barrier(8, timeout=60)
+
+    @app.bulk(over=range(40))
+    def meet(ctx, number: int):
+        if number < 8:
+            together.wait()
+
+    kit.run(meet)
+    until(lambda: sum("/lane-" in h.workflow_id for h in histories(corral_temporal, app)) >= 8)
+
+
+@on_postgres
+def test_concurrency_bounds_the_transactions_at_a_time(app, kit):
+    inside, most = set(), []
+
+    @app.bulk(over=range(60), concurrency=3)
+    def stay(ctx, number: int):
+        inside.add(number)
+        ctx.session.execute(text("SELECT pg_sleep(0.02)"))
+        most.append(len(inside))
+        inside.remove(number)
+
+    kit.run(stay)
+    assert 1 < max(most) <= 3
+
+
+@on_postgres
+@pytest.mark.parametrize("database_only", [False, True])
+def test_5000_items_that_add_to_one_row_lose_nothing_and_seldom_repeat(app, kit, database_only):
+    calls = itertools.count()
+
+    @app.bulk(over=range(5000), database_only=database_only)
+    def add(ctx, _: int):
+        next(calls)
+        ctx.session.get_one(Account, 1).balance += 1
+
+    open_accounts(kit, 1)
+    kit.patience = 200
+    kit.run(add)
+    assert balances(kit) == [5000]
+    assert next(calls) < 5050
+
+
+@on_postgres
+def test_an_item_that_always_loses_to_the_app_fails_and_names_isolation(app, kit):
+    @app.bulk(over=select(Account))
+    def add(ctx, account):
+        with kit.session() as other:
+            other.execute(update(Account).values(balance=Account.balance + 100))
+        account.balance += 1
+
+    open_accounts(kit, 1)
+    run = add.start()
+    kit.finish(run, expect="failed")
+    assert "isolation=" in run.failures()[0].error
+    assert balances(kit) == [2000]
+
+
+@pytest.mark.parametrize("database_only", [False, True])
+def test_on_sqlite_the_app_can_write_start_and_pause_during_a_run(
+    app, kit, database, database_only
+):
+    @app.bulk(over=range(300_000), database_only=database_only)
+    def note(ctx, number: int):
+        ctx.session.add(Entry(number=number))
+        time.sleep(0.0005)
+
+    @app.action
+    def nothing(ctx): ...
+
+    open_accounts(kit, 1)
+    run = note.start()
+    kit.work()
+    until(lambda: run.info().done)
+    engine = create_engine(database)  # with its default of 5 s for a lock
+    for _ in range(5):
+        with engine.begin() as connection:
+            connection.execute(update(Account).values(balance=Account.balance + 1))
+        nothing.start()
+    run.pause()
+    assert (balances(kit), run.info().status) == ([5], "paused")
+    engine.dispose()
+
+
+@on_both
+def test_case_9_small_work_passes_a_long_run(app, kit):
+    @app.bulk(concurrency=40)
+    def slow(ctx, number: int):
+        time.sleep(0.02)
+
+    @app.queue("jobs").task
+    def job(ctx): ...
+
+    long = slow.using(over=range(1_000_000 // 5)).start()
+    kit.work()
+    until(lambda: long.info().done > 50)
+    for run in (slow.using(over=range(5)).start(), job.start()):
+        kit.finish(run)
+    assert long.info().done < 40_000
+    long.cancel()
+
+
+@on_postgres
+def test_cancel_frees_locks_and_lets_no_call_commit(app, kit):
+    gate, woke = Gate(), []
+
+    @app.bulk(over=select(Account))
+    def add(ctx, account):
+        account.balance += 1
+        ctx.session.flush()
+        gate.hold()
+        woke.append(account.id)
+
+    open_accounts(kit, 1)
+    run = add.start()
+    kit.work()
+    gate.await_arrival()
+    run.cancel()
+    assert kit.scalars(select(Account.balance).with_for_update(nowait=True)) == [0]
+    gate.open()
+    until(lambda: woke and not kit.work().station.shifts)
+    assert (balances(kit), run.info().status) == ([0], "cancelled")
+    run.retry()
+    kit.finish(run)
+    assert balances(kit) == [1]
+
+
+@on_postgres
+def test_an_interval_spaces_the_starts_of_parallel_items(app, kit):
+    due = {}
+
+    @app.bulk(over=range(3), interval=1)
+    def note(ctx, number: int):
+        due[number] = ctx.scheduled_at.timestamp(), time.time()
+        time.sleep(0.2)
+
+    kit.run(note)
+    gaps = [due[n + 1][0] - due[n][0] for n in range(2)]
+    assert all(began >= slot - 0.01 for slot, began in due.values())
+    assert min(gaps) == pytest.approx(1, abs=0.001), gaps  # a late item may shift the other
+
+
+@on_both
+def test_an_interval_in_order_counts_from_the_end_of_an_item(app, kit):
+    spans = []
+
+    @app.bulk(over=range(3), interval=1, in_order=True)
+    def note(ctx, number: int):
+        began = time.time()
+        time.sleep(0.2)
+        spans.append((began, time.time()))
+
+    kit.run(note)
+    assert all(after[0] - before[1] >= 0.99 for before, after in itertools.pairwise(spans))
+
+
+def test_a_pause_shifts_the_schedule_with_no_burst(app, kit):
+    due = []
+
+    @app.bulk(over=range(5), interval=0.3)
+    def note(ctx, number: int):
+        due.append(ctx.scheduled_at.timestamp())
+        if number == 1:
+            app.get_run(ctx.run_id).pause()
+
+    run = note.start()
+    kit.settle()
+    app.clock.ahead += 100
+    run.resume()
+    kit.finish(run)
+    assert len(due) == 5
+    assert all(after - before >= 0.299 for before, after in itertools.pairwise(sorted(due)))
+
+
+def test_items_an_hour_apart_hold_no_worker_in_between(app, skipping):
+    due = []
+
+    @app.bulk(over=range(3), interval=3600, in_order=True)
+    def note(ctx, number: int):
+        due.append(ctx.scheduled_at)
+
+    skipping.run(note)
+    assert [round((each - due[0]).total_seconds() / 3600) for each in due] == [0, 1, 2]
+
+
+@on_both
+def test_case_2_a_long_list_in_small_steps_has_short_histories(app, kit, corral_temporal):
+    @app.bulk(over=range(10_000))
+    def nothing(ctx, number: int): ...
+
+    info = kit.run(nothing)
+    assert (info.done, info.workload.transactions) == (10_000, 10_000)
+    assert max(len(each.events) for each in histories(corral_temporal, app)) < 500
+
+
+@on_postgres
+def test_a_parent_with_a_long_history_drains_its_lanes_and_continues(
+    app, kit, corral_temporal, monkeypatch
+):
+    monkeypatch.setattr("corral.workflows.base._MOST_EVENTS", 20)
+    enough = threading.Event()
+
+    @app.bulk(over=select(Account), concurrency=2)
+    def add(ctx, account):
+        account.balance += 1
+        enough.wait(0.1)
+
+    def parents():
+        return [h for h in histories(corral_temporal, app) if "/lane-" not in h.workflow_id]
+
+    open_accounts(kit, 2000)
+    run = add.start()
+    kit.work()
+    until(lambda: len(parents()) > 1)
+    enough.set()
+    assert kit.finish(run).workload.calls == 2000
+    assert balances(kit) == [1] * 2000
