@@ -2,6 +2,7 @@
 
 import re
 import shutil
+from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -99,3 +100,12 @@ def test_the_link_of_a_failed_run_leads_to_a_failed_workflow(page, fleet, worker
     page.goto(re.search(r"^Temporal +(\S+)$", fleet.run("show", run.id).stdout, re.MULTILINE)[1])
     expect(status(page)).to_have_text("Failed")
     expect(page.get_by_text(f"corral show {run.id}").first).to_be_visible()
+
+
+def test_a_flows_timeline_names_its_steps_in_plain_text(page, kit, worker, corral_temporal):
+    run = bank.approve.start()
+    until(lambda: run.info().waiting_for == "the message approved")
+
+    page.goto(f"{corral_temporal.ui}/workflows/{quote(workflow_of(kit.app, run), '')}")
+    for summary in ("call: note (2)", "wait_for approved"):
+        expect(page.get_by_text(summary).first).to_be_visible()
