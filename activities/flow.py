@@ -96,7 +96,8 @@ def _outcome(shift: Shift, connection: Connection, run: Any, ask: Ask, now: date
         entry = Entry.answering(ask, now.timestamp(), value=value)
         journal.add(db, connection, run.id, ask.position, entry)
         idle = dict.fromkeys(("waiting_for", "awaits", "endless"))
-        _set(shift, connection, run, status="calculating", **idle)
+        due = min(now, run.scheduled_at)
+        _set(shift, connection, run, status="calculating", scheduled_at=due, **idle)
         return _AGAIN
     waits: dict[str, Any] = {"status": "pending", "waiting_for": None}
     if ask.message:

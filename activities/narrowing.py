@@ -9,10 +9,12 @@ at most one call in 200 is a repeat.
 from __future__ import annotations
 
 import collections
+import contextlib
 import functools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
+from weakref import WeakValueDictionary
 
 from corral.db.database import Database
 from corral.db.link import Link
@@ -34,7 +36,20 @@ def gate_of(run: Any) -> str:
 class Credits:
     def __init__(self) -> None:
         self._by_gate: collections.OrderedDict[str, int] = collections.OrderedDict()
+        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
         self._mutex = threading.Lock()
+
+    @contextlib.contextmanager
+    def queue(self, gate: str) -> Iterator[bool]:
+        """Lets one thread at a time wait at `gate`, since waiting there takes a connection."""
+        with self._mutex:
+            turn = self._turns.setdefault(gate, threading.Semaphore())
+        is_next = turn.acquire(timeout=_PATIENCE)
+        try:
+            yield is_next
+        finally:
+            if is_next:
+                turn.release()
 
     def of(self, gate: str) -> int:
         return self._by_gate.get(gate, 0)
@@ -63,7 +78,8 @@ def enter(
         if waits and isinstance(db, Postgres):
             alone = conflicts > 0 or credits.of(gate) < 0
             gates = {gate: alone, _APP: conflicts >= _CONFLICTS_FOR_APP}
-            holder = db.hold_gates(gates, _PATIENCE)
+            with credits.queue(gate) if alone else contextlib.nullcontext(True) as is_next:
+                holder = db.hold_gates(gates, _PATIENCE) if is_next else None
             if holder is None and claim.run.kind == "bulk" and conflicts < _CONFLICTS_FOR_APP:
                 if stopping():
                     raise Fenced

@@ -205,7 +205,7 @@ class App:
         statuses = [status] if isinstance(status, str) else status or ()
         name = task.name if isinstance(task, Task) else task
         return Filter(
-            statuses=[Status(is_status(each, "status")) for each in statuses],
+            statuses=tuple(Status(is_status(each, "status")) for each in statuses),
             tasks=self.registry.names_of(options.label(name, "task")) if name else (),
             key=None if key is None else key_text(key),
             due_after=due_after and moment(due_after, "due_after"),

@@ -12,7 +12,7 @@ from sqlalchemy import Executable
 from corral import options
 from corral.errors import InvalidInput
 from corral.files import File
-from corral.info import Kind
+from corral.info import Kind, RunInfo
 from corral.selects import Rows
 from corral.signature import Signature
 from corral.tasks import Action, Definition, Task
@@ -106,6 +106,7 @@ class Registry:
             raise InvalidInput(
                 f"on_finish must be an action (ctx, info: RunInfo) of this app, not {given!r}."
             )
+        definition.signature.assumed[parameters[0].name] = RunInfo
         return definition
 
 
@@ -123,7 +124,7 @@ def _check_function(kind: Kind, name: str, fn: Callable[..., Any]) -> None:
 
 def _check_over(name: str, over: object, signature: Signature) -> None:
     if isinstance(over, Executable):
-        Rows(over)
+        signature.assumed[signature.item_name] = Rows(over).mapper.class_
     elif isinstance(over, type | str | bytes | Iterator) or not (
         over is None or callable(over) or isinstance(over, Iterable | os.PathLike | File)
     ):

@@ -38,6 +38,8 @@ class Signature:
                     f"{task} can't take '{each}': arguments are stored and passed by name. "
                     "List each one as an ordinary parameter."
                 )
+        self.assumed: dict[str, Any] = {}
+        """Types for parameters that have no annotation."""
         self._callers = inspect.Signature(list(self.parameters.values()))
 
     @functools.cached_property
@@ -50,7 +52,7 @@ class Signature:
         )
         scope = getattr(inspect.unwrap(self._fn), "__globals__", {})
         try:
-            return typing.get_type_hints(holder, scope, include_extras=True)
+            return self.assumed | typing.get_type_hints(holder, scope, include_extras=True)
         except NameError as error:
             raise InvalidInput(
                 f"An annotation of {self._task} can't be resolved: {error}. "
@@ -75,8 +77,12 @@ class Signature:
         return Codec(hint, f"The result of {self._task}")
 
     @property
+    def item_name(self) -> str:
+        return self._leading[1].name
+
+    @property
     def item_type(self) -> Any:
-        return self._hints.get(self._leading[1].name, Any)
+        return self._hints.get(self.item_name, Any)
 
     def store(
         self, args: Sequence[object], kwargs: Mapping[str, object], limit: int = limits.VALUE_BYTES

@@ -102,3 +102,13 @@ async def approve(flow: Flow, then_die: bool = False) -> str:
     verdict = "yes" if await flow.wait_for("approved", bool) else "no"
     flow.do(note, verdict)
     return verdict
+
+
+@app.action
+def complain(ctx: Context) -> None:
+    raise ConnectionError(os.environ["CORRAL_DATABASE_URL"])
+
+
+@app.flow
+async def leak(flow: Flow) -> None:
+    await flow.call(complain)

@@ -7,6 +7,7 @@ import pytest
 from hypothesis import settings
 from sqlalchemy import NullPool, create_engine, make_url
 
+import tests.bank
 from corral import App
 from tests.fleet import Fleet
 from tests.servers import Postgres
@@ -86,6 +87,12 @@ def kit(app, database, corral):
 @pytest.fixture
 def skipping(app, database, corral):
     return corral(app, Base.metadata, database=database, time_skipping=True)
+
+
+@pytest.fixture
+def bank(database, corral):
+    """A kit for tests/bank.py, whose workers `fleet` runs."""
+    return corral(tests.bank.app, Base.metadata, database=database)
 
 
 @pytest.fixture

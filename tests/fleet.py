@@ -44,6 +44,8 @@ class Fleet:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                # A shell's background job ignores Ctrl-C, and its children would inherit that.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
                 **self._options(environment),
             )
         process.said = log.read_text

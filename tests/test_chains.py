@@ -3,14 +3,14 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from corral import InvalidInput, Next, RunInfo, WrongState, next_cron
+from corral import InvalidInput, Next, WrongState, next_cron
 from tests.shop import Account, Entry, balances, numbers, open_accounts, texts
 from tests.support import on_both, until
 
 
 @on_both
 def test_case_10_the_cap_counts_across_tasks_and_is_loud(app, kit, caplog):
-    def report(ctx, info: RunInfo):
+    def report(ctx, info):
         ctx.session.add(Entry(text=f"{info.status} at {info.iterations}"))
 
     @app.chain(on_finish=report)

@@ -1,6 +1,8 @@
 """Steering from Temporal's side, and workflows that are terminated there."""
 
 import contextlib
+import threading
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
@@ -100,6 +102,30 @@ def test_three_rebuilds_without_progress_fail_the_run(app, kit, temporal, monkey
             temporal(run, "terminate")
             terminated += 1
     assert (terminated, "after 3 rebuilds" in run.info().error) == (4, True)
+
+
+def test_a_workflow_that_sleeps_on_facts_that_sql_has_lost_is_woken(app, kit):
+    run = app.action(name="later", after=86400)(lambda ctx: None).start()
+    kit.settle()
+    until(lambda: not kit.work().station.shifts)
+    with app.binding.db.write() as connection:  # as the restore of a backup might
+        past = app.now() - timedelta(hours=1)
+        connection.execute(app.binding.db.tables.runs.update().values(scheduled_at=past))
+    kit.finish(run)
+
+
+def test_flow_code_that_blocks_says_so_and_goes_on_once_it_is_mended(app, kit):
+    mended = threading.Event()
+
+    @app.flow
+    async def slow(flow: Flow):
+        mended.wait(3)
+
+    run = slow.start()
+    kit.work()
+    until(lambda: "blocks for over 2 seconds" in (run.info().waiting_for or ""))
+    mended.set()
+    kit.finish(run)
 
 
 def test_signals_pause_and_resume_and_a_query_gives_progress(app, kit, temporal):

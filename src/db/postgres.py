@@ -166,7 +166,12 @@ class Postgres(Database):
 
     def place(self, connection: Connection) -> str:
         query = "SELECT oid || datname FROM pg_database WHERE datname = current_database()"
-        return str(connection.scalar(text(query)))
+        cluster = None  # every cluster gives its first database the same oid
+        if connection.scalar(
+            text("SELECT has_function_privilege('pg_control_system()', 'EXECUTE')")
+        ):
+            cluster = connection.scalar(text("SELECT system_identifier FROM pg_control_system()"))
+        return f"{cluster} {connection.scalar(text(query))}"
 
     def folder(self, identity: str) -> Path:
         state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"

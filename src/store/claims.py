@@ -8,6 +8,7 @@ that set out from the same epoch, only one can commit.
 from __future__ import annotations
 
 import functools
+import secrets
 from dataclasses import dataclass
 from datetime import datetime
 from types import SimpleNamespace
@@ -88,6 +89,15 @@ class Claim:
         return bool(connection.execute(_update(self._table, *match), columns | given).rowcount)
 
 
+def leap(epoch: int) -> int:
+    """A new claim's epoch.
+
+    A claim is not flushed to disk, so a crash of the database can undo it while its owner lives on.
+    Were the step 1, the next claim or cancel would make that owner's epoch true again.
+    """
+    return epoch + 2**20 + secrets.randbelow(2**32)
+
+
 def take_over(db: Database, connection: Connection, row: Any, its_tag: str, owner: Owner) -> int:
     """Ends what a former owner of `row` has open. Gives the row's crashes from now on."""
     if row.owner is None or (row.owner == owner.name and not owner.fresh):
@@ -116,7 +126,6 @@ def _claim_run(db: Database) -> Executable:
             joins_at=None,
             status="calculating",
             waiting_for=None,
-            epoch=runs.c.epoch + 1,
             started_at=func.coalesce(
                 runs.c.started_at, bindparam("now", type_=runs.c.next_at.type)
             ),
@@ -131,7 +140,8 @@ def of_run(db: Database, connection: Connection, run: Any, owner: Owner, now: da
     given = {"its_seq": run.seq, "its_epoch": run.epoch, "now": now}
     try:
         row = connection.execute(
-            _claim_run(db), {**given, "owner": owner.name, "crashes": crashes}
+            _claim_run(db),
+            {**given, "owner": owner.name, "crashes": crashes, "epoch": leap(run.epoch)},
         ).first()
     except IntegrityError:  # another job has become the head
         raise Fenced from None

@@ -98,7 +98,7 @@ class Ranges:
         row = self.connection.execute(
             lanes.update()
             .filter_by(run_id=lane.run_id, lane=lane.lane, epoch=lane.epoch)
-            .values(owner=owner.name, epoch=lane.epoch + 1, crashes=crashes, **taken)
+            .values(owner=owner.name, epoch=claims.leap(lane.epoch), crashes=crashes, **taken)
             .returning(lanes)
         ).first()
         if row is None:

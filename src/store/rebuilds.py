@@ -69,7 +69,7 @@ def _count(db: Database, connection: Connection, run: Any, now: datetime) -> int
 
 
 def report_stuck(db: Database, line: str, why: str) -> None:
-    """The next claim clears it. A row that has an owner is left alone, or its commit would fail."""
+    """The next claim clears it. A row with an owner is left alone, or its commit would fail."""
     runs = db.tables.runs
     head = runs.update().where(runs.c.line == line, runs.c.stage == "head", runs.c.owner.is_(None))
     with db.note() as connection:

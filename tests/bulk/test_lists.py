@@ -151,7 +151,7 @@ def test_an_over_function_that_raises_fails_the_run_until_it_is_mended(app, kit)
 @either_way
 def test_keys_and_instances_given_at_start_become_rows(app, kit, database_only):
     @app.bulk(over=select(Account).where(Account.id == 0), database_only=database_only)
-    def add(ctx, account: Account):
+    def add(ctx, account):
         account.balance += 1
 
     open_accounts(kit, 4)

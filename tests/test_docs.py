@@ -1,0 +1,77 @@
+"""The examples in the README and the docs run as they are written."""
+
+import contextlib
+import re
+import shlex
+import shutil
+import sqlite3
+import sys
+
+import pytest
+
+from tests.fleet import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.fixture
+def python(fleet):
+    """Runs Python in a folder that has the examples and their shop."""
+    fleet.environment |= {"CORRAL_APP": None, "CORRAL_DATABASE_URL": None, "PYTHONPATH": None}
+    shutil.copytree(ROOT / "examples", fleet.folder, dirs_exist_ok=True)
+
+    def python(*arguments):
+        process = fleet.spawn(*arguments, program=[sys.executable])
+        assert process.wait(180) == 0, process.said()
+        return process.said()
+
+    python("models.py")
+    return python
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES[1:] if blocks(page, "python")], ids=lambda page: page.stem
+)
+def test_a_pages_python(page, python, tmp_path):
+    code = "\n".join(blocks(page, "python"))
+    (tmp_path / "page.py").write_text(code)
+    python(*(["-m", "pytest"] if "def test_" in code else []), "page.py")
+
+
+def test_the_readme(python, fleet, tmp_path):
+    (tmp_path / "shop.py").write_text(blocks(PAGES[0], "python")[0])
+    lines = "".join(blocks(PAGES[0], "sh")).splitlines()
+    dry, real = (words[1:] for words in map(shlex.split, lines) if words[0] == "corral")
+    assert "1,000 changed" in fleet.run(*dry, TEMPORAL_ADDRESS=None).stdout
+    fleet.run(*real, TEMPORAL_ADDRESS=None)
+    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+        assert shop.execute("SELECT DISTINCT balance FROM account").fetchall() == [(102,)]
+
+
+def test_the_ledger_example(python):
+    script = """
+from fastapi.testclient import TestClient
+from ledger import api, app
+
+client = TestClient(api)
+ids = [client.post(f"/accounts/2/entries?amount={n}").json() for n in (-80, -80, 60, -80)]
+assert client.post("/accounts/0/entries?amount=1").status_code == 404
+assert client.get(f"/entries/{ids[3]}").json()["place"] == 4
+with app.worker():
+    app.get_run(app.list_runs()[0].id).wait(60)
+print([client.get(f"/entries/{each}").json()["status"] for each in ids])
+"""
+    assert "['complete', 'failed', 'complete', 'complete']" in python("-c", script)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_links_lead_somewhere(page):
+    for path, heading in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path
+        assert target.exists(), path
+        if heading:
+            assert f"# {heading.replace('-', ' ')}\n" in target.read_text().lower(), heading

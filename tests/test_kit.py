@@ -1,0 +1,64 @@
+"""The pytest plugin."""
+
+from decimal import Decimal
+
+import pytest
+from sqlalchemy import select
+
+from corral import InvalidInput, Next
+from tests.shop import Account, Entry, balances, open_accounts, texts
+from tests.support import on_both
+
+
+@on_both
+def test_call_uses_a_real_session_and_serialisation_but_no_temporal(app, kit, monkeypatch):
+    monkeypatch.setattr(kit, "work", None)
+
+    @app.bulk(over=select(Account))
+    def add(ctx, account: Account, amount: Decimal):
+        assert isinstance(amount, Decimal)
+        account.balance += int(amount)
+        assert amount < 10
+
+    @app.chain
+    def step(ctx, number: int) -> Next:
+        return step.using(after=5).next(number + 1)
+
+    kit.add(account := Account(id=1))
+    kit.call(add, account, amount="2")
+    kit.call(add, 1, amount=3)
+    with pytest.raises(AssertionError):
+        kit.call(add, account, amount=10)
+    assert balances(kit) == [5]
+    following = kit.call(step, 1)
+    assert (following.task, following.args, following.after) == ("step", '{"number":2}', 5)
+
+
+@on_both
+@pytest.mark.parametrize("database_only", [False, True])
+def test_interrupt_repeats_an_outside_effect_but_no_change(app, kit, database_only):
+    sent = []
+
+    @app.bulk(over=select(Account), concurrency=1, database_only=database_only)
+    def add(ctx, account):
+        account.balance += 1
+        sent.append(account.id)
+
+    open_accounts(kit, 5)
+    kit.interrupt(after=3)
+    kit.run(add)
+    assert (balances(kit), sent.count(3)) == ([1] * 5, 2)
+
+
+def test_a_run_that_ends_otherwise_than_expected_lists_its_failures(app, kit):
+    @app.bulk(over=["fine", "odd"])
+    def note(ctx, text: str):
+        ctx.session.add(Entry(text=text))
+        if text == "odd":
+            raise KeyError(text)
+
+    with pytest.raises(AssertionError, match=r"(?s)failed, not complete.*Item 'odd'.*KeyError"):
+        kit.run(note)
+    assert texts(kit) == ["fine"]
+    with pytest.raises(InvalidInput, match="time_skipping=True"):
+        kit.advance(1)
