@@ -156,9 +156,14 @@ def doze(ctx: Context, flag: str) -> None:
 
 
 @app.action(**USUAL)
-def deposit(ctx: Context) -> None:
+def deposit(ctx: Context, position: int = 1) -> None:
     """Never stumbles, for the faults that follow a script."""
     account = ctx.session.get_one(Account, 1)
     account.balance -= 1
     account.savings += 1
-    ctx.session.add(Effect(run_id=ctx.run_id, position=1, source=1, cents=1))
+    ctx.session.add(Effect(run_id=ctx.run_id, position=position, source=1, cents=1))
+
+
+@app.bulk(concurrency=2)
+def deposit_each(ctx: Context, position: int) -> None:
+    deposit.fn(ctx, position)

@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import signal
 import threading
 
 from sqlalchemy import create_engine, insert, make_url, text
@@ -49,7 +48,6 @@ class Worker:
         self._fleet.kill(self.lives[-1])
 
     def drain(self):
-        self.send(signal.SIGCONT)
         self.lives[-1].terminate()
         self.lives[-1].wait(60)
 

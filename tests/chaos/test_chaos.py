@@ -1,5 +1,7 @@
 """A short trial on each database, and the proof that the checker can fail."""
 
+import signal
+
 import pytest
 from sqlalchemy import create_engine, text
 
@@ -24,7 +26,9 @@ FORGERIES = {
     "balance differs from its effects": "UPDATE account SET savings = savings + 1",
     "out of order": f"UPDATE effect SET position = 1000 WHERE seq = {_STEP}",
     "overlapped": f"UPDATE effect SET previous = NULL WHERE seq = {_STEP}",
-    "committed after a cancel": "UPDATE reopening SET effects = effects + 1",
+    "committed after a cancel": """
+        INSERT INTO reopening (run_id, status, effects, effects_at_cancel)
+        VALUES ('a run', 'cancelled', 2, 1)""",
     "stranded": "UPDATE corral_runs SET status = 'pending' WHERE task = 'report'",
     "message left over": """INSERT INTO corral_messages (run_id, name, sent_at, value)
                             VALUES ('a flow', 'position', '2000-01-01', '4')""",
@@ -36,7 +40,7 @@ FORGERIES = {
 
 @needs_postgres
 def test_postgresql_survives_faults(tmp_path):
-    outcome = trial.run(trial.Plan("postgresql", 1, 14, 10_000, seconds=200), tmp_path)
+    outcome = trial.run(trial.Plan("postgresql", 1, 13, 10_000, seconds=200), tmp_path)
     assert outcome.problems == {}
 
 
@@ -64,7 +68,9 @@ def lose_the_answer_to_a_commit(rig):
 def freeze_a_handler_until_it_is_taken_over(rig):
     with rig.sessions.begin() as session:
         run = tasks.start(session, tasks.doze, 1, flag=str(rig.folder / "dozed"))
-    run.wait(90)
+    until(lambda: run.info().status.final)
+    for worker in rig.workers:
+        worker.send(signal.SIGCONT)
 
 
 def problems_after(folder, *scripts, workers, without=None):
@@ -74,7 +80,7 @@ def problems_after(folder, *scripts, workers, without=None):
             script(rig)
         until(lambda: not rig.rows("SELECT id FROM {corral}runs WHERE stage IS NOT NULL"))
         for worker in rig.workers:
-            worker.drain()  # a frozen one wakes, and its handler goes on to commit
+            worker.drain()  # so that a handler that has just woken gets as far as it can
         with rig.engine.connect() as connection:
             return check(connection)
 

@@ -45,7 +45,7 @@ class Outcome:
 
 
 def run(plan, folder, log=print):
-    accounts = max(2_000, min(plan.effects // 10, 100_000))
+    accounts = max(8_000, min(plan.effects // 10, 100_000))
     workers = 2 if plan.database == "sqlite" else 3
     with Rig(plan.database, folder, accounts=accounts, workers=workers) as rig:
         return _Trial(plan, rig, log).run()

@@ -11,6 +11,7 @@ from tests.chaos.ledger import Intent, Undone
 
 _LINES = 5
 _ROLLED_BACK = 0.2
+_MOST_SWEEPS = 6  # more would take every slot, and starve the other kinds
 _MOST_LIVE = {
     "pay_each": 1,
     "pay_together": 1,
@@ -34,6 +35,8 @@ class Workload:
 
     def add_volume(self, most):
         """Starts a sweep of up to `most` accounts. Sweeps overlap, and so conflict, at times."""
+        if self._live("sweep") >= _MOST_SWEEPS:
+            return
         size = min(most, self._rig.accounts // 8)
         first = self._dice.randint(1, self._rig.accounts - size + 1)
         with self._transaction() as (session, started):
@@ -42,8 +45,7 @@ class Workload:
     def add_variety(self):
         """Starts the next kind of run, unless enough of that kind are under way."""
         name = next(self._turns)
-        live = "SELECT count(*) FROM {corral}runs WHERE stage IS NOT NULL AND task = :name"
-        if self._rig.rows(live, name=name)[0][0] < _MOST_LIVE[name]:
+        if self._live(name) < _MOST_LIVE[name]:
             with self._transaction() as (session, started):
                 started += self._start(session, name)
 
@@ -61,6 +63,10 @@ class Workload:
             run = tasks.app.get_run(run_id)
             run.send("position", tasks.ESCROW_MESSAGES[sent], session=session)
             session.execute(update(Intent).filter_by(run_id=run_id).values(sent=sent + 1))
+
+    def _live(self, name):
+        live = "SELECT count(*) FROM {corral}runs WHERE stage IS NOT NULL AND task = :name"
+        return self._rig.rows(live, name=name)[0][0]
 
     def _start(self, session, name):
         dice, task = self._dice, getattr(tasks, name)
