@@ -20,6 +20,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.activities import narrowing
+from corral.activities.baton import Baton
 from corral.activities.dry_run import Rehearsal
 from corral.activities.items import GONE, MappedRows, Values
 from corral.activities.shift import Abandoned, Shift
@@ -32,6 +33,7 @@ from corral.store.pages import Page
 from corral.tasks import Definition
 
 _TRANSACTION_SECONDS = 0.5
+_QUICK_CALL_SECONDS = 0.002
 _LOGGED_FAILURES = 20
 
 
@@ -44,6 +46,7 @@ class Batches:
     items: Values | MappedRows
     page: Page
     due: datetime
+    baton: Baton
 
     def __post_init__(self) -> None:
         self._lane, self._known = self.claim.row, self.shift.known
@@ -60,7 +63,11 @@ class Batches:
         for index, error in self.page.errors.items():
             if lane.next <= self.page.first + int(index) < lane.end:
                 known[self.page.first + int(index)] = Fault(error)
+        single = self.settings.commit_every == 1 and not self.settings.interval
+        takes_turns = single and lane.seconds < lane.calls * _QUICK_CALL_SECONDS
         while lane.next < lane.end and (lane.next in known or not self.shift.over):
+            if takes_turns and not self.baton.pace():
+                continue
             done = lane.next - lane.done - lane.skipped
             self._attempt(self._next_batch())
             set_back = lane.next - lane.done - lane.skipped > done
@@ -124,13 +131,15 @@ class Batches:
             receipt["careful"] = self._careful
         if rehearsal:
             receipt["changes"] = rehearsal.undo(self._lane.changes)
-        transaction.commit(functools.partial(self._add_setbacks, setbacks), **receipt)
+        also = functools.partial(self._add_setbacks, setbacks) if setbacks else None
+        transaction.commit(also, **receipt)
 
     def _one_by_one(
         self, transaction: Transaction, todo: Sequence[int], args: dict[str, Any]
     ) -> tuple[int | None, int]:
         """Gives the position at which time ran out, if it did, and how many rows were gone."""
         session, link, skipped = transaction.session, transaction.link, 0
+        run, attempt = self.claim.run, self._lane.attempt + 1
         ends = time.monotonic() + _TRANSACTION_SECONDS
         for position in todo:
             if position != todo[0] and time.monotonic() > ends:
@@ -141,9 +150,8 @@ class Batches:
                 skipped += 1
                 continue
             statements, session.reached = link.statements, False
-            transaction.call(
-                self.definition.fn, self._context(transaction, position), (item,), args
-            )
+            ctx = Context(session, run.id, attempt, position + 1, run.total, self.due)
+            transaction.call(self.definition.fn, ctx, (item,), args)
             self._careful |= session.reached or link.statements != statements
             if link.entangled:
                 self._alone.add(position)
@@ -157,7 +165,8 @@ class Batches:
         self, transaction: Transaction, todo: Sequence[int], loaded: list[Any], args: dict[str, Any]
     ) -> tuple[int | None, int]:
         session, link, fn = transaction.session, transaction.link, self.definition.fn
-        watch, known = transaction.watch, self._known
+        watch, known, due = transaction.watch, self._known, self.due
+        run_id, total, attempt = self.claim.run.id, self.claim.run.total, self._lane.attempt + 1
         statements, session.reached = link.statements, False
         ends, end = watch.began + _TRANSACTION_SECONDS, None
         skipped, failures = 0, len(known)
@@ -171,7 +180,8 @@ class Batches:
                 break
             fault = None
             try:
-                transaction.call(fn, self._context(transaction, position), (item,), args)
+                ctx = Context(session, run_id, attempt, position + 1, total, due)
+                transaction.call(fn, ctx, (item,), args)
             except Abandoned:
                 raise
             except BaseException as error:
@@ -186,11 +196,6 @@ class Batches:
         if len(known) > failures:
             raise Redo
         return end, skipped
-
-    def _context(self, transaction: Transaction, position: int) -> Context:
-        run = self.claim.run
-        attempt = self._lane.attempt + 1
-        return Context(transaction.session, run.id, attempt, position + 1, run.total, self.due)
 
     def _receipt(self, batch: range, skipped: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         lane, now = self._lane, self.shift.clock.now()
@@ -222,8 +227,7 @@ class Batches:
         }
 
     def _add_setbacks(self, setbacks: list[dict[str, Any]], connection: Connection) -> None:
-        if setbacks:
-            connection.execute(self.shift.db.tables.setbacks.insert(), setbacks)
+        connection.execute(self.shift.db.tables.setbacks.insert(), setbacks)
 
     def _passed(self, batch: range) -> None:
         level = logging.WARNING if self._lane.failed <= _LOGGED_FAILURES else logging.DEBUG

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from corral.activities.batches import Batches
+from corral.activities.baton import Baton
 from corral.activities.items import MappedRows, Values
 from corral.activities.shift import POLL_SECONDS, Shift
 from corral.errors import InvalidInput, Unavailable
@@ -29,6 +30,7 @@ class _Lane:
         self._shift = shift
         self._row: Any = None
         self._page = pages.Page([])
+        self._baton = shift.station.batons.setdefault(shift.turn.run_id, Baton())
         self._items: Values | MappedRows | None = None
 
     def work(self) -> Outlook:
@@ -81,9 +83,11 @@ class _Lane:
             return shift.log_end(run.id)
         shift.stopping.wait((due - shift.clock.now()).total_seconds())
         due = due if settings.interval else run.scheduled_at
-        return Batches(
-            shift, claim, self._definition, settings, self._items, self._page, due
-        ).work()
+        try:
+            items, page, baton = self._items, self._page, self._baton
+            return Batches(shift, claim, self._definition, settings, items, page, due, baton).work()
+        finally:
+            self._baton.drop()
 
     def _prepare(self, definition: Definition, run: Any, settings: Settings) -> Values | MappedRows:
         definition.signature.read(run.args)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import time
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -18,11 +19,15 @@ from corral.store.claims import Claim, Fenced
 from corral.tasks import Definition
 from corral.workflows.contract import Outlook, Progress
 
+_QUICK_SECONDS = 0.25
+
 
 def work(shift: Shift) -> Outlook:
     tally = Progress("calculating")
     while not shift.over:
         claim, front, until = _claim_next(shift)
+        if shift.turn.brief and front and not claim:
+            break
         if claim:
             try:
                 while claim.row.owner and _step(shift, claim) and not shift.over:
@@ -62,9 +67,11 @@ def _claim_next(shift: Shift) -> tuple[Claim | None, Any, datetime | None]:
             return None, None, None
         if run.scheduled_at > now and run.stage != "ready" and run.status != "failed":
             return None, run, run.scheduled_at
-        if run.status == "failed" or lines.holds(db, connection, run):
+        if run.status == "failed" or run.held:
             return None, run, None
-        if _definition(shift, run) is None:
+        if _definition(shift, run) is None or (
+            shift.turn.brief and run.task not in shift.station.quick
+        ):
             return None, run, now + timedelta(seconds=POLL_SECONDS)
         claim = claims.of_run(db, connection, run, shift.owner, now)
     return shift.holds(claim), run, None
@@ -98,7 +105,10 @@ def _step(shift: Shift, claim: Claim) -> bool:
             result = None if value is None else definition.signature.result.store(value)
             receipts.commit_end(shift, transaction, run, Status.COMPLETE, result=result, **counted)
 
+    began, quick = time.monotonic(), shift.station.quick
     fault = shift.known.get(call) or transact(shift, claim, settings, body)
+    is_quick = not fault and time.monotonic() - began < _QUICK_SECONDS
+    (quick.add if is_quick else quick.discard)(run.task)
     if fault:
         shift.known = {call: fault}
         receipts.record_fault(shift, claim, fault, settings.retries)

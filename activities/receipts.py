@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import json
 import logging
 from datetime import timedelta
 from typing import Any
@@ -18,8 +20,9 @@ def commit_end(
     shift: Shift, transaction: Transaction, run: Any, status: Status, **columns: Any
 ) -> None:
     now = shift.clock.now()
+    follow_up = functools.partial(endings.follow_up, shift.db, run=run, now=now)
     transaction.commit(
-        lambda connection: endings.follow_up(shift.db, connection, run, now),
+        follow_up if "on_finish" in json.loads(run.options) else None,
         **endings.final_columns(run, status, now, **columns),
     )
 

@@ -12,8 +12,10 @@ from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
+from weakref import WeakValueDictionary
 
 from corral import limits
+from corral.activities.baton import Baton
 from corral.activities.narrowing import Credits
 from corral.app import App
 from corral.db.link import Link
@@ -26,6 +28,7 @@ from corral.workflows.contract import Outlook, Progress, Turn
 
 SECONDS = 3
 """Long enough to hide Temporal's cost, and short enough to give other runs their turn."""
+_BRIEF_SECONDS = 1
 POLL_SECONDS = 3
 _SHORT_WAIT = 1  # a shorter timer of Temporal's may take this long
 
@@ -49,6 +52,9 @@ class Station:
     draining: bool = False
     credits: Credits = field(default_factory=Credits)
     quarantine: threading.Lock = field(default_factory=threading.Lock)
+    batons: WeakValueDictionary[str, Baton] = field(default_factory=WeakValueDictionary)
+    quick: set[str] = field(default_factory=set)
+    """The tasks whose last call here was quick."""
     after_call: Callable[[], None] | None = None
     """Lets the test kit interrupt."""
 
@@ -91,7 +97,7 @@ class Shift:
         self.watch: Watch | None = None
         self._claim: Claim | None = former._claim if former else None
         self._fresh = True
-        self._ends = time.monotonic() + SECONDS
+        self._ends = time.monotonic() + (_BRIEF_SECONDS if turn.brief else SECONDS)
         self._abandoned = self._quarantined = False
         self._mutex = threading.Lock()
 

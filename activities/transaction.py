@@ -16,7 +16,7 @@ from corral.activities import narrowing
 from corral.activities.session import open_session
 from corral.activities.shift import CRASHED, Abandoned, Shift, Spent, Watch
 from corral.context import Context, Scope, scope
-from corral.db.link import Link
+from corral.db.link import Link, NoRow
 from corral.faults import Fault
 from corral.options import Settings
 from corral.store.claims import Claim, Fenced
@@ -29,10 +29,10 @@ class Redo(Exception):
 class Transaction:
     def __init__(self, shift: Shift, claim: Claim, settings: Settings, link: Link) -> None:
         self._shift, self._claim, self._settings = shift, claim, settings
-        self._ticks = shift.app.clock.ticks
+        self._clock = shift.app.clock
         self.link = link
         self.session = open_session(shift.db, link)
-        self.watch = Watch(link, claim, settings.timeout, self._ticks())
+        self.watch = Watch(link, claim, settings.timeout, self._clock.ticks())
         run = claim.run
         self.scope = Scope(
             shift.app, self.session, run.id, run.task, run.depth, shift.clock, settings.dry_run
@@ -42,7 +42,7 @@ class Transaction:
 
     def begin_call(self, call: Hashable) -> None:
         """What fails or times out from now on is charged to `call`."""
-        self.watch.began, self.watch.call = self._ticks(), call
+        self.watch.began, self.watch.call = time.monotonic() + self._clock.ahead, call
 
     def call(
         self, fn: Callable[..., Any], ctx: Context, item: tuple[Any, ...], args: Mapping[str, Any]
@@ -65,10 +65,17 @@ class Transaction:
         self.session.flush_strictly()
         connection, shift = self.link.connection, self._shift
         shift.spent.transactions = int(shift.spent.calls > 0)
-        self._claim.write(connection, **shift.spent.added_to(self._claim.row), **receipt)
-        if also:
-            also(connection)
-        self.link.commit(connection.commit if self._settings.dry_run else self.session.commit_truly)
+        receipt |= shift.spent.added_to(self._claim.row)
+        try:
+            if also:
+                self._claim.write(connection, **receipt)
+                also(connection)
+            else:
+                self.link.before_commit(*self._claim.receipt(receipt))
+            dry_run = self._settings.dry_run
+            self.link.commit(connection.commit if dry_run else self.session.commit_truly)
+        except NoRow:
+            raise Fenced from None
 
     def run(self, body: Callable[[Transaction], None]) -> tuple[bool, str | None]:
         """Gives whether it committed, and what trouble the database made."""

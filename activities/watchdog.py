@@ -42,7 +42,7 @@ async def attend(station: Station, turn: Turn, work: Callable[[Shift], Outlook])
 
 
 async def _heartbeat() -> None:
-    while True:
+    while not activity.info().is_local:
         await asyncio.sleep(HEARTBEAT_SECONDS)
         activity.heartbeat()
 

@@ -104,7 +104,9 @@ class Signature:
 
     def read(self, stored: str) -> dict[str, Any]:
         """Stored arguments as the types that the handler asks for now."""
-        given = self._bind((), json.loads(stored))
+        given = json.loads(stored)
+        if given.keys() != self.parameters.keys():
+            self._bind((), given)
         return {name: self.codecs[name].read(json.dumps(value)) for name, value in given.items()}
 
     def parse(self, texts: Mapping[str, str]) -> dict[str, Any]:
@@ -116,6 +118,8 @@ class Signature:
         return {name: arguments.get(name, each.default) for name, each in self.parameters.items()}
 
     def _bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, Any]:
+        if not args and kwargs.keys() == self.parameters.keys():
+            return {name: kwargs[name] for name in self.parameters}
         try:
             self._callers.bind_partial(
                 *args, **kwargs

@@ -1,5 +1,6 @@
 """A flush that is sent as one statement must leave what a plain flush leaves."""
 
+import collections
 import enum
 import uuid
 from datetime import UTC, date, datetime
@@ -89,6 +90,7 @@ class Audited(Base):
     number: Mapped[int | None]
 
 
+@event.listens_for(Base, "after_insert", propagate=True)
 @event.listens_for(Base, "after_update", propagate=True)
 @event.listens_for(Base, "after_delete", propagate=True)
 def _note(mapper, connection, row):
@@ -99,7 +101,8 @@ EVENTS = []
 AUDIT = """CREATE TABLE audit (id serial, total bigint);
     CREATE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS
     'BEGIN INSERT INTO audit (total) SELECT sum(number) FROM audited; RETURN NULL; END';
-    CREATE TRIGGER audit AFTER UPDATE OR DELETE ON audited FOR EACH ROW EXECUTE FUNCTION audit()"""
+    CREATE TRIGGER audit AFTER INSERT OR UPDATE OR DELETE ON audited
+    FOR EACH ROW EXECUTE FUNCTION audit()"""
 
 TEXT = st.text(st.characters(codec="utf-8") | st.sampled_from('"\\{},% '), max_size=5)
 VALUES = {
@@ -127,37 +130,43 @@ def changes(draw):
     cycles = {
         n: draw(st.lists(VALUES[n] | st.none(), min_size=1, max_size=3)) for n in sorted(names)
     }
-    return model, cycles, draw(st.sampled_from([False] * 5 + [True]))
+    return model, cycles, draw(st.sampled_from(["change"] * 4 + ["insert"] * 2 + ["one vanishes"]))
 
 
-def outcome(session, model, cycles, one_vanishes):
+def outcome(session, model, cycles, how):
     """What the change leaves, or the error that it ends in. No columns mean a delete."""
     EVENTS.clear()
     key = model.__mapper__.primary_key
     rows = session.scalars(select(model).order_by(*key)).all()
-    if one_vanishes and cycles and model is not Thing:
+    if how == "one vanishes" and cycles and model is not Thing:
         session.connection().execute(model.__table__.delete().where(key[0] == 7))
+    if how == "insert":
+        own = {
+            Thing: lambda n: {"id": n, "rank": n},
+            Part: lambda n: {"thing_id": 1, "name": f"{n}"},
+        }
+        rows = [model(**own.get(model, lambda n: {"id": n})(100 + n)) for n in range(ROWS)]
+        session.add_all(rows)
     with session.no_autoflush:
         for place, row in enumerate(rows):
             for name, cycle in cycles.items():
                 value = cycle[place % len(cycle)]
                 setattr(row, name, place + value if name == "rank" and value else value)
-            if not cycles:
+            if not cycles and how != "insert":
                 session.delete(row)
     try:
         session.flush()
     except Exception as error:
         return type(error)
-    dump = (
-        "SELECT to_jsonb(t) - 'stamped', to_jsonb(t) ->> 'stamped' IS NULL FROM \"{}\" t ORDER BY 1"
-    )
+    dump = """SELECT r - 'stamped', r ->> 'stamped' IS NULL
+              FROM "{}" AS t, to_jsonb(t) AS r ORDER BY 1"""
     tables = [session.execute(text(dump.format(name))).all() for name in Base.metadata.tables]
     return tables, list(EVENTS), session.scalars(text("SELECT total FROM audit ORDER BY id")).all()
 
 
 @on_postgres
 def test_it_leaves_the_same_rows_events_and_errors(database, monkeypatch):
-    engine, used = create_engine(database), []
+    engine, used = create_engine(database), collections.Counter()
     Base.metadata.create_all(engine)
     with Session(engine) as session, session.begin():
         session.connection().exec_driver_sql(AUDIT)
@@ -165,22 +174,26 @@ def test_it_leaves_the_same_rows_events_and_errors(database, monkeypatch):
             session.add(Thing(id=n, rank=n, parts=[Part(name="a")], aware=datetime.now(UTC)))
             session.add_all([Versioned(id=n), Audited(id=n, number=n)])
     db, execute = open_database(engine), set_based.SetBased.execute
-    monkeypatch.setattr(
-        set_based.SetBased, "execute", lambda *given: used.append(execute(*given)) or used[-1]
-    )
+
+    def spy(self, cursor, sql, rows):
+        taken = execute(self, cursor, sql, rows)
+        used[sql.split()[0], taken] += 1
+        return taken
+
+    monkeypatch.setattr(set_based.SetBased, "execute", spy)
 
     @settings(max_examples=200, suppress_health_check=list(HealthCheck))
     @given(changes())
     def compare(change):
         with Session(engine) as plain:
             expected = outcome(plain, *change)
-        link, _, _ = db.enter("repeatable read", 60, "test", (), "1")
+        link, _, _ = db.enter("repeatable read", 60, "test", (), ("1", ()))
         try:
             assert outcome(open_session(db, link), *change) == expected
         finally:
             db.release(link)
 
     compare()
-    assert min(used.count(True), used.count(False)) > 20
+    assert len(used) == 6, used  # each verb was both taken and declined
     db.close()
     engine.dispose()

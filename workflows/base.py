@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
+import functools
 import re
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -17,7 +18,7 @@ from corral.workflows.contract import DOORBELL, STEER, Command, Line, Outlook, P
 
 R = TypeVar("R")
 
-HEARTBEAT_TIMEOUT = timedelta(seconds=10)
+_HEARTBEAT = timedelta(seconds=10)
 # Activities time their handlers themselves, and fail only if a worker dies or Corral is at fault.
 _UNTIMED = timedelta(days=365)
 _RETRY = RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=1))
@@ -114,13 +115,14 @@ class Steered:
         workflow.continue_as_new(Line(self.line.name, self.line.lane, self.report.done))
 
     async def _activity(self, name: str, summary: str, **details: Any) -> Outlook:
-        outlook: Outlook = await workflow.execute_activity(
+        turn = Turn(self.line.name, workflow.time(), self.line.lane, **details)
+        execute: Any = functools.partial(workflow.execute_activity, heartbeat_timeout=_HEARTBEAT)
+        outlook: Outlook = await (workflow.execute_local_activity if turn.brief else execute)(
             name,
-            Turn(self.line.name, workflow.time(), self.line.lane, **details),
+            turn,
             result_type=Outlook,
             summary=summary,
             start_to_close_timeout=_UNTIMED,
-            heartbeat_timeout=HEARTBEAT_TIMEOUT,
             retry_policy=_RETRY,
         )
         return outlook

@@ -55,6 +55,8 @@ class Turn:
     """The workflow's time, by which things fall due."""
     lane: int = 0
     lanes_running: int = 0
+    brief: bool = False
+    """It is a local activity, which can't heartbeat, so it takes only jobs known to be quick."""
     ask: Ask | None = None
     command: Command | None = None
 

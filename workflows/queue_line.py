@@ -17,8 +17,10 @@ from corral.workflows.contract import WORK_LINE, WORKFLOWS, Line, Progress
 class QueueLine(Steered):
     @workflow.run
     async def run(self, line: Line) -> Progress:
+        brief = True  # most lines have a job or two, and a local activity halves Temporal's work
         while not self.history_is_long():
-            outlook = await self.turn(WORK_LINE, "Jobs that are due, in order")
+            outlook = await self.turn(WORK_LINE, "Jobs that are due, in order", brief=brief)
+            brief = outlook.then == "over"
             done = self.report.done + outlook.progress.done
             failed = self.report.failed + outlook.progress.failed
             self.show(replace(outlook.progress, done=done, failed=failed))

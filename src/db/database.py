@@ -6,19 +6,22 @@ import contextlib
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Insert, Table
 from sqlalchemy.orm import Session, sessionmaker
 
-from corral.db.link import Link
+from corral.db.link import Link, Opening
 from corral.errors import Unavailable
 from corral.store.tables import Tables
 from corral.text import printable, without_passwords
 
 _IDLE_LINKS = 20
+
+Checks = tuple[str, Sequence[str | int]]
+"""Columns for a SELECT, and the values of their $1, $2 and so on."""
 
 
 class Database(ABC):
@@ -26,7 +29,7 @@ class Database(ABC):
 
     tables: Tables
     one_writer: bool
-    BEGIN_READ: str
+    BEGIN_READ: tuple[str, ...]
     BEGIN_WRITE: tuple[str, ...]
     BEGIN_NOTE: tuple[str, ...]
 
@@ -47,7 +50,7 @@ class Database(ABC):
 
     @abstractmethod
     def enter(
-        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: str
+        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: Checks
     ) -> tuple[Link, bool, list[Any]]:
         """Begins a handler's transaction, which `evict(tag)` can end.
 
@@ -78,7 +81,7 @@ class Database(ABC):
         """Waits for the right to write, where there is one writer. Gives the way to return it."""
         return None
 
-    def begin(self, *statements: str, writes: bool = True) -> tuple[Link, list[Any]]:
+    def begin(self, opening: Opening, *, writes: bool = True) -> tuple[Link, list[Any]]:
         if self._pid != os.getpid():  # after a fork, even closing the parent's sockets harms it
             self._inherited += self._idle
             self._idle, self._pid = [], os.getpid()
@@ -90,7 +93,7 @@ class Database(ABC):
             try:
                 if writes and (leave := self.queue_for_writing()):
                     link.on_end.append(leave)
-                return link, link.begin(*statements)
+                return link, link.begin(opening)
             except BaseException as error:
                 stale = link.trouble == "outage" and not fresh and not self.one_writer
                 self.release(link)
@@ -106,7 +109,7 @@ class Database(ABC):
 
     def read(self) -> contextlib.AbstractContextManager[Connection]:
         """One consistent view, which blocks no writer."""
-        return self._transaction((self.BEGIN_READ,), writes=False)
+        return self._transaction(self.BEGIN_READ, writes=False)
 
     def write(self) -> contextlib.AbstractContextManager[Connection]:
         return self._transaction(self.BEGIN_WRITE, writes=True)
@@ -117,7 +120,7 @@ class Database(ABC):
 
     @contextlib.contextmanager
     def _transaction(self, begin: tuple[str, ...], *, writes: bool) -> Iterator[Connection]:
-        link, _ = self.begin(*begin, writes=writes)
+        link, _ = self.begin(begin, writes=writes)
         try:
             yield link.connection
             link.commit(link.connection.commit)

@@ -10,14 +10,15 @@ import contextlib
 import re
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Engine, NullPool
+from sqlalchemy import Connection, Engine, NullPool, Update
 
 from corral.errors import InvalidInput
 
 Trouble = Literal["conflict", "outage"]
+Opening = Sequence[str] | Callable[["Link"], Sequence[str]]
 
 MARK = "SAVEPOINT corral_handler"
 _CONTROL = re.compile(
@@ -29,6 +30,10 @@ _CONTROL = re.compile(
 
 class Ended(Exception):
     """The transaction is over, so nothing more can be done in it."""
+
+
+class NoRow(Exception):
+    """An UPDATE on which the commit depends found no row."""
 
 
 class Link(ABC):
@@ -59,6 +64,7 @@ class Link(ABC):
         """The last SQL error that was not rolled back."""
         self.trouble: Trouble | None = None
         self._committing = False
+        self._last: tuple[str, list[Any]] | None = None
 
     @abstractmethod
     def send(self, *statements: str) -> list[Any]:
@@ -72,6 +78,14 @@ class Link(ABC):
 
     def execute_many(self, cursor: Any, sql: str, rows: Any, **options: Any) -> None:
         cursor.executemany(sql, rows, **options)
+
+    def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
+        """Runs `update` by the time of the commit, which is refused if it finds no row."""
+        if not self.connection.execute(update, values).rowcount:
+            raise NoRow
+
+    def executed(self, cursor: Any) -> None:  # noqa: B027 (only PostgreSQL needs to look)
+        """Follows each statement of SQLAlchemy's."""
 
     def control(self, *statements: str) -> list[Any]:
         with self.guard():
@@ -90,10 +104,10 @@ class Link(ABC):
                 self.trouble = self.classify(error) or self.trouble
                 raise
 
-    def begin(self, *statements: str) -> list[Any]:
+    def begin(self, opening: Opening) -> list[Any]:
         self._reset()
         self.open = True
-        return self.control(*statements)
+        return self.control(*(opening(self) if callable(opening) else opening))
 
     def mark(self) -> None:
         self.control(f"RELEASE {MARK}", MARK)
@@ -108,8 +122,11 @@ class Link(ABC):
     def _commit(self) -> None:
         if self.error is not None:
             raise self.error
-        self.control("COMMIT")
+        self._send_commit()
         self.open = False
+
+    def _send_commit(self) -> None:
+        self.control("COMMIT")
 
     def end(self) -> bool:
         """Rolls back whatever is open. False if the connection is of no further use."""
@@ -192,6 +209,7 @@ class Cursor:
         with link.guard():
             undoes = self._admit(sql)
             self._raw.execute(sql, *args, **options)
+            link.executed(self._raw)
             if undoes:
                 link.error = None
         return self

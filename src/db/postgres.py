@@ -5,20 +5,22 @@ from __future__ import annotations
 import functools
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Insert, Table, text
+from sqlalchemy import URL, Connection, Engine, Insert, Table, Update, text
 
-from corral.db.database import Database
-from corral.db.link import MARK, Link, Trouble
+from corral.db.database import Checks, Database
+from corral.db.link import MARK, Link, NoRow, Trouble
+from corral.db.prepared import Prepared, must_find_a_row
 from corral.db.set_based import SetBased
 from corral.store.tables import Tables
 from corral.text import digest
 
 CHANNEL = "corral_wakes"
 
+_DEALLOCATING = ("ROLLBACK", "DROP", "ALTER", "DISCARD", "DEALLOCATE")
 _HOLDERS = """
     FROM pg_locks AS l JOIN pg_stat_activity AS a USING (pid)
     WHERE l.locktype = 'advisory' AND l.objsubid = 1 AND l.pid <> pg_backend_pid()
@@ -39,6 +41,8 @@ class PostgresLink(Link):
         super().__init__(raw, like)
         self._errors = like.dialect.loaded_dbapi.errors
         self._set_based = SetBased(raw)
+        self.encoding = raw.info.encoding
+        self.prepared = Prepared(self)
         self.pooled = self.send("SELECT pg_backend_pid()") != [raw.info.backend_pid]
         if self.pooled:
             raw.prepare_threshold = None
@@ -47,7 +51,7 @@ class PostgresLink(Link):
         """In one round trip, and without a cursor's cost. Values come back as integers."""
         with self.raw.lock:
             pgconn = self.raw.pgconn
-            pgconn.send_query(";".join(statements).encode())
+            pgconn.send_query(";".join(statements).encode(self.encoding))
             results = self.raw.wait(_results(pgconn))
         row: list[Any] = []
         for result in results:
@@ -57,6 +61,23 @@ class PostgresLink(Link):
                 values = (result.get_value(0, column) for column in range(result.nfields))
                 row = [int(value) if value else None for value in values]
         return row
+
+    def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
+        """It goes in the commit's round trip."""
+        sql, names = must_find_a_row(update, tuple(values))
+        self._last = sql, [values[name] for name in names]
+
+    def _send_commit(self) -> None:
+        try:
+            self.control(*([self.prepared.call(*self._last)] if self._last else []), "COMMIT")
+        except self._errors.DivisionByZero as error:
+            if error.diag.context:  # in a deferred trigger
+                raise
+            raise NoRow from None
+
+    def executed(self, cursor: Any) -> None:
+        if (cursor.statusmessage or "").startswith(_DEALLOCATING):
+            self.prepared.names.clear()
 
     def execute_many(self, cursor: Any, sql: str, rows: Any, **options: Any) -> None:
         if options or not self._set_based.execute(cursor, sql, rows):
@@ -69,6 +90,8 @@ class PostgresLink(Link):
         state = getattr(error, "sqlstate", None) or ""
         if self.raw.closed or state.startswith(("08", "53", "57P")) or state == "25006":
             return "outage"
+        if state == "26000":  # a prepared statement is gone
+            return "outage"
         if state == "0A000" and "cached plan" in str(error):  # a table changed under the connection
             return "outage"
         return "conflict" if state in ("40001", "40P01") else None
@@ -80,10 +103,17 @@ def _results(pgconn: Any) -> Any:
     return execute(pgconn)
 
 
+@functools.cache
+def _entering(checks: str, values: int, locks: int) -> str:
+    passes = (f"pg_try_advisory_xact_lock_shared(${values + 1 + n}::int8)" for n in range(locks))
+    patience = f"set_config('idle_in_transaction_session_timeout', ${values + locks + 1}, true)"
+    return f"SELECT ({' AND '.join(passes)})::int, length({patience}), {checks}"
+
+
 class Postgres(Database):
     tables = Tables(schema="corral", prefix="")
     one_writer = False
-    BEGIN_READ = "BEGIN ISOLATION LEVEL REPEATABLE READ"
+    BEGIN_READ = ("BEGIN ISOLATION LEVEL REPEATABLE READ",)
     # The timeout frees the locks of a frozen worker's bookkeeping.
     BEGIN_WRITE = (
         "BEGIN ISOLATION LEVEL READ COMMITTED",
@@ -108,17 +138,17 @@ class Postgres(Database):
         return insert(table).on_conflict_do_nothing(index_elements=list(unless))
 
     def enter(
-        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: str
+        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: Checks
     ) -> tuple[Link, bool, list[Any]]:
-        locks = " AND ".join(
-            f"pg_try_advisory_xact_lock_shared({lock_key(name)})" for name in (tag, *gates)
-        )
-        link, (passed, *row) = self.begin(
-            f"BEGIN ISOLATION LEVEL {isolation}",
-            f"SET LOCAL idle_in_transaction_session_timeout = {int(timeout + 10) * 1000}",
-            f"SELECT ({locks})::int, {checks}",
-            MARK,
-        )
+        sql, values = checks
+        keys = [lock_key(name) for name in (tag, *gates)]
+        query = _entering(sql, len(values), len(keys))
+        given = [*values, *keys, f"{int(timeout + 10)}s"]
+
+        def statements(link: Any) -> Sequence[str]:
+            return f"BEGIN ISOLATION LEVEL {isolation}", link.prepared.call(query, given), MARK
+
+        link, (passed, _, *row) = self.begin(statements)
         return link, bool(passed), row
 
     def hold_gates(self, gates: dict[str, bool], patience: float) -> Link | None:
@@ -126,11 +156,12 @@ class Postgres(Database):
 
         A handler's own transaction can't wait for a gate: its snapshot would date from before.
         """
-        link, _ = self.begin(
+        opening = (
             "BEGIN ISOLATION LEVEL READ COMMITTED",
             f"SET LOCAL lock_timeout = {int(patience * 1000)}",
             "SET LOCAL idle_in_transaction_session_timeout = '60s'",
         )
+        link, _ = self.begin(opening)
         try:
             link.control(
                 *(

@@ -1,4 +1,4 @@
-"""Sends a flush's many one-row UPDATEs or DELETEs to PostgreSQL as one statement.
+"""Sends a flush's many one-row INSERTs, UPDATEs or DELETEs to PostgreSQL as one statement.
 
 It works below SQLAlchemy, on the finished SQL and its converted values, so ORM events, defaults
 and custom types never notice. Wherever the database could tell the difference, it declines.
@@ -17,12 +17,14 @@ from typing import Any
 from uuid import UUID
 
 FEWEST_ROWS = 16
-_CATALOG_SECONDS = 2
+_CATALOG_SECONDS = 5
 
 _NAME = r'(?:\w+|"[^"%]+")'
 _TABLE = rf"{_NAME}(?:\.{_NAME})?"
-_VALUE = r"%\((\w+)\)s(::[A-Z][A-Z ]*?(?:\(\d+(?:, \d+)?\))?)?"
-_STATEMENT = re.compile(rf"(?:UPDATE ({_TABLE}) SET (.+)|DELETE FROM ({_TABLE})) WHERE (.+)")
+_VALUE = r"%\((\w+)\)s(::[A-Z][A-Z ]*?(?:\(\d+(?:, \d+)?\))?)?(?=, |\)|$| AND | WHERE )"
+_INSERT = re.compile(rf"(INSERT INTO ({_TABLE}) \({_NAME}(?:, {_NAME})*\)) VALUES \((.+)\)")
+_ITEM = re.compile(rf"(?:{_VALUE}|(now\(\)|CURRENT_TIMESTAMP))(?:, |$)")
+_CHANGE = re.compile(rf"(?:UPDATE ({_TABLE}) SET (.+)|DELETE FROM ({_TABLE})) WHERE (.+)")
 _ASSIGNMENT = re.compile(rf"({_NAME})=(?:{_VALUE}|(now\(\)|CURRENT_TIMESTAMP))(?:, |$)")
 _CONDITION = re.compile(rf"{_TABLE}\.({_NAME}) = {_VALUE}(?: AND |$)")
 _SQL_TYPES = {
@@ -36,8 +38,8 @@ _SQL_TYPES = {
     datetime: "timestamp",
 }
 
-# The primary key, and the columns whose change could depend on the order of the rows, of a plain
-# table on which no code of the user's runs. A DELETE also needs that no foreign key points at it.
+# Of a plain table on which no code of the user's runs: its primary key, the columns whose change
+# could depend on the order of the rows, and whether a foreign key points at it, or its own does.
 _CATALOG = """
     SELECT
       ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_index ON indrelid = attrelid
@@ -47,7 +49,8 @@ _CATALOG = """
               AND (attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL
                    OR EXISTS (SELECT FROM pg_attribute AS g
                               WHERE g.attrelid = c.oid AND g.attgenerated <> ''))),
-      EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid)
+      EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid),
+      EXISTS (SELECT FROM pg_constraint WHERE confrelid = c.oid AND conrelid = c.oid)
     FROM pg_class AS c
     WHERE oid = to_regclass(%s) AND relkind = 'r'
       AND NOT (relhasrules OR relrowsecurity OR relhassubclass)
@@ -55,6 +58,9 @@ _CATALOG = """
       AND NOT EXISTS (SELECT FROM pg_constraint AS k
                       JOIN pg_depend AS d ON classid = 'pg_constraint'::regclass AND objid = k.oid
                       WHERE conrelid = c.oid AND refclassid = 'pg_proc'::regclass)
+      AND NOT EXISTS (SELECT FROM pg_attrdef AS a
+                      JOIN pg_depend AS d ON classid = 'pg_attrdef'::regclass AND objid = a.oid
+                      WHERE adrelid = c.oid AND refclassid = 'pg_proc'::regclass)
 """
 
 
@@ -62,7 +68,7 @@ _CATALOG = """
 class _Shape:
     table: str
     assigned: frozenset[str]
-    keys: Mapping[str, str]  # the parameter of each column in the WHERE
+    keys: Mapping[str, str]  # the parameter of each column in the WHERE; none in an INSERT
     casts: Mapping[str, str]  # of each parameter
     template: str
 
@@ -82,15 +88,16 @@ class SetBased:
         columns = {name: [row[name] for row in rows] for name in shape.casts}
         types = [_sql_type(columns[name], cast) for name, cast in shape.casts.items()]
         keys = [columns[name] for name in shape.keys.values()]
-        if None in types or len(set(zip(*keys, strict=True))) < len(rows):
+        if None in types or (keys and len(set(zip(*keys, strict=True))) < len(rows)):
             return False
-        arrays = ", ".join(f"%s::{each}[]" for each in types)
+        statement = shape.template.replace("%ARRAYS", ", ".join(f"%s::{each}[]" for each in types))
+        if keys and None not in keys[0] and type(keys[0][0]) is int:
+            # Without the bounds, PostgreSQL reads a table of middling size whole for each batch.
+            statement += (
+                f' AND t."{next(iter(shape.keys))}" BETWEEN {min(keys[0])} AND {max(keys[0])}'
+            )
         # Never prepared: a plan kept from a small table would scan it whole once it has grown.
-        cursor.execute(
-            shape.template.replace("%ARRAYS", arrays),
-            [array(values) for values in columns.values()],
-            prepare=False,
-        )
+        cursor.execute(statement, [array(values) for values in columns.values()], prepare=False)
         return True
 
     def _is_plain(self, shape: _Shape) -> bool:
@@ -100,7 +107,9 @@ class SetBased:
             self._tables[shape.table] = time.monotonic(), facts
         if facts is None:
             return False
-        primary_key, ordered, referenced = facts
+        primary_key, ordered, referenced, refers_to_itself = facts
+        if not shape.keys:
+            return not refers_to_itself
         if set(primary_key) != set(shape.keys):
             return False
         return shape.assigned.isdisjoint(ordered) if shape.assigned else not referenced
@@ -108,18 +117,22 @@ class SetBased:
 
 @functools.lru_cache(maxsize=256)
 def _parse(sql: str) -> _Shape | None:
-    statement = _STATEMENT.fullmatch(sql)
-    if not statement:
+    casts = dict(re.findall(_VALUE, sql))
+    if len(casts) != sql.count("%("):
+        return None
+    value = {name: f"v.c{place}{cast}" for place, (name, cast) in enumerate(casts.items())}
+    source = f"unnest(%ARRAYS) AS v({', '.join(f'c{place}' for place in range(len(casts)))})"
+    if (insert := _INSERT.fullmatch(sql)) and casts and not _ITEM.sub("", insert[3]):
+        items = ", ".join(value.get(name, fixed) for name, _, fixed in _ITEM.findall(insert[3]))
+        return _Shape(
+            insert[2], frozenset(), {}, casts, f"{insert[1]} SELECT {items} FROM {source}"
+        )
+    if not (statement := _CHANGE.fullmatch(sql)):
         return None
     updated, assignments, deleted, conditions = statement.groups(default="")
     if _ASSIGNMENT.sub("", assignments) or _CONDITION.sub("", conditions):
         return None
     sets, wheres = _ASSIGNMENT.findall(assignments), _CONDITION.findall(conditions)
-    casts = {name: cast for _, name, cast, *_ in [*sets, *wheres] if name}
-    if len(casts) != sql.count("%("):
-        return None
-    value = {name: f"v.c{place}{cast}" for place, (name, cast) in enumerate(casts.items())}
-    source = f"unnest(%ARRAYS) AS v({', '.join(f'c{place}' for place in range(len(casts)))})"
     changes = ", ".join(f"{column} = {value.get(name, fixed)}" for column, name, _, fixed in sets)
     head = (
         f"UPDATE {updated} AS t SET {changes} FROM"
@@ -143,6 +156,8 @@ def _folded(name: str) -> str:
 def _sql_type(values: list[Any], cast: str) -> str | None:
     """The type that psycopg would give each of `values` alone, if they agree on one."""
     kinds = set(map(type, values)) - {type(None)}
+    if not kinds and cast:
+        return "text"
     if len(kinds) != 1 or (kind := kinds.pop()) not in _SQL_TYPES:
         return None
     if kind is str and not (cast and "\x00" not in "".join(filter(None, values))):
@@ -159,6 +174,8 @@ def array(values: Sequence[Any]) -> str:
     """An array literal of plain values of one type: several times faster than psycopg's lists."""
     if None not in values and type(values[0]) is not str and type(values[0]) is not datetime:
         return "{" + ",".join(map(str, values)) + "}"
+    if None not in values and type(values[0]) is str and not re.search(r'["\\]', "".join(values)):
+        return '{"' + '","'.join(values) + '"}'
     quoted = (
         "NULL" if each is None else '"' + str(each).replace("\\", "\\\\").replace('"', '\\"') + '"'
         for each in values

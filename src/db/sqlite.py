@@ -13,7 +13,7 @@ from sqlalchemy import URL, Connection, Engine, Insert, Table
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.orm import sessionmaker
 
-from corral.db.database import Database
+from corral.db.database import Checks, Database
 from corral.db.link import MARK, Link, Trouble
 from corral.db.turnstile import Turnstile
 from corral.errors import InvalidInput
@@ -68,7 +68,7 @@ class SQLiteLink(Link):
 class SQLite(Database):
     tables = Tables(schema=None, prefix="corral_")
     one_writer = True
-    BEGIN_READ = "BEGIN"
+    BEGIN_READ = ("BEGIN",)
     BEGIN_WRITE = ("PRAGMA synchronous = FULL", "BEGIN IMMEDIATE")
     BEGIN_NOTE = ("PRAGMA synchronous = NORMAL", "BEGIN IMMEDIATE")
 
@@ -89,10 +89,17 @@ class SQLite(Database):
         return insert(table).on_conflict_do_nothing(list(unless))
 
     def enter(
-        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: str
+        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: Checks
     ) -> tuple[Link, bool, list[Any]]:
-        link, row = self.begin(*self.BEGIN_WRITE, f"SELECT {checks}", MARK)
-        return link, True, row
+        link, _ = self.begin((*self.BEGIN_WRITE, MARK))
+        sql, values = checks
+        try:
+            with link.guard():
+                (row,) = link.raw.execute(f"SELECT {sql.replace('$', '?')}", values)
+        except sqlite3.Error as error:
+            self.release(link)
+            raise self.unavailable(error) from None
+        return link, True, list(row)
 
     def kill(self, link: Link, tag: str) -> None:
         link.close()

@@ -33,6 +33,7 @@ from corral.workflows.lane import Lane
 from corral.workflows.queue_line import QueueLine
 
 WORKFLOWS = [Action, BulkRun, Chain, FlowRun, Lane, QueueLine]
+_BRIEF_SLOTS = 4
 _FAREWELL_SECONDS = 5
 
 
@@ -91,6 +92,9 @@ class Worker:
             # The sandbox would import the app anew for every run.
             workflow_runner=sdk.UnsandboxedWorkflowRunner(),
             max_concurrent_activities=self._slots,
+            max_concurrent_local_activities=_BRIEF_SLOTS,
+            # With more, one process would take all the lanes that start together.
+            activity_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(1),
             max_cached_workflows=500,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),

@@ -9,16 +9,18 @@ from __future__ import annotations
 
 import functools
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, Table, bindparam, func, select
+from sqlalchemy import Connection, Executable, Row, Update, bindparam, func, select
 from sqlalchemy.exc import IntegrityError
 
 from corral.db.database import Database
 from corral.store import lines, workers
+from corral.store.statements import update
 from corral.store.steering import tag
 
 SUSPECT = 2
@@ -41,11 +43,6 @@ class Owner:
     """It has claimed nothing yet. Temporal has just chosen it, so it may take over."""
 
 
-@functools.cache
-def _update(table: Table, *key: str) -> Executable:
-    return table.update().where(*(table.c[name] == bindparam(f"its_{name}") for name in key))
-
-
 class Claim:
     def __init__(self, db: Database, row: Row[Any], run: Row[Any] | None = None) -> None:
         """`row` is a run's, or that of a lane of `run`."""
@@ -57,18 +54,20 @@ class Claim:
         self._table = db.tables.lanes if run else db.tables.runs
         self._key = {"run_id": run.id, "lane": row.lane} if run else {"id": row.id}
         self._written: dict[str, Any] = {}
-        # Ids and names hold no quotes, so they can stand in SQL that needs no round trip to bind.
-        match = " AND ".join(f"{name} = '{value}'" for name, value in self._key.items())
-        targets = ", ".join(f"'{target}'" for target in lines.hold_targets(self.run))
+        match = " AND ".join(f"{name} = ${n}" for n, name in enumerate(self._key, 4))
         self.checks = (
             f"(SELECT epoch FROM {self._table.fullname} WHERE {match}), "
-            f"(SELECT count(*) FROM {db.tables.holds.fullname} WHERE target IN ({targets}))"
+            f"(SELECT count(*) FROM {db.tables.holds.fullname} WHERE target IN ($1, $2, $3))",
+            [*lines.hold_targets(self.run), *self._key.values()],
         )
 
-    def write(self, connection: Connection, **columns: Any) -> None:
-        """Raises the epoch. Call `committed` once the transaction has."""
+    def receipt(self, columns: Mapping[str, Any]) -> tuple[Update, dict[str, Any]]:
+        """The UPDATE that writes `columns` and raises the epoch. Call `committed` afterwards."""
         self._written = {"crashes": 0, **columns, "epoch": self.row.epoch + 1}
-        if not self._set(connection, self._written, epoch=self.row.epoch):
+        return self._update(self._written, epoch=self.row.epoch)
+
+    def write(self, connection: Connection, **columns: Any) -> None:
+        if not connection.execute(*self.receipt(columns)).rowcount:
             raise Fenced
 
     def committed(self) -> None:
@@ -81,12 +80,10 @@ class Claim:
         return bool(epoch == self.row.epoch)
 
     def release(self, connection: Connection, owner: str) -> None:
-        self._set(connection, {"owner": None, "crashes": 0}, owner=owner)
+        connection.execute(*self._update({"owner": None, "crashes": 0}, owner=owner))
 
-    def _set(self, connection: Connection, columns: dict[str, Any], **match: Any) -> bool:
-        match |= self._key
-        given = {f"its_{name}": value for name, value in match.items()}
-        return bool(connection.execute(_update(self._table, *match), columns | given).rowcount)
+    def _update(self, columns: dict[str, Any], **match: Any) -> tuple[Update, dict[str, Any]]:
+        return update(self._table, columns, match | self._key)
 
 
 def leap(epoch: int) -> int:

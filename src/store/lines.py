@@ -8,7 +8,17 @@ from collections.abc import Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, bindparam, select, text, union_all
+from sqlalchemy import (
+    Connection,
+    Executable,
+    Row,
+    bindparam,
+    exists,
+    literal_column,
+    select,
+    text,
+    union_all,
+)
 
 from corral.db.database import Database
 from corral.text import digest
@@ -31,8 +41,8 @@ def is_queues(line: str) -> bool:
 
 
 def hold_targets(run: Any) -> list[str]:
-    """What may be paused to stop `run`: the run itself, its line and its queue."""
-    return [run.id, *([LINE + run.line, QUEUE + run.queue] if run.queue else [])]
+    """The three things that may be paused to stop `run`: itself, its line and its queue."""
+    return [run.id, LINE + run.line, QUEUE + (run.queue or "")]
 
 
 @functools.cache
@@ -43,22 +53,26 @@ def _holds(db: Database) -> Executable:
 
 def holds(db: Database, connection: Connection, run: Any) -> set[str]:
     """The reasons for which no handler of `run` may begin."""
-    targets = dict(zip("abc", hold_targets(run) * 3, strict=False))
+    targets = dict(zip("abc", hold_targets(run), strict=True))
     return set(connection.scalars(_holds(db), targets))
 
 
 @functools.cache
 def _fronts(db: Database, newest_first: bool) -> Executable:
     runs = db.tables.runs
-    columns = [
+    columns: list[Any] = [
         *runs.c["id", "seq", "line", "queue", "task", "step", "stage", "status", "attempt"],
         *runs.c["owner", "epoch", "crashes", "created_at", "scheduled_at", "joins_at"],
     ]
 
+    its = text(f"target IN (id, '{LINE}' || line, '{QUEUE}' || queue)")
+    columns.append(exists().select_from(db.tables.holds).where(its).label("held"))
+
     def first(stage: str, descending: bool) -> Any:
         order = [each.desc() if descending else each for each in (runs.c.joins_at, runs.c.seq)]
         query = select(*columns).where(runs.c.line == bindparam("line"), text(f"stage = '{stage}'"))
-        return query.order_by(*order).limit(1)
+        # A literal, or PostgreSQL would plan the statement anew each time.
+        return query.order_by(*order).limit(literal_column("1"))
 
     parts = [first("head", False), first("ready", newest_first), first("later", False)]
     if newest_first:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, Executable, Row, bindparam, select
 
 from corral.db.database import Database
 from corral.info import Status
 from corral.options import Settings
 from corral.store import claims, endings, lines, pages
+from corral.store.statements import update
 from corral.store.steering import Steering, tag
 
 _RESERVE = timedelta(seconds=0.25)  # how far ahead a lane may take an item that has an interval
@@ -39,9 +41,7 @@ class Ranges:
         return min(most, settings.concurrency)
 
     def lanes(self) -> list[Row[Any]]:
-        lanes = self.db.tables.lanes
-        query = select(lanes).where(lanes.c.run_id == self.run.id).order_by(lanes.c.lane)
-        return list(self.connection.execute(query))
+        return list(self.connection.execute(_lanes(self.db), {"id": self.run.id}))
 
     def add_lanes(self) -> list[Row[Any]]:
         numbers = range(len(self.lanes()), min(self.width, self.run.total))
@@ -94,13 +94,10 @@ class Ranges:
             return None, self.free(1)[1] if lane.lane < self.width else None
         if self.settings.interval and not self.settings.in_order:
             self._set_run(next_at=due + timedelta(seconds=self.settings.interval))
-        lanes = self.db.tables.lanes
-        row = self.connection.execute(
-            lanes.update()
-            .filter_by(run_id=lane.run_id, lane=lane.lane, epoch=lane.epoch)
-            .values(owner=owner.name, epoch=claims.leap(lane.epoch), crashes=crashes, **taken)
-            .returning(lanes)
-        ).first()
+        columns = {"owner": owner.name, "epoch": claims.leap(lane.epoch), "crashes": crashes}
+        match = {"run_id": lane.run_id, "lane": lane.lane, "epoch": lane.epoch}
+        claiming = update(self.db.tables.lanes, columns | taken, match, returning=True)
+        row = self.connection.execute(*claiming).first()
         if row is None:
             raise claims.Fenced
         return claims.Claim(self.db, row, self.run), due
@@ -136,12 +133,8 @@ class Ranges:
         return {"next": handed, "end": end, "attempt": 0}
 
     def _waiting(self, most: int) -> list[Row[Any]]:
-        setbacks = self.db.tables.setbacks
-        order = ["position"] if self.settings.in_order else ["due", "position"]
-        query = select(*setbacks.c["position", "due", "attempt"]).where(
-            setbacks.c.run_id == self.run.id, setbacks.c.due.is_not(None)
-        )
-        return list(self.connection.execute(query.order_by(*order).limit(most)))
+        query = _waiting(self.db, self.settings.in_order)
+        return list(self.connection.execute(query, {"id": self.run.id, "most": most}))
 
     def _take_waiting(self, waiting: list[Row[Any]]) -> dict[str, int]:
         """Takes the first, and those right behind it that are due for the same attempt."""
@@ -177,5 +170,19 @@ class Ranges:
         return max(1, int(min(size, rate * _RANGE_SECONDS, self._most)))
 
     def _set_run(self, **columns: Any) -> None:
-        runs = self.db.tables.runs
-        self.connection.execute(runs.update().where(runs.c.seq == self.run.seq).values(columns))
+        self.connection.execute(*update(self.db.tables.runs, columns, {"seq": self.run.seq}))
+
+
+@functools.cache
+def _lanes(db: Database) -> Executable:
+    lanes = db.tables.lanes
+    return select(lanes).where(lanes.c.run_id == bindparam("id")).order_by(lanes.c.lane)
+
+
+@functools.cache
+def _waiting(db: Database, in_order: bool) -> Executable:
+    setbacks = db.tables.setbacks
+    query = select(*setbacks.c["position", "due", "attempt"]).where(
+        setbacks.c.run_id == bindparam("id"), setbacks.c.due.is_not(None)
+    )
+    return query.order_by(*([] if in_order else ["due"]), "position").limit(bindparam("most"))

@@ -69,7 +69,7 @@ def _needed(db: Database, connection: Connection, line: str, its: Sequence[Row[A
     fronts = lines.fronts(db, connection, line)
     if "head" in fronts or not fronts:
         return False
-    if "ready" not in fronts or lines.holds(db, connection, fronts["ready"]):
+    if "ready" not in fronts or fronts["ready"].held:
         return True
     untold = exists().where(db.tables.wakes.c.run_id == fronts["ready"].id)
     return bool(connection.scalar(select(untold)))

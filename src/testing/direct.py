@@ -27,7 +27,7 @@ def call(definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any])
         raise InvalidInput(f"Give the item for {definition.name} before its arguments.")
     arguments = signature.read(join(signature.store(args[is_bulk:], kwargs)))
     db = app.binding.db
-    link, _, _ = db.enter(settings.isolation, settings.timeout, _RUN, (), "1")
+    link, _, _ = db.enter(settings.isolation, settings.timeout, _RUN, (), ("1", ()))
     session = open_session(db, link)
     token = scope.set(Scope(app, session, _RUN, definition.name, 0, app.clock))
     try:

@@ -71,7 +71,7 @@ class Proxy:
         # A client awaits each answer, so a short request comes in one piece.
         of_handler = None  # outside a writing transaction
         while data := client.recv(1 << 16):
-            if data[:1] == b"Q" and data[5:] == _COMMIT and (cut := self._take(of_handler)):
+            if data[:1] == b"Q" and data.endswith(_COMMIT) and (cut := self._take(of_handler)):
                 _hang_up(client)
                 if cut.when == "late":
                     time.sleep(_LATE_SECONDS)

@@ -30,12 +30,12 @@ def without_receipt():
 
 def without_fence():
     """Nothing stops a former owner: no epoch, no watchdog, no eviction and no snapshot."""
-    set_columns, enter = Claim._set, Postgres.enter
+    update, enter = Claim._update, Postgres.enter
 
-    def set_at_any_epoch(self, connection, columns, epoch=None, **match):
-        return set_columns(self, connection, columns, **match)
+    def update_at_any_epoch(self, columns, epoch=None, **match):
+        return update(self, columns, **match)
 
-    _replace(Claim, "_set", set_at_any_epoch)
+    _replace(Claim, "_update", update_at_any_epoch)
     _replace(Claim, "stands", lambda *_, **__: True)
     _replace(Postgres, "evict", lambda *_: None)
     _replace(
