@@ -9,10 +9,11 @@ made again without that item, so no savepoints are needed.
 from __future__ import annotations
 
 import functools
+import itertools
 import json
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -34,6 +35,7 @@ from corral.tasks import Definition
 
 _TRANSACTION_SECONDS = 0.5
 _QUICK_CALL_SECONDS = 0.002
+_SHARED_TRIES = 2
 _LOGGED_FAILURES = 20
 
 
@@ -58,7 +60,9 @@ class Batches:
         """Returns when the range or the shift has ended, or a failure needs a look at the run."""
         lane, known = self._lane, self._known
         for call in list(known):
-            if not isinstance(call, range) and call not in range(lane.next, lane.end):
+            if isinstance(call, range) and call.start < lane.end and lane.next < call.stop:
+                self._alone.update(call)  # their flush timed out, and one of them is the cause
+            elif call not in range(lane.next, lane.end):
                 del known[call]
         for index, error in self.page.errors.items():
             if lane.next <= self.page.first + int(index) < lane.end:
@@ -96,8 +100,8 @@ class Batches:
                 self._add_setbacks(setbacks, connection)
             return self._passed(batch)
         try:
-            body = functools.partial(self._body, batch)
-            fault = known.pop(batch, None) or transact(self.shift, self.claim, self.settings, body)
+            body = functools.partial(self._body, batch, itertools.count())
+            fault = transact(self.shift, self.claim, self.settings, body)
         except Redo:
             return None
         if fault is None:
@@ -111,7 +115,10 @@ class Batches:
             self._size = max(1, len(batch) // 4)
         return None
 
-    def _body(self, batch: range, transaction: Transaction) -> None:
+    def _body(self, batch: range, tries: Iterator[int], transaction: Transaction) -> None:
+        if next(tries) >= _SHARED_TRIES and len(batch) > 1:  # the app keeps writing its rows
+            self._size = max(1, len(batch) // 4)
+            raise Redo
         transaction.link.shared = len(batch) > 1
         transaction.begin_call(batch if len(batch) > 1 else batch.start)
         rehearsal = Rehearsal(self.shift.db, transaction) if self.settings.dry_run else None
@@ -232,7 +239,7 @@ class Batches:
     def _passed(self, batch: range) -> None:
         level = logging.WARNING if self._lane.failed <= _LOGGED_FAILURES else logging.DEBUG
         for call in list(self._known):
-            if isinstance(call, range) and call.start < batch.stop:
+            if isinstance(call, range) and call.stop <= batch.stop:
                 del self._known[call]
             elif isinstance(call, int) and call in batch:
                 error = self.shift.db.scrub(self._known.pop(call).error)

@@ -87,7 +87,7 @@ class _PostgresCounter:
         query = """SELECT CASE WHEN pg_table_is_visible(relid) THEN relname
                                ELSE schemaname || '.' || relname END,
                           n_tup_ins, n_tup_upd, n_tup_del
-                   FROM pg_stat_xact_user_tables WHERE schemaname <> 'corral'"""
+                   FROM pg_stat_xact_user_tables WHERE schemaname <> 'corral_data'"""
         return {table: tuple(counts) for table, *counts in self._connection.exec_driver_sql(query)}
 
     def counts(self) -> Counts:

@@ -22,9 +22,9 @@ WORKERS = two_workers(__name__)
 KIND = os.environ["BENCHMARK_KIND"]
 LINES = int(os.environ["BENCHMARK_KEYS"]) if KIND == "queue" else 1
 THREADS = 2
-BATCH = 10
-# With one line, it finds the next job only by polling.
-POLL_SECONDS = 0.001 if KIND == "queue" and LINES == 1 else 0.1
+# A line moves on only once a batch of finished jobs is reported, so one line needs batches of one.
+BATCH = 1 if KIND == "queue" and LINES == 1 else 10
+POLL_SECONDS = 0.1
 
 runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
 

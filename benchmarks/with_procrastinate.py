@@ -1,5 +1,7 @@
 """Procrastinate, whose `lock` runs the jobs of a key one at a time and in order."""
 
+import os
+
 import uvloop
 from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
 
@@ -7,7 +9,8 @@ from benchmarks.scenarios import Load
 from benchmarks.work import DSN, jobs, perform, two_workers
 
 WORKERS = two_workers(__name__)
-CONCURRENCY = 4
+# With more slots than lines, a worker finds the next job only by polling.
+CONCURRENCY = min(4, int(os.environ["BENCHMARK_KEYS"]))
 POLL_SECONDS = 0.1
 
 app = App(connector=SyncPsycopgConnector(conninfo=DSN))

@@ -73,7 +73,7 @@ class Binding:
             app_id = own.scalar(select(db.tables.meta))
         if not db.one_writer and (
             connection.dialect.name != "postgresql"
-            or not connection.exec_driver_sql("SELECT to_regclass('corral.meta')").scalar()
+            or not connection.exec_driver_sql("SELECT to_regclass('corral_data.meta')").scalar()
             # A snapshot from before the first use sees the table, but not its row.
             or connection.scalar(select(db.tables.meta)) not in (app_id, None)
         ):

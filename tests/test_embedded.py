@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import signal
-import socket
 import subprocess
 
 import pytest
@@ -13,6 +12,7 @@ import pytest
 from corral.runtime import embedded
 from tests import bank as tasks
 from tests.fleet import CORRAL
+from tests.programs import is_open
 from tests.shop import balances, open_accounts
 from tests.support import on_postgres, until
 
@@ -24,22 +24,17 @@ def alone(fleet):
     return fleet
 
 
-def is_open(address):
-    host, port = address.split(":")
-    with socket.socket() as probe:
-        return probe.connect_ex((host, int(port))) == 0
-
-
 def test_a_second_command_shares_the_server_and_none_is_orphaned(bank, alone):
     open_accounts(bank, 10)
     folder, dev = bank.app.binding.db.folder(""), alone.spawn("dev")
     until(lambda: "Workers are ready" in dev.said())
     address, ui = embedded.running(folder)
-    assert address.startswith("127.0.0.1:") and ui in dev.said()
+    port = int(address.removeprefix("127.0.0.1:"))
+    assert ui in dev.said()
     assert ui in alone.run("run", "add", "amount=5").stderr
-    assert (balances(bank), is_open(address)) == ([5] * 10, True)
+    assert (balances(bank), is_open(port)) == ([5] * 10, True)
     dev.kill()  # the supervisor alone: its worker and the server must notice
-    until(lambda: not embedded.running(folder) and not is_open(address))
+    until(lambda: not embedded.running(folder) and not is_open(port))
 
 
 def test_ctrl_c_leaves_the_run_intact_and_says_how_to_go_on(bank, alone):

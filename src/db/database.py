@@ -131,6 +131,8 @@ class Database(ABC):
             self.release(link)
 
     def _blame(self, link: Link, error: BaseException) -> None:
+        if link.trouble == "outage":
+            self.close()  # the idle connections are likely as dead
         if link.trouble:
             raise self.unavailable(link.error or error) from None
 
@@ -146,8 +148,9 @@ class Database(ABC):
         return link
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        with contextlib.suppress(IndexError):  # other threads take from the list too
+            while True:
+                self._idle.pop().close()
 
     def unavailable(self, error: BaseException) -> Unavailable:
         cause = " ".join(str(error).split())

@@ -111,7 +111,8 @@ def _entering(checks: str, values: int, locks: int) -> str:
 
 
 class Postgres(Database):
-    tables = Tables(schema="corral", prefix="")
+    # Not "corral": a role of that name would have it first on its search path.
+    tables = Tables(schema="corral_data", prefix="")
     one_writer = False
     BEGIN_READ = ("BEGIN ISOLATION LEVEL REPEATABLE READ",)
     # The timeout frees the locks of a frozen worker's bookkeeping.

@@ -59,6 +59,9 @@ def _launch(binary: str, folder: Path, port: int, ui_port: int) -> subprocess.Po
             *("--port", str(port), "--ui-port", str(ui_port), "--ui-disable-news-fetch"),
             *("--db-filename", str(folder / "temporal.db")),
             *("--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"),
+            # By default it looks for new tasks only 20 times a second, which each commit of a
+            # flow would wait for twice.
+            *("--dynamic-config-value", "history.transferProcessorMaxPollRPS=500"),
         ],
         env=inherited | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
         stdout=subprocess.PIPE,

@@ -63,7 +63,7 @@ class Ranges:
             Steering(self.db, self.connection, self.now).hold(self.run.id, "failing")
             if not quiet:
                 return False
-            error = f"{error}, which is past max_failures={most}, so {left:,} were not handled"
+            error = f"{error}, which is past max_failures={most}, and left {left:,} unhandled"
         status = Status.FAILED if failed else Status.COMPLETE
         endings.end(self.db, self.connection, self.run, status, self.now, error=error)
         return True

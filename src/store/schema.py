@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,8 @@ from corral.text import digest
 
 VERSION = "1"
 """The newest revision in migrations/versions. Revisions count up from 1."""
+
+_alembic = threading.Lock()  # its context is global, and two apps may begin at once
 
 
 def stored_version(db: Database, connection: Connection) -> str | None:
@@ -58,7 +61,8 @@ def migrate(db: Database, connection: Connection) -> None:
             # IF NOT EXISTS would ask for a privilege that the owner of a ready schema may lack.
             if not connection.scalar(text(f"SELECT to_regnamespace('{db.tables.schema}')")):
                 connection.execute(text(f"CREATE SCHEMA {db.tables.schema}"))
-        command.upgrade(settings, VERSION)
+        with _alembic:
+            command.upgrade(settings, VERSION)
     except DBAPIError as error:
         raise Unavailable(
             db.scrub(

@@ -1,4 +1,4 @@
-"""Corral's tables: `corral.runs` and so on in PostgreSQL, `corral_runs` in SQLite."""
+"""Corral's tables: `corral_data.runs` and so on, or in SQLite `corral_runs`."""
 
 from __future__ import annotations
 

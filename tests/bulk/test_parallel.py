@@ -71,6 +71,35 @@ def test_an_item_that_always_loses_to_the_app_fails_and_names_isolation(app, kit
     assert balances(kit) == [2000]
 
 
+@on_postgres
+def test_a_shared_transaction_shrinks_around_a_row_that_the_app_keeps_writing(app, kit):
+    @app.bulk(over=select(Account), database_only=True, concurrency=1)
+    def add(ctx, account):
+        account.balance += 1
+        if account.id == 900:
+            with kit.session() as other:
+                other.execute(update(Account).filter_by(id=900).values(done=~Account.done))
+
+    open_accounts(kit, 1000)
+    info = kit.finish(add.start(), expect="failed")
+    assert (info.done, sum(balances(kit))) == (999, 999)
+    assert info.workload.calls < 5000
+
+
+@on_postgres
+def test_a_flush_that_waits_for_the_apps_lock_times_out_for_that_row_alone(app, kit):
+    @app.bulk(over=select(Account), database_only=True, concurrency=1, timeout=2)
+    def add(ctx, account):
+        account.balance += 1
+
+    open_accounts(kit, 200)
+    with kit.session() as session:
+        session.get_one(Account, 150, with_for_update=True)
+        run = add.start()
+        kit.finish(run, expect="failed")
+    assert ([each.item for each in run.failures()], sum(balances(kit))) == ([150], 199)
+
+
 @pytest.mark.parametrize("database_only", [False, True])
 def test_on_sqlite_the_app_can_write_start_and_pause_during_a_run(
     app, kit, database, database_only

@@ -86,7 +86,7 @@ CHECKS = {
 
 def check(connection):
     """For each check that fails, how often it does and the first few rows."""
-    prefix = "corral." if connection.dialect.name == "postgresql" else "corral_"
+    prefix = "corral_data." if connection.dialect.name == "postgresql" else "corral_"
     problems = {}
     for name, sql in CHECKS.items():
         if rows := connection.execute(text(sql.format(corral=prefix))).mappings().all():

@@ -77,7 +77,7 @@ class Rig:
 
     def rows(self, sql, **values):
         """`{corral}` stands before the name of one of Corral's tables."""
-        prefix = "corral." if self.postgres else "corral_"
+        prefix = "corral_data." if self.postgres else "corral_"
         with self.engine.connect() as connection:
             return connection.execute(text(sql.format(corral=prefix)), values).all()
 

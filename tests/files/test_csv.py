@@ -1,6 +1,5 @@
 import json
 import unicodedata
-from pathlib import Path
 
 import pytest
 from pydantic import BaseModel
@@ -8,7 +7,6 @@ from pydantic import BaseModel
 from corral.errors import InvalidInput
 from tests.files.payments import CSV, PAYMENTS, Payment
 
-SPECTRUM = Path(__file__).parents[3] / "shared" / "data" / "csv-spectrum"
 GERMAN = "User ID;Name;Amount;Due\n1;Zoë Müller;1.234,5;04.03.2027\n2;José;-7,25;23.11.2027\n"
 SAVED = {
     "crlf": CSV.replace("\n", "\r\n"),
@@ -74,14 +72,16 @@ def test_bom_cell_of_two_lines_and_no_final_newline(rows):
     ]
 
 
-@pytest.mark.parametrize("path", sorted(SPECTRUM.glob("*.csv")), ids=lambda path: path.stem)
-def test_csv_spectrum(items, path):
-    content = path.read_bytes()
-    if path.stem.endswith("_crlf"):  # Git may have normalised the line ends under test.
-        content = content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
-    expected = json.loads(path.with_suffix(".json").read_bytes())
-    present = [{key: cell for key, cell in row.items() if cell} for row in expected]
-    assert items(content, dict[str, str]) == present
+def test_csv_spectrum(items, shared):
+    paths = sorted((shared / "csv-spectrum").glob("*.csv"))
+    assert paths
+    for path in paths:
+        content = path.read_bytes()
+        if path.stem.endswith("_crlf"):  # Git may have normalised the line ends under test.
+            content = content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
+        expected = json.loads(path.with_suffix(".json").read_bytes())
+        present = [{key: cell for key, cell in row.items() if cell} for row in expected]
+        assert items(content, dict[str, str]) == present, path.name
 
 
 def test_bad_rows_fail_alone(rows):

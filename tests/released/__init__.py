@@ -1,0 +1,1 @@
+"""What each released version stored, which every later one must open and replay."""

@@ -1,0 +1,78 @@
+"""`python -m tests.released.record NAME` records this version, once, into a new folder."""
+
+import contextlib
+import gzip
+import json
+import re
+import sqlite3
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from corral.runtime.connect import Server
+from corral.testing.kit import Kit
+from tests.released import tasks
+from tests.servers import Postgres, Temporal
+from tests.shop import Base, open_accounts
+from tests.support import histories, until, with_temporal, workflow_of
+
+
+def leave_in_flight(kit, server):
+    open_accounts(kit, 6)
+    done = tasks.note.using(dedupe_key="once").start("done")
+    tasks.note.using(after=tasks.DECADE).start("later")
+    steered = tasks.note.using(after=tasks.DECADE).start("cancelled")
+    bulk = tasks.add.start(amount=5)
+    tasks.spell.using(over=["one", "two", "three"]).start()
+    chain = tasks.step.start(1)
+    tasks.approve.start().send("second", "early")
+    kit.finish(done)
+    kit.run(tasks.post, "a/b", 1)
+    for number in (2, 3):
+        tasks.post.start("a/b", number)
+    until(lambda: chain.info().iterations == 2)
+    kit.settle()
+    bulk.pause()
+
+    async def steer(client):
+        handle = client.get_workflow_handle(workflow_of(kit.app, steered))
+        await handle.signal("pause")
+        await handle.cancel()
+        with contextlib.suppress(Exception):
+            await handle.result()
+
+    with_temporal(server, steer)
+    kit.settle()
+
+
+def without_paths(dump):
+    return re.sub(r'File "[^"]*/', 'File "', dump)
+
+
+def record(folder, scratch, postgres, server):
+    for url in (f"sqlite:///{scratch}/shop.db", postgres.url()):
+        with contextlib.closing(Kit(tasks.app, Base.metadata, url, lambda: server)) as kit:
+            leave_in_flight(kit, server)
+            recorded = histories(server, kit.app)
+    with contextlib.closing(sqlite3.connect(scratch / "shop.db")) as file:
+        (folder / "sqlite.sql").write_text(without_paths("\n".join(file.iterdump())) + "\n")
+    dump = [Postgres.binaries() / "pg_dump", "--inserts", "--no-owner", "--no-privileges"]
+    said = subprocess.check_output([*dump, postgres.url().replace("+psycopg", "")], text=True)
+    statements = re.sub(r"(?m)^(--|\\|SET |SELECT pg_catalog.set_config).*\n|^\n", "", said)
+    (folder / "postgresql.sql").write_text(without_paths(statements))
+    as_json = json.dumps([(each.workflow_id, each.to_json_dict()) for each in recorded])
+    as_json = re.sub(r'"stackTrace": "(\\.|[^"\\])*"', '"stackTrace": ""', as_json)
+    (folder / "histories.json.gz").write_bytes(gzip.compress(as_json.encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    tasks.recording = True
+    (target := Path(__file__).with_name(sys.argv[1])).mkdir()
+    with (
+        tempfile.TemporaryDirectory() as name,
+        Postgres() as cluster,
+        Temporal(Path(name)) as temporal,
+    ):
+        options = {"target_host": temporal.address, "identity": "recorder"}
+        record(target, Path(name), cluster, Server(options, None))
