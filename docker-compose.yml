@@ -16,7 +16,7 @@ x-often: &often
 services:
   postgres:
     image: postgres:16.11-alpine
-    # Temporal's four services may take 30 connections each, and a worker process 52.
+    # Temporal's four services may take 30 connections each, and a worker process 64.
     command: [postgres, -c, max_connections=400]
     environment:
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?set it in .env}

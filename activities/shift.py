@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import math
 import secrets
 import threading
 import time
@@ -215,14 +214,3 @@ class Shift:
         if self._claim and self._claim.row.owner:
             with self.db.note() as connection:
                 self._claim.release(connection, self.name)
-
-
-def timed_out(watch: Watch) -> Fault:
-    length = watch.timeout
-    shown = (
-        f"{length / 60:g} minutes" if length > 60 and not math.fmod(length, 60) else f"{length:g} s"
-    )
-    return Fault(
-        f"TimeoutError: the call took longer than its timeout of {shown}, and was rolled back.",
-        call=watch.call,
-    )

@@ -10,13 +10,14 @@ import contextlib
 import functools
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError
 
-from corral.activities.shift import Abandoned, Shift, Station, Watch, timed_out
+from corral.activities.shift import Abandoned, Shift, Station, Watch
 from corral.errors import Unavailable
+from corral.faults import Fault
 from corral.twins import in_thread
 from corral.workflows.contract import Outlook, Turn
 
@@ -61,9 +62,9 @@ async def _outcome(shift: Shift, work: Callable[[Shift], Outlook]) -> Outlook | 
                 await asyncio.wait([thread], timeout=_TICK)
                 if (watch := shift.watch) is None:
                     continue
-                taken = station.app.clock.ticks() - watch.began
+                call, taken = watch.call, station.app.clock.ticks() - watch.began
                 if taken > watch.timeout and await _end(shift, watch):
-                    shift.known[watch.call] = timed_out(watch)
+                    shift.known[call] = _timed_out(watch.timeout, call)
                     shift.spent.seconds += taken
                     return None
                 if min(taken, time.monotonic() - checked) > _FENCE_SECONDS:
@@ -78,6 +79,12 @@ async def _outcome(shift: Shift, work: Callable[[Shift], Outlook]) -> Outlook | 
     finally:
         thread.cancel()
         station.shifts.discard(shift)
+
+
+def _timed_out(seconds: float, call: Hashable) -> Fault:
+    shown = f"{seconds / 60:g} minutes" if seconds > 60 and not seconds % 60 else f"{seconds:g} s"
+    error = f"TimeoutError: the call took longer than its timeout of {shown}, and was rolled back."
+    return Fault(error, call=call)
 
 
 def _fenced(shift: Shift, watch: Watch) -> bool:

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from corral import options
 from corral.binding import USE_AN_ACTION, Binding
-from corral.context import Context, Scope, in_flow, scope
+from corral.context import Context, Scope, in_flow, refuse_at_import, scope
 from corral.db.database import Database
 from corral.db.opening import DatabaseLike
 from corral.errors import InvalidInput
@@ -147,6 +147,7 @@ class App:
         """
         from corral.runtime.background import BackgroundWorker  # callers need no Temporal
 
+        refuse_at_import("app.worker()")
         return BackgroundWorker(self, local=local)
 
     # What follows is for Corral's own use.

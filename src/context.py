@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from corral.errors import InvalidInput
 from corral.times import Clock, Duration, seconds
 
 if TYPE_CHECKING:
@@ -73,3 +74,12 @@ class Scope:
 
 scope: ContextVar[Scope | None] = ContextVar("corral_scope", default=None)
 in_flow: ContextVar[bool] = ContextVar("corral_in_flow", default=False)
+importing: ContextVar[bool] = ContextVar("corral_importing", default=False)
+
+
+def refuse_at_import(what: str) -> None:
+    if importing.get():
+        raise InvalidInput(
+            f"{what} stands at the top level of a module, so every command and worker that "
+            'imports it would do that again. Put it under `if __name__ == "__main__":`.'
+        )

@@ -10,8 +10,10 @@ from typing import TYPE_CHECKING, Any
 from sqlalchemy import Executable
 
 from corral import options
+from corral.context import Context
 from corral.errors import InvalidInput
 from corral.files import File
+from corral.flow import Flow
 from corral.info import Kind, RunInfo
 from corral.selects import Rows
 from corral.signature import Signature
@@ -36,9 +38,12 @@ class Registry:
 
     def __getitem__(self, name: str) -> Task[..., Any]:
         if name not in self.by_name:
-            known = ", ".join(sorted(task.name for task in self)) or "none"
+            known = ", ".join(sorted(task.name for task in self))
             hint = options.suggestion(name, self.by_name)
-            raise InvalidInput(f"There is no task {name}.{hint} The app's tasks are: {known}.")
+            raise InvalidInput(
+                f"There is no task {name}.{hint} The app's tasks are: {known or 'none'}. "
+                "The module that names the app must import every module that defines one."
+            )
         return self.by_name[name]
 
     def find(self, name: str, *kinds: str) -> Definition | None:
@@ -117,6 +122,14 @@ def _check_function(kind: Kind, name: str, fn: Callable[..., Any]) -> None:
     if kind != "flow" and is_async:
         raise InvalidInput(
             f"{name} is an `async def`, but handlers run in threads. Make it a plain `def`."
+        )
+    given, wanted = next(iter(inspect.signature(fn).parameters.values()), None), _LEADING.get(kind)
+    hint = given.annotation if given else None
+    hint = getattr(fn, "__globals__", {}).get(hint) if isinstance(hint, str) else hint
+    if isinstance(hint, type) and hint not in (Context, Flow, Any, object, inspect.Parameter.empty):
+        raise InvalidInput(
+            f"{name} must begin with the parameters ({', '.join(wanted or ['ctx'])}), "
+            f"but its first is a {hint.__name__}."
         )
     if inspect.isgeneratorfunction(fn):
         raise InvalidInput(f"{name} has a `yield`, so calling it would do nothing. Remove that.")

@@ -11,7 +11,7 @@ from datetime import timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, Generic, ParamSpec, Self, TypeVar, Unpack
 
 from corral import limits, lists, options
-from corral.context import Context, Next, scope
+from corral.context import Context, Next, in_flow, refuse_at_import, scope
 from corral.errors import InvalidInput
 from corral.info import Kind, Status
 from corral.options import Settings
@@ -79,6 +79,8 @@ class Task(Generic[P, R]):
         definition, app = self.definition, self.definition.app
         limit = limits.FLOW_VALUE_BYTES if definition.kind == "flow" else limits.VALUE_BYTES
         new = self._new_run(definition.signature.store(args, kwargs, limit))
+        if not new.dedupe_key:
+            refuse_at_import(f"{self.name}.start()")
         with contextlib.ExitStack() as stack:
             spool = self._copy_list(new, stack)
             session = self.options.get("session", definition.options.get("session"))
@@ -142,6 +144,11 @@ class Task(Generic[P, R]):
             )
 
         def __call__(self, *args, **kwargs):
+            if in_flow.get():
+                raise InvalidInput(
+                    f"In a flow, run an action as flow.do({self.name}, ...) "
+                    f"or await flow.call({self.name}, ...)."
+                )
             raise InvalidInput(
                 f"{self.name} is a task. Run it with {self.name}.start(...), "
                 f"or call the plain function as {self.name}.fn(...)."

@@ -11,7 +11,7 @@ from typing import Annotated
 import typer
 
 from corral.errors import CorralError
-from corral.starter import doctor, reports, running, serving, steering, upkeep
+from corral.starter import doctor, failures, listing, reports, running, serving, steering, upkeep
 from corral.starter.common import AppOption, chosen, warn
 from corral.starter.demo.tour import demo
 
@@ -42,11 +42,11 @@ for _command in (
     running.run,
     serving.dev,
     serving.worker,
-    reports.tasks,
-    reports.list_,
+    listing.tasks,
+    listing.list_,
     reports.show,
     running.watch,
-    reports.failures,
+    failures.failures,
     steering.pause,
     steering.resume,
     steering.cancel,
@@ -58,7 +58,8 @@ for _command in (
     doctor.doctor,
     demo,
 ):
-    cli.command(_command.__name__.rstrip("_"))(_command)
+    _summary = (_command.__doc__ or "").partition(". ")[0].rstrip(".")
+    cli.command(_command.__name__.rstrip("_"), short_help=f"{_summary}.")(_command)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -16,10 +16,11 @@ import typer
 from pydantic_core import to_jsonable_python
 
 from corral.app import App
+from corral.db.sqlite import SQLite
 from corral.errors import InvalidInput
 from corral.runtime.loading import load
 from corral.store.reading import Filter
-from corral.text import printable
+from corral.text import printable, shorten
 from corral.times import moment, seconds
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -31,6 +32,17 @@ class Chosen:
 
     @functools.cached_property
     def app(self) -> App:
+        """With a database that is there: a relative path in the wrong folder must not make one."""
+        db = self.bare_app.binding.unprepared
+        if isinstance(db, SQLite) and not db.path.exists():
+            raise InvalidInput(
+                f"There is no database at {db.path}. Run this in the folder that has it, "
+                "or make it with `corral migrate`."
+            )
+        return self.bare_app
+
+    @functools.cached_property
+    def bare_app(self) -> App:
         with contextlib.redirect_stdout(sys.stderr):  # what the app prints must not spoil --json
             return load(self.spec)
 
@@ -117,6 +129,14 @@ def say_table(rows: Iterable[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         say("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def brief(value: object) -> str:
+    return shorten(json.dumps(value, ensure_ascii=False), 200)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def when(time: datetime | None) -> str:

@@ -91,7 +91,7 @@ def _relay(app: App) -> str:
 def _capped(app: App) -> str:
     if found := app.list_runs(status="capped", limit=3):
         ids = ", ".join(run.id for run in found)
-        raise Unavailable(f"Some, such as {ids}. See `corral list --status capped`.")
+        raise Unavailable(f"{ids}. `corral list --status capped` lists all.")
     return "none"
 
 

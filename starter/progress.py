@@ -65,7 +65,9 @@ def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
             else:
                 if info.status.final:
                     return info
-                why = waiting(info) if tend() else "the workers to start"
+                why = waiting(info)
+                if not tend() and why.startswith("a worker"):
+                    why = "the workers to start"
                 show(info, why, meter.describe(info, why))
             time.sleep(min(0.05 + (time.monotonic() - began) / 50, 0.5))
 

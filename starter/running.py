@@ -33,14 +33,12 @@ from corral.starter.common import (
 )
 from corral.store import reading
 
-Text = Annotated[str | None, typer.Option()]
 Duration = Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 90s, 10m or 2h.")]
-Count = Annotated[int | None, typer.Option()]
 
 
 def run(
     task: Annotated[str, typer.Argument(autocompletion=task_names)],
-    arguments: Annotated[list[str] | None, typer.Argument(metavar="[NAME=VALUE]...")] = None,
+    arguments: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE")] = None,
     over: Annotated[Path | None, typer.Option(help="A CSV, TSV, JSON Lines or xlsx list.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report changes, keep none.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Print the run's id and exit.")] = False,
@@ -48,22 +46,22 @@ def run(
     json: Json = False,
     at: Annotated[str | None, typer.Option(metavar="TIME", help="When it is due.")] = None,
     after: Duration = None,
-    dedupe_key: Text = None,
-    retries: Count = None,
+    dedupe_key: Annotated[str | None, typer.Option(help="Start only once with this key.")] = None,
+    retries: Annotated[int | None, typer.Option(help="Further attempts after an error.")] = None,
     timeout: Duration = None,
-    concurrency: Count = None,
-    commit_every: Count = None,
+    concurrency: Annotated[int | None, typer.Option(help="Transactions at a time.")] = None,
+    commit_every: Annotated[int | None, typer.Option(help="Most items in a transaction.")] = None,
     interval: Duration = None,
-    in_order: Annotated[bool, typer.Option("--in-order")] = False,
-    max_failures: Count = None,
-    max_iterations: Count = None,
+    in_order: Annotated[bool, typer.Option("--in-order", help="One item at a time.")] = False,
+    max_failures: Annotated[int | None, typer.Option(help="Stop past this many.")] = None,
+    max_iterations: Annotated[int | None, typer.Option(help="A chain's cap.")] = None,
     dates: Annotated[str | None, typer.Option(help="day-first or month-first.")] = None,
     decimal: Annotated[str | None, typer.Option(help="The file's decimal mark.")] = None,
     encoding: Annotated[str | None, typer.Option(help="The file's encoding.")] = None,
     delimiter: Annotated[str | None, typer.Option(help="The file's delimiter.")] = None,
     sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
 ) -> None:
-    """Start a task, and show its progress until it ends."""
+    """Start a task, and show its progress until it ends. Its arguments go as name=value."""
     app = chosen.app
     found = app.registry[task]
     spelling = _given(
@@ -121,7 +119,9 @@ def _pairs(arguments: list[str]) -> dict[str, str]:
     for each in arguments:
         name, equals, value = each.partition("=")
         if not equals or name in pairs:
-            raise InvalidInput(f"Give each argument once, as name=value, not {each!r}.")
+            raise InvalidInput(
+                f"Give each argument once, as name=value, not {each!r}. A file goes after --over."
+            )
         pairs[name] = value
     return pairs
 

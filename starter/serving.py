@@ -14,6 +14,7 @@ from corral import limits, options
 from corral.app import App
 from corral.errors import InvalidInput
 from corral.runtime import logs
+from corral.runtime.loading import source_stamps
 from corral.runtime.supervisor import Orders, Supervisor
 from corral.starter.common import Local, chosen, warn
 
@@ -54,14 +55,30 @@ def worker(
     ] = None,
     log_level: LogLevel = "info",
 ) -> None:
-    """Run workers until Ctrl-C or SIGTERM, which lets the calls under way commit."""
+    """Run workers. Ctrl-C or SIGTERM stops them once the calls under way have committed."""
     if metrics:
         host, _, port = metrics.rpartition(":")
         if not port.isdecimal():
             raise InvalidInput(f"--metrics must be a port, or HOST:PORT, not {metrics!r}.")
         metrics = f"{host or '127.0.0.1'}:{port}"
-    level = options.one_of("debug", "info", "warning", "error")(log_level.lower(), "--log-level")
-    app, orders = chosen.app, Orders(chosen.spec or "", local, slots, level.upper(), metrics)
+    _serve(Orders(chosen.spec or "", local, slots, _level(log_level), metrics), processes)
+
+
+def dev(
+    processes: Processes = None, slots: Slots = limits.SLOTS, log_level: LogLevel = "info"
+) -> None:
+    """Run the embedded Temporal server, its web UI, and workers. They restart on a code change."""
+    _serve(Orders(chosen.spec or "", True, slots, _level(log_level)), processes, reloads=True)
+
+
+def _level(given: str) -> str:
+    options.one_of("debug", "info", "warning", "error")(given.lower(), "--log-level")
+    return given.upper()
+
+
+def _serve(orders: Orders, processes: int | None, *, reloads: bool = False) -> None:
+    app = chosen.app
+    stamps = source_stamps() if reloads else {}
     with (
         contextlib.suppress(KeyboardInterrupt),
         workers(app, orders, processes) as (supervisor, ui),
@@ -73,13 +90,9 @@ def worker(
         try:
             while True:
                 supervisor.tend()
-                time.sleep(0.5)
+                if reloads and stamps != (stamps := source_stamps()):
+                    warn("The code has changed, so the workers restart.")
+                    supervisor.renew()
+                time.sleep(0.3)
         except KeyboardInterrupt:
             warn("Stopping once the calls under way have committed. Ctrl-C again rolls them back.")
-
-
-def dev(
-    processes: Processes = None, slots: Slots = limits.SLOTS, log_level: LogLevel = "info"
-) -> None:
-    """Run the embedded Temporal server, its web UI, and workers, until Ctrl-C."""
-    worker(processes, slots, local=True, log_level=log_level)

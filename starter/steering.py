@@ -17,7 +17,7 @@ from corral.options import suggestion
 from corral.queues import Whole
 from corral.run import Keep, Run
 from corral.starter import common, reports
-from corral.starter.common import chosen, say, say_json, warn
+from corral.starter.common import chosen, counted, say, say_json, warn
 from corral.store.reading import Filter
 from corral.values import Codec
 
@@ -60,7 +60,9 @@ class Target:
             return reports.warn_without_worker(info)
         self.which.statuses = self.which.statuses or usual
         if not self.yes and not (self.is_queue and self.key is not None):
-            raise InvalidInput(f"{self._count():,} runs match. To have them {done}, add --yes.")
+            raise InvalidInput(
+                f"This matches {counted(self._count(), 'run')}. To go ahead, add --yes."
+            )
         count = refused = 0
         # A line is cancelled from its back, so that no job moves up and begins meanwhile.
         for run_id in self._ids(newest_first=done == "cancelled"):
@@ -180,4 +182,14 @@ def send(
 ) -> None:
     """Send a message to a flow."""
     parsed = Codec(Any, "The value").parse(value or "")
-    target.apply("sent the message", lambda run: run.send(name, parsed), _LIVE)
+
+    def deliver(run: Run[Any]) -> None:
+        why = run.info().waiting_for or ""
+        try:
+            run.send(name, parsed)
+        except InvalidInput:
+            run.send(name, value)  # 123 is text to a flow that waits for text
+        if why.startswith("the message ") and why != f"the message {name}":
+            warn(f"Run {run.id} waits for {why}. It keeps {name} until it asks for that.")
+
+    target.apply("sent the message", deliver, _LIVE)

@@ -56,6 +56,7 @@ def test_tasks(command):
         ("run add --after soon", "such as 90s"),
         ("show nothing", "There is no run nothing"),
         ("list --status done", "'complete'"),
+        ("prune --older-than 30", "needs a unit"),
         ("pause", "Name either a run"),
         ("pause --queue leger", "Did you mean ledger?"),
         ("send RUN approved", "a name and a value"),
@@ -72,8 +73,9 @@ def test_bad_input_is_named_and_stores_nothing(command, bank, arguments, said):
         ({"CORRAL_APP": None}, "No app is named"),
         ({"CORRAL_APP": "nowhere:app"}, "no module nowhere"),
         ({"CORRAL_APP": "broken.py"}, "ZeroDivisionError"),
+        ({"CORRAL_APP": "script.py"}, "script.py, line 2: note.start() stands at the top level"),
         ({"CORRAL_APP": "tests.bank:ap"}, "tests.bank:app"),
-        ({"CORRAL_DATABASE_URL": "sqlite:///no/such/folder.db"}, "can't be used"),
+        ({"CORRAL_DATABASE_URL": "sqlite:///elsewhere.db"}, "There is no database at /"),
         ({"TEMPORAL_ADDRESS": f"127.0.0.1:{free_port()}"}, "nothing answers"),
         ({"TEMPORAL_NAMESPACE": "missing"}, "missing"),
         ({"TEMPORAL_ADDRESS": None, "CORRAL_TEMPORAL_BIN": "no-such"}, "CORRAL_TEMPORAL_BIN"),
@@ -81,6 +83,7 @@ def test_bad_input_is_named_and_stores_nothing(command, bank, arguments, said):
 )
 def test_a_faulty_set_up_is_named_without_corrals_insides(bank, fleet, environment, said):
     (fleet.folder / "broken.py").write_text("import corral\n1 / 0\n")
+    (fleet.folder / "script.py").write_text("from tests.bank import *\nnote.start('again')\n")
     done = fleet.run("run", "add", status=2, **environment)
     assert said in done.stderr
     assert "loading.py" not in done.stderr and "importlib" not in done.stderr
@@ -100,7 +103,8 @@ def test_a_failed_file_is_shown_exported_and_retried(command, bank, tmp_path, co
     assert "1 of 4 done, 3 failed" in shown
     assert r"2  ValueError: =cmd|\x1b[31m[bold]-1 is negative" in shown
     assert f"{corral_temporal.ui}/workflows/{quote(workflow_of(bank.app, run), '')}" in shown
-    assert "(line 5)" in command("failures", run.id)
+    assert "A retry reads no file anew" in shown
+    assert "line 5, column" in command("failures", run.id)
     (tmp_path / "mended").touch()
     command("retry", run.id)
     assert command("watch", run.id, "--json", status=1)["done"] == 3
@@ -144,11 +148,12 @@ def test_steering_a_run_a_line_and_a_filter(command, bank):
     def statuses():
         return [run.info().status for run in runs]
 
-    assert "4 runs match" in command("cancel", "--task", "post", status=2)
+    assert "matches 4 runs" in command("cancel", "--task", "post", status=2)
     command("cancel", "--queue", "ledger", "--key", "1")
     command("pause", "--queue", "ledger", "--key", "2")
     assert command("pause", runs[3].id, "--json")["status"] == "paused"
     assert statuses() == ["cancelled", "cancelled", "paused", "paused"]
+    assert runs[2].info().waiting_for == "resume of its line"
     command("resume", runs[3].id)
     command("resume", "--queue", "ledger", "--key", "2")
     command("retry", "--status", "cancelled", "--yes")
@@ -162,6 +167,7 @@ def test_send(command, bank):
     bank.settle()
     assert "the message approved" in command("show", one.id)
     assert "another type" in command("send", one.id, "approved", "maybe", status=2)
+    assert "It keeps aproved" in command("send", one.id, "aproved", "true")
     command("send", one.id, "approved", "true")
     bank.finish(one)
     command("send", "--task", "approve", "--yes", "approved", "false")

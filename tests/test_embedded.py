@@ -37,6 +37,19 @@ def test_a_second_command_shares_the_server_and_none_is_orphaned(bank, alone):
     until(lambda: not embedded.running(folder) and not is_open(port))
 
 
+def test_dev_goes_on_with_the_new_code_after_an_edit(bank, alone):
+    source = alone.folder / "edited.py"
+    code = "from corral import App\napp = App()\napp.action(name='say')(lambda ctx: {!r})\n"
+    source.write_text(code.format("old"))
+    dev = alone.spawn("dev", CORRAL_APP="edited.py")
+    until(lambda: "Workers are ready" in dev.said())
+    source.write_text("1 / 0")
+    until(lambda: "ZeroDivisionError" in dev.said())
+    source.write_text(code.format("newer"))
+    run_id = alone.run("run", "say", "--detach", CORRAL_APP="edited.py").stdout.strip()
+    assert bank.app.get_run(run_id).result(90) == "newer"
+
+
 def test_ctrl_c_leaves_the_run_intact_and_says_how_to_go_on(bank, alone):
     open_accounts(bank, 3000)
     first = alone.spawn("run", "add", "hold_at=20")

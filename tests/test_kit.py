@@ -3,10 +3,11 @@
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import create_engine, select
+from sqlalchemy.orm import sessionmaker
 
-from corral import InvalidInput, Next
-from tests.shop import Account, Entry, balances, open_accounts, texts
+from corral import App, InvalidInput, Next
+from tests.shop import Account, Base, Entry, balances, open_accounts, texts
 from tests.support import on_both
 
 
@@ -62,3 +63,14 @@ def test_a_run_that_ends_otherwise_than_expected_lists_its_failures(app, kit):
     assert texts(kit) == ["fine"]
     with pytest.raises(InvalidInput, match="time_skipping=True"):
         kit.advance(1)
+
+
+def test_the_apps_sessionmaker_is_on_the_scratch_database_during_the_test(corral, tmp_path):
+    real = create_engine(f"sqlite:///{tmp_path}/real.db")
+    sessions = sessionmaker(real)
+    kit = corral(App(sessions), Base)
+    with sessions.begin() as session:
+        session.add(Entry(text="test"))
+    assert texts(kit) == ["test"]
+    kit.close()
+    assert (sessions().bind, (tmp_path / "real.db").exists()) == (real, False)

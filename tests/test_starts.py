@@ -158,6 +158,9 @@ def test_an_argument_that_would_not_survive_is_refused(app, kit, kind, value, sa
 async def coroutine(ctx): ...
 
 
+def without_context(account: Account, amount: int): ...
+
+
 def handler(ctx, item=None): ...
 
 
@@ -165,6 +168,7 @@ def handler(ctx, item=None): ...
     ("mistake", "said"),
     [
         (lambda app, _: app.action(coroutine), "async def"),
+        (lambda app, _: app.bulk(without_context), r"must begin with the parameters \(ctx, item\)"),
         (lambda app, _: app.flow(handler), "must be an `async def`"),
         (lambda app, _: app.action(name="write")(handler), "already has a task write"),
         (lambda app, _: app.action(retrys=1), "Did you mean retries"),

@@ -117,6 +117,9 @@ class SQLite(Database):
     def folder(self, identity: str) -> Path:
         return self.path.with_name(f"{self.path.name}-corral")
 
+    def __str__(self) -> str:
+        return f"sqlite:///{self.path}"
+
     def is_file(self, name: str) -> bool:
         return bool(name) and Path(name).resolve() == self.path
 

@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import contextlib
 import importlib
 import sys
+import sysconfig
+import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
 
 from corral.app import App
+from corral.context import importing
 from corral.errors import CorralError, InvalidInput
 from corral.faults import Fault
 from corral.text import printable, without_passwords
@@ -41,10 +46,12 @@ def _import(where: str) -> ModuleType:
         while (folder / "__init__.py").exists():
             name, folder = f"{folder.name}.{name}", folder.parent
         sys.path.insert(0, str(folder))
+    token = importing.set(True)
     try:
         module = importlib.import_module(name)
     except CorralError as error:
-        raise InvalidInput(f"{where} can't be imported. {error}") from None
+        *_, place = (where, *_own_lines(error))
+        raise InvalidInput(f"{place}: {error}") from None
     except Exception as error:
         if isinstance(error, ModuleNotFoundError) and f"{name}.".startswith(f"{error.name}."):
             raise InvalidInput(
@@ -52,6 +59,30 @@ def _import(where: str) -> ModuleType:
             ) from None
         fault = Fault.of(error, lambda text: printable(without_passwords(text)))
         raise InvalidInput(f"{where} can't be imported. Mend this:\n{fault.traceback}") from None
+    finally:
+        importing.reset(token)
     if file and Path(module.__file__ or "").resolve() != file:
         raise InvalidInput(f"{where} has the name of another module, {name}. Rename the file.")
     return module
+
+
+def _own_lines(error: Exception) -> Iterator[str]:
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        if frame.f_code.co_name == "<module>":
+            yield f"{frame.f_code.co_filename}, line {line}"
+
+
+def source_stamps() -> dict[Path, int]:
+    """When each Python file last changed, in the folders of modules that are not installed ones."""
+    installed = tuple(sysconfig.get_path(each) for each in ("stdlib", "platstdlib", "purelib"))
+    files = (
+        getattr(module, "__dict__", {}).get("__file__")
+        for name, module in list(sys.modules.items())
+        if name.partition(".")[0] not in ("corral", "__main__")
+    )
+    stamps = {}
+    for folder in {Path(file).parent for file in files if file and not file.startswith(installed)}:
+        for path in folder.glob("*.py"):
+            with contextlib.suppress(OSError):  # an editor is replacing it
+                stamps[path] = path.stat().st_mtime_ns
+    return stamps

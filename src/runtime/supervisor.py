@@ -35,6 +35,7 @@ class Orders:
 class _Child:
     def __init__(self, orders: Orders) -> None:
         self.orders, self.born, self.said = orders, time.monotonic(), b""
+        self.retired = False
         self.line, theirs = socket.socketpair()  # its closing tells the child that it is an orphan
         with theirs:
             arguments = [json.dumps(asdict(orders)), str(theirs.fileno())]
@@ -55,6 +56,7 @@ class Supervisor:
     def __init__(self, orders: Orders, processes: int) -> None:
         self._orders, self._processes = orders, processes
         self._children: list[_Child] = []
+        self._last_why = ""
         self.ready = False
         """Every process has once been ready."""
 
@@ -77,10 +79,20 @@ class Supervisor:
             why = child.said.removeprefix(READY).decode(errors="replace")
             if not self.ready and not child.said.startswith(READY) and status > 0:
                 raise Unavailable(why or f"A worker ended with status {status} as it started.")
-            log.warning("Worker %d ended (%s), and is replaced. %s", child.process.pid, status, why)
+            if not child.retired and (not why or why != self._last_why):
+                log.warning(
+                    "Worker %d ended (%s), and is replaced. %s", child.process.pid, status, why
+                )
+            self._last_why = why
             child.line.close()
             self._children[number] = _Child(child.orders)
         self.ready = self.ready or all(child.said == READY for child in self._children)
+
+    def renew(self) -> None:
+        """Drains each process, for `tend` to replace it."""
+        for child in self._children:
+            child.retired = True
+            child.process.terminate()
 
     def __exit__(self, *_: object) -> None:
         """Drains. Another Ctrl-C or SIGTERM kills, which loses nothing that has committed."""

@@ -48,13 +48,13 @@ def hold_targets(run: Any) -> list[str]:
 @functools.cache
 def _holds(db: Database) -> Executable:
     holds = db.tables.holds
-    return select(holds.c.reason).where(holds.c.target.in_([bindparam(each) for each in "abc"]))
+    return select(holds).where(holds.c.target.in_([bindparam(each) for each in "abc"]))
 
 
-def holds(db: Database, connection: Connection, run: Any) -> set[str]:
-    """The reasons for which no handler of `run` may begin."""
+def holds(db: Database, connection: Connection, run: Any) -> dict[str, str]:
+    """The reasons for which no handler of `run` may begin, each with one of its targets."""
     targets = dict(zip("abc", hold_targets(run), strict=True))
-    return set(connection.scalars(_holds(db), targets))
+    return {hold.reason: hold.target for hold in connection.execute(_holds(db), targets)}
 
 
 @functools.cache

@@ -35,7 +35,7 @@ def _check(name: str, value: str, schema_of_list: dict[str, Any]) -> None:
     except jsonschema.ValidationError as error:
         raise InvalidInput(
             f"The flow waits for another type of {name!r}: {shorten(error.message, 300)}. "
-            "It still waits, so send the message again."
+            "It still waits, so send one that fits."
         ) from None
 
 

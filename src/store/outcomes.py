@@ -59,6 +59,13 @@ def grouped(db: Database, run_id: str, most: int) -> list[tuple[int, str]]:
     return [(count, examples[kind]) for kind, count in counts.most_common(most)]
 
 
+def is_from_file(db: Database, run_id: str) -> bool:
+    """Of a bulk run with failed items."""
+    with db.read() as connection:
+        line = select(db.tables.setbacks.c.line).filter_by(run_id=run_id).limit(1)
+        return connection.scalar(line) is not None
+
+
 def scheduled(db: Database, run_id: str, interval: float, limit: int) -> list[ScheduledItem]:
     """The next items of a bulk run whose list has been taken."""
     lanes, setbacks = db.tables.lanes, db.tables.setbacks

@@ -43,8 +43,8 @@ def row(db: Database, connection: Connection, run_id: str, *, lock: bool = False
     found = connection.execute(_by_id(db, lock), {"id": shown}).first()
     if found is None:
         raise RunNotFound(
-            f"There is no run {shown}. Its start may be uncommitted or rolled back, or it was "
-            "pruned. `corral list` shows the stored runs."
+            f"There is no run {shown}. Give its whole id, as `corral list` shows it. Its start "
+            "may also be uncommitted or rolled back, or it was pruned."
         )
     return found
 
@@ -168,8 +168,9 @@ class _Reader:
     def info(self, run: Row[Any], place: int | None) -> RunInfo:
         status, waiting_for = Status(run.status), None
         if not status.final:
-            if "paused" in lines.holds(self.db, self.connection, run):
-                status, waiting_for = Status.PAUSED, "resume"
+            if target := lines.holds(self.db, self.connection, run).get("paused"):
+                whose = "" if target == run.id else f" of its {target.partition(' ')[0]}"
+                status, waiting_for = Status.PAUSED, f"resume{whose}"
             else:
                 waiting_for = self._waiting_for(run)
         if run.kind == "bulk":

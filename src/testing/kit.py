@@ -52,10 +52,12 @@ class Kit:
         self._stack.callback(setattr, app.clock, "ahead", app.clock.ahead)
         self._stack.callback(db.close)
         if former and not isinstance(database, sessionmaker):
-            db.sessions = former.unprepared.sessions  # for its class and its events
+            db.sessions = sessions = former.unprepared.sessions  # for its class and its events
+            self._stack.callback(sessions.configure, bind=sessions.kw.get("bind"))
+            sessions.configure(bind=db.engine)  # so that the app's own code uses the scratch one
         self.engine = db.engine
         if metadata:
-            metadata.create_all(self.engine)
+            getattr(metadata, "metadata", metadata).create_all(self.engine)
 
     def close(self) -> None:
         self._stack.close()

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from tests.chaos import trial
 
-SIZES = {"postgresql": (200, 1_000_000), "sqlite": (50, 50_000)}
+SIZES = {"postgresql": (300, 1_000_000), "sqlite": (95, 50_000)}
 
 
 def positive(given):
@@ -29,7 +29,7 @@ def parse():
     add = parser.add_argument
     add("--database", choices=SIZES, help="default: one after the other")
     add("--seed", type=int, default=secrets.randbelow(10**6), help="default: a random one")
-    add("--faults", type=positive, help="at least; default: 200 on PostgreSQL, 50 on SQLite")
+    add("--faults", type=positive, help="at least; default: 300 on PostgreSQL, 95 on SQLite")
     add("--effects", type=positive, help="at least; default: 1,000,000 and 50,000")
     add("--minutes", type=positive, default=20, help="give up on a database then; default: 20")
     add("--keep", action="store_true", help="keep the logs and data of a trial that passed too")

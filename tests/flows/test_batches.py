@@ -176,6 +176,10 @@ async def _forgets_to_await(flow, write, kit):
     flow.commit()
 
 
+async def _calls_an_action(flow, write, kit):
+    await write("x")
+
+
 async def _gathers(flow, write, kit):
     await asyncio.gather(flow.call(write, "a"), flow.call(write, "b"))
 
@@ -209,6 +213,7 @@ async def _batches_too_much(flow, write, kit):
         (_no_action, "@app.action"),
         (_wrong_arguments, "txet"),
         (_forgets_to_await, "flow.commit(...) was not awaited"),
+        (_calls_an_action, "flow.do(write, ...)"),
         (_gathers, "one thing at a time"),
         (_sleeps_in_asyncio, "Use flow.sleep"),
         (_uses_the_database, "Do that in an @app.action"),

@@ -1,0 +1,113 @@
+"""`tasks` and `list`."""
+
+from __future__ import annotations
+
+import inspect
+import textwrap
+from typing import Annotated
+
+import typer
+
+from corral.app import App
+from corral.errors import InvalidInput
+from corral.info import RunInfo
+from corral.options import suggestion
+from corral.starter import common, progress
+from corral.starter.common import (
+    Json,
+    brief,
+    chosen,
+    say_json,
+    say_table,
+    warn,
+    when,
+)
+from corral.store import outcomes, reading
+from corral.tasks import stored_settings
+from corral.text import shorten
+
+Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
+
+
+def tasks(json: Json = False) -> None:
+    """List the app's tasks."""
+    found = [
+        {
+            "name": task.name,
+            "kind": task.definition.kind,
+            "queue": task.definition.queue and task.definition.queue.name,
+            "signature": str(task.definition.signature),
+            "summary": (inspect.getdoc(task.fn) or "").partition("\n")[0],
+        }
+        for task in chosen.bare_app.registry
+    ]
+    if json:
+        return say_json(found)
+    return say_table(
+        [str(each[name]) for name in ("kind", "signature", "summary")] for each in found
+    )
+
+
+def list_(
+    task: common.TaskFilter = None,
+    status: common.StatusFilter = None,
+    queue: common.QueueFilter = None,
+    key: common.KeyFilter = None,
+    due_after: common.DueAfter = None,
+    due_before: common.DueBefore = None,
+    limit: Limit = 50,
+    before: Annotated[
+        str | None, typer.Option(metavar="RUN", help="The page after this run.")
+    ] = None,
+    items: Annotated[
+        str | None, typer.Option(metavar="RUN", help="A bulk run's next items.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """List runs, newest first. A TIME is as 2027-01-31T09:00Z, now, +2h or -1d."""
+    app = chosen.app
+    if items:
+        return _list_items(app, items, limit, json)
+    which = common.filter_of(task, status, queue, key, due_after, due_before)
+    with app.reading() as (db, connection):
+        start = reading.row(db, connection, before).seq if before else None
+        found = [
+            run for _, run in reading.listed(db, connection, which, app.now(), limit + 1, start)
+        ]
+    if json:
+        say_json(found[:limit])
+    elif found:
+        say_table([("RUN", "TASK", "KEY", "STATUS", "DUE", "NOTE"), *map(_row, found[:limit])])
+    else:
+        is_known = task is None or task in app.registry.by_name
+        warn("No run matches." + ("" if is_known else suggestion(task or "", app.registry.by_name)))
+    if len(found) > limit:
+        warn(f"There are more. Add --before {found[limit - 1].id}")
+    return None
+
+
+def _row(run: RunInfo) -> tuple[str, ...]:
+    notes = [progress.counts(run)] * (run.kind in ("bulk", "chain"))
+    notes += [f"waiting for {run.waiting_for}"] * bool(run.waiting_for)
+    notes += [textwrap.shorten(run.error or "", 80, placeholder=" …")] * bool(
+        run.error and run.kind != "bulk"
+    )
+    key = shorten(run.key or "", 24)
+    return run.id, run.task, key, run.status, when(run.scheduled_at), "; ".join(notes)
+
+
+def _list_items(app: App, run_id: str, limit: int, json: bool) -> None:
+    with app.reading() as (db, connection):
+        run = reading.row(db, connection, run_id)
+    if run.kind != "bulk":
+        raise InvalidInput(
+            f"Run {run.id} is of {run.task}, which is no bulk task and has no items."
+        )
+    interval = stored_settings(app.registry[run.task].definition, run).interval
+    found = outcomes.scheduled(db, run.id, interval, limit)
+    if run.total is None:
+        warn("The run takes its list when it is due.")
+    if json:
+        return say_json(found)
+    rows = ((str(each.iteration), when(each.due) or "now", brief(each.item)) for each in found)
+    return say_table([("PLACE", "DUE", "ITEM"), *rows])
