@@ -11,7 +11,7 @@ demo: .venv/corral
 	$(BIN)/corral demo
 
 test: .venv/dev
-	$(BIN)/pytest -n 3 $(ARGS)
+	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check

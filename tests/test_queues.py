@@ -87,7 +87,7 @@ def test_case_14_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, datab
                     note.using(session=session).start("one", name, number)
 
     kit.work()
-    kit.patience = 200
+    kit.patience = 400
     with ThreadPoolExecutor(4) as producers:
         list(producers.map(produce, "abcd"))
     kit.run(note, "one", "last")

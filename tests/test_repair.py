@@ -1,14 +1,12 @@
 """Steering from Temporal's side, and workflows that are terminated there."""
 
-import contextlib
 import threading
 from datetime import timedelta
 
 import pytest
 from sqlalchemy import select
-from temporalio.client import WorkflowFailureError
+from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
 from temporalio.exceptions import CancelledError
-from temporalio.service import RPCError
 
 from corral import Flow, Next
 from tests.shop import Account, balances, open_accounts
@@ -96,12 +94,11 @@ def test_three_rebuilds_without_progress_fail_the_run(app, kit, temporal, monkey
     monkeypatch.setattr("corral.runtime.repair._PAUSE_SECONDS", 0.1)
     run = app.action(name="later", after=3600)(lambda ctx: None).start()
     kit.settle()
-    terminated = 0
-    while not run.info().status.final:
-        with contextlib.suppress(RPCError):  # it is not rebuilt yet
-            temporal(run, "terminate")
-            terminated += 1
-    assert (terminated, "after 3 rebuilds" in run.info().error) == (4, True)
+    for _ in range(4):
+        until(lambda: temporal(run, "describe").status == WorkflowExecutionStatus.RUNNING)
+        assert run.info().status == "pending"
+        temporal(run, "terminate")
+    assert "after 3 rebuilds" in kit.finish(run, expect="failed").error
 
 
 def test_a_workflow_that_sleeps_on_facts_that_sql_has_lost_is_woken(app, kit):

@@ -26,17 +26,19 @@ def test_a_short_list_spreads_over_child_workflows(app, kit, corral_temporal):
 
 @on_postgres
 def test_concurrency_bounds_the_transactions_at_a_time(app, kit):
-    inside, most = set(), []
+    inside, most, together = set(), [], threading.Barrier(3, timeout=60)
 
     @app.bulk(over=range(60), concurrency=3)
     def stay(ctx, number: int):
         inside.add(number)
-        ctx.session.execute(text("SELECT pg_sleep(0.02)"))
+        if number < 3:
+            together.wait()
         most.append(len(inside))
+        ctx.session.execute(text("SELECT pg_sleep(0.02)"))
         inside.remove(number)
 
     kit.run(stay)
-    assert 1 < max(most) <= 3
+    assert max(most) == 3
 
 
 @on_postgres
@@ -88,7 +90,7 @@ def test_a_shared_transaction_shrinks_around_a_row_that_the_app_keeps_writing(ap
 
 @on_postgres
 def test_a_flush_that_waits_for_the_apps_lock_times_out_for_that_row_alone(app, kit):
-    @app.bulk(over=select(Account), database_only=True, concurrency=1, timeout=2)
+    @app.bulk(over=select(Account), database_only=True, concurrency=1, timeout=4)
     def add(ctx, account):
         account.balance += 1
 
@@ -135,7 +137,7 @@ def test_case_9_small_work_passes_a_long_run(app, kit):
     @app.queue("jobs").task
     def job(ctx): ...
 
-    long = slow.using(over=range(1_000_000 // 5)).start()
+    long = slow.using(over=range(200_000)).start()
     kit.work()
     until(lambda: long.info().done > 50)
     for run in (slow.using(over=range(5)).start(), job.start()):
@@ -173,15 +175,15 @@ def test_cancel_frees_locks_and_lets_no_call_commit(app, kit):
 def test_an_interval_spaces_the_starts_of_parallel_items(app, kit):
     due = {}
 
-    @app.bulk(over=range(3), interval=1)
+    @app.bulk(over=range(7), interval=1)
     def note(ctx, number: int):
         due[number] = ctx.scheduled_at.timestamp(), time.time()
         time.sleep(0.2)
 
     kit.run(note)
-    gaps = [due[n + 1][0] - due[n][0] for n in range(2)]
+    gaps = [due[n + 1][0] - due[n][0] for n in range(6)]
     assert all(began >= slot - 0.01 for slot, began in due.values())
-    assert min(gaps) == pytest.approx(1, abs=0.001), gaps  # a late item may shift the other
+    assert min(gaps) == pytest.approx(1, abs=0.001), gaps  # a late item shifts the rest
 
 
 @on_both
