@@ -12,6 +12,7 @@ from corral.activities import receipts
 from corral.activities.shift import POLL_SECONDS, Shift
 from corral.activities.transaction import Transaction, transact
 from corral.context import Context, Next
+from corral.db.postgres import Postgres
 from corral.errors import InvalidInput
 from corral.info import Status
 from corral.store import claims, lines
@@ -24,8 +25,9 @@ _QUICK_SECONDS = 0.25
 
 def work(shift: Shift) -> Outlook:
     tally = Progress("calculating")
+    claim = None
     while not shift.over:
-        claim, front, until = _claim_next(shift)
+        claim, front, until = _claim_next(shift, claim)
         if shift.turn.brief and front and not claim:
             break
         if claim:
@@ -55,11 +57,20 @@ def _outlook(
     return Outlook(then, until.timestamp() if until else None, tally)
 
 
-def _claim_next(shift: Shift) -> tuple[Claim | None, Any, datetime | None]:
+def _claim_next(shift: Shift, last: Claim | None) -> tuple[Claim | None, Any, datetime | None]:
     """A claim, or else the run that the line waits at, and until when."""
     db, line, now = shift.db, shift.turn.line, shift.clock.now()
     queue = shift.app.registry.queues.get(line.partition("/")[0])
     newest_first = bool(queue and queue.rules["newest_first"])
+    if (
+        isinstance(db, Postgres)
+        and last
+        and last.row.task in shift.station.quick
+        and queue
+        and not newest_first
+        and (claim := claims.of_next_job(db, last, shift.owner, now))
+    ):
+        return shift.holds(claim), None, None
     with db.note() as connection:
         fronts = lines.fronts(db, connection, line, newest_first, now)
         run = lines.next_up(fronts, newest_first, now)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import json
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -48,7 +49,7 @@ class PostgresLink(Link):
             raw.prepare_threshold = None
 
     def send(self, *statements: str) -> list[Any]:
-        """In one round trip, and without a cursor's cost. Values come back as integers."""
+        """In one round trip, and without a cursor's cost. Values are read as JSON."""
         with self.raw.lock:
             pgconn = self.raw.pgconn
             pgconn.send_query(";".join(statements).encode(self.encoding))
@@ -59,7 +60,7 @@ class PostgresLink(Link):
                 raise self._errors.error_from_result(result)
             if result.ntuples:
                 values = (result.get_value(0, column) for column in range(result.nfields))
-                row = [int(value) if value else None for value in values]
+                row = [json.loads(each.decode(self.encoding)) if each else None for each in values]
         return row
 
     def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
@@ -151,6 +152,19 @@ class Postgres(Database):
 
         link, (passed, _, *row) = self.begin(statements)
         return link, bool(passed), row
+
+    def note_at_once(self, sql: str, values: Sequence[object]) -> list[Any]:
+        """A `note` of one statement, in one round trip. Gives its row, or none if it met a twin."""
+
+        def statements(link: Any) -> Sequence[str]:
+            return *self.BEGIN_NOTE, link.prepared.call(sql, values), "COMMIT"
+
+        try:
+            link, row = self.begin(statements)
+        except self.engine.dialect.loaded_dbapi.errors.UniqueViolation:
+            return []
+        self.release(link)
+        return row
 
     def hold_gates(self, gates: dict[str, bool], patience: float) -> Link | None:
         """A link that holds each gate, alone where its value is true. None if that took too long.

@@ -45,16 +45,19 @@ class Prepared:
         return bytes(self._escape(str(value).encode(encoding))).decode(encoding)
 
 
-@functools.lru_cache(maxsize=256)
-def must_find_a_row(update: Update, columns: tuple[str, ...]) -> tuple[str, Sequence[str]]:
-    """`update` as SQL that divides by zero if it changes no row, and the names of its values."""
+def numbered(update: Update, columns: tuple[str, ...]) -> tuple[str, Sequence[str]]:
+    """`update` of `columns` as SQL with $1, $2 and so on, and the names of those values."""
     from sqlalchemy.dialects.postgresql.base import PGDialect
 
     dialect: Any = PGDialect
     compiled: Any = update.compile(
         dialect=dialect(paramstyle="numeric_dollar"), column_keys=columns
     )
-    return (
-        f"WITH hit AS ({compiled} RETURNING 1) SELECT 1 / count(*) FROM hit",
-        compiled.positiontup,
-    )
+    return str(compiled), compiled.positiontup
+
+
+@functools.lru_cache(maxsize=256)
+def must_find_a_row(update: Update, columns: tuple[str, ...]) -> tuple[str, Sequence[str]]:
+    """As `numbered`, but it divides by zero if it changes no row."""
+    sql, names = numbered(update, columns)
+    return f"WITH hit AS ({sql} RETURNING 1) SELECT 1 / count(*) FROM hit", names

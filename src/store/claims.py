@@ -9,22 +9,26 @@ from __future__ import annotations
 
 import functools
 import secrets
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, Update, bindparam, func, select
+from sqlalchemy import Connection, Executable, Row, Update, bindparam, func, literal_column, null, select, text
 from sqlalchemy.exc import IntegrityError
 
 from corral.db.database import Database
+from corral.db.postgres import Postgres
+from corral.db.prepared import numbered
 from corral.store import lines, workers
 from corral.store.statements import update
 from corral.store.steering import tag
+from corral.store.tables import Moment
 
 SUSPECT = 2
 """After this many crashes, work runs alone, so that the next crash is known to be its own."""
+_MOMENTS = [each.name for each in Postgres.tables.runs.c if isinstance(each.type, Moment)]
 
 
 class Fenced(Exception):
@@ -44,9 +48,9 @@ class Owner:
 
 
 class Claim:
-    def __init__(self, db: Database, row: Row[Any], run: Row[Any] | None = None) -> None:
-        """`row` is a run's, or that of a lane of `run`."""
-        self.row = SimpleNamespace(**row._asdict())
+    def __init__(self, db: Database, columns: dict[str, Any], run: Row[Any] | None = None) -> None:
+        """`columns` are a run's, or those of a lane of `run`."""
+        self.row = row = SimpleNamespace(**columns)
         """As last committed."""
         self.run: Any = run or self.row
         self.suspect = row.crashes >= SUSPECT
@@ -112,23 +116,22 @@ def take_over(db: Database, connection: Connection, row: Any, its_tag: str, owne
     return int(row.crashes + (row.crashes < SUSPECT))  # a suspect counts its own
 
 
+def _heading(db: Database) -> Update:
+    runs = db.tables.runs
+    return runs.update().values(
+        stage=text("'head'"),
+        joins_at=null(),
+        status=text("'calculating'"),
+        waiting_for=null(),
+        started_at=func.coalesce(runs.c.started_at, bindparam("now", type_=Moment)),
+    )
+
+
 @functools.cache
 def _claim_run(db: Database) -> Executable:
     runs = db.tables.runs
-    return (
-        runs.update()
-        .where(runs.c.seq == bindparam("its_seq"), runs.c.epoch == bindparam("its_epoch"))
-        .values(
-            stage="head",
-            joins_at=None,
-            status="calculating",
-            waiting_for=None,
-            started_at=func.coalesce(
-                runs.c.started_at, bindparam("now", type_=runs.c.next_at.type)
-            ),
-        )
-        .returning(runs)
-    )
+    as_read = runs.c.seq == bindparam("its_seq"), runs.c.epoch == bindparam("its_epoch")
+    return _heading(db).where(*as_read).returning(runs)
 
 
 def of_run(db: Database, connection: Connection, run: Any, owner: Owner, now: datetime) -> Claim:
@@ -144,4 +147,29 @@ def of_run(db: Database, connection: Connection, run: Any, owner: Owner, now: da
         raise Fenced from None
     if row is None:
         raise Fenced
-    return Claim(db, row)
+    return Claim(db, row._asdict())
+
+
+@functools.cache
+def _claim_next(db: Postgres) -> tuple[str, Sequence[str]]:
+    runs = db.tables.runs
+    claim = (
+        _heading(db)
+        .where(lines.is_plainly_next(db), runs.c.task == bindparam("its_task"))
+        .values(epoch=runs.c.epoch + bindparam("step"))
+        .returning(func.to_json(literal_column(runs.name)))
+    )
+    return numbered(claim, ("owner",))
+
+
+def of_next_job(db: Postgres, done: Claim, owner: Owner, now: datetime) -> Claim | None:
+    """A short cut to `of_run`, for a job of the task of `done` that is plainly next in its line."""
+    sql, names = _claim_next(db)
+    given = {"its_line": done.row.line, "its_task": done.row.task, "now": now}
+    given |= {"owner": owner.name, "step": leap(0)}
+    if not (found := db.note_at_once(sql, [given[name] for name in names])):
+        return None
+    (columns,) = found
+    for name in _MOMENTS:
+        columns[name] = columns[name] and datetime.fromisoformat(columns[name]).astimezone(UTC)
+    return Claim(db, columns)

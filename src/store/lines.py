@@ -9,14 +9,20 @@ from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
+    ColumnElement,
     Connection,
     Executable,
+    Exists,
     Row,
+    Select,
+    and_,
     bindparam,
+    column,
     exists,
     literal_column,
     select,
     text,
+    true,
     union_all,
 )
 
@@ -57,26 +63,46 @@ def holds(db: Database, connection: Connection, run: Any) -> dict[str, str]:
     return {hold.reason: hold.target for hold in connection.execute(_holds(db), targets)}
 
 
+def _is_held(db: Database) -> Exists:
+    its = text(f"target IN (id, '{LINE}' || line, '{QUEUE}' || queue)")
+    return exists().select_from(db.tables.holds).where(its)
+
+
+def _first(query: Select[Any], stage: str, descending: bool = False) -> Select[Any]:
+    order = [text(f"{name} DESC" if descending else name) for name in ("joins_at", "seq")]
+    # Literals, or PostgreSQL would plan the statement anew each time.
+    query = query.where(column("line") == bindparam("its_line"), text(f"stage = '{stage}'"))
+    return query.order_by(*order).limit(literal_column("1"))
+
+
+def is_plainly_next(db: Database) -> ColumnElement[bool]:
+    """True of a line's oldest ready job, unless a head, a pause or a timed job may come first."""
+    runs, other = db.tables.runs, db.tables.runs.alias("other")
+
+    def first(name: str, stage: str) -> Any:
+        return _first(select(other.c[name]), stage).scalar_subquery()
+
+    return and_(
+        runs.c.seq == first("seq", "ready"),
+        runs.c.stage.is_not_distinct_from(text("'ready'")),  # once more, after a wait for its lock
+        first("seq", "head").is_(None),
+        (first("joins_at", "later") <= bindparam("now")).is_not(true()),
+        ~_is_held(db),
+    )
+
+
 @functools.cache
 def _fronts(db: Database, newest_first: bool) -> Executable:
     runs = db.tables.runs
     columns: list[Any] = [
         *runs.c["id", "seq", "line", "queue", "task", "step", "stage", "status", "attempt"],
         *runs.c["owner", "epoch", "crashes", "created_at", "scheduled_at", "joins_at"],
+        _is_held(db).label("held"),
     ]
-
-    its = text(f"target IN (id, '{LINE}' || line, '{QUEUE}' || queue)")
-    columns.append(exists().select_from(db.tables.holds).where(its).label("held"))
-
-    def first(stage: str, descending: bool) -> Any:
-        order = [each.desc() if descending else each for each in (runs.c.joins_at, runs.c.seq)]
-        query = select(*columns).where(runs.c.line == bindparam("line"), text(f"stage = '{stage}'"))
-        # A literal, or PostgreSQL would plan the statement anew each time.
-        return query.order_by(*order).limit(literal_column("1"))
-
-    parts = [first("head", False), first("ready", newest_first), first("later", False)]
+    query = select(*columns)
+    parts = [_first(query, "head"), _first(query, "ready", newest_first), _first(query, "later")]
     if newest_first:
-        parts.append(first("later", True).where(runs.c.joins_at <= bindparam("now")))
+        parts.append(_first(query, "later", True).where(runs.c.joins_at <= bindparam("now")))
     return union_all(*(select(part.subquery()) for part in parts))
 
 
@@ -88,7 +114,7 @@ def fronts(
     now: datetime | None = None,
 ) -> dict[str, Row[Any]]:
     """The run at the front of each stage. Sequence order is not commit order: there's no cursor."""
-    rows = connection.execute(_fronts(db, newest_first), {"line": line, "now": now})
+    rows = connection.execute(_fronts(db, newest_first), {"its_line": line, "now": now})
     return {row.stage: row for row in sorted(rows, key=lambda row: row.scheduled_at)}
 
 

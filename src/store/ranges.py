@@ -100,7 +100,7 @@ class Ranges:
         row = self.connection.execute(*claiming).first()
         if row is None:
             raise claims.Fenced
-        return claims.Claim(self.db, row, self.run), due
+        return claims.Claim(self.db, row._asdict(), self.run), due
 
     def next_slot(self, lane: Row[Any]) -> datetime:
         """An item that is late shifts the schedule, so that no burst makes up for it."""
