@@ -132,7 +132,7 @@ class Batches:
             end, skipped = self._together(transaction, todo, loaded, args)
         if len(batch) > 1:
             transaction.begin_call(batch)
-        transaction.session.flush_strictly()
+        transaction.session.flush_strictly(last=True)
         receipt, setbacks = self._receipt(range(batch.start, end or batch.stop), skipped)
         if self.settings.commit_every > 1 and (self._careful or transaction.calls):
             receipt["careful"] = self._careful
@@ -164,7 +164,7 @@ class Batches:
                 self._alone.add(position)
                 raise Redo
             if link.shared:
-                transaction.session.flush_strictly()
+                session.flush_strictly(last=True)
                 session.expunge_all()
         return None, skipped
 

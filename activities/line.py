@@ -108,7 +108,7 @@ def _step(shift: Shift, claim: Claim) -> bool:
         due = run.step_at or run.scheduled_at
         ctx = Context(transaction.session, run.id, run.attempt + 1, run.iterations + 1, None, due)
         value = transaction.call(definition.fn, ctx, (), definition.signature.read(step["args"]))
-        transaction.session.flush_strictly()
+        transaction.session.flush_strictly(last=value is None or isinstance(value, Next))
         counted = {"iterations": run.iterations + 1, "attempt": 0, "step_at": None}
         if _goes_on(definition, value, transaction.scope.made):
             _commit_step(shift, transaction, run, value, options, counted)

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import Connection
 from sqlalchemy.orm import Session, SessionTransaction
 
+from corral.activities.column_flush import flush_columns
 from corral.db.database import Database
 from corral.db.link import Ended, Link
 
@@ -57,13 +58,17 @@ class HandlerSession(Session):
         self.reached = True
         return super()._identity_lookup(*args, **kwargs)
 
-    def flush_strictly(self) -> None:
-        """Also raises the SQL error that a handler swallowed without rolling back."""
+    def flush_strictly(self, *, last: bool = False) -> None:
+        """Also raises the SQL error that a handler swallowed without rolling back.
+
+        `last` says that Corral has no further use for the session's objects.
+        """
         if self.link and (self.link.error or self.link.trouble):
             raise self.link.error or Ended("The transaction met a conflict.")
         if not self.is_active:
             self.connection()
-        self.flush()
+        if not (last and flush_columns(self)):
+            self.flush()
 
     def commit_truly(self) -> None:
         self.expire_on_commit = False

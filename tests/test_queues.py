@@ -149,6 +149,31 @@ def test_a_job_that_commits_late_is_not_passed_over(app, kit, jobs):
 
 
 @on_both
+def test_a_line_at_full_speed_heeds_timed_paused_and_retried_jobs(app, kit, jobs):
+    @jobs.task
+    def note(ctx, key: int, text: str):
+        ctx.session.add(Entry(text=text))
+        assert ctx.scheduled_at.utcoffset() == timedelta(0)
+
+    timed = note.using(after=600).start(1, "timed")
+    runs = {text: note.start(1, text) for text in ("a", "b", "c", "d", "paused", "e")}
+    runs["c"].cancel()
+    runs["paused"].pause()
+    kit.work()
+    kit.finish(runs["d"])
+    kit.finish(note.start(2, "other line"))
+    assert texts(kit) == ["a", "b", "d", "other line"]
+    assert runs["paused"].info().started_at is None
+    app.clock.ahead += 601
+    last = note.start(1, "last")
+    runs["c"].retry()
+    runs["paused"].resume()
+    kit.finish(last)
+    assert texts(kit)[4:] == ["c", "paused", "e", "timed", "last"]
+    assert timed.info().started_at >= runs["e"].info().finished_at
+
+
+@on_both
 def test_no_job_is_stranded_as_its_line_goes_idle(app, kit, jobs):
     ended = [threading.Semaphore(0) for _ in range(4)]
 

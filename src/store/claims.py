@@ -15,7 +15,18 @@ from datetime import UTC, datetime
 from types import SimpleNamespace
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Row, Update, bindparam, func, literal_column, null, select, text
+from sqlalchemy import (
+    Connection,
+    Executable,
+    Row,
+    Update,
+    bindparam,
+    func,
+    literal_column,
+    null,
+    select,
+    text,
+)
 from sqlalchemy.exc import IntegrityError
 
 from corral.db.database import Database
