@@ -35,7 +35,7 @@ def work(shift: Shift) -> Outlook:
                 while claim.row.owner and _step(shift, claim) and not shift.over:
                     pass
             except Fenced:
-                receipts.drop(shift)
+                shift.forget()
             tally.done += claim.row.status == "complete"
             tally.failed += claim.row.status == "failed"
         elif front is None or until is None or front.attempt or not shift.waits(until):

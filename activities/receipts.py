@@ -8,7 +8,7 @@ import logging
 from datetime import timedelta
 from typing import Any
 
-from corral.activities.shift import Shift, Spent
+from corral.activities.shift import Shift
 from corral.activities.transaction import Transaction, receipt_alone
 from corral.faults import Fault
 from corral.info import Status
@@ -58,9 +58,3 @@ def record_fault(shift: Shift, claim: Claim, fault: Fault, retries: int) -> None
     with receipt_alone(shift, claim, attempt=run.attempt + 1, **final) as connection:
         endings.follow_up(shift.db, connection, run, now)
     shift.log(logging.ERROR, run, f"failed. {fault.error}")
-
-
-def drop(shift: Shift) -> None:
-    """Forgets what belonged to a claim that was fenced off."""
-    shift.known.clear()
-    shift.spent = Spent()

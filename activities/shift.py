@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import operator
 import secrets
 import threading
 import time
@@ -24,6 +25,8 @@ from corral.store import reading
 from corral.store.claims import SUSPECT, Claim, Fenced, Owner, Taken
 from corral.times import Clock
 from corral.workflows.contract import Outlook, Progress, Turn
+
+_standing = operator.attrgetter("tag", "row.calls", "row.attempt")
 
 SECONDS = 3
 """Long enough to hide Temporal's cost, and short enough to give other runs their turn."""
@@ -109,7 +112,7 @@ class Shift:
                 self._release()
                 return outlook
             except Fenced:
-                self.spent = Spent()
+                self.forget()
             except Taken:
                 return Outlook("wait", self.clock.now().timestamp() + 2, Progress("calculating"))
             except RunNotFound:  # it has ended, and was pruned
@@ -127,8 +130,15 @@ class Shift:
 
     def holds(self, claim: Claim) -> Claim:
         """Notes a claim that has committed."""
+        if self._claim and _standing(self._claim) != _standing(claim):
+            self.forget()  # a receipt whose answer was lost may have recorded them
         self._claim, self._fresh = claim, False
         return claim
+
+    def forget(self) -> None:
+        """Drops the failures and the workload that belong to a former claim."""
+        self.known.clear()
+        self.spent = Spent()
 
     @property
     def over(self) -> bool:

@@ -21,6 +21,8 @@ class Cut:
     """The COMMIT never arrives, its answer never does, or it arrives once the client has left."""
     of_handler: bool = True
     """Or else of one of Corral's own writing transactions."""
+    containing: bytes = b""
+    """What one of the transaction's requests must hold."""
     made: threading.Event = field(default_factory=threading.Event)
 
 
@@ -69,9 +71,13 @@ class Proxy:
 
     def _pass_requests(self, client, server, answers):
         # A client awaits each answer, so a short request comes in one piece.
-        of_handler = None  # outside a writing transaction
+        of_handler, sent = None, bytearray()  # None is outside a writing transaction
         while data := client.recv(1 << 16):
-            if data[:1] == b"Q" and data.endswith(_COMMIT) and (cut := self._take(of_handler)):
+            if (
+                data[:1] == b"Q"
+                and data.endswith(_COMMIT)
+                and (cut := self._take(of_handler, sent))
+            ):
                 _hang_up(client)
                 if cut.when == "late":
                     time.sleep(_LATE_SECONDS)
@@ -83,11 +89,14 @@ class Proxy:
                 return
             if data[:1] == b"Q" and data[5:].startswith(b"BEGIN"):
                 of_handler = True if _HANDLER in data else False if _WRITE in data else None
+                sent.clear()
+            sent += data
             server.sendall(data)
 
-    def _take(self, of_handler):
+    def _take(self, of_handler, sent):
         with self._mutex:
-            cut = next((each for each in self._armed if each.of_handler is of_handler), None)
+            alike = (each for each in self._armed if each.of_handler is of_handler)
+            cut = next((each for each in alike if each.containing in sent), None)
             if cut:
                 self._armed.remove(cut)
         return cut
