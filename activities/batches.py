@@ -69,7 +69,7 @@ class Batches:
                 known[self.page.first + int(index)] = Fault(error)
         single = self.settings.commit_every == 1 and not self.settings.interval
         takes_turns = single and lane.seconds < lane.calls * _QUICK_CALL_SECONDS
-        while lane.next < lane.end and (lane.next in known or not self.shift.over):
+        while lane.next < lane.end and (lane.next in known or self._has_time()):
             if takes_turns and not self.baton.pace():
                 continue
             done = lane.next - lane.done - lane.skipped
@@ -77,6 +77,10 @@ class Batches:
             set_back = lane.next - lane.done - lane.skipped > done
             if set_back and (self.settings.in_order or self.settings.max_failures is not None):
                 return
+
+    def _has_time(self) -> bool:
+        """An item with an interval has taken its slot, and would lose its place if it were left."""
+        return not (self.shift.stopping.is_set() if self.settings.interval else self.shift.over)
 
     def _next_batch(self) -> range:
         first, size = self._lane.next, self._size

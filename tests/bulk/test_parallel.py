@@ -7,7 +7,8 @@ import time
 import pytest
 from sqlalchemy import create_engine, select, text, update
 
-from tests.shop import Account, Entry, balances, open_accounts
+from corral.activities.shift import Shift
+from tests.shop import Account, Entry, balances, numbers, open_accounts
 from tests.support import Gate, histories, on_both, on_postgres, until
 
 
@@ -169,6 +170,26 @@ def test_cancel_frees_locks_and_lets_no_call_commit(app, kit):
     run.retry()
     kit.finish(run)
     assert balances(kit) == [1]
+
+
+@on_postgres
+def test_an_item_keeps_its_slot_when_its_activitys_time_runs_out(app, kit, monkeypatch):
+    holds, claims = Shift.holds, []
+
+    def holds_too_late(shift, claim):
+        if claim.run is not claim.row and not claims:  # the first of a lane
+            claims.append(claim)
+            shift._ends = 0
+        return holds(shift, claim)
+
+    @app.bulk(over=range(2), interval=3600)
+    def note(ctx, number: int):
+        ctx.session.add(Entry(number=number))
+
+    monkeypatch.setattr(Shift, "holds", holds_too_late)
+    note.start()
+    kit.work()
+    assert until(lambda: numbers(kit), 30) == [0]
 
 
 @on_postgres
