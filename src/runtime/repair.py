@@ -27,10 +27,7 @@ class Repair:
     def __init__(self, app: App, client: Client, identity: str, worker: str) -> None:
         self._app, self._client, self._identity, self._worker = app, client, identity, worker
         self._db = app.binding.db
-        self._after = {
-            True: "",
-            False: "",
-        }  # how far the due lines, and all, have been gone through
+        self._after = {True: "", False: ""}  # the last line seen of the due ones, and of all
         self._rung: dict[str, float] = {}
 
     async def round(self) -> None:
@@ -56,6 +53,22 @@ class Repair:
 
     async def _check(self, line: str, due: bool) -> bool:
         """True if the line's workflow was gone."""
+        # The relay may start it just after the first look, and that is no loss.
+        if (
+            await self._is_running(line, due)
+            or await in_thread(lambda: rebuilds.is_on_its_way(self._db, line))
+            or await self._is_running(line, due)
+        ):
+            return False
+        outcome = await in_thread(lambda: rebuilds.rebuild(self._db, line, self._app.now()))
+        if outcome:
+            self._app.log.warning(
+                "The workflow of %s was terminated or lost, and %s.", line, outcome
+            )
+        return outcome is not None
+
+    async def _is_running(self, line: str, due: bool) -> bool:
+        """Also reports or nudges one that runs without moving."""
         handle = self._client.get_workflow_handle(contract.workflow_id(line, self._identity))
         try:
             found = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
@@ -68,16 +81,11 @@ class Repair:
                     # After a restore or a failover, it may sleep on facts that SQL has lost.
                     self._rung[line] = time.monotonic()
                     await handle.signal(contract.DOORBELL, rpc_timeout=_RPC_TIMEOUT)
-                return False
+                return True
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
-        outcome = await in_thread(lambda: rebuilds.rebuild(self._db, line, self._app.now()))
-        if outcome:
-            self._app.log.warning(
-                "The workflow of %s was terminated or lost, and %s.", line, outcome
-            )
-        return outcome is not None
+        return False
 
 
 def _stuck(state: DescribeWorkflowExecutionResponse) -> str | None:

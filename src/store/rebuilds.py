@@ -35,13 +35,21 @@ def live_lines(db: Database, after: str, most: int, due_by: datetime | None) -> 
         return list(connection.scalars(query))
 
 
+def _has_wake(db: Database, connection: Connection, line: str) -> bool:
+    return bool(connection.scalar(select(exists().where(db.tables.wakes.c.line == line))))
+
+
+def is_on_its_way(db: Database, line: str) -> bool:
+    """Whether the relay has yet to ring for `line`."""
+    with db.read() as connection:
+        return _has_wake(db, connection, line)
+
+
 def rebuild(db: Database, line: str, now: datetime) -> str | None:
     """Has the relay start a lost workflow anew, or fails its run. Says which, if it did either."""
     with db.write() as connection:
         front = lines.next_up(lines.fronts(db, connection, line), False, now)
-        if front is None or connection.scalar(
-            select(exists().where(db.tables.wakes.c.line == line))
-        ):
+        if front is None or _has_wake(db, connection, line):
             return None
         run = reading.row(db, connection, front.id)
         if _count(db, connection, run, now) <= limits.REBUILDS or run.status == "failed":
