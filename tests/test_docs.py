@@ -74,4 +74,5 @@ def test_links_lead_somewhere(page):
         target = page.parent / path
         assert target.exists(), path
         if heading:
-            assert f"# {heading.replace('-', ' ')}\n" in target.read_text().lower(), heading
+            text = target.read_text().lower().replace("`", "")
+            assert f"# {heading.replace('-', ' ')}\n" in text, heading
