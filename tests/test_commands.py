@@ -2,6 +2,7 @@
 
 import csv
 import json
+import socket
 import sys
 from datetime import timedelta
 from urllib.parse import quote
@@ -10,7 +11,6 @@ import pytest
 
 from corral.starter import cli, common
 from tests import bank as tasks
-from tests.servers import free_port
 from tests.shop import balances, open_accounts, texts
 from tests.support import on_both, workflow_of
 
@@ -76,7 +76,7 @@ def test_bad_input_is_named_and_stores_nothing(command, bank, arguments, said):
         ({"CORRAL_APP": "script.py"}, "script.py, line 2: note.start() stands at the top level"),
         ({"CORRAL_APP": "tests.bank:ap"}, "tests.bank:app"),
         ({"CORRAL_DATABASE_URL": "sqlite:///elsewhere.db"}, "There is no database at /"),
-        ({"TEMPORAL_ADDRESS": f"127.0.0.1:{free_port()}"}, "nothing answers"),
+        ({"TEMPORAL_ADDRESS": "127.0.0.1:{closed}"}, "nothing answers"),
         ({"TEMPORAL_NAMESPACE": "missing"}, "missing"),
         ({"TEMPORAL_ADDRESS": None, "CORRAL_TEMPORAL_BIN": "no-such"}, "CORRAL_TEMPORAL_BIN"),
     ],
@@ -84,7 +84,11 @@ def test_bad_input_is_named_and_stores_nothing(command, bank, arguments, said):
 def test_a_faulty_set_up_is_named_without_corrals_insides(bank, fleet, environment, said):
     (fleet.folder / "broken.py").write_text("import corral\n1 / 0\n")
     (fleet.folder / "script.py").write_text("from tests.bank import *\nnote.start('again')\n")
-    done = fleet.run("run", "add", status=2, **environment)
+    with socket.socket() as held:  # bound, so that no other test's server takes the port
+        held.bind(("127.0.0.1", 0))
+        port = held.getsockname()[1]
+        given = {name: value and value.format(closed=port) for name, value in environment.items()}
+        done = fleet.run("run", "add", status=2, **given)
     assert said in done.stderr
     assert "loading.py" not in done.stderr and "importlib" not in done.stderr
     assert bank.app.list_runs() == []
