@@ -150,7 +150,6 @@ class Batches:
     ) -> tuple[int | None, int]:
         """Gives the position at which time ran out, if it did, and how many rows were gone."""
         session, link, skipped = transaction.session, transaction.link, 0
-        run, attempt = self.claim.run, self._lane.attempt + 1
         ends = time.monotonic() + _TRANSACTION_SECONDS
         for position in todo:
             if position != todo[0] and time.monotonic() > ends:
@@ -161,8 +160,7 @@ class Batches:
                 skipped += 1
                 continue
             statements, session.reached = link.statements, False
-            ctx = Context(session, run.id, attempt, position + 1, run.total, self.due)
-            transaction.call(self.definition.fn, ctx, (item,), args)
+            self._call(transaction, position, item, args)
             self._careful |= session.reached or link.statements != statements
             if link.entangled:
                 self._alone.add(position)
@@ -175,9 +173,8 @@ class Batches:
     def _together(
         self, transaction: Transaction, todo: Sequence[int], loaded: list[Any], args: dict[str, Any]
     ) -> tuple[int | None, int]:
-        session, link, fn = transaction.session, transaction.link, self.definition.fn
-        watch, known, due = transaction.watch, self._known, self.due
-        run_id, total, attempt = self.claim.run.id, self.claim.run.total, self._lane.attempt + 1
+        session, link = transaction.session, transaction.link
+        watch, known = transaction.watch, self._known
         statements, session.reached = link.statements, False
         ends, end = watch.began + _TRANSACTION_SECONDS, None
         skipped, failures = 0, len(known)
@@ -191,8 +188,7 @@ class Batches:
                 break
             fault = None
             try:
-                ctx = Context(session, run_id, attempt, position + 1, total, due)
-                transaction.call(fn, ctx, (item,), args)
+                self._call(transaction, position, item, args)
             except Abandoned:
                 raise
             except BaseException as error:
@@ -207,6 +203,13 @@ class Batches:
         if len(known) > failures:
             raise Redo
         return end, skipped
+
+    def _call(
+        self, transaction: Transaction, position: int, item: Any, args: dict[str, Any]
+    ) -> None:
+        run, attempt = self.claim.run, self._lane.attempt + 1
+        ctx = Context(transaction.session, run.id, attempt, position + 1, run.total, self.due)
+        transaction.call(self.definition.fn, ctx, (item,), args)
 
     def _receipt(self, batch: range, skipped: int) -> tuple[dict[str, Any], list[dict[str, Any]]]:
         lane, now = self._lane, self.shift.clock.now()

@@ -13,6 +13,7 @@ from sqlalchemy.orm import Session
 from corral.activities.transaction import Transaction
 from corral.db.database import Database
 from corral.db.link import MARK
+from corral.db.postgres import Postgres
 from corral.errors import InvalidInput
 from corral.store import changes
 from corral.text import shorten
@@ -84,10 +85,10 @@ class _PostgresCounter:
         self._before = self._totals()
 
     def _totals(self) -> Counts:
-        query = """SELECT CASE WHEN pg_table_is_visible(relid) THEN relname
+        query = f"""SELECT CASE WHEN pg_table_is_visible(relid) THEN relname
                                ELSE schemaname || '.' || relname END,
                           n_tup_ins, n_tup_upd, n_tup_del
-                   FROM pg_stat_xact_user_tables WHERE schemaname <> 'corral_data'"""
+                   FROM pg_stat_xact_user_tables WHERE schemaname <> '{Postgres.tables.schema}'"""
         return {table: tuple(counts) for table, *counts in self._connection.exec_driver_sql(query)}
 
     def counts(self) -> Counts:

@@ -42,7 +42,7 @@ class Transaction:
 
     def begin_call(self, call: Hashable) -> None:
         """What fails or times out from now on is charged to `call`."""
-        self.watch.began, self.watch.call = time.monotonic() + self._clock.ahead, call
+        self.watch.began, self.watch.call = self._clock.ticks(), call
 
     def call(
         self, fn: Callable[..., Any], ctx: Context, item: tuple[Any, ...], args: Mapping[str, Any]

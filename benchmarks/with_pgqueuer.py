@@ -35,14 +35,11 @@ def queries() -> Queries:
 
 
 async def job(job: Job) -> None:
-    if THREADS:
-        await asyncio.to_thread(perform, *json.loads(job.payload))
-    else:
-        perform(*json.loads(job.payload))
+    await asyncio.to_thread(perform, *json.loads(job.payload))
 
 
 def work() -> None:
-    runner.get_loop().set_default_executor(ThreadPoolExecutor(THREADS or 1))
+    runner.get_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     manager = QueueManager(queries())
     for line in range(LINES):
         manager.entrypoint(f"line{line}", concurrency_limit=1 if KIND == "queue" else 0)(job)

@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Connection, Engine, select
+from sqlalchemy import Connection, Engine, func, select
 from sqlalchemy.orm import Session
 
 from corral.context import in_flow
@@ -73,7 +73,7 @@ class Binding:
             app_id = own.scalar(select(db.tables.meta))
         if not db.one_writer and (
             connection.dialect.name != "postgresql"
-            or not connection.exec_driver_sql("SELECT to_regclass('corral_data.meta')").scalar()
+            or not connection.scalar(select(func.to_regclass(db.tables.meta.fullname)))
             # A snapshot from before the first use sees the table, but not its row.
             or connection.scalar(select(db.tables.meta)) not in (app_id, None)
         ):

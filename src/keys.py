@@ -72,8 +72,6 @@ def page_of(mapper: Mapper[Any], keys: Sequence[Sequence[Any]]) -> Page:
 def keys_of(mapper: Mapper[Any], page: Page, items: Sequence[Any]) -> list[tuple[Any, ...]]:
     """The primary keys that some `items` of `page` stand for."""
     assert page.key_types is not None
-    if page.key_types in (["int"], ["str"]):
-        return [(item,) for item in items]
     columns = [items] if len(page.key_types) == 1 else list(zip(*items, strict=True))
     typed = [
         values

@@ -104,9 +104,7 @@ class Signature:
 
     def read(self, stored: str) -> dict[str, Any]:
         """Stored arguments as the types that the handler asks for now."""
-        given = json.loads(stored)
-        if given.keys() != self.parameters.keys():
-            self._bind((), given)
+        given = self._bind((), json.loads(stored))
         return {name: self.codecs[name].read(json.dumps(value)) for name, value in given.items()}
 
     def parse(self, texts: Mapping[str, str]) -> dict[str, Any]:
