@@ -1,7 +1,7 @@
 FROM python:3.11.14-slim-bookworm AS build
 WORKDIR /source
 COPY pyproject.toml constraints.txt README.md LICENSE ./
-COPY src src
+COPY corral corral
 COPY workflows workflows
 COPY activities activities
 COPY starter starter

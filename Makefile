@@ -2,8 +2,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-# The editable install links each file, so it is made again when a folder gains or loses one.
-FOLDERS := $(shell find src workflows activities starter -type d -not -name __pycache__)
 
 .PHONY: demo test lint chaos bench
 
@@ -31,8 +29,8 @@ bench: .venv/bench
 	$(INSTALL) "pip>=25.1"
 	touch $@
 
-.venv/corral: .venv/pip pyproject.toml constraints.txt $(FOLDERS)
-	$(INSTALL) --editable ".[offline,postgres]" --config-settings editable_mode=strict
+.venv/corral: .venv/pip pyproject.toml constraints.txt
+	$(INSTALL) --editable ".[offline,postgres]"
 	touch $@
 
 .venv/dev: .venv/corral

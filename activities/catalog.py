@@ -7,11 +7,15 @@ from typing import Any
 
 from temporalio import activity
 
-from corral.activities import flow, lane, line, plan, steer
-from corral.activities.shift import Shift, Station
-from corral.activities.watchdog import attend
-from corral.workflows import contract
-from corral.workflows.contract import Outlook, Turn
+from corral.activities import plan_bulk as plan
+from corral.activities import steer
+from corral.activities import step_flow as flow
+from corral.activities import work_jobs as line
+from corral.activities import work_lane as lane
+from corral.engine.activity import Shift, Station
+from corral.engine.watchdog import attend
+from corral.model import contract
+from corral.model.contract import Outlook, Turn
 
 _WORK = {
     contract.WORK_LINE: line.work,

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import contextlib
 
-from corral.activities.shift import Shift
-from corral.errors import WrongState
+from corral.engine.activity import Shift
+from corral.model.contract import Outlook
+from corral.model.errors import WrongState
 from corral.store import lines
 from corral.store.steering import Steering
-from corral.workflows.contract import Outlook
 
 
 def work(shift: Shift) -> Outlook:

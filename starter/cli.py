@@ -10,7 +10,7 @@ from typing import Annotated
 
 import typer
 
-from corral.errors import CorralError
+from corral.model.errors import CorralError
 from corral.starter import doctor, failures, listing, reports, running, serving, steering, upkeep
 from corral.starter.common import AppOption, chosen, warn
 from corral.starter.demo.tour import demo

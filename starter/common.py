@@ -15,13 +15,13 @@ from typing import Annotated, Any
 import typer
 from pydantic_core import to_jsonable_python
 
-from corral.app import App
-from corral.db.sqlite import SQLite
-from corral.errors import InvalidInput
-from corral.runtime.loading import load
+from corral.api.app import App
+from corral.db.sqlite.database import SQLite
+from corral.model.errors import InvalidInput
+from corral.model.text import printable, shorten
+from corral.model.times import moment, seconds
+from corral.processes.loading import load
 from corral.store.reading import Filter
-from corral.text import printable, shorten
-from corral.times import moment, seconds
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 _DURATION = re.compile(r"(\d+(?:\.\d+)?) ?([smhdw]?)")

@@ -9,8 +9,8 @@ from datetime import UTC, datetime, timedelta
 import typer
 from sqlalchemy import func, or_, select
 
-from corral.app import App
-from corral.errors import CorralError, Unavailable
+from corral.api.app import App
+from corral.model.errors import CorralError, Unavailable
 from corral.runtime import embedded
 from corral.starter.common import Json, chosen, say_json, say_table, span
 from corral.store import reading, schema, workers

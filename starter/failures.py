@@ -13,8 +13,9 @@ from typing import Annotated
 
 import typer
 
-from corral.errors import InvalidInput
-from corral.info import Failure
+from corral.model.errors import InvalidInput
+from corral.model.info import Failure
+from corral.model.text import printable
 from corral.starter.common import (
     Json,
     RunId,
@@ -26,7 +27,6 @@ from corral.starter.common import (
     warn,
 )
 from corral.store import outcomes
-from corral.text import printable
 
 
 def failures(

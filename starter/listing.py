@@ -8,10 +8,12 @@ from typing import Annotated
 
 import typer
 
-from corral.app import App
-from corral.errors import InvalidInput
-from corral.info import RunInfo
-from corral.options import suggestion
+from corral.api.app import App
+from corral.api.tasks import stored_settings
+from corral.model.errors import InvalidInput
+from corral.model.info import RunInfo
+from corral.model.options import suggestion
+from corral.model.text import shorten
 from corral.starter import common, progress
 from corral.starter.common import (
     Json,
@@ -23,8 +25,6 @@ from corral.starter.common import (
     when,
 )
 from corral.store import outcomes, reading
-from corral.tasks import stored_settings
-from corral.text import shorten
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
 

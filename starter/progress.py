@@ -8,11 +8,11 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 
-from corral.errors import Unavailable
-from corral.info import RunInfo
-from corral.run import Run
+from corral.api.run import Run
+from corral.model.errors import Unavailable
+from corral.model.info import RunInfo
+from corral.model.text import printable
 from corral.starter.common import span, warn, when
-from corral.text import printable
 
 _LINE_SECONDS = 5
 _WINDOW_SECONDS = 15

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator
 from urllib.parse import quote
 
-from corral.app import App
-from corral.info import RunInfo, Status, TableChanges
+from corral.api.app import App
+from corral.model.contract import workflow_id
+from corral.model.info import RunInfo, Status, TableChanges
+from corral.model.text import shorten
 from corral.starter import progress
 from corral.starter.common import (
     Json,
@@ -22,8 +24,6 @@ from corral.starter.common import (
     when,
 )
 from corral.store import outcomes, reading, schema, workers
-from corral.text import shorten
-from corral.workflows.contract import workflow_id
 
 
 def show(run: RunId, json: Json = False) -> None:

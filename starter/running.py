@@ -11,13 +11,13 @@ from typing import Annotated, Any
 
 import typer
 
-from corral.app import App
-from corral.errors import InvalidInput
-from corral.files import File
-from corral.info import Status
-from corral.run import Run
+from corral.api.app import App
+from corral.api.run import Run
+from corral.model.errors import InvalidInput
+from corral.model.info import Status
+from corral.processes.supervisor import Orders
 from corral.runtime import embedded
-from corral.runtime.supervisor import Orders
+from corral.sources.files import File
 from corral.starter import progress, reports, serving
 from corral.starter.common import (
     Json,

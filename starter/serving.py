@@ -10,12 +10,12 @@ from typing import Annotated
 
 import typer
 
-from corral import limits, options
-from corral.app import App
-from corral.errors import InvalidInput
-from corral.runtime import logs
-from corral.runtime.loading import source_stamps
-from corral.runtime.supervisor import Orders, Supervisor
+from corral.api.app import App
+from corral.model import limits, options
+from corral.model.errors import InvalidInput
+from corral.processes import logs
+from corral.processes.loading import source_stamps
+from corral.processes.supervisor import Orders, Supervisor
 from corral.starter.common import Local, chosen, warn
 
 Processes = Annotated[

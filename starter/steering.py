@@ -11,15 +11,15 @@ from typing import Annotated, Any
 import typer
 from sqlalchemy import func, select
 
-from corral.errors import InvalidInput, RunNotFound, WrongState
-from corral.info import Status
-from corral.options import suggestion
-from corral.queues import Whole
-from corral.run import Keep, Run
+from corral.api.queues import Whole
+from corral.api.run import Keep, Run
+from corral.model.errors import InvalidInput, RunNotFound, WrongState
+from corral.model.info import Status
+from corral.model.options import suggestion
 from corral.starter import common, reports
 from corral.starter.common import chosen, counted, say, say_json, warn
 from corral.store.reading import Filter
-from corral.values import Codec
+from corral.values.codec import Codec
 
 _LIVE = [Status.PENDING, Status.CALCULATING, Status.PAUSED]
 _PAGE = 500

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from corral.errors import InvalidInput
+from corral.model.errors import InvalidInput
 from corral.starter.common import Json, chosen, counted, duration_of, say, say_json, when
 from corral.store import pruning, schema
 

@@ -6,8 +6,8 @@ import time
 
 import pytest
 
+from corral.model.contract import workflow_id
 from corral.store import reading, schema
-from corral.workflows.contract import workflow_id
 
 on_both = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
 on_postgres = pytest.mark.parametrize("database", ["postgresql"], indirect=True)

@@ -14,7 +14,7 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from corral.workflows.contract import DOORBELL, STEER, Command, Line, Outlook, Progress, Turn
+from corral.model.contract import DOORBELL, STEER, Command, Line, Outlook, Progress, Turn
 
 R = TypeVar("R")
 

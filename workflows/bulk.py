@@ -12,8 +12,8 @@ from dataclasses import replace
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
+from corral.model.contract import PLAN_BULK, WORK_LANE, WORKFLOWS, Line, Outlook, Progress
 from corral.workflows.base import Steered
-from corral.workflows.contract import PLAN_BULK, WORK_LANE, WORKFLOWS, Line, Outlook, Progress
 from corral.workflows.lane import Lane
 
 

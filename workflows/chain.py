@@ -8,8 +8,8 @@ from __future__ import annotations
 
 from temporalio import workflow
 
+from corral.model.contract import WORK_LINE, WORKFLOWS, Line, Progress
 from corral.workflows.base import Steered
-from corral.workflows.contract import WORK_LINE, WORKFLOWS, Line, Progress
 
 
 @workflow.defn(name=WORKFLOWS["chain"])

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 from temporalio import workflow
 
-from corral.asks import Ask
+from corral.flows.script import Script
+from corral.model.commands import Ask
+from corral.model.contract import STEP_FLOW, WORKFLOWS, Line, Progress
 from corral.workflows.base import Steered
-from corral.workflows.contract import STEP_FLOW, WORKFLOWS, Line, Progress
-from corral.workflows.script import Script
 
 if TYPE_CHECKING:
-    from corral.app import App
+    from corral.api.app import App
 
 APPS: dict[str, App] = {}
 """By task queue. A worker enters its app here."""

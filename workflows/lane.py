@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from temporalio import workflow
 
+from corral.model.contract import WORK_LANE, Line, Progress
 from corral.workflows.base import Steered
-from corral.workflows.contract import WORK_LANE, Line, Progress
 
 
 @workflow.defn(name="BulkLane")

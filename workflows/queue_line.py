@@ -9,8 +9,8 @@ from dataclasses import replace
 
 from temporalio import workflow
 
+from corral.model.contract import WORK_LINE, WORKFLOWS, Line, Progress
 from corral.workflows.base import Steered
-from corral.workflows.contract import WORK_LINE, WORKFLOWS, Line, Progress
 
 
 @workflow.defn(name=WORKFLOWS["job"])

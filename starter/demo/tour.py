@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from sqlalchemy import Engine, create_engine, insert, text
 
-from corral.run import Run
+from corral.api.run import Run
 from corral.starter import progress
 from corral.starter.common import say, span
 from corral.starter.running import own_workers

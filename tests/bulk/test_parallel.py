@@ -7,7 +7,7 @@ import time
 import pytest
 from sqlalchemy import create_engine, select, text, update
 
-from corral.activities.shift import Shift
+from corral.engine.activity import Shift
 from tests.shop import Account, Entry, balances, numbers, open_accounts
 from tests.support import Gate, histories, on_both, on_postgres, until
 

@@ -2,8 +2,8 @@
 
 from unittest.mock import patch
 
-from corral.activities.transaction import Transaction
-from corral.db.postgres import Postgres
+from corral.db.postgres.database import Postgres
+from corral.engine.transaction import Transaction
 from corral.store.claims import Claim
 
 VARIABLE = "CHAOS_WITHOUT"

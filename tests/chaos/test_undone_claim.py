@@ -9,9 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from corral.activities import lane, line, narrowing, plan
-from corral.activities.shift import Shift, Station
-from corral.workflows.contract import Turn
+from corral.activities import plan_bulk as plan
+from corral.activities import work_jobs as line
+from corral.activities import work_lane as lane
+from corral.engine import admission as narrowing
+from corral.engine.activity import Shift, Station
+from corral.model.contract import Turn
 from tests.chaos import app as tasks
 from tests.chaos.rig import Rig
 from tests.servers import Postgres

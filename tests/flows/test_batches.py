@@ -4,7 +4,8 @@ import contextlib
 import pytest
 from sqlalchemy import func, select, update
 
-from corral import ActionFailed, Flow, limits
+from corral import ActionFailed, Flow
+from corral.model import limits
 from tests.shop import Account, Entry, open_accounts, texts
 from tests.support import on_both, on_postgres
 

@@ -1,0 +1,1 @@
+"""What users import and call: the app, its tasks, its queues and its runs."""

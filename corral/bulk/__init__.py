@@ -1,0 +1,1 @@
+"""Bulk runs: taking the list, working through a range of it, and dry runs."""

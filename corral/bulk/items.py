@@ -1,0 +1,75 @@
+"""Turns what a page stores into what a bulk handler is given: a value, or a row loaded fresh."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Executable, select
+from sqlalchemy.orm import Session
+from sqlalchemy.orm.attributes import instance_state
+
+from corral.api.tasks import Definition
+from corral.bulk.listing import source_of
+from corral.model.errors import InvalidInput
+from corral.model.options import Settings
+from corral.sources.selects import Rows
+from corral.store.pages import Page
+from corral.values import keys
+from corral.values.codec import Codec
+
+GONE = object()
+"""A row that was deleted, or no longer matches."""
+
+
+class Values:
+    entwined = False
+    """Whether one item may come with objects of another."""
+
+    def __init__(self, definition: Definition) -> None:
+        self._codec = Codec(definition.signature.item_type, "The item")
+
+    def one(self, session: Session, page: Page, position: int) -> Any:
+        return self._codec.read(json.dumps(page.items[position - page.first]))
+
+    def many(self, session: Session, page: Page, positions: Sequence[int]) -> list[Any] | None:
+        """None if they must be taken one by one."""
+        return self._codec.read_all(
+            json.dumps([page.items[each - page.first] for each in positions])
+        )
+
+
+class MappedRows:
+    def __init__(
+        self, definition: Definition, run: Any, settings: Settings, postgres: bool
+    ) -> None:
+        own_list = "list" in json.loads(run.options)
+        mapper = keys.mapper_of(definition.signature.item_type)
+        has_over = definition.options.get("over") is not None
+        source = source_of(definition, run.args) if has_over and not own_list else None
+        if not isinstance(source, Executable):
+            if mapper is None:
+                raise InvalidInput(
+                    f"The list holds rows' keys, but the item of {definition.name} is no longer "
+                    "annotated with a mapped class."
+                )
+            source = select(mapper)
+        rows = Rows(source)
+        self.entwined = rows.loads_others
+        self._mapper = rows.mapper
+        self._loader = rows.loader(settings.recheck, postgres)
+
+    def one(self, session: Session, page: Page, position: int) -> Any:
+        (key,) = keys.keys_of(self._mapper, page, [page.items[position - page.first]])
+        row = self._loader.one(session, key)
+        return GONE if row is None else row
+
+    def many(self, session: Session, page: Page, positions: Sequence[int]) -> list[Any] | None:
+        stored = [page.items[each - page.first] for each in positions]
+        wanted = keys.keys_of(self._mapper, page, stored)
+        if len(set(wanted)) < len(wanted):
+            return None
+        found = {instance_state(row).identity: row for row in self._loader.many(session, wanted)}
+        rows = [found.pop(key, GONE) for key in wanted]
+        return None if found else rows  # the database matches keys that Python tells apart

@@ -1,0 +1,1 @@
+"""Faster ways to the same result. Each declines wherever the result could differ."""

@@ -1,0 +1,1 @@
+"""Types, rules and errors that every other part shares. Nothing here does I/O."""

@@ -1,0 +1,1 @@
+"""Worker processes: loading the app, logging, and the supervisor that keeps them running."""

@@ -1,0 +1,29 @@
+"""Logging for Corral's own processes, where the app has set up none."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+
+from corral.model.context import scope
+
+
+class _Formatter(logging.Formatter):
+    """Marks what a handler logs with its run, task and item, and keeps passwords out."""
+
+    def __init__(self, scrub: Callable[[str], str]) -> None:
+        super().__init__("%(asctime)s %(levelname)s %(name)s%(place)s: %(message)s")
+        self._scrub = scrub
+
+    def format(self, record: logging.LogRecord) -> str:
+        inside = scope.get()
+        record.place = f" [{inside.task} {inside.run_id} {inside.item}]" if inside else ""
+        return self._scrub(super().format(record))
+
+
+def set_up(level: str, scrub: Callable[[str], str]) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(scrub))
+    logging.basicConfig(level=level, handlers=[handler])
+    for chatty in ("alembic", "temporalio"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)

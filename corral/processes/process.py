@@ -1,0 +1,64 @@
+"""One of a supervisor's worker processes."""
+
+from __future__ import annotations
+
+import asyncio
+import gc
+import json
+import os
+import signal
+import socket
+import sys
+
+from temporalio.runtime import LoggingConfig, PrometheusConfig, Runtime, TelemetryConfig
+
+from corral.model.errors import CorralError, Unavailable
+from corral.processes import logs
+from corral.processes.loading import load
+from corral.processes.supervisor import READY, Orders
+from corral.runtime.connect import Server, located
+from corral.runtime.worker import Worker
+
+
+async def _work(worker: Worker, server: Server, metrics: str | None, line: socket.socket) -> None:
+    stop, loop = asyncio.Event(), asyncio.get_running_loop()
+
+    def orphaned() -> None:
+        loop.remove_reader(line)
+        stop.set()
+
+    loop.add_signal_handler(signal.SIGTERM, stop.set)
+    loop.add_reader(line, orphaned)
+    telemetry = TelemetryConfig(
+        logging=LoggingConfig("temporalio_sdk_core=ERROR"),
+        metrics=PrometheusConfig(bind_address=metrics) if metrics else None,
+    )
+    try:
+        runtime = Runtime(telemetry=telemetry)
+    except (ValueError, RuntimeError) as error:
+        raise Unavailable(f"Metrics can't be served at {metrics}: {error}") from None
+    await worker.run(await server.connect(runtime), lambda: line.sendall(READY), stop)
+
+
+def main(orders: Orders, line: socket.socket) -> int:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
+    try:
+        app = load(orders.app)
+        logs.set_up(orders.log_level, app.binding.db.scrub)
+        with located(app, orders.local) as server:
+            worker = Worker(app, server.ui, orders.slots)
+            # A batch makes thousands of short-lived objects, which the default would scan again
+            # and again, along with every imported module.
+            gc.freeze()
+            gc.set_threshold(50_000, 10, 10)
+            asyncio.run(_work(worker, server, orders.metrics, line))
+    except CorralError as error:
+        line.sendall(str(error).encode())
+        return 2
+    return 0
+
+
+if __name__ == "__main__":
+    status = main(Orders(**json.loads(sys.argv[1])), socket.socket(fileno=int(sys.argv[2])))
+    sys.stdout.flush()
+    os._exit(status)  # an abandoned thread may never end

@@ -1,0 +1,108 @@
+"""Keeps a number of worker processes running, and replaces one that dies."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import logging
+import select
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import asdict, dataclass, replace
+from typing import Self
+
+from corral.model.errors import Unavailable
+from corral.model.limits import SLOTS
+
+READY = b"ready"
+_RESPAWN_SECONDS = 1
+
+log = logging.getLogger("corral")
+
+
+@dataclass(frozen=True)
+class Orders:
+    app: str
+    local: bool = False
+    slots: int = SLOTS
+    log_level: str = "INFO"
+    metrics: str | None = None
+    """A host and port. Each further process takes the next port."""
+
+
+class _Child:
+    def __init__(self, orders: Orders) -> None:
+        self.orders, self.born, self.said = orders, time.monotonic(), b""
+        self.retired = False
+        self.line, theirs = socket.socketpair()  # its closing tells the child that it is an orphan
+        with theirs:
+            arguments = [json.dumps(asdict(orders)), str(theirs.fileno())]
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "corral.processes.process", *arguments],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # a handler's print must not spoil --json
+            )
+
+    def listen(self) -> None:
+        with contextlib.suppress(OSError):
+            if select.select([self.line], [], [], 0)[0]:
+                self.said += self.line.recv(65536)
+
+
+class Supervisor:
+    def __init__(self, orders: Orders, processes: int) -> None:
+        self._orders, self._processes = orders, processes
+        self._children: list[_Child] = []
+        self._last_why = ""
+        self.ready = False
+        """Every process has once been ready."""
+
+    def __enter__(self) -> Self:
+        for number in range(self._processes):
+            orders = self._orders
+            if orders.metrics:
+                host, _, port = orders.metrics.rpartition(":")
+                orders = replace(orders, metrics=f"{host}:{int(port) + number}")
+            self._children.append(_Child(orders))
+        return self
+
+    def tend(self) -> None:
+        """Call it often. Raises if the set-up is at fault, which shows in the first start."""
+        for number, child in enumerate(self._children):
+            status = child.process.poll()
+            child.listen()
+            if status is None or time.monotonic() - child.born < _RESPAWN_SECONDS:
+                continue
+            why = child.said.removeprefix(READY).decode(errors="replace")
+            if not self.ready and not child.said.startswith(READY) and status > 0:
+                raise Unavailable(why or f"A worker ended with status {status} as it started.")
+            if not child.retired and (not why or why != self._last_why):
+                log.warning(
+                    "Worker %d ended (%s), and is replaced. %s", child.process.pid, status, why
+                )
+            self._last_why = why
+            child.line.close()
+            self._children[number] = _Child(child.orders)
+        self.ready = self.ready or all(child.said == READY for child in self._children)
+
+    def renew(self) -> None:
+        """Drains each process, for `tend` to replace it."""
+        for child in self._children:
+            child.retired = True
+            child.process.terminate()
+
+    def __exit__(self, *_: object) -> None:
+        """Drains. Another Ctrl-C or SIGTERM kills, which loses nothing that has committed."""
+        try:
+            for child in self._children:
+                child.process.terminate()
+            for child in self._children:
+                child.process.wait()
+        finally:
+            for child in self._children:
+                child.process.kill()
+                child.process.wait()
+                child.line.close()

@@ -1,0 +1,1 @@
+"""The lists that a bulk run can go over: selects, iterables and files."""

@@ -1,0 +1,106 @@
+"""Rewrites cells in the notation that pydantic reads, and refuses to guess between two readings."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from functools import cached_property
+from typing import Any
+
+from corral.sources.files import dates, jsonlines, numbers
+from corral.sources.files.options import File, option
+from corral.sources.files.records import Broken, Entry, Refused, Typed, composed, quote
+from corral.sources.files.shape import VALUE, Kind, Shape
+
+_ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII)
+_UNIX_TIME = re.compile(r"\d{9,10}(?:\.\d+)?|\d{13}", re.ASCII)
+# Three decimals are left out because they may be a group of thousands.
+_PLAIN_NUMBER = re.compile(r"-?\d+(?:\.(?:\d\d?|\d{4,}))?", re.ASCII)
+_READINGS = {"integer": numbers.readings, "number": numbers.readings, "date": dates.readings}
+
+
+class Converter:
+    """Converts one file's cells. `entries` reads the file anew, which only an ambiguity needs."""
+
+    def __init__(self, file: File, shape: Shape, entries: Callable[[], Iterator[Entry]]) -> None:
+        self._file = file
+        self._entries = entries
+        self._kinds: dict[str, Kind] = {column.key: column.kind for column in shape.columns}
+        self._other_kind = shape.extra_kind
+        self._currencies: dict[str, str] = {}
+
+    def convert(self, line: int, key: str, cell: Any) -> Any:
+        """Give the value to validate, or raise ValueError with the reason that there is none."""
+        if not isinstance(cell, str):
+            return cell
+        if type(cell) is Broken:
+            raise ValueError("the cell has no value; mend or recalculate it in the spreadsheet")
+        kind = self._kinds.get(key, self._other_kind)
+        if kind == "text":
+            return str(cell) if cell.isascii() else composed(str(cell))
+        if kind == "integer":
+            if cell.isdigit() and cell.isascii():
+                return int(cell)
+            return numbers.whole(self._number(line, key, cell))
+        if kind == "number":
+            return self._number(line, key, cell)
+        if kind == "date":
+            if _ISO_DATE.fullmatch(cell) or _UNIX_TIME.fullmatch(cell):
+                return str(cell)
+            found = dates.readings(cell.strip())
+            if not found:
+                raise ValueError("not a date, such as 2027-03-24")
+            return self._choose(line, key, cell, found, "dates", self._file.dates)
+        if kind == "time":
+            return dates.time_of_day(cell)
+        return jsonlines.parse(cell, line) if kind == "json" else str(cell)
+
+    def _number(self, line: int, key: str, cell: str) -> str:
+        if self._file.decimal != "," and _PLAIN_NUMBER.fullmatch(cell):
+            return str(cell)
+        found = numbers.readings(cell.strip())
+        if type(cell) is Typed and "." in found:
+            return found["."]
+        if not found:
+            raise ValueError("not a number")
+        if match := numbers.CURRENCY.search(cell):
+            sign = match[2] or match[3]
+            if sign != self._currencies.setdefault(key, sign):
+                raise ValueError(f"the rows above are in {self._currencies[key]}")
+        return self._choose(line, key, cell, found, "decimal", self._file.decimal)
+
+    def _choose(
+        self, line: int, key: str, cell: str, found: dict[str, str], name: str, given: str | None
+    ) -> str:
+        if given:
+            if given not in found:
+                raise ValueError(f'it does not fit {name}="{given}"')
+            return found[given]
+        values = set(found.values())
+        if len(values) == 1:
+            return values.pop()
+        evidence = self._evidence[key]
+        if not evidence and self._kinds.get(key) == "integer":
+            # Whole numbers never show a decimal mark, so the other columns speak for them.
+            evidence = set().union(*self._evidence.values()) & found.keys()
+        if len(evidence) == 1:
+            return found[next(iter(evidence))]
+        column = f"column {quote(key)}" if key != VALUE else "its column"
+        cause = "other rows use both forms" if evidence else "no other row settles it"
+        choices = "; ".join(f"{option(name, way)} for {value}" for way, value in found.items())
+        raise Refused(
+            f"{column} can be read two ways: line {line} has {quote(cell)}, and {cause}. "
+            f"Pass {choices}."
+        )
+
+    @cached_property
+    def _evidence(self) -> defaultdict[str, set[str]]:
+        """For each column, the conventions shown by cells that fit only one."""
+        evidence: defaultdict[str, set[str]] = defaultdict(set)
+        for entry in self._entries():
+            for key, cell in entry.values.items():
+                read = _READINGS.get(self._kinds.get(key, self._other_kind))
+                if read and type(cell) is str and not cell.isdigit():
+                    found = read(cell.strip())
+                    if len(found) == 1:
+                        evidence[key].update(found)
+        return evidence

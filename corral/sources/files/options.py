@@ -1,0 +1,69 @@
+"""A file, and the options that settle how to read it."""
+
+import io
+import os
+from dataclasses import KW_ONLY, dataclass
+from pathlib import Path
+from typing import Literal
+
+from corral.model.errors import InvalidInput
+
+
+@dataclass(frozen=True)
+class File:
+    """A CSV, TSV, JSON Lines or xlsx file to use as a list.
+
+    An option left at None is worked out from the file, which is refused if that takes a guess.
+
+    Attributes:
+        path: Where the file is. Its extension gives the format.
+        dates: Whether 03/04/2027 is the 3rd of April or the 4th of March.
+        decimal: The decimal mark, which tells whether 1.234 is about one or over a thousand.
+        encoding: The name of a Python codec, such as "cp1250".
+        delimiter: The character between cells. A backslash and a "t" also mean a tab.
+        sheet: The name of the workbook's sheet.
+    """
+
+    path: Path | str
+    _: KW_ONLY
+    dates: Literal["day-first", "month-first"] | None = None
+    decimal: Literal[".", ","] | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    sheet: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.delimiter == r"\t":  # Shells make a real tab hard to type.
+            object.__setattr__(self, "delimiter", "\t")
+        if not isinstance(self.path, str | os.PathLike):
+            raise InvalidInput(f"A file's path must be a Path or a str, not {self.path!r}.")
+        checks = {
+            "dates": (self.dates in ("day-first", "month-first"), '"day-first" or "month-first"'),
+            "decimal": (self.decimal in (".", ","), '"." or ","'),
+            "encoding": (_is_codec(self.encoding), 'a text encoding, such as "cp1252"'),
+            "delimiter": (_is_delimiter(self.delimiter), "one character, no quote or line end"),
+            "sheet": (isinstance(self.sheet, str) and self.sheet != "", "a sheet's name"),
+        }
+        for name, (valid, expected) in checks.items():
+            value = getattr(self, name)
+            if value is not None and not valid:
+                raise InvalidInput(f"{name}= (--{name}) must be {expected}, not {value!r}.")
+
+
+def option(name: str, value: str) -> str:
+    """Spell an option for a message, as both Python and the command line take it."""
+    return f'File(..., {name}="{value}") or --{name} "{value}"'
+
+
+def _is_codec(name: object) -> bool:
+    if not isinstance(name, str):
+        return False
+    try:
+        io.TextIOWrapper(io.BytesIO(), encoding=name)
+    except (LookupError, ValueError):
+        return False
+    return True
+
+
+def _is_delimiter(value: object) -> bool:
+    return isinstance(value, str) and len(value) == 1 and value not in '"\r\n\0'

@@ -1,0 +1,135 @@
+"""An iterable or a file as a list: checked against the handler's item type, and cut into pages."""
+
+from __future__ import annotations
+
+import itertools
+import json
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from hashlib import blake2b
+from typing import IO, Any
+
+from pydantic import create_model
+from sqlalchemy import inspect
+from sqlalchemy.orm import Mapper
+
+from corral.model import limits
+from corral.model.errors import InvalidInput
+from corral.sources.files import File
+from corral.store import pages
+from corral.store.pages import Page
+from corral.values import keys
+from corral.values.codec import Codec
+
+_Entry = tuple[Any, int | None, str | None]  # the item, its line in the file, and what is bad in it
+
+
+def paged(source: object, item_type: Any, task: str) -> Iterator[Page]:
+    mapper = keys.mapper_of(item_type)
+    entries = _entries(source, item_type, mapper, task)
+    return _of_keys(entries, mapper, task) if mapper else _of_values(entries, item_type, task)
+
+
+def _entries(
+    source: Any, item_type: Any, mapper: Mapper[Any] | None, task: str
+) -> Iterator[_Entry]:
+    if isinstance(source, os.PathLike | File):
+        return _from_file(
+            source if isinstance(source, File) else File(os.fspath(source)), item_type, mapper
+        )
+    if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
+        raise InvalidInput(
+            f"over for {task} must be a list or other iterable of items, or a file's Path, not a "
+            f"{type(source).__name__}. A select, or a function, goes in the decorator."
+        )
+    if isinstance(source, Sized) and len(source) > limits.LIST_ITEMS:
+        raise pages.too_long()
+    return ((item, None, None) for item in source)
+
+
+def _from_file(file: File, item_type: Any, mapper: Mapper[Any] | None) -> Iterator[_Entry]:
+    from corral.sources.files.reader import read  # its libraries are slow to import
+
+    if mapper is None:
+        return ((row.item, row.line, row.error) for row in read(file, item_type))
+    fields: Any = dict(zip(keys.attributes(mapper), keys.declared_types(mapper), strict=True))
+    try:
+        rows = read(file, create_model("Key", **fields))
+        rows = itertools.chain(list(itertools.islice(rows, 1)), rows)
+    except InvalidInput:
+        if len(fields) > 1:
+            raise
+        return _from_file(file, next(iter(fields.values())), None)  # bare keys, with no header
+    return ((r.item if r.error else tuple(vars(r.item).values()), r.line, r.error) for r in rows)
+
+
+def _of_values(entries: Iterator[_Entry], item_type: Any, task: str) -> Iterator[Page]:
+    codec = Codec(item_type, "An item")
+    page, size = Page([], lines=[]), 0
+    for number, (item, line, error) in enumerate(entries, 1):
+        if error is None:
+            codec.what = f"Item {number} of {task}"
+            try:
+                stored = codec.write(item) if line else codec.store(item)
+                item, size = json.loads(stored), size + len(stored)
+            except InvalidInput as refusal:
+                if line is None:
+                    raise
+                item, error = None, f"Line {line}: {refusal}"
+        if error:
+            page.errors[str(len(page.items))] = error
+        if line and page.lines is not None:
+            page.lines.append(line)
+        page.items.append(item)
+        if len(page.items) == pages.ITEMS or size > pages.BYTES:
+            yield page
+            page, size = Page([], lines=[]), 0
+    if page.items:
+        yield page
+
+
+def _of_keys(entries: Iterator[_Entry], mapper: Mapper[Any], task: str) -> Iterator[Page]:
+    name, types = mapper.class_.__name__, keys.declared_types(mapper)
+    codec = Codec(tuple[*types], f"A primary key of {name} in the list of {task}")  # type: ignore[valid-type]
+
+    def key(item: Any) -> Any:
+        if not isinstance(item, mapper.class_):
+            whole = len(types) > 1 or isinstance(item, tuple)
+            return codec.validate(item if whole else (item,))
+        if (identity := inspect(item).identity) is None:
+            raise InvalidInput(f"A {name} in the list of {task} has no row yet. Flush it first.")
+        return identity
+
+    while some := list(itertools.islice(entries, pages.ITEMS)):
+        good = [key(item) for item, _, error in some if error is None]
+        page = keys.page_of(mapper, good) if good else Page([], key_types=[])
+        stored = iter(page.items)
+        page.items = [item if error else next(stored) for item, _, error in some]
+        page.errors = {str(index): error for index, (_, _, error) in enumerate(some) if error}
+        page.lines = [line for _, line, _ in some if line]
+        yield page
+
+
+class Spool:
+    """A whole list in a temporary file, so that it is checked before anything is stored."""
+
+    def __init__(self, file: IO[str], rows: Iterable[dict[str, Any]]) -> None:
+        self._file = file
+        self.total = 0
+        summary = blake2b(digest_size=12)
+        for row in rows:
+            file.write(f"{row['first']} {row['size']} {row['content']}\n")
+            summary.update(row["content"].encode())
+            self.total += row["size"]
+        self.digest = summary.hexdigest()
+
+    @staticmethod
+    def scratch() -> IO[str]:
+        return tempfile.TemporaryFile("w+", encoding="ascii")
+
+    def rows(self, run_id: str) -> Iterator[dict[str, Any]]:
+        self._file.seek(0)
+        for line in self._file:
+            first, size, content = line.rstrip().split(" ", 2)
+            yield {"run_id": run_id, "first": int(first), "size": int(size), "content": content}

@@ -1,0 +1,61 @@
+"""A pytest plugin for testing tasks. docs/testing.md shows its use."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol
+
+import pytest
+
+if TYPE_CHECKING:
+    from sqlalchemy import MetaData
+
+    from corral.api.app import App
+    from corral.db.opening import DatabaseLike
+    from corral.runtime.connect import Server
+    from corral.testing.kit import Kit
+
+
+class KitMaker(Protocol):
+    def __call__(
+        self,
+        app: App,
+        metadata: MetaData | None = None,
+        *,
+        database: DatabaseLike | None = None,
+        time_skipping: bool = False,
+    ) -> Kit: ...
+
+
+@pytest.fixture(scope="session")
+def corral_temporal(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
+    """One embedded server for all tests, started by the first that needs it."""
+    from corral.runtime import connect, embedded  # a plugin is imported by every pytest run
+
+    with embedded.server(tmp_path_factory.mktemp("temporal")) as (address, ui):
+        yield connect.Server({"target_host": address}, f"{ui}/namespaces/default")
+
+
+@pytest.fixture
+def corral(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[KitMaker]:
+    """`corral(app, Base.metadata)` puts the app on a scratch database until the test ends."""
+    from corral.testing.kit import Kit
+
+    numbers = itertools.count()
+    with contextlib.ExitStack() as stack:
+
+        def make(
+            app: App,
+            metadata: MetaData | None = None,
+            *,
+            database: DatabaseLike | None = None,
+            time_skipping: bool = False,
+        ) -> Kit:
+            database = database or f"sqlite:///{tmp_path}/scratch-{next(numbers)}.db"
+            server = None if time_skipping else lambda: request.getfixturevalue("corral_temporal")
+            return stack.enter_context(contextlib.closing(Kit(app, metadata, database, server)))
+
+        yield make

@@ -1,0 +1,1 @@
+"""Arguments, results and keys as they are stored, and as a handler gets them back."""

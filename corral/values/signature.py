@@ -1,0 +1,139 @@
+"""A handler's parameters and result, and how they are checked and stored."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+import operator
+import types
+import typing
+from collections.abc import Callable, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from pydantic import NaiveDatetime
+
+from corral.model import limits
+from corral.model.context import Next
+from corral.model.errors import InvalidInput
+from corral.model.times import moment
+from corral.values.codec import Codec, join
+
+
+class Signature:
+    """Describes `fn`. Corral supplies its `leading` parameters, and the caller the rest."""
+
+    def __init__(self, fn: Callable[..., Any], task: str, leading: Sequence[str]) -> None:
+        self._fn = fn
+        self._task = task
+        every = list(inspect.signature(fn).parameters.values())
+        self._leading = every[: len(leading)]
+        self.parameters = {parameter.name: parameter for parameter in every[len(leading) :]}
+        if sum(each.kind <= each.POSITIONAL_OR_KEYWORD for each in self._leading) < len(leading):
+            raise InvalidInput(f"{task} must begin with the parameters ({', '.join(leading)}).")
+        for each in self.parameters.values():
+            if each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):
+                raise InvalidInput(
+                    f"{task} can't take '{each}': arguments are stored and passed by name. "
+                    "List each one as an ordinary parameter."
+                )
+        self.assumed: dict[str, Any] = {}
+        """Types for parameters that have no annotation."""
+        self._callers = inspect.Signature(list(self.parameters.values()))
+
+    @functools.cached_property
+    def _hints(self) -> dict[str, Any]:
+        """Resolved at first use, so that an annotation may name a class defined further down."""
+        wanted = {*self.parameters, "return", *(each.name for each in self._leading[1:])}
+        annotations = inspect.get_annotations(self._fn)
+        holder = types.SimpleNamespace(
+            __annotations__={name: hint for name, hint in annotations.items() if name in wanted}
+        )
+        scope = getattr(inspect.unwrap(self._fn), "__globals__", {})
+        try:
+            return self.assumed | typing.get_type_hints(holder, scope, include_extras=True)
+        except NameError as error:
+            raise InvalidInput(
+                f"An annotation of {self._task} can't be resolved: {error}. "
+                "Import it at the top of the module, outside TYPE_CHECKING."
+            ) from None
+
+    @functools.cached_property
+    def codecs(self) -> dict[str, Codec]:
+        return {
+            name: Codec(self._hints.get(name, Any), f"Argument {name} of {self._task}")
+            for name in self.parameters
+        }
+
+    @functools.cached_property
+    def result(self) -> Codec:
+        hint = self._hints.get("return", Any)
+        is_union = typing.get_origin(hint) in (typing.Union, types.UnionType)
+        kept = [
+            each for each in (typing.get_args(hint) if is_union else [hint]) if each is not Next
+        ]
+        hint = functools.reduce(operator.or_, kept) if kept else None
+        return Codec(hint, f"The result of {self._task}")
+
+    @property
+    def item_name(self) -> str:
+        return self._leading[1].name
+
+    @property
+    def item_type(self) -> Any:
+        return self._hints.get(self.item_name, Any)
+
+    def store(
+        self, args: Sequence[object], kwargs: Mapping[str, object], limit: int = limits.VALUE_BYTES
+    ) -> dict[str, str]:
+        """The JSON of each argument of a call, by name."""
+        stored = {}
+        for name, given in self._bind(args, kwargs).items():
+            value = self.codecs[name].validate(given, limit)
+            hint = self._hints.get(name)
+            if isinstance(value, datetime) and NaiveDatetime not in (hint, *typing.get_args(hint)):
+                moment(value, self.codecs[name].what)
+            stored[name] = self.codecs[name].write(value, limit)
+        if len(join(stored)) > limit:
+            raise InvalidInput(
+                f"The arguments of {self._task} are over the limit of {limit // limits.KB:,} KB. "
+                "Keep the data in a table or a file, and pass its key."
+            )
+        return stored
+
+    def read(self, stored: str) -> dict[str, Any]:
+        """Stored arguments as the types that the handler asks for now."""
+        given = self._bind((), json.loads(stored))
+        return {name: self.codecs[name].read(json.dumps(value)) for name, value in given.items()}
+
+    def parse(self, texts: Mapping[str, str]) -> dict[str, Any]:
+        """Arguments as typed on a command line: plain text where that fits, or else JSON."""
+        self._bind((), texts)
+        return {name: self.codecs[name].parse(text) for name, text in texts.items()}
+
+    def with_defaults(self, arguments: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: arguments.get(name, each.default) for name, each in self.parameters.items()}
+
+    def _bind(self, args: Sequence[object], kwargs: Mapping[str, object]) -> dict[str, Any]:
+        if not args and kwargs.keys() == self.parameters.keys():
+            return {name: kwargs[name] for name in self.parameters}
+        try:
+            self._callers.bind_partial(
+                *args, **kwargs
+            )  # a misspelt name says more than its absence
+            return self._callers.bind(*args, **kwargs).arguments
+        except TypeError as error:
+            raise InvalidInput(f"Wrong arguments: {error}. The task is {self}.") from None
+
+    def __str__(self) -> str:
+        parts = []
+        for name, each in self.parameters.items():
+            hint = each.annotation
+            shown = hint.__name__ if isinstance(hint, type) else hint
+            parts.append(
+                name
+                + ("" if hint is each.empty else f": {shown}")
+                + ("" if each.default is each.empty else f" = {each.default!r}")
+            )
+        return f"{self._task}({', '.join(parts)})"

@@ -1,5 +1,0 @@
-"""Files as lists: CSV, TSV, JSON Lines and xlsx, read into a handler's item type."""
-
-from corral.files.options import File
-
-__all__ = ["File"]
