@@ -1,7 +1,5 @@
 """`corral`. Its exit status is 0 for done, 1 for work that did not complete, 2 for a wrong call."""
 
-from __future__ import annotations
-
 import signal
 import sys
 from collections.abc import Sequence
@@ -11,7 +9,7 @@ from typing import Annotated
 import typer
 
 from corral.model.errors import CorralError
-from corral.starter import doctor, failures, listing, reports, running, serving, steering, upkeep
+from corral.starter import failures, listing, reports, running, serving, steering, upkeep
 from corral.starter.common import AppOption, chosen, warn
 from corral.starter.demo.tour import demo
 
@@ -55,7 +53,7 @@ for _command in (
     steering.send,
     upkeep.migrate,
     upkeep.prune,
-    doctor.doctor,
+    upkeep.doctor,
     demo,
 ):
     _summary = (_command.__doc__ or "").partition(". ")[0].rstrip(".")

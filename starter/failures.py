@@ -1,11 +1,7 @@
 """`failures`."""
 
-from __future__ import annotations
-
 import contextlib
-import csv
 import itertools
-import json as jsonlib
 import sys
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,17 +11,9 @@ import typer
 
 from corral.model.errors import InvalidInput
 from corral.model.info import Failure
-from corral.model.text import printable
-from corral.starter.common import (
-    Json,
-    RunId,
-    brief,
-    chosen,
-    say,
-    say_json,
-    say_table,
-    warn,
-)
+from corral.ops import exports
+from corral.ops.words import brief
+from corral.starter.common import Json, RunId, chosen, say, say_json, say_table, warn
 from corral.store import outcomes
 
 
@@ -34,9 +22,7 @@ def failures(
     to_csv: Annotated[
         Path | None, typer.Option("--csv", help="Write all to a file for a spreadsheet, or to -.")
     ] = None,
-    limit: Annotated[
-        int | None, typer.Option(min=1, help="Default: 20 as text, or else all.")
-    ] = None,
+    limit: Annotated[int | None, typer.Option(min=1, help="Default: 20 as text, or all.")] = None,
     json: Json = False,
 ) -> None:
     """List a run's failures, each with its item and error."""
@@ -61,7 +47,6 @@ def failures(
         warn(f"{info.failed - len(shown):,} more. --csv FILE writes them all.")
     if not shown:
         warn(info.error or "Nothing has failed.")
-    return None
 
 
 def _write_csv(path: Path, found: Iterable[Failure]) -> None:
@@ -70,18 +55,6 @@ def _write_csv(path: Path, found: Iterable[Failure]) -> None:
             file = sys.stdout
             if str(path) != "-":  # the BOM tells Excel that it is UTF-8
                 file = stack.enter_context(path.open("w", encoding="utf-8-sig", newline=""))
-            writer = csv.writer(file, quoting=csv.QUOTE_ALL)
-            writer.writerow(["iteration", "line", "item", "error", "traceback"])
-            for each in found:
-                plain = isinstance(each.item, str)
-                item = each.item if plain else jsonlib.dumps(each.item, ensure_ascii=False)
-                texts = map(_inert, (item, each.error, each.traceback))
-                writer.writerow([each.iteration, each.line, *texts])
+            file.writelines(exports.failures(found))
     except OSError as error:
         raise InvalidInput(f"{path} can't be written: {error.strerror}.") from None
-
-
-def _inert(text: str) -> str:
-    """A cell that no spreadsheet takes for a formula."""
-    text = printable(text)
-    return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) else text

@@ -1,7 +1,5 @@
 """`tasks` and `list`."""
 
-from __future__ import annotations
-
 import inspect
 import textwrap
 from typing import Annotated
@@ -14,16 +12,10 @@ from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
 from corral.model.options import suggestion
 from corral.model.text import shorten
-from corral.starter import common, progress
-from corral.starter.common import (
-    Json,
-    brief,
-    chosen,
-    say_json,
-    say_table,
-    warn,
-    when,
-)
+from corral.ops import progress, selection
+from corral.ops.words import brief, when
+from corral.starter import common
+from corral.starter.common import Json, chosen, say_json, say_table, warn
 from corral.store import outcomes, reading
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
@@ -65,15 +57,13 @@ def list_(
     json: Json = False,
 ) -> None:
     """List runs, newest first. A TIME is as 2027-01-31T09:00Z, now, +2h or -1d."""
-    app = chosen.app
+    given, app = locals(), chosen.app
     if items:
         return _list_items(app, items, limit, json)
-    which = common.filter_of(task, status, queue, key, due_after, due_before)
+    which = selection.filter_of(app, given)
     with app.reading() as (db, connection):
         start = reading.row(db, connection, before).seq if before else None
-        found = [
-            run for _, run in reading.listed(db, connection, which, app.now(), limit + 1, start)
-        ]
+        found = [*dict(reading.listed(db, connection, which, app.now(), limit + 1, start)).values()]
     if json:
         say_json(found[:limit])
     elif found:
@@ -83,15 +73,13 @@ def list_(
         warn("No run matches." + ("" if is_known else suggestion(task or "", app.registry.by_name)))
     if len(found) > limit:
         warn(f"There are more. Add --before {found[limit - 1].id}")
-    return None
 
 
 def _row(run: RunInfo) -> tuple[str, ...]:
     notes = [progress.counts(run)] * (run.kind in ("bulk", "chain"))
     notes += [f"waiting for {run.waiting_for}"] * bool(run.waiting_for)
-    notes += [textwrap.shorten(run.error or "", 80, placeholder=" …")] * bool(
-        run.error and run.kind != "bulk"
-    )
+    if run.error and run.kind != "bulk":
+        notes.append(textwrap.shorten(run.error, 80, placeholder=" …"))
     key = shorten(run.key or "", 24)
     return run.id, run.task, key, run.status, when(run.scheduled_at), "; ".join(notes)
 
@@ -100,9 +88,7 @@ def _list_items(app: App, run_id: str, limit: int, json: bool) -> None:
     with app.reading() as (db, connection):
         run = reading.row(db, connection, run_id)
     if run.kind != "bulk":
-        raise InvalidInput(
-            f"Run {run.id} is of {run.task}, which is no bulk task and has no items."
-        )
+        raise InvalidInput(f"Run {run.id} has no items, since {run.task} is no bulk task.")
     interval = stored_settings(app.registry[run.task].definition, run).interval
     found = outcomes.scheduled(db, run.id, interval, limit)
     if run.total is None:

@@ -1,8 +1,5 @@
 """Follows a run on standard error: a bar on a terminal, and plain lines elsewhere."""
 
-from __future__ import annotations
-
-import collections
 import contextlib
 import sys
 import time
@@ -12,48 +9,15 @@ from corral.api.run import Run
 from corral.model.errors import Unavailable
 from corral.model.info import RunInfo
 from corral.model.text import printable
-from corral.starter.common import span, warn, when
+from corral.ops.progress import Meter, waiting
+from corral.starter.common import warn
 
 _LINE_SECONDS = 5
-_WINDOW_SECONDS = 15
-
-
-def counts(info: RunInfo) -> str:
-    if info.kind != "bulk":
-        return f"{info.done:,} done"
-    total = "" if info.total is None else f" of {info.total:,}"
-    parts = [f"{info.done:,}{total} done", f"{info.failed:,} failed"]
-    return ", ".join(parts + [f"{info.skipped:,} skipped"] * bool(info.skipped))
-
-
-def waiting(info: RunInfo) -> str:
-    timed = info.waiting_for in ("its time", "its next attempt")
-    return f"{info.waiting_for}, {when(info.scheduled_at)}" if timed else info.waiting_for or ""
-
-
-class _Meter:
-    def __init__(self) -> None:
-        self._seen: collections.deque[tuple[float, int]] = collections.deque()
-
-    def describe(self, info: RunInfo, why: str) -> str:
-        now, seen = time.monotonic(), self._seen
-        if seen and seen[0][1] == info.iterations == 0:
-            seen.clear()
-        seen.append((now, info.iterations))
-        while now - seen[0][0] > _WINDOW_SECONDS:
-            seen.popleft()
-        parts = [f"{info.status}: {counts(info)}"]
-        if info.iterations > seen[0][1] and not why:
-            rate = (info.iterations - seen[0][1]) / (now - seen[0][0])
-            parts.append(f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s")
-            if info.total:
-                parts.append(f"{span((info.total - info.iterations) / rate)} left")
-        return ", ".join(parts + [f"waiting for {why}"] * bool(why))
 
 
 def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
     """Returns when the run is final. `tend` is false while this command's workers come up."""
-    meter, began, away = _Meter(), time.monotonic(), False
+    meter, began, away = Meter(), time.monotonic(), False
     with (_bar if sys.stderr.isatty() else _lines)() as show:
         while True:
             try:

@@ -1,7 +1,5 @@
 """`show`, and the report with which other commands end."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from urllib.parse import quote
 
@@ -9,20 +7,9 @@ from corral.api.app import App
 from corral.model.contract import workflow_id
 from corral.model.info import RunInfo, Status, TableChanges
 from corral.model.text import shorten
-from corral.starter import progress
-from corral.starter.common import (
-    Json,
-    RunId,
-    brief,
-    chosen,
-    counted,
-    say,
-    say_json,
-    say_table,
-    span,
-    warn,
-    when,
-)
+from corral.ops import progress
+from corral.ops.words import brief, counted, span, when
+from corral.starter.common import Json, RunId, chosen, say, say_json, say_table, warn
 from corral.store import outcomes, reading, schema, workers
 
 
@@ -33,8 +20,7 @@ def show(run: RunId, json: Json = False) -> None:
 
 def report(app: App, info: RunInfo, json: bool) -> None:
     if json:
-        say_json(info)
-        return
+        return say_json(info)
     db = app.binding.db
     say_table((name, text) for name, text in _facts(app, info).items() if text)
     if info.kind == "bulk" and info.failed:
@@ -60,7 +46,6 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         run, ui = reading.row(db, connection, info.id), workers.crew(db, connection).ui
     ended = info.finished_at or app.now()
     took = (ended - (info.started_at or ended)).total_seconds()
-    left = (info.total or 0) - info.iterations if info.status is Status.CALCULATING else 0
     place, work = f"(place {info.place:,})" if info.place else "", info.workload
     workflow = ui and quote(workflow_id(run.line, schema.identity(db)), safe="")
     return {
@@ -70,7 +55,7 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         "Arguments": brief(info.args) if info.args else "",
         "Line": " ".join(filter(None, [info.queue, info.key, place])),
         "Counts": progress.counts(info) if info.kind in ("bulk", "chain", "flow") else "",
-        "Time left": span(left * took / info.iterations) if left > 0 < info.iterations else "",
+        "Time left": span(left) if (left := progress.time_left(info, ended)) else "",
         "Due": "" if info.finished_at else when(info.scheduled_at),
         "Started": when(info.started_at),
         "Finished": f"{when(ended)}, after {span(took)}" if info.finished_at else "",

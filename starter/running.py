@@ -1,7 +1,5 @@
 """`run` and `watch`."""
 
-from __future__ import annotations
-
 import asyncio
 import contextlib
 import time
@@ -15,22 +13,12 @@ from corral.api.app import App
 from corral.api.run import Run
 from corral.model.errors import InvalidInput
 from corral.model.info import Status
+from corral.ops.words import duration_of, time_of
 from corral.processes.supervisor import Orders
 from corral.runtime import embedded
 from corral.sources.files import File
 from corral.starter import progress, reports, serving
-from corral.starter.common import (
-    Json,
-    Local,
-    RunId,
-    chosen,
-    duration_of,
-    say,
-    say_json,
-    task_names,
-    time_of,
-    warn,
-)
+from corral.starter.common import Json, Local, RunId, chosen, say, say_json, task_names, warn
 from corral.store import reading
 
 Duration = Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 90s, 10m or 2h.")]

@@ -1,7 +1,5 @@
 """`worker` and `dev`, and the workers that other commands bring up."""
 
-from __future__ import annotations
-
 import contextlib
 import os
 import time

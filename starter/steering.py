@@ -1,28 +1,27 @@
 """`pause`, `resume`, `cancel`, `retry`, `reschedule` and `send`: on a run, a line or a filter."""
 
-from __future__ import annotations
-
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
-from sqlalchemy import func, select
 
 from corral.api.queues import Whole
 from corral.api.run import Keep, Run
-from corral.model.errors import InvalidInput, RunNotFound, WrongState
+from corral.model.errors import InvalidInput
 from corral.model.info import Status
 from corral.model.options import suggestion
+from corral.ops import selection
+from corral.ops.words import counted, time_of
 from corral.starter import common, reports
-from corral.starter.common import chosen, counted, say, say_json, warn
+from corral.starter.common import chosen, tell, warn
+from corral.store import searches
 from corral.store.reading import Filter
 from corral.values.codec import Codec
 
 _LIVE = [Status.PENDING, Status.CALCULATING, Status.PAUSED]
-_PAGE = 500
 _SEND = "Give a run or --task, a name and a value, as in: corral send RUN approved true"
 
 
@@ -41,9 +40,7 @@ class Target:
     json: common.Json = False
 
     def __post_init__(self) -> None:
-        self.which = common.filter_of(
-            self.task, self.status, self.queue, self.key, self.due_after, self.due_before
-        )
+        self.which = selection.filter_of(chosen.app, vars(self))
         if bool(self.run) == (self.which != Filter()):
             raise InvalidInput(
                 "Name either a run, a line with --queue and --key, or a filter such as --task."
@@ -56,23 +53,19 @@ class Target:
             run = chosen.app.get_run(self.run)
             act(run)
             info = run.info()
-            say_json(info) if self.json else say(f"Run {run.id} of {info.task} is {info.status}.")
+            tell(self.json, info, f"Run {run.id} of {info.task} is {info.status}.")
             return reports.warn_without_worker(info)
         self.which.statuses = self.which.statuses or usual
         if not self.yes and not (self.is_queue and self.key is not None):
-            raise InvalidInput(
-                f"This matches {counted(self._count(), 'run')}. To go ahead, add --yes."
-            )
+            with chosen.app.reading() as (db, connection):
+                matches = counted(searches.count(db, connection, self.which), "run")
+            raise InvalidInput(f"This matches {matches}. To go ahead, add --yes.")
         count = refused = 0
-        # A line is cancelled from its back, so that no job moves up and begins meanwhile.
-        for run_id in self._ids(newest_first=done == "cancelled"):
-            try:
-                act(Run(chosen.app, run_id))
-                count += 1
-            except (WrongState, RunNotFound) as error:
-                refused += 1
-                warn(str(error))
-        say_json({"runs": count, "refused": refused}) if self.json else say(f"{count:,} {done}.")
+        for refusal in selection.steer(chosen.app, self.which, act):
+            count, refused = count + (not refusal), refused + bool(refusal)
+            if refusal:
+                warn(str(refusal))
+        tell(self.json, {"runs": count, "refused": refused}, f"{count:,} {done}.")
         raise typer.Exit(int(refused > 0))
 
     def on_queue(self, verb: str) -> None:
@@ -83,32 +76,7 @@ class Target:
             )
         getattr(queues[self.queue], verb)(Whole.QUEUE if self.key is None else self.key)
         what = f"The queue {self.queue}" if self.key is None else f"The line {self.key}"
-        say_json({"queue": self.queue, "key": self.key}) if self.json else say(
-            f"{what} is {verb}d."
-        )
-
-    def _count(self) -> int:
-        with chosen.app.reading() as (db, connection):
-            query = select(func.count()).select_from(db.tables.runs)
-            return connection.execute(
-                query.where(*self.which.conditions(db, connection))
-            ).scalar_one()
-
-    def _ids(self, newest_first: bool) -> Iterator[str]:
-        with chosen.app.reading() as (db, connection):
-            runs = db.tables.runs
-            low, high = 0, connection.scalar(select(func.max(runs.c.seq))) or 0
-        while True:
-            with chosen.app.reading() as (db, connection):
-                query = select(*runs.c["seq", "id"]).where(
-                    runs.c.seq.between(low, high), *self.which.conditions(db, connection)
-                )
-                order = runs.c.seq.desc() if newest_first else runs.c.seq
-                page = connection.execute(query.order_by(order).limit(_PAGE)).all()
-            if not page:
-                return
-            yield from (row.id for row in page)
-            low, high = (low, page[-1].seq - 1) if newest_first else (page[-1].seq + 1, high)
+        tell(self.json, {"queue": self.queue, "key": self.key}, f"{what} is {verb}d.")
 
 
 def _targeted(command: Callable[..., None]) -> Callable[..., None]:
@@ -170,7 +138,7 @@ def reschedule(
     at: Annotated[str, typer.Option(metavar="TIME", help="As 2027-01-31T09:00Z, now or +2h.")],
 ) -> None:
     """Move the time that pending runs wait for."""
-    time = common.time_of(at, "--at")
+    time = time_of(at, "--at")
     target.apply("rescheduled", lambda run: run.reschedule(time), [Status.PENDING])
 
 

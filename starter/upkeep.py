@@ -1,6 +1,4 @@
-"""`migrate` and `prune`."""
-
-from __future__ import annotations
+"""`migrate`, `prune` and `doctor`."""
 
 from datetime import timedelta
 from typing import Annotated
@@ -8,16 +6,16 @@ from typing import Annotated
 import typer
 
 from corral.model.errors import InvalidInput
-from corral.starter.common import Json, chosen, counted, duration_of, say, say_json, when
+from corral.ops import health
+from corral.ops.words import counted, duration_of, when
+from corral.starter.common import Json, chosen, say_json, say_table, tell
 from corral.store import pruning, schema
 
 
 def migrate(json: Json = False) -> None:
     """Make or upgrade Corral's tables. Its first use does the same, if it has the right to."""
-    db = chosen.bare_app.binding.db
-    if json:
-        return say_json({"version": schema.VERSION})
-    return say(f"Corral's tables in {db} are at version {schema.VERSION}.")
+    db, version = chosen.bare_app.binding.db, schema.VERSION
+    tell(json, {"version": version}, f"Corral's tables in {db} are at version {version}.")
 
 
 def prune(
@@ -31,7 +29,15 @@ def prune(
         raise InvalidInput(f"--older-than needs a unit, as in {older_than}d or {older_than}h.")
     before = app.now() - timedelta(seconds=duration_of(older_than, "--older-than"))
     count = (pruning.count if dry_run else pruning.prune)(app.binding.db, before)
+    done = f"{'Would remove' if dry_run else 'Removed'} {counted(count, 'run')}"
+    tell(json, {"runs": count, "removed": not dry_run}, f"{done} that ended before {when(before)}.")
+
+
+def doctor(json: Json = False) -> None:
+    """Check the database, the tables, Temporal, the workers and the runs. Exits 1 on a fault."""
+    found = list(health.findings(chosen.app))
     if json:
-        return say_json({"runs": count, "removed": not dry_run})
-    verb = "Would remove" if dry_run else "Removed"
-    return say(f"{verb} {counted(count, 'run')} that ended before {when(before)}.")
+        say_json([{"check": name, "ok": ok, "says": says} for name, ok, says in found])
+    else:
+        say_table(("ok" if ok else "FAULT", name, says) for name, ok, says in found)
+    raise typer.Exit(int(not all(ok for _, ok, _ in found)))

@@ -1,39 +1,28 @@
-"""`doctor`: a check of the set-up, which changes nothing."""
-
-from __future__ import annotations
+"""Checks of the set-up, which change nothing. Each says what it found, or raises its fault."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-
-import typer
-from sqlalchemy import func, or_, select
 
 from corral.api.app import App
 from corral.model.errors import CorralError, Unavailable
+from corral.ops.words import span
 from corral.runtime import embedded
-from corral.starter.common import Json, chosen, say_json, say_table, span
-from corral.store import reading, schema, workers
+from corral.store import reading, schema, searches, workers
 
 _LAG = timedelta(seconds=15)
 _OVERDUE = timedelta(minutes=5)
 
 
-def doctor(json: Json = False) -> None:
-    """Check the database, the tables, Temporal, the workers and the runs. Exits 1 on a fault."""
-    app, found = chosen.app, []
+def findings(app: App) -> Iterator[tuple[str, bool, str]]:
+    """Each check's name, whether it passed, and what it says."""
     for name, check in _CHECKS.items():
         try:
-            found.append({"check": name, "ok": True, "says": check(app)})
+            yield name, True, check(app)
         except CorralError as error:
-            found.append({"check": name, "ok": False, "says": str(error)})
+            yield name, False, str(error)
             if name in ("database", "tables"):  # the rest need them
-                break
-    if json:
-        say_json(found)
-    else:
-        say_table(("ok" if e["ok"] else "FAULT", str(e["check"]), str(e["says"])) for e in found)
-    raise typer.Exit(int(not all(each["ok"] for each in found)))
+                return
 
 
 def _database(app: App) -> str:
@@ -78,7 +67,7 @@ def _workers(app: App) -> str:
 
 def _relay(app: App) -> str:
     with app.reading() as (db, connection):
-        oldest = connection.scalar(select(db.tables.wakes.c.at).order_by("seq").limit(1))
+        oldest = searches.oldest_wake(db, connection)
     lag = datetime.now(UTC) - oldest if oldest else timedelta(0)
     if lag > _LAG:
         raise Unavailable(
@@ -99,19 +88,7 @@ def _stuck(app: App) -> str:
     """Those that wait for a person or a deploy, or for no reason that Corral knows."""
     now = app.now()
     with app.reading() as (db, connection):
-        runs = db.tables.runs
-        head = runs.alias()
-        has_head = select(head.c.seq).where(head.c.line == runs.c.line, head.c.stage == "head")
-        overdue = (runs.c.scheduled_at < now - _OVERDUE) & (runs.c.status == "pending")
-        stuck = or_(
-            runs.c.status == "failed",
-            runs.c.waiting_for.is_not(None),
-            overdue & or_(runs.c.stage == "head", ~has_head.exists()),
-        )
-        query = select(func.count(), func.min(runs.c.id)).where(
-            runs.c.stage.is_not(None), runs.c.awaits.is_(None), stuck, ~reading.is_paused(db)
-        )
-        count, first = connection.execute(query).one()
+        count, first = searches.stuck(db, connection, now - _OVERDUE)
         if not count:
             return "none"
         info = reading.info(db, connection, first, now)

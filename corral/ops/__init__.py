@@ -1,0 +1,1 @@
+"""What the command line and the dashboard share: filters, steering, progress and health."""
