@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+import io
 import itertools
 import json
 import os
@@ -16,11 +18,12 @@ from sqlalchemy.orm import Mapper
 
 from corral.model import limits
 from corral.model.errors import InvalidInput
-from corral.sources.files import File
+from corral.sources.files import File, streams
 from corral.store import pages
 from corral.store.pages import Page
-from corral.values import keys
+from corral.values import bounds, keys
 from corral.values.codec import Codec
+from corral.values.parts import comparable
 
 _Entry = tuple[Any, int | None, str | None]  # the item, its line in the file, and what is bad in it
 
@@ -38,17 +41,34 @@ def _entries(
         return _from_file(
             source if isinstance(source, File) else File(os.fspath(source)), item_type, mapper
         )
+    if isinstance(source, io.BufferedIOBase | io.RawIOBase | tempfile.SpooledTemporaryFile):
+        raise InvalidInput(f'over for {task} is an open file. Pass File(stream, name="list.csv").')
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
         raise InvalidInput(
             f"over for {task} must be a list or other iterable of items, or a file's Path, not a "
             f"{type(source).__name__}. A select, or a function, goes in the decorator."
         )
-    if isinstance(source, Sized) and len(source) > limits.LIST_ITEMS:
+    if isinstance(source, Sized) and bounds.length(source) > limits.LIST_ITEMS:
         raise pages.too_long()
+    if isinstance(source, set | frozenset):
+        source = _sorted(source)
     return ((item, None, None) for item in source)
 
 
+def _sorted(members: Iterable[Any]) -> list[Any]:
+    """A set's own order differs from process to process, and equal starts need equal lists."""
+    try:
+        return sorted(members)
+    except TypeError:
+        return sorted(members, key=repr)
+
+
 def _from_file(file: File, item_type: Any, mapper: Mapper[Any] | None) -> Iterator[_Entry]:
+    with streams.on_disk(file) as saved:
+        yield from _rows(saved, item_type, mapper)
+
+
+def _rows(file: File, item_type: Any, mapper: Mapper[Any] | None) -> Iterator[_Entry]:
     from corral.sources.files.reader import read  # its libraries are slow to import
 
     if mapper is None:
@@ -60,7 +80,7 @@ def _from_file(file: File, item_type: Any, mapper: Mapper[Any] | None) -> Iterat
     except InvalidInput:
         if len(fields) > 1:
             raise
-        return _from_file(file, next(iter(fields.values())), None)  # bare keys, with no header
+        return _rows(file, next(iter(fields.values())), None)  # bare keys, with no header
     return ((r.item if r.error else tuple(vars(r.item).values()), r.line, r.error) for r in rows)
 
 
@@ -111,6 +131,17 @@ def _of_keys(entries: Iterator[_Entry], mapper: Mapper[Any], task: str) -> Itera
         yield page
 
 
+def _compared(contents: Iterable[str], item_type: Any) -> Iterator[object]:
+    codec = None if keys.mapper_of(item_type) else Codec(item_type, "An item")
+    for content in contents:
+        page = Page(**json.loads(content))
+        for index, item in enumerate(page.items):
+            if codec and str(index) not in page.errors:
+                with contextlib.suppress(InvalidInput):  # It was stored for an earlier item type.
+                    item = comparable(codec.read(json.dumps(item)))
+            yield item
+
+
 class Spool:
     """A whole list in a temporary file, so that it is checked before anything is stored."""
 
@@ -127,6 +158,12 @@ class Spool:
     @staticmethod
     def scratch() -> IO[str]:
         return tempfile.TemporaryFile("w+", encoding="ascii")
+
+    def holds(self, contents: Iterable[str], item_type: Any) -> bool:
+        """Whether the stored pages `contents` have items equal to these, however spelled."""
+        ours = _compared((row["content"] for row in self.rows("")), item_type)
+        pairs = itertools.zip_longest(ours, _compared(contents, item_type), fillvalue=object())
+        return all(one == other for one, other in pairs)
 
     def rows(self, run_id: str) -> Iterator[dict[str, Any]]:
         self._file.seek(0)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import dataclasses
 import functools
 import json
 import reprlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from typing import Any
 
@@ -14,18 +13,19 @@ from pydantic import (
     BaseModel,
     ConfigDict,
     PydanticUserError,
-    Secret,
-    SecretBytes,
-    SecretStr,
+    RootModel,
     TypeAdapter,
     ValidationError,
 )
+from pydantic_core import to_jsonable_python
 
 from corral.model import limits
 from corral.model.errors import InvalidInput
+from corral.values import bounds, zones
+from corral.values.parts import SIMPLE, fields, left_out, parts, survived
 
 _CONFIG = ConfigDict(ser_json_bytes="base64", val_json_bytes="base64", ser_json_inf_nan="constants")
-_SCALARS = frozenset({int, float, bool, type(None)})
+_COMPACT = json.JSONEncoder(separators=(",", ":"), ensure_ascii=False)
 
 
 class Codec:
@@ -44,7 +44,9 @@ class Codec:
             ) from None
 
     def validate(self, value: object, limit: int = limits.VALUE_BYTES) -> Any:
-        self._measure(value, limit)
+        if isinstance(value, Iterator) and not self._untyped:
+            value = bounds.drain(value, self.what, limit)
+        bounds.check(value, self.what, limit)
         try:
             return self._adapter.validate_python([value])[0]
         except ValidationError as error:
@@ -53,30 +55,29 @@ class Codec:
     def write(self, value: object, limit: int = limits.VALUE_BYTES) -> str:
         """The JSON of a validated value."""
         try:
-            stored = self._adapter.dump_json(
+            dumped = self._adapter.dump_json(
                 [value], round_trip=True, by_alias=False, warnings=False
             )
-            if len(stored) > limit:
-                raise self._too_large(limit)
-            survives = _same(self._adapter.validate_json(stored, by_name=True)[0], value)
-        except InvalidInput:
-            raise
         except ValueError:
-            survives = False
-        if not survives:
-            self._measure(value, limit)  # validation may have made a secret of it
-            raise InvalidInput(
-                f"{self.what} (a {type(value).__name__}) would not come back from storage as it "
-                "is. Annotate it with its exact type, or pass plain data, such as a primary key."
-            )
-        return stored[1:-1].decode()
+            pass
+        else:
+            for stored in _spellings(value, dumped[1:-1].decode()):
+                if len(stored.encode()) + len("[]") > limit:
+                    raise bounds.too_large(self.what, limit)
+                if self._comes_back(value, stored):
+                    return stored
+        bounds.check(value, self.what, limit)  # Validation may have made a secret of it.
+        raise InvalidInput(
+            f"{self.what} (a {type(value).__name__}) would not come back from storage as it "
+            "is. Annotate it with its exact type, or pass plain data, such as a primary key."
+        )
 
     def store(self, value: object, limit: int = limits.VALUE_BYTES) -> str:
         return self.write(self.validate(value, limit), limit)
 
     def read(self, stored: str, *, strict: bool | None = None) -> Any:
         try:
-            found = self._adapter.validate_json(f"[{stored}]", strict=strict, by_name=True)
+            found = self._load(f"[{stored}]", strict)
         except ValidationError as error:
             raise self._invalid(error) from None
         if len(found) != 1:
@@ -85,7 +86,7 @@ class Codec:
 
     def parse(self, text: str) -> Any:
         as_json = functools.partial(self.read, text)
-        as_text = functools.partial(self.validate, text)
+        as_text = functools.partial(self._from_text, text)
         first, second = (as_json, as_text) if self._untyped else (as_text, as_json)
         try:
             return first()
@@ -100,7 +101,7 @@ class Codec:
     def read_all(self, stored: str) -> list[Any] | None:
         """The values in a JSON array, or None if one of them is not valid."""
         try:
-            return self._adapter.validate_json(stored, by_name=True)
+            return self._load(stored)
         except ValidationError:
             return None
 
@@ -108,38 +109,30 @@ class Codec:
         """The JSON Schema of a list of these values."""
         return self._adapter.json_schema(by_alias=False)
 
-    def _measure(self, value: object, limit: int) -> None:
-        """Refuses secrets, and what is too large or too deep, before pydantic spends time on it."""
-        left = limit
-        level = [value]
-        for _ in range(limits.NESTING + 1):
-            below: list[object] = []
-            for part in level:
-                if type(part) in _SCALARS:
-                    continue
-                if isinstance(part, str | bytes):
-                    left -= len(part)
-                elif isinstance(part, Secret | SecretStr | SecretBytes):
-                    raise InvalidInput(
-                        f"{self.what} holds a secret, and Corral stores values as plain text. "
-                        "Read the secret inside the handler instead."
-                    )
-                else:
-                    before = len(below)
-                    below.extend(_parts(part))
-                    left -= 2 * (len(below) - before)
-                if left < 0:
-                    raise self._too_large(limit)
-            if not below:
-                return
-            level = below
-        raise InvalidInput(f"{self.what} is nested over {limits.NESTING} levels deep. Flatten it.")
+    def _from_text(self, text: str) -> Any:
+        try:
+            return self.validate(text)
+        except InvalidInput:
+            return self.validate(zones.revive(text))
 
-    def _too_large(self, limit: int) -> InvalidInput:
-        return InvalidInput(
-            f"{self.what} is over the limit of {limit // limits.KB:,} KB. "
-            "Keep it in a table or a file, and pass its key."
-        )
+    def _load(self, array: str, strict: bool | None = None) -> list[Any]:
+        try:
+            return self._adapter.validate_json(array, strict=strict, by_name=True)
+        except ValidationError as error:
+            # Pydantic reads no zone's name. It goes first so that a text which only looks like
+            # such a time stays text.
+            if error.errors()[0]["type"] == "json_invalid" or not zones.named_in(array):
+                raise
+        if strict:
+            self._adapter.validate_json(zones.unnamed(array), strict=True, by_name=True)
+        revived = zones.revive(json.loads(array))
+        return self._adapter.validate_python(revived, strict=False, by_name=True)
+
+    def _comes_back(self, value: object, stored: str) -> bool:
+        try:
+            return survived(value, self._load(f"[{stored}]")[0])
+        except (ValueError, TypeError):  # A validator may trip over what it never gets otherwise.
+            return False
 
     def _invalid(self, error: ValidationError) -> InvalidInput:
         faults = (
@@ -156,25 +149,49 @@ def join(members: Mapping[str, str]) -> str:
     return "{" + ",".join(f"{json.dumps(name)}:{value}" for name, value in members.items()) + "}"
 
 
-def _parts(value: object) -> Iterable[object]:
-    if isinstance(value, list | tuple | set | frozenset):
-        return value
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    if isinstance(value, BaseModel):
-        return [*vars(value).values(), *(value.model_extra or {}).values()]
-    if dataclasses.is_dataclass(value):
-        return [getattr(value, field.name) for field in dataclasses.fields(value)]
-    return ()
+def message(value: object, what: str, limit: int) -> str:
+    """The JSON of a value whose type only its receiver knows."""
+    codec = Codec(Any, what)
+    codec.validate(value, limit)
+    try:
+        plain = to_jsonable_python(value, by_alias=False, bytes_mode="base64")
+    except ValueError as error:
+        raise InvalidInput(f"{what} can't be stored: {error}. Send plain data.") from None
+    return codec.write(_exact(value, plain, defaults=True), limit)
 
 
-def _same(back: object, given: object) -> bool:
-    if back == given:
-        return True
-    if isinstance(back, datetime) and isinstance(given, datetime):
-        # Python calls a time in a repeated hour unequal to every time of another zone.
-        return back.isoformat() == given.isoformat()
-    ours, theirs = list(_parts(back)), list(_parts(given))
-    return (
-        type(back) is type(given) and 0 < len(ours) == len(theirs) and all(map(_same, ours, theirs))
-    )
+def _spellings(value: object, dumped: str) -> Iterator[str]:
+    """Pydantic's JSON, which does for most values, and then the more exact one."""
+    if not (isinstance(value, BaseModel) and left_out(value)):
+        yield dumped
+    exact = _exact(value, json.loads(dumped), defaults=False)
+    yield _COMPACT.encode(exact)
+
+
+def _exact(value: object, plain: Any, defaults: bool) -> Any:
+    """`plain`, the parsed JSON of `value`, with zones named and perhaps unset fields left out.
+
+    A part to which a serializer of its own has given another shape stays as it is.
+    """
+    if type(value) in SIMPLE:
+        return plain
+    if isinstance(value, RootModel):
+        return _exact(value.root, plain, defaults)
+    if isinstance(value, datetime):
+        return zones.spell(value) or plain
+    if isinstance(plain, list) and len(members := parts(value)) == len(plain):
+        return [_exact(*pair, defaults) for pair in zip(members, plain, strict=True)]
+    if not isinstance(plain, dict):
+        return plain
+    if isinstance(value, dict) and len(value) == len(plain):
+        return {
+            _exact(key, name, defaults): _exact(value[key], plain[name], defaults)
+            for key, name in zip(value, plain, strict=True)
+        }
+    named = fields(value) or {}
+    unset = left_out(value) if isinstance(value, BaseModel) and not defaults else ()
+    return {
+        name: _exact(named.get(name), member, defaults)
+        for name, member in plain.items()
+        if name not in unset
+    }

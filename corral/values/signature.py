@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import json
@@ -19,6 +20,7 @@ from corral.model.context import Next
 from corral.model.errors import InvalidInput
 from corral.model.times import moment
 from corral.values.codec import Codec, join
+from corral.values.parts import comparable
 
 
 class Signature:
@@ -45,7 +47,9 @@ class Signature:
     @functools.cached_property
     def _hints(self) -> dict[str, Any]:
         """Resolved at first use, so that an annotation may name a class defined further down."""
-        wanted = {*self.parameters, "return", *(each.name for each in self._leading[1:])}
+        wanted = {*self.parameters, *(each.name for each in self._leading[1:])}
+        if self._leading:  # A function without them builds a statement, which is not stored.
+            wanted.add("return")
         annotations = inspect.get_annotations(self._fn)
         holder = types.SimpleNamespace(
             __annotations__={name: hint for name, hint in annotations.items() if name in wanted}
@@ -82,7 +86,7 @@ class Signature:
 
     @property
     def item_type(self) -> Any:
-        return self._hints.get(self.item_name, Any)
+        return self._hints.get(self.item_name, Any) if len(self._leading) > 1 else Any
 
     def store(
         self, args: Sequence[object], kwargs: Mapping[str, object], limit: int = limits.VALUE_BYTES
@@ -106,6 +110,23 @@ class Signature:
         """Stored arguments as the types that the handler asks for now."""
         given = self._bind((), json.loads(stored))
         return {name: self.codecs[name].read(json.dumps(value)) for name, value in given.items()}
+
+    def same(self, stored_a: str, stored_b: str) -> bool:
+        """Whether two starts have equal arguments, however each of them was spelled."""
+        if stored_a == stored_b:
+            return True
+        try:
+            return self._compared(stored_a) == self._compared(stored_b)
+        except InvalidInput:  # One of them was stored for an earlier version of the handler.
+            return bool(json.loads(stored_a) == json.loads(stored_b))
+
+    def _compared(self, stored: str) -> object:
+        arguments = self.read(stored)
+        for name in self.parameters.keys() - arguments.keys():
+            arguments[name] = default = self.parameters[name].default
+            with contextlib.suppress(InvalidInput):  # A default need not fit its annotation.
+                arguments[name] = self.codecs[name].validate(default)
+        return comparable(arguments)
 
     def parse(self, texts: Mapping[str, str]) -> dict[str, Any]:
         """Arguments as typed on a command line: plain text where that fits, or else JSON."""

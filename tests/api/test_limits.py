@@ -14,6 +14,10 @@ take = app.action(name="take")(lambda ctx, value: None)
 each = app.bulk(name="each")(lambda ctx, item: None)
 
 
+@app.action
+def numbers(ctx, values: list[int] = (), named: dict[str, list[int]] | None = None): ...
+
+
 @app.flow
 async def flow(flow, value=None): ...
 
@@ -38,6 +42,12 @@ REFUSALS = {
     "each.using(over=[1, large]).start()": "Item 2 of each is over the limit",
     "each.using(over=[deep]).start()": "nested over 64",
     "each.using(over=range(10**9)).start()": "limit of 50,000,000 items",
+    "each.using(over=range(10**30)).start()": "limit of 50,000,000 items",
+    "numbers.start(range(10**9))": "limit of 8,192 KB",
+    "numbers.start(range(10**30))": "limit of 8,192 KB",
+    "numbers.start(named={'a': range(10**9)})": "limit of 8,192 KB",
+    "numbers.start(itertools.count())": "limit of 8,192 KB",
+    "numbers.start(large[:1000] + str(n) for n in itertools.count())": "limit of 8,192 KB",
     "app.action(name='give')(lambda ctx: 0).definition.signature.result.store(wide)": "The result",
 }
 

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -79,9 +79,11 @@ class Converter:
         if len(values) == 1:
             return values.pop()
         evidence = self._evidence[key]
-        if not evidence and self._kinds.get(key) == "integer":
+        if not evidence and self._kinds.get(key, self._other_kind) == "integer":
             # Whole numbers never show a decimal mark, so the other columns speak for them.
+            # Where those are silent too, 12,426 is the reading that is a whole number.
             evidence = set().union(*self._evidence.values()) & found.keys()
+            evidence = evidence or self._marks_of_whole_numbers[key]
         if len(evidence) == 1:
             return found[next(iter(evidence))]
         column = f"column {quote(key)}" if key != VALUE else "its column"
@@ -95,10 +97,19 @@ class Converter:
     @cached_property
     def _evidence(self) -> defaultdict[str, set[str]]:
         """For each column, the conventions shown by cells that fit only one."""
+        return self._survey(_READINGS)
+
+    @cached_property
+    def _marks_of_whole_numbers(self) -> defaultdict[str, set[str]]:
+        return self._survey({"integer": numbers.whole_readings})
+
+    def _survey(
+        self, readers: Mapping[str, Callable[[str], dict[str, str]]]
+    ) -> defaultdict[str, set[str]]:
         evidence: defaultdict[str, set[str]] = defaultdict(set)
         for entry in self._entries():
             for key, cell in entry.values.items():
-                read = _READINGS.get(self._kinds.get(key, self._other_kind))
+                read = readers.get(self._kinds.get(key, self._other_kind))
                 if read and type(cell) is str and not cell.isdigit():
                     found = read(cell.strip())
                     if len(found) == 1:

@@ -19,12 +19,11 @@ _DELIMITERS = ("\t", ";", ",", "|", _UNSPLIT)  # A tie goes to the one that is r
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?[,;\t]*\s*', re.IGNORECASE)
 
 
-def detect_delimiter(file: File, encoding: str, shape: Shape) -> str:
+def detect_delimiter(file: File, path: Path, encoding: str, shape: Shape) -> str:
     """Choose the separator under which the file's start best fits the item type.
 
     `csv.Sniffer` sees only the counts of characters, which titles and decimal commas mislead.
     """
-    path = Path(file.path)
     if declared := _SEP_LINE.fullmatch(next(text.lines(path, encoding), "")):
         return declared[1]
     heads = {each: head(_until_refused(records(path, encoding, each))) for each in _DELIMITERS}
@@ -51,7 +50,7 @@ def _until_refused(rows: Iterator[Record]) -> Iterator[Record]:
 def _commas_are_content(file: File, shape: Shape, start: list[Record]) -> bool:
     """Tell whether, in a file of single values, 1,5 is one value and not two cells."""
     if shape.columns[0].kind not in ("integer", "number"):
-        return Path(file.path).suffix.lower() != ".csv"
+        return Path(file.label).suffix.lower() != ".csv"
     headed = bool(start) and len(start[0].cells) == 1 and start[0].cells[0][0].isalpha()
     return headed or file.decimal is not None
 

@@ -43,6 +43,12 @@ def readings(text: str) -> dict[str, str]:
     return found
 
 
+def whole_readings(text: str) -> dict[str, str]:
+    """Give those of the readings that are whole numbers."""
+    found = {mark: Decimal(number) for mark, number in readings(text).items()}
+    return {mark: str(n) for mark, n in found.items() if n == n.to_integral_value()}
+
+
 def whole(text: str) -> int:
     """Turn standard notation into an int, unless digits would be lost or made up."""
     number = Decimal(text)

@@ -1,12 +1,14 @@
 """A file, and the options that settle how to read it."""
 
+import inspect
 import io
 import os
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import Literal
+from typing import IO, Literal
 
 from corral.model.errors import InvalidInput
+from corral.model.text import printable, shorten
 
 
 @dataclass(frozen=True)
@@ -16,7 +18,8 @@ class File:
     An option left at None is worked out from the file, which is refused if that takes a guess.
 
     Attributes:
-        path: Where the file is. Its extension gives the format.
+        path: Where the file is, or a binary stream of it, such as an upload's.
+        name: The file's name, whose extension gives the format. A path has one already.
         dates: Whether 03/04/2027 is the 3rd of April or the 4th of March.
         decimal: The decimal mark, which tells whether 1.234 is about one or over a thousand.
         encoding: The name of a Python codec, such as "cp1250".
@@ -24,8 +27,9 @@ class File:
         sheet: The name of the workbook's sheet.
     """
 
-    path: Path | str
+    path: Path | str | IO[bytes]
     _: KW_ONLY
+    name: str | None = None
     dates: Literal["day-first", "month-first"] | None = None
     decimal: Literal[".", ","] | None = None
     encoding: str | None = None
@@ -35,8 +39,7 @@ class File:
     def __post_init__(self) -> None:
         if self.delimiter == r"\t":  # Shells make a real tab hard to type.
             object.__setattr__(self, "delimiter", "\t")
-        if not isinstance(self.path, str | os.PathLike):
-            raise InvalidInput(f"A file's path must be a Path or a str, not {self.path!r}.")
+        self._check_path()
         checks = {
             "dates": (self.dates in ("day-first", "month-first"), '"day-first" or "month-first"'),
             "decimal": (self.decimal in (".", ","), '"." or ","'),
@@ -48,6 +51,30 @@ class File:
             value = getattr(self, name)
             if value is not None and not valid:
                 raise InvalidInput(f"{name}= (--{name}) must be {expected}, not {value!r}.")
+
+    def _check_path(self) -> None:
+        if not isinstance(self.path, str | os.PathLike):
+            read = getattr(self.path, "read", None)
+            if (
+                not read
+                or inspect.iscoroutinefunction(read)
+                or isinstance(self.path, io.TextIOBase)
+            ):
+                raise InvalidInput(
+                    'File needs a path, or a stream that reads bytes, as from open(..., "rb") or '
+                    f"an UploadFile's .file. It got a {type(self.path).__name__}."
+                )
+        if not self.label:
+            raise InvalidInput(
+                'The extension of a file\'s name gives its format. Pass one, as in name="list.csv".'
+            )
+
+    @property
+    def label(self) -> str:
+        """The name that gives the format, and that messages show. Empty if there is none."""
+        own = self.path if isinstance(self.path, str | os.PathLike) else None
+        name = self.name or own or getattr(self.path, "name", None)
+        return shorten(printable(str(name)), 300) if isinstance(name, str | os.PathLike) else ""
 
 
 def option(name: str, value: str) -> str:

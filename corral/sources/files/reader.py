@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
 
 from corral.model.errors import InvalidInput
-from corral.sources.files import formats
+from corral.sources.files import formats, streams
 from corral.sources.files.convert import Converter
 from corral.sources.files.options import File
 from corral.sources.files.records import Entry, Refused, quote, shorten
@@ -31,12 +31,13 @@ def read(file: File, item_type: Any) -> Iterator[Row]:
     A fault of the whole file raises InvalidInput, possibly after some rows: act on none of them
     until the iterator has ended.
     """
-    try:
-        yield from _Reader(file, item_type).rows()
-    except Refused as error:
-        raise InvalidInput(f"Can't use {file.path}: {error}") from error.__cause__
-    except OSError as error:
-        raise InvalidInput(f"Can't read {file.path}: {error.strerror or error}.") from error
+    with streams.on_disk(file) as saved:
+        try:
+            yield from _Reader(saved, item_type).rows()
+        except Refused as error:
+            raise InvalidInput(f"Can't use {file.label}: {error}") from error.__cause__
+        except OSError as error:
+            raise InvalidInput(f"Can't read {file.label}: {error.strerror or error}.") from error
 
 
 class _Reader:

@@ -1,26 +1,26 @@
 """Turns the records of a CSV file or a sheet into entries, by way of its header."""
 
-import re
 from collections.abc import Callable, Iterator
 from itertools import chain
 
-from corral.sources.files import header, single
+from corral.sources.files import header, single, totals
 from corral.sources.files.records import Entry, Record, head, quote
 from corral.sources.files.shape import VALUE, Shape
 
-_TOTAL = re.compile(r"(?:grand |sub)?totals?:?|sum(?:me)?:?|gesamt:?|合计|合計|итого:?", re.I)
-
 
 def entries(
-    records: Iterator[Record], shape: Shape, is_item: Callable[[str], bool]
+    read: Callable[[], Iterator[Record]], shape: Shape, is_item: Callable[[str], bool]
 ) -> Iterator[Entry]:
+    """`read` gives the records, from the start on each call."""
+    records = read()
     start = head(records)
     if shape.form == "scalar":
         first = single.first_line(start, is_item)
         return (_single(record) for record in chain(start, records) if record.line >= first)
     names, keys = header.find(start, shape)
     body = chain((record for record in start if record.line > names.line), records)
-    return _without_total(_named(body, names.cells, keys, shape))
+    rows = _named(body, names.cells, keys, shape)
+    return totals.marked(rows, lambda: (record for record in read() if record.line > names.line))
 
 
 def _single(record: Record) -> Entry:
@@ -48,17 +48,3 @@ def _named(
             error = "it repeats the header"
         values = {} if error else {key: cell for place, key in places if (cell := cells[place])}
         yield Entry(line, values, cells, error)
-
-
-def _without_total(rows: Iterator[Entry]) -> Iterator[Entry]:
-    """Fail a closing row of totals, which could otherwise pass for one very large item."""
-    last = None
-    for row in rows:
-        if last is not None:
-            yield last
-        last = row
-    if last is not None:
-        label, *rest = (cell for cell in last.raw if cell)
-        if _TOTAL.fullmatch(label) and rest and all(re.search(r"\d", cell) for cell in rest):
-            last = last._replace(values={}, error=f"{quote(label)} marks a row of totals")
-        yield last

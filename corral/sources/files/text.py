@@ -1,5 +1,6 @@
 """Turns a file's bytes into lines of bounded length."""
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -8,45 +9,48 @@ import chardet
 
 from corral.sources.files import limits
 from corral.sources.files.options import option
-from corral.sources.files.records import Refused
+from corral.sources.files.records import Refused, quote
 
 _SAMPLE_BYTES = 64 * 1024
-_USUAL = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-_REGIONAL = (
-    *("cp1250", "cp1251", "cp1253", "cp1254", "cp1255", "cp1256"),
-    *("cp932", "cp949", "gb18030", "big5hkscs"),
-)
-# With less than either, a regional code page is often a Western file with a stray "£" or "ñ".
-# Confidence is low even when right, as a table's digits and codes resemble no language.
-_ENOUGH_CONFIDENCE = 0.015
-_ENOUGH_BYTES = 20
+_BETWEEN_WORDS = re.compile(rb'[\s,;"]+')
 
 
 def detect_encoding(path: Path) -> str:
+    """Give chardet's first choice, unless one that is half as likely reads the text differently."""
     sample = _sample(path)
-    found = chardet.detect(
+    readings: dict[str, tuple[str, float]] = {}
+    for found in chardet.detect_all(
         sample,
-        include_encodings=_USUAL + _REGIONAL,
+        ignore_threshold=True,
+        encoding_era=chardet.EncodingEra.MODERN_WEB | chardet.EncodingEra.LEGACY_MAC,
+        exclude_encodings=["shift_jis_2004", "mac-cyrillic"],  # They shadow cp932 and cp1251.
         compat_names=False,
-        prefer_superset=False,
         no_match_encoding=None,
-    )
-    encoding = found["encoding"]
-    if encoding is None:
-        raise Refused(f"it is not text in a known encoding. Pass {option('encoding', 'NAME')}.")
-    doubtful = encoding not in _USUAL and (
-        found["confidence"] < _ENOUGH_CONFIDENCE or sum(b > 127 for b in sample) < _ENOUGH_BYTES
-    )
-    if doubtful and sample.decode(encoding, "replace") != sample.decode("cp1252", "replace"):
-        raise Refused(
-            f"too little of its text shows the encoding, which may be {encoding} or cp1252 "
-            f"(Western Windows). Save it as UTF-8, or pass {option('encoding', 'NAME')}."
-        )
-    return encoding
+    ):
+        if name := found["encoding"]:
+            readings.setdefault(sample.decode(name, "replace"), (name, found["confidence"]))
+    advice = f"Save it as UTF-8, or pass {option('encoding', 'NAME')}."
+    if not readings:
+        raise Refused(f"it is not text in a known encoding. {advice}")
+    (text, (best, confidence)), *others = readings.items()
+    rivals = {other: name for other, (name, chance) in others if 2 * chance >= confidence}
+    # One stray byte makes chardet rule UTF-8 out, however well the rest fits it.
+    utf8 = sample.decode("utf-8", "replace")
+    fitting = sum(not character.isascii() for character in utf8.replace("\ufffd", ""))
+    if not best.startswith("utf") and fitting >= utf8.count("\ufffd") > 0:
+        rivals = {utf8: "utf-8 with stray bytes"}
+    if rivals:
+        pairs = enumerate(zip(text, next(iter(rivals)), strict=False))
+        differs = next((place for place, (one, other) in pairs if one != other), 0)
+        at = max(text.rfind(" ", 0, differs) + 1, differs - 15)
+        shown = [*{text: best, **rivals}.items()][:4]
+        choices = " or ".join(f"{quote(each[at : at + 30])} ({name})" for each, name in shown)
+        raise Refused(f"its encoding is in doubt: it may read {choices}. {advice}")
+    return best
 
 
 def _sample(path: Path) -> bytes:
-    """Gather lines that are not plain ASCII. The rest say nothing, and drown out those that do."""
+    """Gather words that are not plain ASCII. The rest say nothing, and drown out those that do."""
     sample = bytearray()
     with path.open("rb") as stream:
         for line in iter(partial(stream.readline, _SAMPLE_BYTES), b""):
@@ -55,7 +59,9 @@ def _sample(path: Path) -> bytes:
                 sample += line
                 if len(sample) > _SAMPLE_BYTES:
                     break
-    return bytes(sample)
+    if 0 in sample:  # UTF-16 can't be cut into words as bytes.
+        return bytes(sample)
+    return b" ".join(word for word in _BETWEEN_WORDS.split(sample) if not word.isascii())
 
 
 def lines(path: Path, encoding: str) -> Iterator[str]:

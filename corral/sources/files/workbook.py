@@ -122,11 +122,15 @@ def _text(cell: Any) -> str:
 def _open(path: Path, values: bool = True) -> Iterator[Any]:
     try:
         _check_size(path)
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")  # They concern what would be lost on saving.
-            book = openpyxl.load_workbook(path, read_only=True, data_only=values, keep_links=False)
-        with closing(book):
-            yield book
+        # Given a path, openpyxl would go by its extension, and a saved upload has none.
+        with path.open("rb") as stream:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # They concern what would be lost on saving.
+                book = openpyxl.load_workbook(
+                    stream, read_only=True, data_only=values, keep_links=False
+                )
+            with closing(book):
+                yield book
     except (Refused, PermissionError):
         raise
     except Exception as error:  # A damaged workbook raises nearly anything from openpyxl.

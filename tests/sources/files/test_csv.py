@@ -53,11 +53,36 @@ def test_windows_code_page_that_shows_late_in_the_file(items, encoding, names):
     assert [item["name"] for item in items(text.encode(encoding), dict)[-3:]] == names
 
 
-def test_doubtful_code_page_is_refused_until_named(items):
-    content = "id,city\n1,Łódź\n".encode("cp1250")
-    with pytest.raises(InvalidInput, match="--encoding"):
-        items(content, dict)
-    assert items(content, dict, encoding="cp1250") == [{"id": "1", "city": "Łódź"}]
+def test_doubtful_code_page_is_refused_with_both_readings_until_named(items):
+    content = "Name,Total\nAyşe Doğan,3\nİbrahim,4\n".encode("cp1254")
+    with pytest.raises(InvalidInput, match="--encoding") as refusal:
+        items(content, Named)
+    assert "Ayşe Doğan" in str(refusal.value)
+    assert "Ayþe Doðan" in str(refusal.value)
+    assert items(content, Named, encoding="cp1254")[0].name == "Ayşe Doğan"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "name"),
+    [
+        *(("cp1250", name) for name in ("Łódź", "Jiří Dvořák", "Győző")),
+        *(("cp1252", name) for name in ("£5", "Hélène", "O\u2019Brien", "Søren")),
+        ("cp1257", "Bērziņš"),
+        ("mac-roman", "Müller"),
+        ("cp932", "㈱山田"),
+    ],
+)
+def test_a_little_text_is_read_right_or_refused(items, encoding, name):
+    try:
+        found = items(f"id,name\n1,{name}\n".encode(encoding), Named)[0].name
+    except InvalidInput as refusal:
+        found = "--encoding" in str(refusal) and name
+    assert found == name
+
+
+def test_utf8_with_a_stray_byte_is_refused(items):
+    with pytest.raises(InvalidInput, match="utf-8 with stray bytes"):
+        items("name\nMüller\nJosé\n".encode() + "Peña\n".encode("cp1252"), Named)
 
 
 def test_wrong_encoding_is_refused(items):

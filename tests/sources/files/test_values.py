@@ -100,3 +100,16 @@ def test_whole_numbers_follow_the_other_columns(items):
 
 def test_second_currency_fails(rows):
     assert [bool(row.error) for row in rows(*column(["$5", "€5"], Decimal))] == [False, True]
+
+
+@pytest.mark.parametrize("mark", ",.")
+def test_whole_numbers_take_the_reading_that_is_whole(items, mark):
+    found = items(*column([f"1{mark}000", f"12{mark}426", f"1{mark}158", "776"], int))
+    assert [item.v for item in found] == [1000, 12426, 1158, 776]
+
+
+def test_a_fraction_is_not_taken_for_thousands_against_the_files_own_numbers(rows):
+    stock = create_model("Stock", count=int, price=float)
+    assert "not a whole number" in rows("count;price\n1.234;2.5\n", stock)[0].error
+    with pytest.raises(InvalidInput, match="both forms"):
+        rows(*column(["1,234", "1.234"], int))
