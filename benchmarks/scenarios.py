@@ -1,134 +1,194 @@
-"""What is measured, on which systems, and at what size."""
+"""What is measured, on which systems, at what size, and against which targets.
 
-from dataclasses import dataclass, field, replace
-from typing import Literal, Self
+Neighbours share their servers and workers where they can, so the order saves time.
+"""
 
-SYSTEMS = {
-    "corral": "Corral",
-    "celery": "Celery",
-    "dbos": "DBOS",
-    "procrastinate": "Procrastinate",
-    "pgqueuer": "PgQueuer",
-    "temporal": "Temporal, a child for each item",
-    "orm": "Bare ORM loop",
-    "sql": "One SQL statement",
-}
-PEERS = ("celery", "dbos", "procrastinate", "pgqueuer")
-FLOORS = ("orm", "sql")
-# Celery has no ordering by key.
-ORDERED = ("corral", "dbos", "procrastinate", "pgqueuer")
+from dataclasses import replace
 
-Kind = Literal["each", "modify", "copy", "delete", "file", "chain", "queue", "latency", "idle"]
+from benchmarks.load import Load
+from benchmarks.plan import Comparison, Entrant, Scenario, corral, growth, other, race
+
+MILLION = 1_000_000
+# The peers that have been the fastest at chunks get the full count.
+CHUNKED = {"baseline": None, "celery": None, "pgqueuer": None}
+CHUNKED |= {"dbos": 30_000, "procrastinate": 30_000, "orm": 20_000}
+SINGLE = {"celery": 1_000, "dbos": 300, "procrastinate": 500, "pgqueuer": 2_000}
+BARE = "One SQL statement"
 
 
-@dataclass(frozen=True)
-class Load:
-    """An amount of work. "each" modifies with a transaction for each row."""
-
-    kind: Kind
-    items: int
-    keys: int | None = None  # the accounts that share the items; None is one for each item
-    first_id: int = 1
-
-    @property
-    def ids(self) -> range:
-        return range(self.first_id, self.first_id + (self.keys or self.items))
-
-    @property
-    def per_account(self) -> int:
-        return self.items // len(self.ids)
-
-    def resized(self, items: float) -> Self:
-        """The same work with about this many items, and equally many for each key."""
-        keys = self.keys or 1
-        return replace(self, items=max(1, round(items / keys)) * keys)
+def statement(kind: str, shares: dict[str, float]) -> Scenario:
+    """Each of Corral's ways must reach its share of one bare statement's rate."""
+    load = Load(kind, MILLION)
+    ways = [
+        corral(replace(load, undoable=label == "undoable"), label, "statements") for label in shares
+    ]
+    return Scenario(
+        f"Statement, {kind} {{items}} rows",
+        [*ways, other("sql", load)],
+        [Comparison(label, BARE, low=share) for label, share in shares.items()],
+    )
 
 
-@dataclass(frozen=True)
-class Scenario:
-    title: str
-    load: Load
-    systems: tuple[str, ...] = ("corral",)
-    # Smaller counts for systems that are not the fastest peer, to keep the whole run short.
-    fewer: dict[str, int] = field(default_factory=dict)
-    # The target: Corral's rate over the fastest peer's.
-    lead: float | None = None
-    sqlite: bool = False
-    # Run only when named, and only once.
-    on_request: bool = False
+def live() -> Scenario:
+    load = Load("modify", MILLION, writers=4)
+    ours = [corral(load, "by handler"), corral(load, "by statement", "statements")]
+    theirs = [other("sql", load), other("celery", load)]
+    return Scenario(
+        "Four clients write while {items} rows change",
+        ours + theirs,
+        [
+            *(Comparison(each.label, figure="write_p999_ms", high=150) for each in ours),
+            *(Comparison(each.label, figure="write_p999_ms") for each in theirs),
+            *(Comparison(each.label, figure="failed_writes", high=0) for each in ours),
+        ],
+        repeats=1,
+    )
 
-    def load_for(self, system: str, *, scale: float, full: bool) -> Load:
-        items = self.load.items if full else self.fewer.get(system, self.load.items)
-        return self.load.resized(items * scale)
-
-
-CHUNKED = ("corral", *PEERS, *FLOORS)
-OPERATIONS: tuple[Kind, ...] = ("modify", "copy", "delete")
 
 SCENARIOS = {
-    "bulk": Scenario(
-        "Bulk with defaults, 10,000 rows",
-        Load("each", 10_000),
-        ("corral", *PEERS, "temporal", *FLOORS),
-        {"celery": 3_000, "dbos": 1_000, "procrastinate": 1_500, "temporal": 150, "orm": 3_000},
-        lead=1.5,
+    "hooks": race(
+        "Trigger and flush hook, modify {items} rows",
+        Load("hooks", 10_000),
+        dict.fromkeys(("baseline", "celery", "pgqueuer")),
+        tasks="hooks",
     ),
-    "million": Scenario(
-        "Bulk, `database_only`, modify 1,000,000 rows",
-        Load("modify", 1_000_000),
-        CHUNKED,
-        dict.fromkeys(("dbos", "procrastinate", "pgqueuer", "orm"), 100_000),
+    "bulk": race(
+        "Bulk with defaults, {items} rows",
+        Load("each", 4_000),
+        {"baseline": None, **SINGLE, "temporal": 60, "orm": 1_000},
         lead=1.5,
+        keeps=0.9,
+    ),
+    "actions": race(
+        "{items} lone actions", Load("action", 2_000), {"baseline": 100, **SINGLE}, lead=1.25
     ),
     **{
-        kind: Scenario(
-            f"Bulk, `database_only`, {kind} 100,000 rows", Load(kind, 100_000), CHUNKED, lead=1
+        kind: race(
+            f"`database_only`, {kind} {{items}} rows",
+            Load(kind, 100_000),
+            CHUNKED,
+            lead=lead,
+            keeps=0.9,
         )
-        for kind in OPERATIONS
+        for kind, lead in {"modify": 1.4, "copy": 1, "delete": 1}.items()
     },
-    **{
-        f"sqlite-{kind}": Scenario(
-            f"SQLite, `database_only`, {kind} 100,000 rows", Load(kind, 100_000), sqlite=True
-        )
-        for kind in OPERATIONS
-    },
-    "chain": Scenario(
-        "Chain, 10,000 steps",
-        Load("chain", 10_000, keys=1),
-        ("corral", "dbos"),
-        {"dbos": 2_000},
-        lead=1.5,
+    "chain": race(
+        "Chain, {items} steps", Load("chain", 3_000, 1), {"baseline": None, "dbos": 600}, lead=1.5
     ),
-    "queue-1": Scenario(
-        "Queue, 1 key, 2,000 jobs",
+    # Celery has no ordering by key.
+    "queue-1": race(
+        "Queue, 1 key, {items} jobs",
         Load("queue", 2_000, keys=1),
-        ORDERED,
-        {"dbos": 200, "procrastinate": 500, "pgqueuer": 1_000},
+        {"baseline": None, "dbos": 50, "procrastinate": 500, "pgqueuer": 300},
         lead=2,
     ),
-    "queue-20": Scenario(
-        "Queue, 20 keys, 2,000 jobs",
+    "queue-20": race(
+        "Queue, 20 keys, {items} jobs",
         Load("queue", 2_000, keys=20),
-        ORDERED,
-        {"dbos": 600, "procrastinate": 1_000},
+        {"baseline": None, "dbos": 300, "procrastinate": 600, "pgqueuer": None},
         lead=1,
     ),
-    "queue-1000": Scenario("Queue, 1,000 keys with a job each", Load("queue", 1_000), ORDERED),
-    "file": Scenario("CSV file, insert 100,000 rows", Load("file", 100_000)),
-    "file-million": Scenario("CSV file, insert 1,000,000 rows", Load("file", 1_000_000)),
-    "latency": Scenario("Commit to handler start, idle worker", Load("latency", 15)),
-    "idle": Scenario("Idle workers, 10,000 sleeping chains", Load("idle", 10_000)),
-    "ten-million": Scenario(
-        "Bulk, `database_only`, modify 10,000,000 rows",
-        Load("modify", 10_000_000),
+    "queue-1000": race(
+        "Queue, {items} keys, a job each",
+        Load("queue", 1_000),
+        {"baseline": 100, "dbos": 300, "procrastinate": None, "pgqueuer": None},
+        lead=1.25,
+    ),
+    "queue-20000": race(
+        "Queue, {items} keys, a job each",
+        Load("queue", 20_000),
+        {"dbos": 500, "procrastinate": 2_000, "pgqueuer": 2_000},
+        lead=1.25,
+        repeats=3,
+    ),
+    "interval": Scenario(
+        "`interval=0.001` with `database_only`",
+        [corral(Load("paced", 5_000))],
+        [Comparison(low=900, high=1_000)],
+        repeats=3,
+    ),
+    "latency": Scenario(
+        "Commit to handler start, idle worker",
+        [corral(Load("latency", 40))],
+        [Comparison(figure="median_ms", high=100)],
+        repeats=1,
+    ),
+    "live": live(),
+    "statement-modify": statement("modify", {"Corral": 0.6, "undoable": 0.4}),
+    "statement-copy": statement("copy", {"Corral": 0.35}),
+    "statement-delete": statement("delete", {"Corral": 0.15}),
+    "undoable": Scenario(
+        "Undoable handler, modify {items} rows",
+        [
+            corral(Load("modify", 100_000, undoable=True), tasks="undoable"),
+            corral(Load("modify", 100_000), "a plain handler", "undoable"),
+        ],
+        [Comparison(over="a plain handler", low=0.5)],
+    ),
+    "stuck": Scenario(
+        "{items} keys, beside 50 times as many stuck jobs",
+        [
+            corral(Load("queue", 1_000, crowded=True), tasks="stuck", private=True),
+            corral(Load("queue", 1_000), "no stuck jobs", "stuck", private=True),
+        ],
+        [Comparison(over="no stuck jobs", low=0.8)],
+    ),
+    "crowd": Scenario(
+        "Commit to handler start, crowded worker",
+        [corral(Load("latency", 100), tasks="crowd", private=True)],
+        [Comparison(figure="p95_ms", high=1_000)],
+        repeats=1,
+    ),
+    "starts": Scenario(
+        "Transactions that start a run, 16 clients",
+        [
+            corral(Load("start", 3_200, keys=16), tasks="starts"),
+            corral(Load("insert", 3_200, keys=16), "the same rows by hand", "starts"),
+        ],
+        [Comparison(over="the same rows by hand", low=0.8)],
+    ),
+    "async": Scenario(
+        "{items} async calls of 0.2 s, 16 at a time",
+        [corral(Load("each", 200), tasks="awaiting")],
+        [Comparison(figure="seconds", high=4)],
+    ),
+    "due": Scenario(
+        "{items} chains that fall due in one second",
+        [
+            corral(Load("due", 5_000, notice=0.005), tasks="sleepers", private=True),
+            Entrant("Baseline", "baseline", Load("due", 5_000, notice=0.03), "sleepers", 1_000),
+        ],
+        [Comparison(figure="seconds"), Comparison(over="Baseline")],
+        repeats=1,
+    ),
+    "idle": Scenario(
+        "Idle workers, {items} sleeping chains",
+        [corral(Load("idle", 10_000), tasks="sleepers", private=True)],
+        [Comparison(figure="workers_percent", high=2), Comparison(figure="temporal_percent")],
+        repeats=3,
+    ),
+    **{
+        f"sqlite-{kind}": Scenario(
+            f"SQLite, `database_only`, {kind} {{items}} rows",
+            [corral(Load(kind, 100_000), sqlite=True)],
+            [Comparison()],
+        )
+        for kind in ("modify", "copy", "delete")
+    },
+    "growth": growth("`database_only`, modify {items} rows", Load("modify", MILLION)),
+    "file-growth": growth("CSV file, insert {items} rows", Load("file", MILLION)),
+    "statement-growth": growth(
+        "Statement, modify {items} rows", Load("modify", MILLION), "statements"
+    ),
+    "ten-million": growth(
+        "`database_only`, modify {items} rows",
+        Load("modify", 10 * MILLION, history=True),
+        on_request=True,
+    ),
+    "statement-ten-million": growth(
+        "Statement, modify {items} rows",
+        Load("modify", 10 * MILLION),
+        "statements",
         on_request=True,
     ),
 }
-
-# The other targets. GROWTH pairs a scenario with the one that has ten times its rows.
-GROWTH = {"Table": ("modify", "million"), "CSV file": ("file", "file-million")}
-MAX_TIME_GROWTH = 11
-MAX_MEMORY_GROWTH = 1.25
-MAX_MEGABYTES = 250
-MAX_LATENCY_MS = 150
-MAX_IDLE_PERCENT = 2

@@ -1,10 +1,9 @@
-"""The servers that one system needs for one scenario, new each time and all on loopback."""
+"""The servers that one system needs, all its own and on loopback."""
 
 import os
 import secrets
 import socket
 import subprocess
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,35 +11,40 @@ from pathlib import Path
 
 from sqlalchemy import NullPool, create_engine, make_url, text
 
-from benchmarks.scenarios import Load
+from benchmarks.plan import Entrant
 from tests.servers import HOST, Postgres, Temporal, free_port
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 # Settings that could change a system's behaviour, or point it at somebody's real server.
 FOREIGN = ("CORRAL_", "TEMPORAL_", "CELERY_", "DBOS", "PROCRASTINATE_", "PG")
 
 
 @contextmanager
-def environment_for(system: str, load: Load, postgres: Postgres | None) -> Iterator[dict[str, str]]:
-    """Bring up the servers, and give the environment that names them. No `postgres` is SQLite."""
+def environment_for(
+    entrant: Entrant, postgres: Postgres, folder: Path, checkout: Path
+) -> Iterator[dict[str, str]]:
+    """Bring up the servers, and give the environment that names them."""
+    # Corral comes from `checkout`, and the benchmark from here, even if the checkout has its own.
+    (folder / "benchmarks").symlink_to(ROOT / "benchmarks")
     with ExitStack() as stack:
-        folder = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="corral-benchmark-")))
-        url = stack.enter_context(database(postgres)) if postgres else f"sqlite:///{folder}/app.db"
+        url = f"sqlite:///{folder}/app.db"
+        if not entrant.sqlite:
+            url = stack.enter_context(database(postgres))
         found = {name: value for name, value in os.environ.items() if not name.startswith(FOREIGN)}
         found |= {
-            "PYTHONPATH": str(ROOT),
+            "PYTHONPATH": f"{folder}{os.pathsep}{checkout}",
             "CORRAL_DATABASE_URL": url,
+            "BENCHMARK_CHECKOUT": str(checkout),
             "BENCHMARK_FOLDER": str(folder),
-            "BENCHMARK_KIND": load.kind,
-            "BENCHMARK_KEYS": str(len(load.ids)),
+            "BENCHMARK_LINES": str(entrant.lines),
         }
-        if system in ("corral", "temporal"):
+        if entrant.is_corral or entrant.system == "temporal":
             temporal = stack.enter_context(Temporal(folder))
             assert temporal.process
             found["TEMPORAL_ADDRESS"] = temporal.address
             found["TEMPORAL_CONFIG_FILE"] = os.devnull
             found["BENCHMARK_TEMPORAL_PID"] = str(temporal.process.pid)
-        if system == "celery":
+        if entrant.system == "celery":
             found["BENCHMARK_REDIS_URL"] = stack.enter_context(redis(folder))
         yield found
 

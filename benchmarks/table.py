@@ -2,34 +2,55 @@
 
 import csv
 import time
-from collections.abc import Callable
 
 from sqlalchemy import Connection, text
 
-from benchmarks.scenarios import Load
+from benchmarks.load import Load
 from benchmarks.work import CSV_FILE, Base, engine
 
 POLL_SECONDS = 0.02
 POSTGRES = engine.dialect.name == "postgresql"
 
-FILL = """
-    WITH RECURSIVE ids (id) AS (
-        SELECT CAST(:first AS integer) UNION ALL SELECT id + 1 FROM ids WHERE id < :last
-    )
-    INSERT INTO accounts SELECT id, 'Account ' || id, 0, 0 FROM ids
+IDS = (
+    "SELECT generate_series(CAST(:first AS integer), CAST(:last AS integer))"
+    if POSTGRES
+    else "SELECT :first UNION ALL SELECT id + 1 FROM ids WHERE id < :last"
+)
+FILL = f"""
+    WITH RECURSIVE ids (id) AS ({IDS})
+    INSERT INTO accounts SELECT id, 'Account ' || id, 0, 0, 0 FROM ids
+"""
+TRIGGER = """
+    CREATE OR REPLACE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN INSERT INTO copies VALUES (NEW.id, NEW.name, NEW.balance); RETURN NULL; END $$;
+    CREATE TRIGGER audit AFTER UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION audit()
 """
 
 
-def fill(load: Load) -> None:
+def create() -> None:
     Base.metadata.create_all(engine)
+    if not POSTGRES:
+        with _connect() as connection:
+            connection.execute(text("PRAGMA journal_mode=WAL"))
+
+
+def empty() -> None:
+    """Leave nothing for autovacuum to do while another system is measured."""
     with _connect() as connection:
         if POSTGRES:
             connection.execute(text("TRUNCATE accounts, copies"))
+            connection.execute(text("DROP TRIGGER IF EXISTS audit ON accounts"))
         else:
-            connection.execute(text("PRAGMA journal_mode=WAL"))
             connection.execute(text("DELETE FROM accounts"))
             connection.execute(text("DELETE FROM copies"))
+
+
+def fill(load: Load) -> None:
+    create()
+    with _connect() as connection:
         connection.execute(text(FILL), {"first": load.ids[0], "last": load.ids[-1]})
+        if load.kind == "hooks":
+            connection.execute(text(TRIGGER))
         if POSTGRES:
             # So that no run pays for the writes that came before it.
             connection.execute(text("VACUUM ANALYZE accounts"))
@@ -41,7 +62,7 @@ def fill(load: Load) -> None:
             writer.writerows((number, f"Account {number}", 0) for number in load.ids)
 
 
-def wait_for_last_commit(load: Load, keep_waiting: Callable[[], None]) -> float:
+def wait_for_last_commit(load: Load) -> float:
     """Return the `perf_counter` of the first look that found no account left to do.
 
     Each look goes down the primary key from the last account that was found undone, so nearly
@@ -64,27 +85,28 @@ def wait_for_last_commit(load: Load, keep_waiting: Callable[[], None]) -> float:
             highest = connection.scalar(look, {"id": highest})
             if highest is None:
                 return now
-            keep_waiting()
             time.sleep(POLL_SECONDS)
 
 
-def check(load: Load) -> None:
-    """Raise unless every item was applied once, and in order where there is one."""
+def check(load: Load, *, writes: int = 0, undone: bool = False) -> None:
+    """Raise unless each item was applied once and in its order, and no client's write was lost."""
     rows = len(load.ids)
     copied = load.kind in ("copy", "file")
+    balance = 0 if copied or undone else load.per_account
     left = 0 if load.kind == "delete" else rows
+    copies = rows if copied or load.kind == "hooks" else 0
     expected = {
-        "accounts": left,
-        f"accounts WHERE balance = {0 if copied else load.per_account}": left,
-        "accounts WHERE out_of_order > 0": 0,
-        "copies": rows if copied else 0,
-        "copies JOIN accounts USING (id, name, balance)": rows if copied else 0,
+        "count(*) FROM accounts": left,
+        f"count(*) FROM accounts WHERE balance <> {balance} OR out_of_order > 0": 0,
+        "coalesce(sum(touches), 0) FROM accounts": rows if load.kind == "hooks" else writes,
+        "count(*) FROM copies": copies,
+        "count(*) FROM copies JOIN accounts USING (id, name, balance)": copies,
     }
     with _connect() as connection:
-        for source, count in expected.items():
-            found = connection.scalar(text(f"SELECT count(*) FROM {source}"))
+        for query, count in expected.items():
+            found = connection.scalar(text(f"SELECT {query}"))
             if found != count:
-                raise RuntimeError(f"wrong result: {found} rows in {source}, not {count}")
+                raise RuntimeError(f"The result is wrong: {query} is {found}, not {count}.")
 
 
 def _connect() -> Connection:

@@ -5,7 +5,8 @@ import sys
 
 from celery import Celery
 
-from benchmarks.scenarios import Load
+from benchmarks.load import Figures, Load
+from benchmarks.timing import timed
 from benchmarks.work import jobs, perform
 
 POOL = ["--pool=solo"]
@@ -33,3 +34,7 @@ def start(load: Load) -> None:
     with app.producer_or_acquire() as producer:
         for arguments in jobs(load):
             job.apply_async(arguments, producer=producer)
+
+
+def measure(load: Load) -> Figures:
+    return timed(load, start)

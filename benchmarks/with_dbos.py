@@ -11,11 +11,11 @@ from functools import cache
 from dbos import DBOS, DBOSClient, EnqueueOptions, run_dbos_database_migrations
 from sqlalchemy.orm import Session
 
-from benchmarks.scenarios import Load
-from benchmarks.work import URL, engine, jobs, perform, two_workers
+from benchmarks.load import Figures, Load
+from benchmarks.timing import timed
+from benchmarks.work import LINES, URL, engine, jobs, perform, two_workers
 
 WORKERS = two_workers(__name__)
-KIND = os.environ["BENCHMARK_KIND"]
 CONCURRENCY = 8
 POLL_SECONDS = 0.01
 
@@ -47,7 +47,7 @@ def work() -> None:
     DBOS.register_queue(
         "jobs",
         worker_concurrency=CONCURRENCY,
-        partition_concurrency=1 if KIND == "queue" else None,
+        partition_concurrency=1 if LINES else None,
         polling_interval_sec=POLL_SECONDS,
     )
     threading.Event().wait()
@@ -68,6 +68,7 @@ def start(load: Load) -> None:
             {"queue_name": "jobs", "workflow_name": "chain"}, load.first_id, load.items
         )
         return
+    # DBOS has no batch enqueue. One transaction for all is its cheapest way.
     with Session(engine) as session, session.begin():
         for number, arguments in enumerate(jobs(load)):
             options: EnqueueOptions = {"queue_name": "jobs", "workflow_name": "job"}
@@ -76,3 +77,7 @@ def start(load: Load) -> None:
                 # Jobs enqueued in the same millisecond are taken in the order of their ids.
                 options["workflow_id"] = f"{load.first_id}-{number:09}"
             client().enqueue_in_transaction(session, options, *arguments)
+
+
+def measure(load: Load) -> Figures:
+    return timed(load, start)

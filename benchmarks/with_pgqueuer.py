@@ -6,7 +6,6 @@ That needs the number of keys before the workers start, which the other systems 
 
 import asyncio
 import json
-import os
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from functools import cache
@@ -15,15 +14,15 @@ import asyncpg
 import uvloop
 from pgqueuer import AsyncpgDriver, Job, Queries, QueueManager
 
-from benchmarks.scenarios import Load
-from benchmarks.work import DSN, jobs, perform, two_workers
+from benchmarks.load import Figures, Load
+from benchmarks.timing import timed
+from benchmarks.work import DSN, LINES, jobs, perform, two_workers
 
 WORKERS = two_workers(__name__)
-KIND = os.environ["BENCHMARK_KIND"]
-LINES = int(os.environ["BENCHMARK_KEYS"]) if KIND == "queue" else 1
+ENTRYPOINTS = LINES or 1
 THREADS = 2
 # A line moves on only once a batch of finished jobs is reported, so one line needs batches of one.
-BATCH = 1 if KIND == "queue" and LINES == 1 else 10
+BATCH = 1 if LINES == 1 else 10
 POLL_SECONDS = 0.1
 
 runner = asyncio.Runner(loop_factory=uvloop.new_event_loop)
@@ -41,8 +40,8 @@ async def job(job: Job) -> None:
 def work() -> None:
     runner.get_loop().set_default_executor(ThreadPoolExecutor(THREADS))
     manager = QueueManager(queries())
-    for line in range(LINES):
-        manager.entrypoint(f"line{line}", concurrency_limit=1 if KIND == "queue" else 0)(job)
+    for line in range(ENTRYPOINTS):
+        manager.entrypoint(f"line{line}", concurrency_limit=1 if LINES else 0)(job)
     runner.run(
         manager.run(
             dequeue_timeout=timedelta(seconds=POLL_SECONDS),
@@ -60,8 +59,12 @@ def start(load: Load) -> None:
     batch = list(jobs(load))
     runner.run(
         queries().enqueue(
-            [f"line{account_id % LINES}" for _, account_id, _ in batch],
+            [f"line{account_id % ENTRYPOINTS}" for _, account_id, _ in batch],
             [json.dumps(arguments).encode() for arguments in batch],
             [0] * len(batch),
         )
     )
+
+
+def measure(load: Load) -> Figures:
+    return timed(load, start)

@@ -1,16 +1,15 @@
 """Procrastinate, whose `lock` runs the jobs of a key one at a time and in order."""
 
-import os
-
 import uvloop
 from procrastinate import App, PsycopgConnector, SyncPsycopgConnector
 
-from benchmarks.scenarios import Load
-from benchmarks.work import DSN, jobs, perform, two_workers
+from benchmarks.load import Figures, Load
+from benchmarks.timing import timed
+from benchmarks.work import DSN, LINES, jobs, perform, two_workers
 
 WORKERS = two_workers(__name__)
 # With more slots than lines, a worker finds the next job only by polling.
-CONCURRENCY = min(4, int(os.environ["BENCHMARK_KEYS"]))
+CONCURRENCY = LINES or 4
 POLL_SECONDS = 0.1
 
 app = App(connector=SyncPsycopgConnector(conninfo=DSN))
@@ -44,3 +43,7 @@ def start(load: Load) -> None:
             for kind, account_id, number in jobs(load)
         ]
     )
+
+
+def measure(load: Load) -> Figures:
+    return timed(load, start)

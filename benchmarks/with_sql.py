@@ -2,12 +2,12 @@
 
 from sqlalchemy import text
 
-from benchmarks.scenarios import Load
+from benchmarks.load import Figures, Load
+from benchmarks.timing import timed
 from benchmarks.work import engine
 
 WORKERS: list[list[str]] = []
 STATEMENTS = {
-    "each": "UPDATE accounts SET balance = balance + 1",
     "modify": "UPDATE accounts SET balance = balance + 1",
     "copy": "INSERT INTO copies SELECT id, name, balance FROM accounts",
     "delete": "DELETE FROM accounts",
@@ -21,3 +21,7 @@ def install() -> None:
 def start(load: Load) -> None:
     with engine.begin() as connection:
         connection.execute(text(STATEMENTS[load.kind]))
+
+
+def measure(load: Load) -> Figures:
+    return timed(load, start, blocks=True)

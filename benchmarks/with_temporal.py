@@ -11,7 +11,8 @@ from temporalio import activity, workflow
 from temporalio.client import Client
 from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
-from benchmarks.scenarios import Load
+from benchmarks.load import Figures, Load
+from benchmarks.timing import timed
 from benchmarks.work import jobs, perform, two_workers
 
 WORKERS = two_workers(__name__)
@@ -75,3 +76,7 @@ def start(load: Load) -> Callable[[], object]:
         client().start_workflow(Parent.run, ids, id=f"from-{ids[0]}", task_queue="benchmark")
     )
     return lambda: runner.run(parent.result())
+
+
+def measure(load: Load) -> Figures:
+    return timed(load, start)

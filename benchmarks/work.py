@@ -5,17 +5,19 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from sqlalchemy import create_engine, func, select
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
+from sqlalchemy import create_engine, event, func, select
+from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
 
-from benchmarks.scenarios import Load
+from benchmarks.load import Load
 
 URL = os.environ["CORRAL_DATABASE_URL"]
 DSN = URL.replace("+psycopg", "", 1)
 CSV_FILE = Path(os.environ["BENCHMARK_FOLDER"]) / "accounts.csv"
+LINES = int(os.environ["BENCHMARK_LINES"])  # 0 where jobs need no order
 CHUNK = 1_000
 
 engine = create_engine(URL, pool_size=16)
+hooked_sessions = sessionmaker(engine)
 
 
 class Base(DeclarativeBase):
@@ -29,6 +31,7 @@ class Account(Base):
     name: Mapped[str]
     balance: Mapped[int]
     out_of_order: Mapped[int]
+    touches: Mapped[int]  # by the flush hook, or by the clients that write meanwhile
 
 
 class Copy(Base):
@@ -37,6 +40,12 @@ class Copy(Base):
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     name: Mapped[str]
     balance: Mapped[int]
+
+
+@event.listens_for(hooked_sessions, "before_flush")
+def touch(session: Session, *_: object) -> None:
+    for account in session.dirty:
+        account.touches += 1
 
 
 def modify(session: Session, account: Account) -> None:
@@ -59,7 +68,7 @@ def post(session: Session, account_id: int, place: int) -> None:
     account.balance += 1
 
 
-HANDLERS = {"modify": modify, "copy": copy, "delete": delete}
+HANDLERS = {"modify": modify, "hooks": modify, "copy": copy, "delete": delete}
 
 # A kind, an account, and then a chunk's last account or the job's place in its line.
 Job = tuple[str, int, int]
@@ -69,6 +78,8 @@ def jobs(load: Load) -> Iterator[Job]:
     """The load as a user of a job queue would split it. Keys take turns."""
     if load.kind in ("queue", "chain"):
         return (("post", key, place) for place in range(load.per_account) for key in load.ids)
+    if load.kind == "action":
+        return (("each", account_id, 0) for account_id in load.ids)
     with Session(engine) as session:
         if load.kind == "each":
             ids = session.scalars(select(Account.id).order_by(Account.id)).all()
@@ -80,7 +91,7 @@ def jobs(load: Load) -> Iterator[Job]:
 
 def perform(kind: str, account_id: int, number: int) -> None:
     """Do one job in one transaction."""
-    with Session(engine) as session, session.begin():
+    with hooked_sessions() if kind == "hooks" else Session(engine) as session, session.begin():
         if kind == "post":
             post(session, account_id, number)
         elif kind == "each":

@@ -1,28 +1,23 @@
-"""Corral, with default options wherever the scenario does not name one."""
+"""Bulk runs, chains, queues and actions, on a model with no hooks or triggers."""
 
 import asyncio
 import os
-import random
-import subprocess
-import sys
 import time
 from collections.abc import Callable
-from datetime import timedelta
-from pathlib import Path
 
 from pydantic import BaseModel
 from sqlalchemy import select
-from sqlalchemy.orm import Session
 from temporalio.client import Client
 
 from benchmarks import work
-from benchmarks.scenarios import Load
-from benchmarks.work import Account, Copy, engine
-from corral import App, Context, Next, Run
+from benchmarks.load import Figures, Load
+from benchmarks.timing import timed
+from benchmarks.with_corral.common import installer, latencies, start_many, workers
+from benchmarks.work import Account, Copy
+from corral import App, Context, Next
 
-COMMAND = [str(Path(sys.executable).with_name("corral")), "--app", __file__]
-# SQLite has one writer, and there Corral's default is one process.
-WORKERS = [[*COMMAND, "worker", "--processes", "1" if engine.dialect.name == "sqlite" else "2"]]
+WORKERS = workers(__name__)
+install = installer(__name__)
 
 app = App()
 ledger = app.queue("ledger", key="account_id")
@@ -67,64 +62,48 @@ def step(ctx: Context, account_id: int, place: int, steps: int) -> Next | None:
     return step.next(account_id=account_id, place=place + 1, steps=steps)
 
 
-@app.chain
-def daily(ctx: Context, account_id: int) -> Next:
-    work.modify(ctx.session, ctx.session.get_one(Account, account_id))
-    return daily.using(after=timedelta(days=1)).next(account_id=account_id)
-
-
 @ledger.task
 def post(ctx: Context, account_id: int, place: int) -> None:
     work.post(ctx.session, account_id, place)
 
 
 @app.action
-def clock(ctx: Context) -> float:
+def credit(ctx: Context, account_id: int) -> None:
+    work.modify(ctx.session, ctx.session.get_one(Account, account_id))
+
+
+@app.action
+def clock(ctx: Context, number: int) -> float:
     return time.time()
 
 
-def install() -> None:
-    subprocess.run([*COMMAND, "migrate"], stdout=sys.stderr, check=True)
-
-
-def start(load: Load) -> Callable[[], object] | None:
-    run: Run
-    if load.kind == "idle":
-        with Session(engine) as session, session.begin():
-            for account_id in load.ids:
-                daily.using(session=session).start(account_id=account_id)
-        return None
+def start(load: Load) -> Callable[[], object]:
     if load.kind == "queue":
-        with Session(engine) as session, session.begin():
-            for _, account_id, place in work.jobs(load):
-                run = post.using(session=session).start(account_id=account_id, place=place)
+        jobs = ({"account_id": key, "place": place} for _, key, place in work.jobs(load))
+        run = start_many(post, jobs)[-1]
+    elif load.kind == "action":
+        run = start_many(credit, ({"account_id": key} for key in load.ids))[-1]
     elif load.kind == "chain":
         run = step.start(account_id=load.first_id, place=0, steps=load.items)
     elif load.kind == "file":
         run = insert.using(over=work.CSV_FILE).start()
+    elif load.kind == "paced":
+        run = modify.using(interval=0.001).start()
     else:
         run = {"each": each, "modify": modify, "copy": copy, "delete": delete}[load.kind].start()
-    return lambda: run.result(timeout=120)
+    return run.result
 
 
-def latency_ms(samples: int) -> list[float]:
-    """For each of some lone jobs, the time from the call to commit until the handler begins."""
-    found = []
-    for _ in range(samples):
-        with Session(engine) as session:
-            run = clock.using(session=session).start()
-            committing = time.time()
-            session.commit()
-        # The pause keeps the wait for the result off the cores, and out of step with any poll.
-        time.sleep(random.uniform(0.25, 0.45))
-        found.append(1000 * (run.result(timeout=60) - committing))
-    return found
+def measure(load: Load) -> Figures:
+    if load.kind == "latency":
+        return latencies(clock, load)
+    return timed(load, start) | (largest_history() if load.history else {})
 
 
-def largest_history() -> dict[str, int]:
+def largest_history() -> Figures:
     """The most events and the most bytes in the history of any workflow run on the server."""
 
-    async def look() -> dict[str, int]:
+    async def look() -> Figures:
         client = await Client.connect(os.environ["TEMPORAL_ADDRESS"])
         runs = [
             (await client.get_workflow_handle(run.id, run_id=run.run_id).describe()).raw_info

@@ -1,0 +1,50 @@
+"""An amount of work, as every process of the benchmark describes it."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+Figures = dict[str, float]
+
+Kind = Literal[
+    "each",  # modify each row in a transaction of its own
+    "modify",
+    "copy",
+    "delete",
+    "hooks",  # modify, under a trigger and a flush hook
+    "paced",  # modify, one item each millisecond
+    "file",
+    "action",
+    "queue",
+    "chain",
+    "due",
+    "idle",
+    "latency",
+    "start",
+    "insert",  # what "start" stores, by hand
+]
+
+
+@dataclass(frozen=True)
+class Load:
+    kind: Kind
+    items: int
+    keys: int | None = None  # the accounts that share the items; None is one for each item
+    first_id: int = 1
+    undoable: bool = False
+    writers: int = 0  # the clients that write random rows meanwhile
+    crowded: bool = False  # the app has other runs, which must not be in the way
+    notice: float = 0  # the seconds for each item that pass before all of them fall due
+    history: bool = False  # also report the largest history in Temporal
+
+    @property
+    def ids(self) -> range:
+        return range(self.first_id, self.first_id + (self.keys or self.items))
+
+    @property
+    def per_account(self) -> int:
+        return self.items // len(self.ids)
+
+    def resized(self, items: float) -> Self:
+        """The same work with about this many items, and equally many for each key."""
+        keys = self.keys or 1
+        return replace(self, items=max(1, round(items / keys)) * keys)
