@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Literal, Self
 
 Figures = dict[str, float]
+# The figures of each round by entrant. None stands for an entrant that failed.
+Runs = dict[str, list[Figures] | None]
 
 Kind = Literal[
     "each",  # modify each row in a transaction of its own

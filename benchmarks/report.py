@@ -21,8 +21,8 @@ UNITS = {
     "write_p999_ms": "ms at the 99.9th percentile",
     "failed_writes": "failed writes",
     "peak_mb": "MB in the largest process",
-    "workers_percent": "% of a core for the workers",
-    "temporal_percent": "% of a core for Temporal",
+    "workers_percent": "percent of a core for the workers",
+    "temporal_percent": "percent of a core for Temporal",
     "history_events": "events in the longest history",
 }
 
@@ -68,7 +68,7 @@ def _figures(found: list[Finding]) -> dict[str, str]:
     alone = [(_work(each), _measured(each)) for each in rest if not each.theirs]
     return {
         "Against the peers": _ratios(races, "Fastest peer"),
-        "What a feature costs": _ratios([each for each in rest if each.theirs], "Beside"),
+        "Features and growth": _ratios([each for each in rest if each.theirs], "Beside"),
         "Waits, pace and resources": _table(("Work", "Measured"), alone),
     }
 
@@ -102,7 +102,7 @@ def _targets(found: list[Finding]) -> Iterator[Row]:
         if limits := [f"{word} {bound:,}" for word, bound in bounds.items() if bound is not None]:
             unit = UNITS[each.comparison.figure]
             if each.theirs:
-                unit = f"times {each.comparison.over}, in {each.comparison.figure}"
+                unit = f"times the `{each.comparison.figure}` of {each.comparison.over}"
             result = ", ".join(["met" if each.met else "**missed**", *each.caveats])
             yield _work(each), f"{' and '.join(limits)} {unit}", _spread(each.values), result
 

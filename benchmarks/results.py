@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
+from benchmarks.load import Runs
 from benchmarks.plan import FASTEST_PEER, PEERS, SYSTEMS, Comparison
-from benchmarks.rounds import Runs
 from benchmarks.scenarios import SCENARIOS
 
 

@@ -10,14 +10,11 @@ from pathlib import Path
 
 import psutil
 
-from benchmarks.load import Figures
+from benchmarks.load import Figures, Runs
 from benchmarks.plan import Entrant
 from benchmarks.rig import Rig
 from benchmarks.servers import ROOT
 from tests.servers import Postgres
-
-# The figures of each round by entrant. None stands for an entrant that failed.
-Runs = dict[str, list[Figures] | None]
 
 
 class Rounds:
@@ -82,11 +79,13 @@ class Rounds:
                 rig.thaw()
                 for entrant in sharers[key]:
                     rig.warm_up(entrant.load)
-                # A second worker may still be starting, or chains be on their way to sleep.
                 if first.load.crowded or first.load.kind == "idle":
+                    # The runs that it has left behind may still be on their way to sleep.
                     rig.settle(percent=20, window=1, limit=self._options.timeout)
                 elif key in new:
+                    # The first warm-up may have been over before the second worker was up.
                     rig.settle(window=0.5, limit=10)
+                    rig.warm_up(first.load)
 
         with ThreadPoolExecutor(len(sharers)) as threads:
             list(threads.map(prepare, sharers))

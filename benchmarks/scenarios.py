@@ -103,9 +103,9 @@ SCENARIOS = {
     ),
     "interval": Scenario(
         "`interval=0.001` with `database_only`",
-        [corral(Load("paced", 5_000))],
+        [corral(Load("paced", 10_000))],
         [Comparison(low=900, high=1_000)],
-        repeats=3,
+        repeats=1,
     ),
     "latency": Scenario(
         "Commit to handler start, idle worker",

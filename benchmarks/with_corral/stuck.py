@@ -45,7 +45,7 @@ def warm_up(load: Load) -> None:
         start_many(wait, ({"account_id": key} for _ in range(JOBS_IN_A_LINE) for key in keys))
         for head in heads:
             head.wait()
-    timed(load.resized(min(load.items, 100)), start)
+    timed(load.resized(min(load.items, 200)), start)
 
 
 def measure(load: Load) -> Figures:
