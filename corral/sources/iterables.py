@@ -9,6 +9,7 @@ import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sized
+from dataclasses import dataclass
 from hashlib import blake2b
 from typing import IO, Any
 
@@ -28,7 +29,16 @@ from corral.values.parts import comparable
 _Entry = tuple[Any, int | None, str | None]  # the item, its line in the file, and what is bad in it
 
 
+@dataclass(frozen=True)
+class Paged:
+    """A list that has been checked and cut into pages already, such as another run's."""
+
+    pages: Iterable[Page]
+
+
 def paged(source: object, item_type: Any, task: str) -> Iterator[Page]:
+    if isinstance(source, Paged):
+        return iter(source.pages)
     mapper = keys.mapper_of(item_type)
     entries = _entries(source, item_type, mapper, task)
     return _of_keys(entries, mapper, task) if mapper else _of_values(entries, item_type, task)
