@@ -97,7 +97,8 @@ SCENARIOS = {
     "queue-20000": race(
         "Queue, {items} keys, a job each",
         Load("queue", 20_000),
-        {"dbos": 500, "procrastinate": 2_000, "pgqueuer": 2_000},
+        # PgQueuer and Procrastinate slow down with more keys, so this count favours them.
+        {"dbos": 300, "procrastinate": 1_000, "pgqueuer": 1_000},
         lead=1.25,
         repeats=3,
     ),
