@@ -6,15 +6,15 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Executable, select
+from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
-from sqlalchemy.orm.attributes import instance_state
 
 from corral.api.tasks import Definition
 from corral.bulk.listing import source_of
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
-from corral.sources.selects import Rows
+from corral.sources import select_shape
+from corral.sources.loader import Loader
 from corral.store.pages import Page
 from corral.values import keys
 from corral.values.codec import Codec
@@ -48,17 +48,16 @@ class MappedRows:
         mapper = keys.mapper_of(definition.signature.item_type)
         has_over = definition.options.get("over") is not None
         source = source_of(definition, run.args) if has_over and not own_list else None
-        if not isinstance(source, Executable):
+        if not (isinstance(source, Select) and select_shape.entity_of(source) is not None):
             if mapper is None:
                 raise InvalidInput(
                     f"The list holds rows' keys, but the item of {definition.name} is no longer "
                     "annotated with a mapped class."
                 )
             source = select(mapper)
-        rows = Rows(source)
-        self.entwined = rows.loads_others
-        self._mapper = rows.mapper
-        self._loader = rows.loader(settings.recheck, postgres)
+        self._loader = Loader(source, select_shape.entity_of(source), settings.recheck)
+        self.entwined = not self._loader.is_plain
+        self._mapper = self._loader.mapper
 
     def one(self, session: Session, page: Page, position: int) -> Any:
         (key,) = keys.keys_of(self._mapper, page, [page.items[position - page.first]])
@@ -68,8 +67,5 @@ class MappedRows:
     def many(self, session: Session, page: Page, positions: Sequence[int]) -> list[Any] | None:
         stored = [page.items[each - page.first] for each in positions]
         wanted = keys.keys_of(self._mapper, page, stored)
-        if len(set(wanted)) < len(wanted):
-            return None
-        found = {instance_state(row).identity: row for row in self._loader.many(session, wanted)}
-        rows = [found.pop(key, GONE) for key in wanted]
-        return None if found else rows  # the database matches keys that Python tells apart
+        rows = self._loader.many(session, wanted)
+        return rows and [GONE if row is None else row for row in rows]

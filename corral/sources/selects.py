@@ -1,99 +1,148 @@
-"""A `select(Model)` as a list: its keys when the run takes it, and each row in its turn."""
+"""A select as a list: the keys of its mapped rows, or copies of its columns."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import contextlib
+import json
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    Integer,
-    Select,
-    any_,
-    bindparam,
-    cast,
-    func,
-    inspect,
-    select,
-    tuple_,
-)
-from sqlalchemy.orm import Session, aliased
-from sqlalchemy.types import ARRAY, NullType
+from sqlalchemy import Select, event, false, inspect, select
+from sqlalchemy.orm import Mapper, ORMExecuteState, Session
+from sqlalchemy.orm.attributes import instance_state
 
-from corral.db.shortcuts.set_based import array
+from corral.db.internals import hooks
+from corral.db.internals import select_parts as parts
+from corral.db.shortcuts.key_lists import among
 from corral.model.errors import InvalidInput
-from corral.store import pages
+from corral.sources import columns
+from corral.sources import select_shape as shape
+from corral.sources.loader import Key, Loader
+from corral.store.pages import ITEMS, Page
 from corral.values import keys
 
-_EAGER = ("joined", "selectin", "subquery", "immediate", False)
+
+def check(query: object) -> type | None:
+    """Refuses a statement that can't be a list. Gives its mapped class, if it selects one."""
+    entity = shape.entity_of(query)
+    return None if entity is None else inspect(entity).mapper.class_
+
+
+def pages(query: Any, session: Session, item_type: Any, task: str, recheck: bool) -> Iterator[Page]:
+    """What `session` gets from `query`, taken without its locks. A mapped row comes only once."""
+    entity, query = shape.entity_of(query), parts.without_locks(query)
+    if entity is None:
+        yield from columns.pages(query, session, item_type, task)
+        return
+    mapper = inspect(entity).mapper
+    if _keys_suffice(query, entity, session):
+        found, loader = _keys_only(query, mapper, session), None
+    else:
+        found, loader = (
+            _once_each(_identities(query, mapper, session)),
+            Loader(query, entity, recheck),
+        )
+    for some in found:
+        page = keys.page_of(mapper, some)
+        if not keys.always_found(mapper, session.connection().dialect):
+            page.errors = _lost_keys(session, mapper, page, some)
+        if loader and "0" not in page.errors and loader.one(session, tuple(some[0])) is None:
+            raise InvalidInput(
+                f"The select of {task} gives the row with the key {keys.shown(some[0])}, but not "
+                "when it is asked for that row alone, so rows would be skipped wrongly. "
+                "Set recheck=False, or select the rows' keys."
+            )
+        yield page
+
+
+def _keys_suffice(query: Select[Any], entity: Any, session: Session) -> bool:
+    """Whether a select of the keys alone is known to find the same rows."""
+    mapper = inspect(entity).mapper
+    return (
+        shape.is_plain(query, entity)
+        and shape.has_plain_order(query, mapper)
+        and not (mapper.inherits or mapper.with_polymorphic or parts.is_limited(query))
+        and not hooks.may_change_selects(session)
+    )
+
+
+def _keys_only(query: Select[Any], mapper: Mapper[Any], session: Session) -> Iterator[list[Any]]:
+    key = keys.columns(mapper.class_)
+    statement = query.with_only_columns(*key).order_by(*key)
+    found = session.execute(statement, execution_options={"yield_per": 10 * ITEMS})
+    if parts.order(query):
+        yield from _once_each(found.partitions(ITEMS))
+        return
+    last: Any = None  # a mapped view may repeat a key, and in this order the repeats are neighbours
+    for part in found.partitions(ITEMS):
+        distinct = dict.fromkeys(part)
+        distinct.pop(last, None)
+        last = part[-1]
+        if distinct:
+            yield list(distinct)
+
+
+def _identities(query: Select[Any], mapper: Mapper[Any], session: Session) -> Iterator[list[Key]]:
+    def skip_eager_load(state: ORMExecuteState) -> None:
+        if reading and state.is_relationship_load and state.lazy_loaded_from is None:
+            state.statement = state.statement.where(false())  # type: ignore[attr-defined]
+
+    result = session.execute(query, execution_options={"stream_results": True})
+    chunks, reading = parts.objects(result, ITEMS), False
+    kind = mapper.identity_key_from_primary_key(())[0]
+    event.listen(session, "do_orm_execute", skip_eager_load)
+    while True:
+        reading = True  # subqueryload would otherwise read the whole list's related rows at once
+        rows = next(chunks, None)
+        reading = False
+        if rows is None:
+            return
+        found: list[Any] = [instance_state(row).key for row in rows if row is not None]
+        if any(each[0] is not kind for each in found):
+            raise InvalidInput(
+                f"The subclasses of {mapper.class_.__name__} have concrete tables, so a key does "
+                "not name one row. Run over each subclass by itself."
+            )
+        yield [each[1] for each in found]
+
+
+def _once_each(found: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
+    """Full pages of keys with no repeats. A temporary file holds those already seen."""
+    page: list[Any] = []
+    with contextlib.closing(sqlite3.connect("")) as seen:
+        seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+        add = "INSERT OR IGNORE INTO seen SELECT value FROM json_each(?) RETURNING key"
+        for some in found:
+            named = {keys.name(key): key for key in some}
+            new = {name for (name,) in seen.execute(add, [json.dumps(list(named))])}
+            page += (key for name, key in named.items() if name in new)
+            while len(page) >= ITEMS:
+                yield page[:ITEMS]
+                del page[:ITEMS]
+    if page:
+        yield page
+
+
+def _lost_keys(
+    session: Session, mapper: Mapper[Any], page: Page, listed: Sequence[Any]
+) -> dict[str, str]:
+    """An error for each key that does not find its row, which would later look like a gone one."""
+    connection, key = session.connection(), mapper.primary_key
+    condition, values = among(connection.dialect, key, keys.keys_of(mapper, page, page.items))
+    found = {keys.name(row) for row in connection.execute(select(*key).where(condition), values)}
+    return {
+        str(index): f"The {mapper.class_.__name__} with the key {keys.shown(each)} exists, but "
+        "that key does not find it: it is stored in another form than its column's type writes, "
+        "as SQLite's CURRENT_TIMESTAMP is. Mend the type or the stored keys, and start a new run."
+        for index, each in enumerate(listed)
+        if keys.name(each) not in found
+    }
 
 
 class Rows:
-    def __init__(self, query: object) -> None:
-        described = query.column_descriptions if isinstance(query, Select) else []
-        if len(described) != 1 or described[0]["expr"] is not described[0].get("entity"):
-            raise InvalidInput(
-                "over needs a select of one whole mapped class, as in select(Account).where(...). "
-                "It may have joins, an order and a limit. For a union or for columns, write "
-                "select(Account).where(Account.id.in_(...)), or give an iterable."
-            )
-        assert isinstance(query, Select)
-        self._query: Select[Any] = query
-        self._entity = described[0]["entity"]
-        self.mapper = inspect(self._entity).mapper
-        self._key = [getattr(self._entity, name) for name in keys.attributes(self.mapper)]
-        self.loads_others = bool(query._with_options) or any(
-            relationship.lazy in _EAGER
-            for mapper in self.mapper.self_and_descendants
-            for relationship in mapper.relationships
-        )
+    def __init__(self, query: Any) -> None:
+        self._query, self.mapper = query, inspect(shape.entity_of(query)).mapper
 
-    def pages(self, session: Session) -> Iterator[pages.Page]:
-        found = session.execute(self._keys(), execution_options={"yield_per": 10 * pages.ITEMS})
-        for part in found.partitions(pages.ITEMS):
-            yield keys.page_of(self.mapper, part)
-
-    def _keys(self) -> Select[Any]:
-        """Each key once, in the select's order. Ties go by key, so that a limit is repeatable."""
-        query = self._query.order_by(*self._key)
-        if query.get_final_froms() == [self.mapper.local_table] and not query._distinct:
-            return query.with_only_columns(*self._key)
-        if query._limit_clause is None:
-            query = query.limit(2**31 - 1)  # or the database may drop a subquery's order
-        rows = aliased(self._entity, query.subquery())
-        key = [getattr(rows, name) for name in keys.attributes(self.mapper)]
-        labelled = (column.label(f"k{place}") for place, column in enumerate(key))
-        *key, place = select(*labelled, func.row_number().over().label("place")).subquery().c
-        return select(*key).group_by(*key).order_by(func.min(place))
-
-    def loader(self, recheck: bool, postgres: bool) -> Loader:
-        if recheck:
-            query = self._query.limit(None).offset(None).order_by(None)
-        else:
-            query = select(self._entity).options(*self._query._with_options)
-        return Loader(query, self._key, postgres)
-
-
-class Loader:
-    """Statements that are built once, since building one costs more than running it."""
-
-    def __init__(self, query: Select[Any], key: Sequence[Any], postgres: bool) -> None:
-        self._one = query.where(*(each == bindparam(f"corral_{at}") for at, each in enumerate(key)))
-        self._composite = len(key) > 1
-        self._as_array = postgres and not self._composite and isinstance(key[0].type, Integer)
-        if self._as_array:
-            wanted = cast(bindparam("corral_keys", type_=NullType()), ARRAY(BigInteger))
-            self._many = query.where(key[0] == any_(wanted))
-        else:
-            column = tuple_(*key) if self._composite else key[0]
-            self._many = query.where(column.in_(bindparam("corral_keys", expanding=True)))
-
-    def one(self, session: Session, key: tuple[Any, ...]) -> Any:
-        values = {f"corral_{at}": value for at, value in enumerate(key)}
-        found = session.execute(self._one, values).unique().all()
-        return found[0][0] if found else None
-
-    def many(self, session: Session, wanted: Sequence[tuple[Any, ...]]) -> Sequence[Any]:
-        values: Any = wanted if self._composite else [key for (key,) in wanted]
-        values = array(values) if self._as_array else values
-        return session.scalars(self._many, {"corral_keys": values}).unique().all()
+    def pages(self, session: Session) -> Iterator[Page]:
+        return pages(self._query, session, Any, "the task", True)

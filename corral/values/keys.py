@@ -10,14 +10,15 @@ from typing import Any
 from uuid import UUID
 
 from pydantic import ConfigDict, TypeAdapter
-from sqlalchemy import TypeDecorator, inspect
+from sqlalchemy import Dialect, Enum, Integer, String, TypeDecorator, Uuid, inspect
 from sqlalchemy.orm import Mapper
 
 from corral.model.errors import InvalidInput
 from corral.store.pages import Page
 
 _KNOWN = (int, str, bool, float, bytes, UUID, Decimal, date, datetime, time, timedelta)
-_BY_NAME = {kind.__name__: kind for kind in _KNOWN}
+TYPES: dict[str, Any] = {kind.__name__: kind for kind in _KNOWN}
+"""The types that a page can name."""
 
 
 def mapper_of(annotation: object) -> Mapper[Any] | None:
@@ -27,6 +28,29 @@ def mapper_of(annotation: object) -> Mapper[Any] | None:
 
 def attributes(mapper: Mapper[Any]) -> list[str]:
     return [mapper.get_property_by_column(column).key for column in mapper.primary_key]
+
+
+def columns(entity: Any) -> list[Any]:
+    """The key's attributes on a mapped class, or on an alias of one."""
+    return [getattr(entity, name) for name in attributes(inspect(entity).mapper)]
+
+
+def always_found(mapper: Mapper[Any], dialect: Dialect) -> bool:
+    """Whether a key that was read from a row is sure to equal it when it is sent back."""
+    return all(
+        (isinstance(kind, Integer | String) and not isinstance(kind, Enum))
+        or (isinstance(kind, Uuid) and kind.native_uuid and dialect.supports_native_uuid)
+        for kind in (column.type.dialect_impl(dialect) for column in mapper.primary_key)
+    )
+
+
+def name(key: Sequence[Any]) -> str:
+    """Text that is the same for two readings of one row's key, and for no other row's."""
+    return ascii(tuple(key))
+
+
+def shown(key: Sequence[Any]) -> str:
+    return str(key[0]) if len(key) == 1 else f"({', '.join(map(str, key))})"
 
 
 def declared_types(mapper: Mapper[Any]) -> list[Any]:
@@ -76,7 +100,7 @@ def keys_of(mapper: Mapper[Any], page: Page, items: Sequence[Any]) -> list[tuple
     typed = [
         values
         if name in ("int", "str")
-        else _adapter(_BY_NAME.get(name, declared)).validate_json(
+        else _adapter(TYPES.get(name, declared)).validate_json(
             _adapter(Any).dump_json(list(values))
         )
         for values, name, declared in zip(

@@ -1,0 +1,78 @@
+"""Says which of an app's listeners and overrides a session, connection or mapper has."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from sqlalchemy import Connection
+from sqlalchemy.orm import Mapper, Session
+
+_LIBRARIES = ("sqlalchemy", "sqlmodel", "corral")
+_AT_FLUSH = tuple(
+    f"{when}_{verb}" for when in ("before", "after") for verb in ("insert", "update", "delete")
+)
+_OWN_STATE = {
+    *(name for name in (*vars(Session()), *dir(Session)) if name.startswith("_")),
+    *("identity_map", "info", "dispatch", "reached"),
+}
+
+
+def settings(session: Session) -> list[object]:
+    """What code could set on a session or its connection, apart from the session's `info`."""
+    connection = session.connection()
+    return [
+        {name: value for name, value in vars(session).items() if name not in _OWN_STATE},
+        listeners(session),
+        listeners(connection),
+        connection.get_execution_options(),
+        dict(connection.info),
+        session.in_nested_transaction() or connection.in_nested_transaction(),
+    ]
+
+
+def listeners(target: Session | Connection) -> dict[str, int]:
+    """How many listeners each event has, for the events that have any."""
+    dispatch: Any = target.dispatch
+    names = getattr(dispatch, "local", dispatch)._event_names
+    return {name: count for name in names if (count := len(getattr(dispatch, name)))}
+
+
+def has_flush_listeners(mapper: Mapper[Any]) -> bool:
+    on_instances: Any = mapper.class_manager.dispatch
+    return bool(on_instances.refresh_flush) or any(
+        getattr(mapper.dispatch, name) for name in _AT_FLUSH
+    )
+
+
+def is_customised(session: Session) -> bool:
+    """Whether the app's session class replaces a method of SQLAlchemy's."""
+    kind: Any = type(session)
+    return _overrides(kind)
+
+
+@functools.cache
+def _overrides(kind: Any) -> bool:
+    return any(
+        hasattr(Session, name) and (callable(member) or isinstance(member, property))
+        for base in kind.__mro__[:-1]
+        if base.__module__.partition(".")[0] not in (*_LIBRARIES, "typing")
+        for name, member in vars(base).items()
+    )
+
+
+def may_change_selects(session: Session) -> bool:
+    """Whether code of the app's sees each select on its way to the database."""
+    return (
+        is_customised(session)
+        or bool(session.dispatch.do_orm_execute)
+        or not {"before_execute", "before_cursor_execute"}.isdisjoint(
+            listeners(session.connection())
+        )
+    )
+
+
+def pending_mappers(session: Session) -> set[Mapper[Any]]:
+    """The mappers of the objects that the next flush would insert, update or delete."""
+    groups = (session._new, session._deleted, session.identity_map._dirty_states())
+    return {manager.mapper for manager in {state.manager for group in groups for state in group}}

@@ -1,0 +1,85 @@
+"""What PostgreSQL's catalog says of tables, views and functions."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+
+from sqlalchemy import Connection, text
+
+from corral.db.catalog import Catalog, Facts
+
+_VERSION = """
+    SELECT (SELECT max(oid) FROM pg_trigger), (SELECT max(oid) FROM pg_rewrite),
+           (SELECT max(oid) FROM pg_policy), (SELECT max(oid) FROM pg_constraint),
+           (SELECT max(oid) FROM pg_attrdef), (SELECT max(indexrelid) FROM pg_index)
+"""
+
+# A partition or an inheriting table is reported under its parent's name as well. A trigger's code
+# is the quoted name of its function, and its condition.
+_TABLES = """
+    WITH RECURSIVE family (name, oid) AS (
+        SELECT relname, oid FROM pg_class
+        WHERE relname = ANY (CAST(:names AS text[])::name[])
+          AND relkind IN ('r', 'p', 'v', 'm', 'f')
+        UNION SELECT name, inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid
+    )
+    SELECT name::text,
+      relkind IN ('v', 'f') OR (relhasrules AND relkind <> 'm')
+        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
+      relkind = 'f' OR relpersistence = 't'
+        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgdeferrable)
+        OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND NOT indimmediate),
+      array_to_string(ARRAY(
+        SELECT replace(substring(pg_get_triggerdef(oid) FROM ' FOR EACH (.*)'), ' EXECUTE ', ' ')
+          FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal
+        UNION ALL SELECT substring(pg_get_ruledef(oid) FROM ' DO (.*)')
+          FROM pg_rewrite WHERE ev_class = c.oid AND relkind <> 'm'
+        UNION ALL SELECT concat(pg_get_expr(polqual, c.oid), ' ', pg_get_expr(polwithcheck, c.oid))
+          FROM pg_policy WHERE polrelid = c.oid
+        UNION ALL SELECT pg_get_expr(adbin, c.oid) FROM pg_attrdef WHERE adrelid = c.oid
+        UNION ALL SELECT pg_get_constraintdef(oid) FROM pg_constraint
+          WHERE conrelid = c.oid AND contype = 'c'
+        UNION ALL SELECT pg_get_constraintdef(k.oid)
+          FROM pg_attribute JOIN pg_constraint AS k ON contypid = atttypid WHERE attrelid = c.oid
+      ), ' '),
+      ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_index ON indrelid = attrelid
+            WHERE attrelid = c.oid AND (indisunique OR indisexclusion)
+              AND (attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL
+                   OR EXISTS (SELECT FROM pg_attribute AS g WHERE g.attrelid = c.oid
+                              AND g.attgenerated <> '' AND g.attnum = ANY (indkey)))),
+      ARRAY(SELECT (SELECT relname::text FROM pg_class WHERE oid = confrelid)
+            FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'),
+      ARRAY(SELECT (SELECT relname::text FROM pg_class WHERE oid = conrelid)
+            FROM pg_trigger JOIN pg_constraint AS k ON k.oid = tgconstraint
+            WHERE tgrelid = c.oid AND confrelid = c.oid
+              AND NOT (confdeltype IN ('a', 'r') AND confupdtype IN ('a', 'r')))
+    FROM family JOIN pg_class AS c USING (oid)
+"""
+
+# What a volatile function in another language does can't be read, so it may do anything.
+_FUNCTIONS = """
+    SELECT proname::text, provolatile <> 'i',
+           provolatile = 'v' AND lanname NOT IN ('sql', 'plpgsql'),
+           CASE WHEN lanname NOT IN ('sql', 'plpgsql') THEN ''
+                WHEN prosrc <> '' THEN prosrc
+                ELSE substring(pg_get_functiondef(p.oid) FROM ' LANGUAGE (.*)') END
+    FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang
+    WHERE proname = ANY (CAST(:names AS text[])::name[]) AND prokind <> 'a'
+      AND pronamespace <> 'pg_catalog'::regnamespace
+      AND NOT (lanname = 'c' AND proname ~ '^(uuid_generate_|gen_random_)')
+"""
+_LONGEST_NAME = 63
+
+
+class PostgresCatalog(Catalog):
+    def version(self, connection: Connection) -> object:
+        return tuple(connection.exec_driver_sql(_VERSION).one())
+
+    def read(self, connection: Connection, names: Collection[str]) -> Iterator[tuple[str, Facts]]:
+        given = {"names": [name for name in names if len(name.encode()) <= _LONGEST_NAME]}
+        tables = connection.execute(text(_TABLES), given)
+        for name, acts, lasts, code, unique, parents, followers in tables:
+            unique, parents = (frozenset(map(str.lower, each)) for each in (unique, parents))
+            yield name, Facts(True, acts, lasts, code, unique, parents, frozenset(followers))
+        for name, acts, lasts, code in connection.execute(text(_FUNCTIONS), given):
+            yield name, Facts(False, acts, lasts, code)

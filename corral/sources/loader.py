@@ -1,0 +1,137 @@
+"""Loads the rows of a select by their keys, when their turn has come."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select, and_, bindparam, inspect, select
+from sqlalchemy.orm import Load, Mapper, Session
+from sqlalchemy.orm.attributes import instance_state
+from sqlalchemy.sql.elements import Grouping
+
+from corral.db.internals import hooks
+from corral.db.internals import select_parts as parts
+from corral.db.shortcuts.key_lists import among
+from corral.model.errors import InvalidInput
+from corral.sources import select_shape as shape
+from corral.values import keys
+
+Key = tuple[Any, ...]
+
+_OR = re.compile(r"\bor\b", re.IGNORECASE)
+
+
+class Loader:
+    """Its statements are built once, since building one costs more than running it.
+
+    With `recheck`, a row must still pass the select's joins and WHERE. What picks among the rows
+    that pass, such as a limit or chance, was settled when the list was taken.
+    """
+
+    def __init__(self, query: Select[Any], entity: Any, recheck: bool) -> None:
+        self.mapper: Mapper[Any] = inspect(entity).mapper
+        self._query, self._entity = query, entity
+        self._key = keys.columns(entity)
+        matching = self._matching()
+        self._rechecks = recheck and not shape.draws_at_random(matching.order_by(None))
+        self._base = matching if self._rechecks else self._by_key_alone()
+        self.is_plain = shape.is_plain(self._base, entity)
+        """Whether `many` gives the rows that `one` would."""
+        terms = parts.criteria(matching)
+        written = shape.texts(terms)
+        enclosed = parts.with_criteria(matching, [Grouping(and_(*terms))]) if written else matching
+        if self._rechecks:
+            self._tries = [_narrowed(enclosed, self._key)]
+        else:
+            self._tries = [_narrowed(self._base, keys.columns(self.mapper.class_))]
+            if len(parts.options(self._base)) < len(parts.options(query)):
+                self._tries.insert(0, _narrowed(enclosed, self._key))
+        has_or = self._rechecks and any(map(_OR.search, written))
+        self._unenclosed = _narrowed(matching, self._key) if has_or else None
+
+    def one(self, session: Session, key: Key) -> Any:
+        """None if the row is gone, or no longer matches."""
+        values = {f"corral_{at}": value for at, value in enumerate(key)}
+        for statement in self._tries:
+            if found := _load(session, statement, values):
+                return self._checked(session, found, key, values)
+        if self._unenclosed is not None and self._gains_criteria(session):
+            # What is added after the text "a OR b" binds to b alone, so a row may pass without it.
+            return _with_key(_load(session, self._unenclosed, values), key)
+        return None
+
+    def many(self, session: Session, wanted: Sequence[Key]) -> list[Any] | None:
+        """What `one` would give for each key, or None if they must be loaded one by one."""
+        if len(set(wanted)) < len(wanted):
+            return None
+        condition, values = among(session.connection().dialect, self._key, wanted)
+        loaded = session.scalars(self._base.order_by(None).where(condition), values).all()
+        found = {instance_state(row).identity: row for row in loaded}
+        rows = [found.pop(key, None) for key in wanted]
+        return None if found else rows  # the database matches keys that Python tells apart
+
+    @functools.cached_property
+    def tables(self) -> set[str]:
+        family: Any = self.mapper.self_and_descendants
+        return {table.name for each in family for table in each.tables}
+
+    def _matching(self) -> Select[Any]:
+        query = parts.with_lock_of(parts.without_limits(self._query), self._query)
+        terms = parts.criteria(query)
+        query = parts.with_criteria(query, (t for t in terms if not shape.draws_at_random(t)))
+        groups = parts.groups(query)
+        if groups is not None and not all(
+            any(column.expression.compare(each) for each in groups) for column in self._key
+        ):  # narrowed to one row, a group of several would have other totals
+            return parts.without_groups(query).order_by(None)
+        return query.order_by(None) if shape.texts(parts.order(query)) else query
+
+    def _by_key_alone(self) -> Select[Any]:
+        query, whole = self._query, self.mapper.class_
+        options = [
+            each
+            for each in parts.options(query)
+            if not parts.needs_its_select(each)
+            and (self._entity is whole or not isinstance(each, Load))
+        ]
+        alone = select(whole).options(*options).execution_options(**query.get_execution_options())
+        if values := parts.bound_values(query):
+            alone = alone.params(values)
+        return parts.with_lock_of(alone, query, of=whole)
+
+    def _gains_criteria(self, session: Session) -> bool:
+        return bool(
+            parts.options(self._query) or self.mapper.single or hooks.may_change_selects(session)
+        )
+
+    def _checked(self, session: Session, found: list[Any], key: Key, values: dict[str, Any]) -> Any:
+        if (row := _with_key(found, key)) is not None:
+            return row
+        # The database may spell a key in its own way, as a column that ignores case does.
+        columns = self.mapper.primary_key
+        stored = session.connection().execute(_narrowed(select(*columns), columns), values).all()
+        if len(stored) == 1 and (row := _with_key(found, tuple(stored[0]))) is not None:
+            return row
+        if not stored:
+            return None
+        raise InvalidInput(
+            f"Asked for the {self.mapper.class_.__name__} with the key {keys.shown(key)}, the "
+            "session gave only other rows, so it is not known whether that one still matches. "
+            "If a hook adds SQL text with an OR in it, put that text in parentheses."
+        )
+
+
+def _narrowed(query: Select[Any], key: Sequence[Any]) -> Select[Any]:
+    return query.where(*(each == bindparam(f"corral_{at}") for at, each in enumerate(key)))
+
+
+def _load(session: Session, statement: Select[Any], values: dict[str, Any]) -> list[Any]:
+    result = session.execute(statement, values, execution_options={"yield_per": None})
+    return [row for row in result.unique().scalars() if row is not None]
+
+
+def _with_key(rows: list[Any], key: Key) -> Any:
+    return next((row for row in rows if instance_state(row).identity == key), None)
