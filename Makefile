@@ -30,7 +30,7 @@ bench: .venv/bench
 	touch $@
 
 .venv/corral: .venv/pip pyproject.toml constraints.txt
-	$(INSTALL) --editable ".[offline,postgres]"
+	$(INSTALL) --editable ".[offline,postgres,web]"
 	touch $@
 
 .venv/dev: .venv/corral

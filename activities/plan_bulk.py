@@ -2,64 +2,82 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
-from corral.api.tasks import stored_settings
+from sqlalchemy import Connection
+
 from corral.bulk.listing import take_list
-from corral.engine.activity import POLL_SECONDS, Shift
-from corral.model.contract import LANE_PATIENCE, Outlook
-from corral.store import claims, lines, reading
+from corral.engine import deploys
+from corral.engine.activity import Activity
+from corral.engine.watchdog import blocking_activity
+from corral.model.contract import LANE_PATIENCE, ActivityResult
+from corral.model.rows import RunRow
+from corral.store import claims, holds, runs
+from corral.store.claims import Claim
 from corral.store.ranges import Ranges
 
 
-def work(shift: Shift) -> Outlook:
-    db, run_id = shift.db, shift.turn.run_id
-    while not shift.stopping.is_set():
-        now = shift.clock.now()
-        with db.note() as connection:
-            run = reading.row(db, connection, run_id, lock=True)
-            definition = shift.app.registry.find(run.task, "bulk")
-            plan: tuple[list[int], datetime | None] | None = [], None
-            claim, in_order = None, False
-            if run.stage is None or "paused" in lines.holds(db, connection, run):
-                pass
-            elif run.status == "pending" and run.stage != "ready" and run.scheduled_at > now:
-                plan = [], run.scheduled_at
-            elif definition is None:
-                plan = [], now + timedelta(seconds=POLL_SECONDS)
-            elif run.total is None or run.status == "pending":
-                claim = claims.of_run(db, connection, run, shift.owner, now)
-                if run.total is not None:
-                    claim.release(connection, shift.name)
-            else:
-                ranges = Ranges(db, connection, run, stored_settings(definition, run), now)
-                plan, in_order = _lanes(shift, ranges), ranges.settings.in_order
-        if claim and definition:
-            if run.total is None:
-                take_list(shift, shift.holds(claim), definition)
+@dataclass
+class _Plan:
+    lanes: list[int] = field(default_factory=list)
+    """The lanes that have work."""
+    until: datetime | None = None
+    """When there is more."""
+    in_order: bool = False
+    has_ended: bool = False
+
+
+@blocking_activity
+def plan_bulk(activity: Activity) -> ActivityResult:
+    run_id = activity.input.run_id
+    while not activity.stopping.is_set():
+        with activity.db.write(durable=False) as connection:
+            run = runs.get(activity.db, connection, run_id, lock=True)
+            plan = _plan(activity, connection, run)
+        if isinstance(plan, Claim):
+            if activity.holds(plan).row.total is None:
+                take_list(activity, plan)
+            activity.release()
             continue
-        if plan is None:
-            shift.log_end(run_id)
-        lanes, until = plan or ([], None)
-        outlook = shift.outlook(run_id, "wait", until)
-        outlook.lanes, outlook.in_order = lanes, in_order
-        return outlook
-    return shift.outlook(run_id)
+        if plan.has_ended:
+            activity.log_end(run_id)
+        result = activity.result(run_id, "wait", plan.until)
+        result.lanes, result.in_order = plan.lanes, plan.in_order
+        return result
+    return activity.result(run_id)
 
 
-def _lanes(shift: Shift, ranges: Ranges) -> tuple[list[int], datetime | None] | None:
-    """The lanes that have work, and when there is more. None if the run has now ended."""
+def _plan(activity: Activity, connection: Connection, run: RunRow) -> _Plan | Claim[RunRow]:
+    """Gives a claim on a run that has yet to begin."""
+    db, now = activity.db, activity.clock.now()
+    if run.stage is None or holds.PAUSED in holds.of(db, connection, run):
+        return _Plan()
+    if run.is_early(now):
+        return _Plan(until=run.scheduled_at)
+    if wait := deploys.obstacle(activity.registry, run):
+        return _Plan(until=deploys.leave(activity, connection, run, wait))
+    if run.total is None or run.status == "pending":
+        return claims.of_run(db, connection, run, activity.owner, now)
+    deploys.take_up(db, connection, run)
+    settings = activity.registry[run.task].settings(run)
+    plan = _lanes(Ranges(db, connection, run, settings, now), activity.input.lanes_running)
+    plan.in_order = settings.in_order
+    return plan
+
+
+def _lanes(ranges: Ranges, running: int) -> _Plan:
     lanes = ranges.add_lanes()
-    if ranges.settle(lanes, quiet=not shift.turn.lanes_running):
-        return None
+    if ranges.settle(lanes, quiet=not running):
+        return _Plan(has_ended=True)
     if ranges.is_held():
-        return [], None
+        return _Plan()
     free, due = ranges.free(ranges.width)
     busy = [lane.lane for lane in lanes if lane.next < lane.end]
     far = ranges.now + timedelta(seconds=LANE_PATIENCE)
     if lanes and (slot := ranges.next_slot(lanes[0])) > far:
-        return [], slot
+        return _Plan(until=slot)
     if due and due > far:
-        return [] if ranges.settings.in_order else busy, due
-    idle = [lane.lane for lane in lanes[: ranges.width] if lane.lane not in busy]
-    return sorted(busy + idle[:free]), None
+        return _Plan([] if ranges.settings.in_order else busy, due)
+    idle = [lane.lane for lane in lanes[: ranges.wanted(lanes)] if lane.lane not in busy]
+    return _Plan(sorted(busy + idle[:free]))

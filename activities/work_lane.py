@@ -3,101 +3,93 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
-from typing import Any
 
-from corral.api.tasks import Definition, stored_settings
+from corral.bulk import executors
 from corral.bulk.batches import Batches
-from corral.bulk.items import MappedRows, Values
-from corral.engine.activity import POLL_SECONDS, Shift
-from corral.engine.baton import Baton
-from corral.model.contract import LANE_PATIENCE, Outlook, Progress
-from corral.model.errors import InvalidInput, Unavailable
+from corral.bulk.executor import Executor
+from corral.engine import deploys
+from corral.engine.activity import Activity
+from corral.engine.watchdog import blocking_activity
+from corral.model.contract import LANE_PATIENCE, ActivityResult, Progress, Then
+from corral.model.errors import Unavailable
 from corral.model.faults import Fault
-from corral.model.info import Status
-from corral.model.options import Settings
-from corral.store import pages, reading
+from corral.model.pages import Page
+from corral.model.rows import LaneRow
+from corral.model.transitions import Transition
+from corral.store import pages, runs
 from corral.store.claims import Claim
 from corral.store.ranges import Ranges
 from corral.store.steering import Steering
 
 
-def work(shift: Shift) -> Outlook:
-    return _Lane(shift).work()
+@blocking_activity
+def work_lane(activity: Activity) -> ActivityResult:
+    lane = _Lane(activity)
+    while not activity.over:
+        claim, due = lane.claim()
+        if claim and due:
+            lane.work(activity.holds(claim), due)
+        elif due is None or due > activity.clock.now() + timedelta(seconds=LANE_PATIENCE):
+            return lane.result("over")
+        elif lane.is_left_to_others or not activity.waits(due):
+            return lane.result("wait", due)
+    return lane.result("again")
 
 
 class _Lane:
-    def __init__(self, shift: Shift) -> None:
-        self._shift = shift
-        self._row: Any = None
-        self._page = pages.Page([])
-        self._baton = shift.station.batons.setdefault(shift.turn.run_id, Baton())
-        self._items: Values | MappedRows | None = None
+    def __init__(self, activity: Activity) -> None:
+        self._activity, self._db = activity, activity.db
+        self._row: LaneRow | None = None
+        self._page = Page([])
+        self._executor: Executor | None = None
+        self.is_left_to_others = False
 
-    def work(self) -> Outlook:
-        shift = self._shift
-        while not shift.over:
-            claim, due = self._claim()
-            if claim and due:
-                self._work_range(shift.holds(claim), due)
-            elif due is None or due > shift.clock.now() + timedelta(seconds=LANE_PATIENCE):
-                return self._outlook("over")
-            elif not shift.waits(due):
-                return self._outlook("wait", due)
-        return self._outlook("again")
-
-    def _claim(self) -> tuple[Claim | None, datetime | None]:
-        shift, db = self._shift, self._shift.db
-        with db.note() as connection:
-            run = reading.row(db, connection, shift.turn.run_id, lock=True)
-            now = shift.clock.now()
+    def claim(self) -> tuple[Claim[LaneRow] | None, datetime | None]:
+        """A claim on a range and when it is due, or else when to ask again, if ever."""
+        activity, db = self._activity, self._db
+        with db.write(durable=False) as connection:
+            run = runs.get(db, connection, activity.input.run_id, lock=True)
             if run.status != "calculating":
                 return None, None
-            if (definition := shift.app.registry.find(run.task, "bulk")) is None:
-                return None, now + timedelta(seconds=POLL_SECONDS)
-            self._definition, self._settings = definition, stored_settings(definition, run)
-            ranges = Ranges(db, connection, run, self._settings, now)
+            if not self._executor and (wait := deploys.obstacle(activity.registry, run)):
+                self.is_left_to_others = True
+                return None, deploys.leave(activity, connection, run, wait)
+            deploys.take_up(db, connection, run)
+            settings = activity.registry[run.task].settings(run)
+            shared = self._executor.most_shared(settings) if self._executor else 1
+            ranges = Ranges(db, connection, run, settings, activity.clock.now(), shared)
             lanes = ranges.lanes()
-            if shift.turn.lane >= len(lanes):
+            if activity.input.lane >= len(lanes):
                 return None, None
-            self._row = lanes[shift.turn.lane]
+            self._row = lanes[activity.input.lane]
             if not ranges.settle(lanes, quiet=False):
-                return (None, None) if ranges.is_held() else ranges.claim(self._row, shift.owner)
-        shift.log_end(run.id)
+                return (None, None) if ranges.is_held() else ranges.claim(self._row, activity.owner)
+        activity.log_end(run.id)
         return None, None
 
-    def _work_range(self, claim: Claim, due: datetime) -> None:
-        shift, db, run, settings = self._shift, self._shift.db, claim.run, self._settings
+    def work(self, claim: Claim[LaneRow], due: datetime) -> None:
+        activity, db, run = self._activity, self._db, claim.run
         self._row = claim.row
         if not self._page.first <= claim.row.next < self._page.end:
             with db.read() as connection:
                 self._page = pages.holding(db, connection, run.id, claim.row.next)
         try:
-            self._items = self._items or self._prepare(self._definition, run, settings)
+            if self._executor is None:
+                executor = executors.of(activity, run)
+                executor.prepare(self._page, claim.row)
+                self._executor = executor
         except Unavailable:
             raise
-        except Exception as error:  # it would fail every item alike
+        except Exception as error:  # It would fail every item alike.
             fault = Fault.of(error, db.scrub)
             with db.write() as connection:
-                steering = Steering(db, connection, shift.clock.now())
-                steering.stop(run, Status.FAILED, error=fault.error, traceback=fault.traceback)
-            return shift.log_end(run.id)
-        shift.stopping.wait((due - shift.clock.now()).total_seconds())
-        due = due if settings.interval else run.scheduled_at
-        try:
-            items, page, baton = self._items, self._page, self._baton
-            return Batches(shift, claim, self._definition, settings, items, page, due, baton).work()
-        finally:
-            self._baton.drop()
+                steering = Steering(db, connection, activity.clock.now())
+                steering.stop(run, Transition.FAIL, error=fault.error, traceback=fault.traceback)
+            return activity.log_end(run.id)
+        activity.sleep((due - activity.clock.now()).total_seconds())
+        return Batches(activity, claim, self._executor, self._page, due).work()
 
-    def _prepare(self, definition: Definition, run: Any, settings: Settings) -> Values | MappedRows:
-        definition.signature.read(run.args)
-        if settings.dry_run and not settings.database_only:
-            raise InvalidInput(f"{run.task} is no longer database_only, so its dry run has ended.")
-        if self._page.key_types is None:
-            return Values(definition)
-        return MappedRows(definition, run, settings, not self._shift.db.one_writer)
-
-    def _outlook(self, then: Any, until: datetime | None = None) -> Outlook:
+    def result(self, then: Then, until: datetime | None = None) -> ActivityResult:
         counts = (self._row.done, self._row.failed, self._row.skipped) if self._row else ()
         progress = Progress("ended" if then == "over" else "calculating", *counts)
-        return Outlook(then, until.timestamp() if until else None, progress)
+        return ActivityResult(then, until.timestamp() if until else None, progress)

@@ -1,9 +1,10 @@
 """Background changes to a SQL database that land exactly once."""
 
+from corral.api.alembic import include_name
 from corral.api.app import App
 from corral.api.run import Run
 from corral.flows.flow import Flow
-from corral.model.context import Context, Next, Retry
+from corral.model.context import AsyncContext, Context, Next, Retry, Work
 from corral.model.errors import (
     ActionFailed,
     CorralError,
@@ -20,6 +21,7 @@ from corral.sources.files import File
 __all__ = [
     "ActionFailed",
     "App",
+    "AsyncContext",
     "Context",
     "CorralError",
     "Failure",
@@ -34,6 +36,8 @@ __all__ = [
     "RunNotFound",
     "Status",
     "Unavailable",
+    "Work",
     "WrongState",
+    "include_name",
     "next_cron",
 ]

@@ -12,8 +12,6 @@ import typer
 from pydantic_core import to_jsonable_python
 
 from corral.api.app import App
-from corral.db.sqlite.database import SQLite
-from corral.model.errors import InvalidInput
 from corral.model.text import printable
 from corral.ops.words import span as span
 from corral.processes.loading import load
@@ -25,12 +23,7 @@ class Chosen:
     @functools.cached_property
     def app(self) -> App:
         """With a database that is there: a relative path in the wrong folder must not make one."""
-        db = self.bare_app.binding.unprepared
-        if isinstance(db, SQLite) and not db.path.exists():
-            raise InvalidInput(
-                f"There is no database at {db.path}. Run this in the folder that has it, "
-                "or make it with `corral migrate`."
-            )
+        self.bare_app.binding.unprepared.check_exists()
         return self.bare_app
 
     @functools.cached_property

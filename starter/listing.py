@@ -7,16 +7,15 @@ from typing import Annotated
 import typer
 
 from corral.api.app import App
-from corral.api.tasks import stored_settings
+from corral.model.checks import suggestion
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
-from corral.model.options import suggestion
 from corral.model.text import shorten
 from corral.ops import progress, selection
 from corral.ops.words import brief, when
 from corral.starter import common
 from corral.starter.common import Json, chosen, say_json, say_table, warn
-from corral.store import outcomes, reading
+from corral.store import outcomes, reading, runs
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
 
@@ -26,9 +25,9 @@ def tasks(json: Json = False) -> None:
     found = [
         {
             "name": task.name,
-            "kind": task.definition.kind,
-            "queue": task.definition.queue and task.definition.queue.name,
-            "signature": str(task.definition.signature),
+            "kind": task.kind,
+            "queue": task.queue and task.queue.name,
+            "signature": str(task.signature),
             "summary": (inspect.getdoc(task.fn) or "").partition("\n")[0],
         }
         for task in chosen.bare_app.registry
@@ -62,7 +61,7 @@ def list_(
         return _list_items(app, items, limit, json)
     which = selection.filter_of(app, given)
     with app.reading() as (db, connection):
-        start = reading.row(db, connection, before).seq if before else None
+        start = runs.get(db, connection, before).seq if before else None
         found = [*dict(reading.listed(db, connection, which, app.now(), limit + 1, start)).values()]
     if json:
         say_json(found[:limit])
@@ -86,10 +85,10 @@ def _row(run: RunInfo) -> tuple[str, ...]:
 
 def _list_items(app: App, run_id: str, limit: int, json: bool) -> None:
     with app.reading() as (db, connection):
-        run = reading.row(db, connection, run_id)
+        run = runs.get(db, connection, run_id)
     if run.kind != "bulk":
         raise InvalidInput(f"Run {run.id} has no items, since {run.task} is no bulk task.")
-    interval = stored_settings(app.registry[run.task].definition, run).interval
+    interval = app.registry[run.task].settings(run).interval
     found = outcomes.scheduled(db, run.id, interval, limit)
     if run.total is None:
         warn("The run takes its list when it is due.")

@@ -10,7 +10,7 @@ from corral.model.text import shorten
 from corral.ops import progress
 from corral.ops.words import brief, counted, span, when
 from corral.starter.common import Json, RunId, chosen, say, say_json, say_table, warn
-from corral.store import outcomes, reading, schema, workers
+from corral.store import identities, outcomes, runs, workers
 
 
 def show(run: RunId, json: Json = False) -> None:
@@ -43,11 +43,11 @@ def report(app: App, info: RunInfo, json: bool) -> None:
 
 def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
     with app.reading() as (db, connection):
-        run, ui = reading.row(db, connection, info.id), workers.crew(db, connection).ui
+        run, ui = runs.get(db, connection, info.id), workers.live(db, connection).ui
     ended = info.finished_at or app.now()
     took = (ended - (info.started_at or ended)).total_seconds()
     place, work = f"(place {info.place:,})" if info.place else "", info.workload
-    workflow = ui and quote(workflow_id(run.line, schema.identity(db)), safe="")
+    workflow = ui and quote(workflow_id(run.workflow, identities.current(db)), safe="")
     return {
         "Run": f"{info.id} of {info.task}" + " (dry run)" * (info.changes is not None),
         "Status": info.status.value,

@@ -51,7 +51,7 @@ def run(
 ) -> None:
     """Start a task, and show its progress until it ends. Its arguments go as name=value."""
     app = chosen.app
-    found = app.registry[task]
+    found = app.get_task(task)
     spelling = _given(
         dates=dates, decimal=decimal, encoding=encoding, delimiter=delimiter, sheet=sheet
     )

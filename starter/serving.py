@@ -9,7 +9,8 @@ from typing import Annotated
 import typer
 
 from corral.api.app import App
-from corral.model import limits, options
+from corral.model import limits
+from corral.model.checks import one_of
 from corral.model.errors import InvalidInput
 from corral.processes import logs
 from corral.processes.loading import source_stamps
@@ -37,7 +38,7 @@ def workers(
     with contextlib.ExitStack() as outer, Supervisor(orders, count) as supervisor:
         from corral.runtime.connect import located  # most commands are spared Temporal's import
 
-        yield supervisor, outer.enter_context(located(app, orders.local)).ui
+        yield supervisor, outer.enter_context(located(app.binding.db, orders.local)).ui
 
 
 def worker(
@@ -70,7 +71,7 @@ def dev(
 
 
 def _level(given: str) -> str:
-    options.one_of("debug", "info", "warning", "error")(given.lower(), "--log-level")
+    one_of(given.lower(), "--log-level", "debug", "info", "warning", "error")
     return given.upper()
 
 

@@ -12,7 +12,6 @@ from corral.api.queues import Whole
 from corral.api.run import Keep, Run
 from corral.model.errors import InvalidInput
 from corral.model.info import Status
-from corral.model.options import suggestion
 from corral.ops import selection
 from corral.ops.words import counted, time_of
 from corral.starter import common, reports
@@ -69,12 +68,8 @@ class Target:
         raise typer.Exit(int(refused > 0))
 
     def on_queue(self, verb: str) -> None:
-        queues = chosen.app.registry.queues
-        if self.queue not in queues:
-            raise InvalidInput(
-                f"The app has no queue {self.queue}.{suggestion(self.queue or '', queues)}"
-            )
-        getattr(queues[self.queue], verb)(Whole.QUEUE if self.key is None else self.key)
+        queue = chosen.app.get_queue(self.queue or "")
+        getattr(queue, verb)(Whole.QUEUE if self.key is None else self.key)
         what = f"The queue {self.queue}" if self.key is None else f"The line {self.key}"
         tell(self.json, {"queue": self.queue, "key": self.key}, f"{what} is {verb}d.")
 

@@ -7,7 +7,7 @@ import time
 import pytest
 
 from corral.model.contract import workflow_id
-from corral.store import reading, schema
+from corral.store import identities, runs
 
 on_both = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
 on_postgres = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
@@ -50,13 +50,13 @@ def with_temporal(server, use):
 
 def workflow_of(app, run):
     with app.reading() as (db, connection):
-        line = reading.row(db, connection, run.id).line
-    return workflow_id(line, schema.identity(db))
+        line = runs.get(db, connection, run.id).workflow
+    return workflow_id(line, identities.current(db))
 
 
 def histories(server, app):
     """Of every workflow run of `app`, children and continued runs too."""
-    query = f"TaskQueue = 'corral-{schema.identity(app.binding.db)}'"
+    query = f"TaskQueue = 'corral-{identities.current(app.binding.db)}'"
 
     async def fetch(client):
         return [each async for each in client.list_workflows(query).map_histories()]

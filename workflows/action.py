@@ -4,18 +4,19 @@ from __future__ import annotations
 
 from temporalio import workflow
 
-from corral.model.contract import WORK_LINE, WORKFLOWS, Line, Progress
-from corral.workflows.base import Steered
+from corral.activities.work_jobs import work_jobs
+from corral.model.contract import WORKFLOW_TYPES, Progress, WorkflowInput
+from corral.workflows.base import Steered, history_is_long
 
 
-@workflow.defn(name=WORKFLOWS["action"])
+@workflow.defn(name=WORKFLOW_TYPES["action"])
 class Action(Steered):
     @workflow.run
-    async def run(self, line: Line) -> Progress:
-        while not self.history_is_long():
-            outlook = await self.turn(WORK_LINE, "Call the action")
-            self.show(outlook.progress)
-            if await self.may_end(outlook):
+    async def run(self, given: WorkflowInput) -> Progress:
+        while not history_is_long():
+            result = await self.execute(work_jobs, "Call the action")
+            self.show(result.progress)
+            if await self.may_end(result):
                 return self.ending()
-            await self.rest(outlook)
+            await self.rest(result)
         await self.continue_as_new()

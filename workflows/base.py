@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import asyncio
 import contextlib
-import functools
 import re
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -14,24 +13,35 @@ from temporalio import workflow
 from temporalio.common import RetryPolicy
 from temporalio.exceptions import ApplicationError
 
-from corral.model.contract import DOORBELL, STEER, Command, Line, Outlook, Progress, Turn
+from corral.activities.steer import steer
+from corral.engine.watchdog import Defined
+from corral.model.contract import (
+    DOORBELL,
+    ActivityInput,
+    ActivityResult,
+    Order,
+    Progress,
+    WorkflowInput,
+)
 
 R = TypeVar("R")
 
-_HEARTBEAT = timedelta(seconds=10)
-# Activities time their handlers themselves, and fail only if a worker dies or Corral is at fault.
-_UNTIMED = timedelta(days=365)
-_RETRY = RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=1))
+ACTIVITY_OPTIONS: dict[str, Any] = {
+    "heartbeat_timeout": timedelta(seconds=10),
+    # An activity times its handlers itself. It fails only if its worker dies, or at a bug.
+    "start_to_close_timeout": timedelta(days=365),
+    "retry_policy": RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=1)),
+}
 _MOST_EVENTS = 4000
 _MOST_BYTES = 20 * 2**20
 
 
 class Steered:
     @workflow.init
-    def __init__(self, line: Line) -> None:
-        self.line = line
+    def __init__(self, given: WorkflowInput) -> None:
+        self.given = given
         self.rung = False
-        self.report = Progress(done=line.done)
+        self.report = Progress(done=given.done)
         self.cancelled = False
 
     @workflow.signal(name=DOORBELL, description="Says that the run's rows have changed")
@@ -50,13 +60,13 @@ class Steered:
     def progress(self) -> Progress:
         return self.report
 
-    async def turn(self, activity: str, summary: str, **details: Any) -> Outlook:
+    async def execute(self, activity: Defined, summary: str, **details: Any) -> ActivityResult:
         self.rung = False  # before the activity reads, so that no change is missed
         return await self._despite_cancel(self._activity(activity, summary, **details))
 
     def show(self, progress: Progress) -> None:
         self.report = progress
-        name = self.line.name.partition("/")[0]
+        name = self.given.name.partition("/")[0]
         workflow.set_current_details(
             f"{plain(name)} is **{progress.status}**: {plain(self._counts())}"
         )
@@ -70,10 +80,10 @@ class Steered:
         parts += [f"waiting for {report.waiting_for}"] * bool(report.waiting_for)
         return ", ".join(parts)[:180]
 
-    async def rest(self, outlook: Outlook, also: Callable[[], bool] = bool) -> None:
-        """Waits as `outlook` says, or until the doorbell rings or `also` holds."""
-        seconds = None if outlook.until is None else outlook.until - workflow.time()
-        if outlook.then != "wait" or self.rung or (seconds is not None and seconds <= 0):
+    async def rest(self, result: ActivityResult, also: Callable[[], bool] = bool) -> None:
+        """Waits as `result` says, or until the doorbell rings or `also` holds."""
+        seconds = None if result.until is None else result.until - workflow.time()
+        if result.then != "wait" or self.rung or (seconds is not None and seconds <= 0):
             return
         with contextlib.suppress(TimeoutError):
             await self._despite_cancel(
@@ -87,52 +97,36 @@ class Steered:
     async def until(self, condition: Callable[[], bool]) -> None:
         await self._despite_cancel(workflow.wait_condition(condition))
 
-    async def may_end(self, outlook: Outlook) -> bool:
+    async def may_end(self, result: ActivityResult) -> bool:
         """Temporal refuses to end a workflow past a signal, so this last look leaves no gap."""
-        if outlook.then == "over":
+        if result.then == "over":
             await self.until(workflow.all_handlers_finished)
-        return outlook.then == "over" and not self.rung
+        return result.then == "over" and not self.rung
 
     def ending(self) -> Progress:
         if self.cancelled:
             raise asyncio.CancelledError
         if self.report.status in ("failed", "capped"):
-            run_id = self.line.name.rpartition("/")[2]
+            run_id = self.given.name.rpartition("/")[2]
             message = f"The run ended {self.report.status}. `corral show {run_id}` says why."
             raise ApplicationError(message, type="RunFailed", non_retryable=True)
         return self.report
 
-    def history_is_long(self) -> bool:
-        info = workflow.info()
-        return (
-            info.get_current_history_length() > _MOST_EVENTS
-            or info.get_current_history_size() > _MOST_BYTES
-        )
-
     async def continue_as_new(self) -> NoReturn:
-        """The new run begins with a turn, so it needs to know of no doorbell."""
+        """The new run begins by reading SQL, so it needs to know of no doorbell."""
         await self.until(workflow.all_handlers_finished)
-        workflow.continue_as_new(Line(self.line.name, self.line.lane, self.report.done))
+        workflow.continue_as_new(WorkflowInput(self.given.name, self.given.lane, self.report.done))
 
-    async def _activity(self, name: str, summary: str, **details: Any) -> Outlook:
-        turn = Turn(self.line.name, workflow.time(), self.line.lane, **details)
-        execute: Any = functools.partial(workflow.execute_activity, heartbeat_timeout=_HEARTBEAT)
-        outlook: Outlook = await (workflow.execute_local_activity if turn.brief else execute)(
-            name,
-            turn,
-            result_type=Outlook,
-            summary=summary,
-            start_to_close_timeout=_UNTIMED,
-            retry_policy=_RETRY,
-        )
-        return outlook
+    async def _activity(self, activity: Defined, summary: str, **details: Any) -> ActivityResult:
+        given = ActivityInput(self.given.name, workflow.time(), self.given.lane, **details)
+        return await workflow.execute_activity(activity, given, summary=summary, **ACTIVITY_OPTIONS)
 
-    async def _steer(self, command: Command) -> None:
-        await self._activity(STEER, command.capitalize(), command=command)
+    async def _steer(self, order: Order) -> None:
+        await self._activity(steer, order.capitalize(), order=order)
         self.rung = True
 
     async def _despite_cancel(self, work: Awaitable[R]) -> R:
-        """Turns Temporal's cancel into Corral's, which the next turn then finds in SQL."""
+        """Turns Temporal's cancel into Corral's, which the next activity then finds in SQL."""
         task = asyncio.ensure_future(work)
         try:
             return await asyncio.shield(task)
@@ -140,6 +134,14 @@ class Steered:
             self.cancelled = True
             await self._steer("cancel")
             return await task
+
+
+def history_is_long() -> bool:
+    info = workflow.info()
+    return (
+        info.get_current_history_length() > _MOST_EVENTS
+        or info.get_current_history_size() > _MOST_BYTES
+    )
 
 
 def plain(text: str) -> str:

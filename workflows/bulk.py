@@ -12,33 +12,35 @@ from dataclasses import replace
 from temporalio import workflow
 from temporalio.exceptions import FailureError
 
-from corral.model.contract import PLAN_BULK, WORK_LANE, WORKFLOWS, Line, Outlook, Progress
-from corral.workflows.base import Steered
+from corral.activities.plan_bulk import plan_bulk
+from corral.activities.work_lane import work_lane
+from corral.model.contract import WORKFLOW_TYPES, ActivityResult, Progress, WorkflowInput
+from corral.workflows.base import Steered, history_is_long
 from corral.workflows.lane import Lane
 
 
-@workflow.defn(name=WORKFLOWS["bulk"])
+@workflow.defn(name=WORKFLOW_TYPES["bulk"])
 class BulkRun(Steered):
     @workflow.init
-    def __init__(self, line: Line) -> None:
-        super().__init__(line)
+    def __init__(self, given: WorkflowInput) -> None:
+        super().__init__(given)
         self._running: set[int] = set()
         self._children: dict[int, workflow.ChildWorkflowHandle[Lane, Progress]] = {}
 
     @workflow.run
-    async def run(self, line: Line) -> Progress:
-        while not self.history_is_long():
+    async def run(self, given: WorkflowInput) -> Progress:
+        while not history_is_long():
             running = len(self._running)
-            plan = await self.turn(PLAN_BULK, "Plan the lanes", lanes_running=running)
+            plan = await self.execute(plan_bulk, "Plan the lanes", lanes_running=running)
             self.show(plan.progress)
             if plan.then == "over":
                 await self._drain()
                 if await self.may_end(plan):
                     return self.ending()
             elif plan.in_order and plan.lanes:
-                outlook = await self.turn(WORK_LANE, "Items, in order")
-                if outlook.then != "over":
-                    await self.rest(outlook)
+                result = await self.execute(work_lane, "Items, in order")
+                if result.then != "over":
+                    await self.rest(result)
                     if not self.cancelled:
                         break
             elif len(self._running) == running:  # or else the plan is out of date
@@ -46,7 +48,7 @@ class BulkRun(Steered):
         await self._drain()  # continue-as-new would terminate the children
         await self.continue_as_new()
 
-    async def _fan_out(self, plan: Outlook) -> None:
+    async def _fan_out(self, plan: ActivityResult) -> None:
         for lane in plan.lanes:
             if lane not in self._running:
                 self._running.add(lane)
@@ -63,7 +65,7 @@ class BulkRun(Steered):
         try:
             self._children[lane] = await workflow.start_child_workflow(
                 Lane.run,
-                Line(self.line.name, lane),
+                WorkflowInput(self.given.name, lane),
                 id=f"{name}/lane-{lane + 1}@{identity}",
                 static_summary=f"Lane {lane + 1}",
             )

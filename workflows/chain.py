@@ -8,20 +8,21 @@ from __future__ import annotations
 
 from temporalio import workflow
 
-from corral.model.contract import WORK_LINE, WORKFLOWS, Line, Progress
-from corral.workflows.base import Steered
+from corral.activities.work_jobs import work_jobs
+from corral.model.contract import WORKFLOW_TYPES, Progress, WorkflowInput
+from corral.workflows.base import Steered, history_is_long
 
 
-@workflow.defn(name=WORKFLOWS["chain"])
+@workflow.defn(name=WORKFLOW_TYPES["chain"])
 class Chain(Steered):
     @workflow.run
-    async def run(self, line: Line) -> Progress:
-        while not self.history_is_long():
-            outlook = await self.turn(WORK_LINE, f"Steps from {self.report.done + 1:,}")
-            self.show(outlook.progress)
-            if await self.may_end(outlook):
+    async def run(self, given: WorkflowInput) -> Progress:
+        while not history_is_long():
+            result = await self.execute(work_jobs, f"Steps from {self.report.done + 1:,}")
+            self.show(result.progress)
+            if await self.may_end(result):
                 return self.ending()
-            await self.rest(outlook)
-            if self.report.done > line.done and not self.cancelled:
+            await self.rest(result)
+            if self.report.done > given.done and not self.cancelled:
                 break
         await self.continue_as_new()

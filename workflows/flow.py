@@ -1,45 +1,46 @@
 """A flow: the user's code runs here, and each of its commits is one activity.
 
-Every turn is the same activity, and every timer follows from an activity's result. So no edit of
+Every step is the same activity, and every timer follows from an activity's result. So no edit of
 the user's code can break Temporal's replay: the code is held to the journal instead.
 """
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from temporalio import workflow
 
+from corral.activities.step_flow import step_flow
+from corral.engine.worker import WorkerState
 from corral.flows.script import Script
-from corral.model.commands import Ask
-from corral.model.contract import STEP_FLOW, WORKFLOWS, Line, Progress
-from corral.workflows.base import Steered
+from corral.model.commands import Command
+from corral.model.contract import WORKFLOW_TYPES, Progress, WorkflowInput
+from corral.workflows.base import Steered, history_is_long
 
-if TYPE_CHECKING:
-    from corral.api.app import App
-
-APPS: dict[str, App] = {}
-"""By task queue. A worker enters its app here."""
+WORKERS: dict[str, WorkerState] = {}
+"""The workers of this process by their task queue, from which a flow gets its code."""
 
 
-@workflow.defn(name=WORKFLOWS["flow"])
+@workflow.defn(name=WORKFLOW_TYPES["flow"])
 class FlowRun(Steered):
     @workflow.run
-    async def run(self, line: Line) -> Progress:
+    async def run(self, given: WorkflowInput) -> Progress:
         script = Script()
-        while not self.history_is_long():
+        while not history_is_long():
             replaying = workflow.unsafe.is_replaying()
-            ask = Ask() if replaying else script.ask(APPS[workflow.info().task_queue])
-            outlook = await self.turn(STEP_FLOW, _summary(ask), ask=ask)
-            self.show(outlook.progress)
-            if await self.may_end(outlook):
+            command = (
+                Command() if replaying else script.command(WORKERS[workflow.info().task_queue])
+            )
+            result = await self.execute(step_flow, _summary(command), command=command)
+            self.show(result.progress)
+            if await self.may_end(result):
                 return self.ending()
-            if outlook.then == "over" or not script.hear(outlook.reply):
+            if result.then == "over" or not script.hear(result.reply):
                 script = Script()  # it may have been retried, which can cut its journal
-            await self.rest(outlook)
+            await self.rest(result)
         await self.continue_as_new()
 
 
-def _summary(ask: Ask) -> str:
-    actions = ", ".join(name if count == 1 else f"{name} ({count})" for name, count in ask.shape())
-    return f"{ask.point or ask.kind}: {actions}".removesuffix(": ")[:150]
+def _summary(command: Command) -> str:
+    actions = ", ".join(
+        name if count == 1 else f"{name} ({count})" for name, count in command.shape()
+    )
+    return f"{command.point or command.kind}: {actions}".removesuffix(": ")[:150]

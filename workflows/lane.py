@@ -4,27 +4,28 @@ from __future__ import annotations
 
 from temporalio import workflow
 
-from corral.model.contract import WORK_LANE, Line, Progress
-from corral.workflows.base import Steered
+from corral.activities.work_lane import work_lane
+from corral.model.contract import Progress, WorkflowInput
+from corral.workflows.base import Steered, history_is_long
 
 
 @workflow.defn(name="BulkLane")
 class Lane(Steered):
     _leaving = False
 
-    @workflow.signal(description="Ends this lane after its turn. The run goes on")
+    @workflow.signal(description="Ends this lane after its activity. The run goes on")
     def leave(self) -> None:
         self._leaving = True
 
     @workflow.run
-    async def run(self, line: Line) -> Progress:
+    async def run(self, given: WorkflowInput) -> Progress:
         while not self._leaving:
-            if self.history_is_long():
+            if history_is_long():
                 await self.continue_as_new()
-            outlook = await self.turn(WORK_LANE, "Ranges of items")
-            self.show(outlook.progress)
-            if await self.may_end(outlook):
+            result = await self.execute(work_lane, "Ranges of items")
+            self.show(result.progress)
+            if await self.may_end(result):
                 break
-            await self.rest(outlook, also=lambda: self._leaving)
+            await self.rest(result, also=lambda: self._leaving)
         await self.until(workflow.all_handlers_finished)
         return self.ending()

@@ -9,22 +9,21 @@ from dataclasses import replace
 
 from temporalio import workflow
 
-from corral.model.contract import WORK_LINE, WORKFLOWS, Line, Progress
-from corral.workflows.base import Steered
+from corral.activities.work_jobs import work_jobs
+from corral.model.contract import WORKFLOW_TYPES, Progress, WorkflowInput
+from corral.workflows.base import Steered, history_is_long
 
 
-@workflow.defn(name=WORKFLOWS["job"])
+@workflow.defn(name=WORKFLOW_TYPES["job"])
 class QueueLine(Steered):
     @workflow.run
-    async def run(self, line: Line) -> Progress:
-        brief = True  # most lines have a job or two, and a local activity halves Temporal's work
-        while not self.history_is_long():
-            outlook = await self.turn(WORK_LINE, "Jobs that are due, in order", brief=brief)
-            brief = outlook.then == "over"
-            done = self.report.done + outlook.progress.done
-            failed = self.report.failed + outlook.progress.failed
-            self.show(replace(outlook.progress, done=done, failed=failed))
-            if await self.may_end(outlook):
+    async def run(self, given: WorkflowInput) -> Progress:
+        while not history_is_long():
+            result = await self.execute(work_jobs, "Jobs that are due, in order")
+            done = self.report.done + result.progress.done
+            failed = self.report.failed + result.progress.failed
+            self.show(replace(result.progress, done=done, failed=failed))
+            if await self.may_end(result):
                 return self.ending()
-            await self.rest(outlook)
+            await self.rest(result)
         await self.continue_as_new()

@@ -2,48 +2,53 @@
 
 from __future__ import annotations
 
-import contextlib
-import logging
-import os
-from collections.abc import Callable, Coroutine, Iterable, Iterator
+import inspect
+from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
+from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, Unpack, overload
 
-from sqlalchemy import Connection
-
-from corral.api.binding import USE_AN_ACTION, Binding
-from corral.api.queues import Queue, key_text
-from corral.api.registry import Registry
+from corral.api.base import AppBase
+from corral.api.binding import Binding
+from corral.api.decorators import Async, ItemHandler, MakesAction, Plain, Step, decorator
+from corral.api.queues import Queue
 from corral.api.run import Run
-from corral.api.tasks import Action, BulkTask, ChainTask, Task
-from corral.db.database import Database
+from corral.api.tasks import Action, BulkTask, ChainTask, StatementTask, Task, task_of
 from corral.db.opening import DatabaseLike
-from corral.engine.threads import twin
+from corral.engine.threads import async_version
 from corral.flows.flow import Flow
 from corral.model import options
-from corral.model.context import Context, Scope, in_flow, refuse_at_import, scope
+from corral.model.checks import label, one_of, suggestion, whole
+from corral.model.context import Work
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
-from corral.model.times import Clock, moment
-from corral.store import reading
+from corral.model.times import moment
+from corral.store import reading, runs
 from corral.store.reading import Filter
-from corral.store.steering import Steering
+from corral.tasks.definition import QueueRules, key_text
+from corral.tasks.registry import Registry
+from corral.tasks.scope import refuse_at_import
 
 if TYPE_CHECKING:
+    from sqlalchemy import Delete, Insert, Update
+    from sqlalchemy.orm import Session
+
     from corral.runtime.background import BackgroundWorker
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Around = TypeVar("Around", bound=Callable[[Work], Iterator[None]])
 
-_Handler = Callable[Concatenate[Context, P], R]
-_ItemHandler = Callable[Concatenate[Context, Any, P], object]
 _FlowFunction = Callable[Concatenate[Flow, P], Coroutine[Any, Any, R]]
+_Statement = Callable[P, "Update | Delete | Insert"]
 
 
-class App:
-    """`database` is a URL, an Engine or a sessionmaker. Without it, CORRAL_DATABASE_URL is read."""
+class App(AppBase):
+    """`database` is a URL, an Engine or a sessionmaker, plain or async.
 
-    log = logging.getLogger("corral")
+    Without it, CORRAL_DATABASE_URL is read. The values of the variables in `carry` are stored at
+    each start, and set for all of that run's work. `throttle` has checks that can hold bulk runs.
+    """
 
     def __init__(
         self,
@@ -51,12 +56,14 @@ class App:
         *,
         max_iterations: int | None = 10,
         max_depth: int = 10,
+        carry: Sequence[ContextVar[Any]] = (),
+        throttle: Sequence[Callable[[Session], str | None]] = (),
     ) -> None:
-        self.max_iterations: int | None = options.cap(max_iterations, "max_iterations")
-        self.max_depth: int = options.whole(0)(max_depth, "max_depth")
-        self.registry = Registry(self)
-        self.clock = Clock()
-        self._binding = None if database is None else Binding(database)
+        given = {"max_iterations": max_iterations}
+        cap = options.checked("chain", given)["max_iterations"]
+        checks = options.checked("bulk", {"throttle": throttle}, decorator=True)["throttle"]
+        registry = Registry(cap, whole(max_depth, "max_depth", 0), _carried(carry), checks)
+        super().__init__(database, registry)
 
     def bind(self, database: DatabaseLike) -> None:
         """Sets or replaces the database, for an app that learns of it after its tasks are made."""
@@ -64,34 +71,44 @@ class App:
             former.unprepared.close()
 
     @overload
-    def bulk(self, fn: _ItemHandler[P], /) -> BulkTask[P]: ...
+    def bulk(self, fn: ItemHandler[P], /) -> BulkTask[P]: ...
     @overload
     def bulk(
         self, /, **given: Unpack[options.BulkTaskOptions]
-    ) -> Callable[[_ItemHandler[P]], BulkTask[P]]: ...
+    ) -> Callable[[ItemHandler[P]], BulkTask[P]]: ...
     def bulk(self, fn: Any = None, /, **given: Any) -> Any:
         """Defines a handler `(ctx, item, ...)` that is called for each item of a list."""
-        return self.registry.decorator(BulkTask, "bulk", fn, given)
+        return decorator(self, "bulk", fn, given)
 
     @overload
-    def chain(self, fn: _Handler[P, object], /) -> ChainTask[P]: ...
+    def statement(self, fn: _Statement[P], /) -> StatementTask[P]: ...
+    @overload
+    def statement(
+        self, /, **given: Unpack[options.StatementTaskOptions]
+    ) -> Callable[[_Statement[P]], StatementTask[P]]: ...
+    def statement(self, fn: Any = None, /, **given: Any) -> Any:
+        """Defines a function that gives an UPDATE, DELETE or INSERT, to be applied in ranges."""
+        return decorator(self, "bulk", fn, given, mode="statement")
+
+    @overload
+    def chain(self, fn: Step[P], /) -> ChainTask[P]: ...
     @overload
     def chain(
         self, /, **given: Unpack[options.ChainTaskOptions]
-    ) -> Callable[[_Handler[P, object]], ChainTask[P]]: ...
+    ) -> Callable[[Step[P]], ChainTask[P]]: ...
     def chain(self, fn: Any = None, /, **given: Any) -> Any:
         """Defines a step `(ctx, ...)`, which goes on by returning `task.next(...)`."""
-        return self.registry.decorator(ChainTask, "chain", fn, given)
+        return decorator(self, "chain", fn, given)
 
     @overload
-    def action(self, fn: _Handler[P, R], /) -> Action[P, R]: ...
+    def action(self, fn: Async[P, R], /) -> Action[P, R]: ...
     @overload
-    def action(
-        self, /, **given: Unpack[options.TaskOptions]
-    ) -> Callable[[_Handler[P, R]], Action[P, R]]: ...
+    def action(self, fn: Plain[P, R], /) -> Action[P, R]: ...
+    @overload
+    def action(self, /, **given: Unpack[options.TaskOptions]) -> MakesAction: ...
     def action(self, fn: Any = None, /, **given: Any) -> Any:
         """Defines a handler `(ctx, ...)` that is started alone, or batched by a flow."""
-        return self.registry.decorator(Action, "action", fn, given)
+        return decorator(self, "action", fn, given)
 
     @overload
     def flow(self, fn: _FlowFunction[P, R], /) -> Task[P, R]: ...
@@ -101,7 +118,17 @@ class App:
     ) -> Callable[[_FlowFunction[P, R]], Task[P, R]]: ...
     def flow(self, fn: Any = None, /, **given: Any) -> Any:
         """Defines an `async def (flow, ...)` that batches actions up to commit points."""
-        return self.registry.decorator(Task, "flow", fn, given)
+        return decorator(self, "flow", fn, given)
+
+    def around(self, fn: Around) -> Around:
+        """Has a generator `(work: Work)` wrap each transaction that is made for a run."""
+        if not bool(inspect.isgeneratorfunction(fn)):
+            raise InvalidInput(
+                f"@app.around needs a plain `def` with one `yield`, and {fn!r} is none. "
+                "Its session is a plain one, in an async app too."
+            )
+        self.registry.arounds.append(fn)
+        return fn
 
     def queue(
         self,
@@ -112,14 +139,27 @@ class App:
         newest_first: bool = False,
     ) -> Queue:
         """Defines a queue, with one line for each value of its tasks' argument `key`."""
-        queue = Queue(self, name, key, on_failure, newest_first)
-        if self.registry.queues.setdefault(name, queue) is not queue:
+        rules = QueueRules(
+            label(name, "A queue's name"),
+            key,
+            one_of(on_failure, "on_failure", "continue", "hold"),
+            one_of(newest_first, "newest_first", True, False),
+        )
+        if self.registry.queues.setdefault(name, rules) is not rules:
             raise InvalidInput(f"The app already has a queue {name}. Give this one another name.")
-        return queue
+        return Queue(self, rules)
+
+    def get_task(self, name: str) -> Task[..., Any]:
+        return task_of(self, self.registry[name])
+
+    def get_queue(self, name: str) -> Queue:
+        if name not in self.registry.queues:
+            raise InvalidInput(f"There is no queue {name}.{suggestion(name, self.registry.queues)}")
+        return Queue(self, self.registry.queues[name])
 
     def get_run(self, id: str) -> Run[Any]:
         with self.reading() as (db, connection):
-            return Run(self, reading.row(db, connection, id).id)
+            return Run(self, runs.get(db, connection, id).id)
 
     def list_runs(
         self,
@@ -133,66 +173,22 @@ class App:
     ) -> list[RunInfo]:
         """The runs that match, newest first."""
         which = self.filter(status, task, key, due_after, due_before)
-        most = 2**31 - 1 if limit is None else options.whole(1)(limit, "limit")
+        most = 2**31 - 1 if limit is None else whole(limit, "limit", 1)
         with self.reading() as (db, connection):
             return [run for _, run in reading.listed(db, connection, which, self.now(), most, None)]
 
-    get_run_async = twin(get_run)
-    list_runs_async = twin(list_runs)
+    get_run_async = async_version(get_run)
+    list_runs_async = async_version(list_runs)
 
     def worker(self, local: bool = False) -> BackgroundWorker:
         """A context manager, plain or async, that works on runs in this process.
 
         `local` lets a PostgreSQL app use the embedded Temporal server.
         """
-        from corral.runtime.background import BackgroundWorker  # callers need no Temporal
+        from corral.runtime.background import BackgroundWorker  # Callers need no Temporal.
 
         refuse_at_import("app.worker()")
-        return BackgroundWorker(self, local=local)
-
-    # What follows is for Corral's own use.
-
-    @property
-    def binding(self) -> Binding:
-        if self._binding is None:
-            if not (url := os.environ.get("CORRAL_DATABASE_URL")):
-                raise InvalidInput(
-                    "The app has no database. Give App() a URL, call app.bind(...), "
-                    "or set CORRAL_DATABASE_URL."
-                )
-            self._binding = Binding(url)
-        return self._binding
-
-    def swap(self, binding: Binding | None) -> Binding | None:
-        former, self._binding = self._binding, binding
-        return former
-
-    def scope(self) -> Scope | None:
-        inside = scope.get()
-        return inside if inside and inside.app is self else None
-
-    def now(self) -> datetime:
-        return (self.scope() or self).clock.now()
-
-    @contextlib.contextmanager
-    def reading(self) -> Iterator[tuple[Database, Connection]]:
-        db = self.binding.db
-        with db.read() as connection:
-            yield db, connection
-
-    def writing(
-        self, session: object
-    ) -> contextlib.AbstractContextManager[tuple[Database, Connection]]:
-        if in_flow.get():
-            raise InvalidInput(USE_AN_ACTION)
-        inside = self.scope()
-        return self.binding.writing(inside.session if inside and session is None else session)
-
-    @contextlib.contextmanager
-    def steering(self, session: object) -> Iterator[Steering]:
-        inside = self.scope()
-        with self.writing(session) as (db, connection):
-            yield Steering(db, connection, self.now(), evicts=not (inside and inside.dry_run))
+        return BackgroundWorker(self.registry, lambda: self.binding.db, local=local)
 
     def filter(
         self,
@@ -202,13 +198,23 @@ class App:
         due_after: datetime | None,
         due_before: datetime | None,
     ) -> Filter:
-        is_status = options.one_of(*(each.value for each in Status))
+        known = [each.value for each in Status]
         statuses = [status] if isinstance(status, str) else status or ()
         name = task.name if isinstance(task, Task) else task
         return Filter(
-            statuses=tuple(Status(is_status(each, "status")) for each in statuses),
-            tasks=self.registry.names_of(options.label(name, "task")) if name else (),
+            statuses=tuple(Status(one_of(each, "status", *known)) for each in statuses),
+            tasks=self.registry.names_of(label(name, "task")) if name else (),
             key=None if key is None else key_text(key),
             due_after=due_after and moment(due_after, "due_after"),
             due_before=due_before and moment(due_before, "due_before"),
         )
+
+
+def _carried(carry: object) -> tuple[ContextVar[Any], ...]:
+    if not isinstance(carry, list | tuple) or not all(isinstance(v, ContextVar) for v in carry):
+        raise InvalidInput(f"carry must be a list of ContextVars, not {carry!r}.")
+    if len({each.name for each in carry}) < len(carry):
+        raise InvalidInput(
+            "Two of the variables in carry have one name. Values are stored by name."
+        )
+    return tuple(carry)

@@ -8,21 +8,15 @@ import weakref
 from collections.abc import Iterator
 from typing import Any
 
-from sqlalchemy import Connection, Engine, func, select
+from sqlalchemy import Connection, Engine
 from sqlalchemy.orm import Session
 
 from corral.db.database import Database
 from corral.db.opening import DatabaseLike, open_database
-from corral.db.sqlite.database import SQLite
 from corral.engine.threads import awaited, is_async
-from corral.model.context import in_flow
 from corral.model.errors import InvalidInput
 from corral.store import schema
-
-USE_AN_ACTION = (
-    "Flow code is replayed, so it can't use the database or start runs. "
-    "Do that in an @app.action, and run it with flow.do or flow.call."
-)
+from corral.tasks.scope import USE_AN_ACTION, in_flow, refuse_other_connections
 
 
 class Binding:
@@ -39,7 +33,8 @@ class Binding:
             raise InvalidInput(USE_AN_ACTION)
         if not self._prepared:
             with self._preparing:
-                schema.prepare(self.unprepared)
+                if not self._prepared:
+                    schema.prepare(self.unprepared)
                 self._prepared = True
         return self.unprepared
 
@@ -47,36 +42,25 @@ class Binding:
     def writing(self, session: Any) -> Iterator[tuple[Database, Connection]]:
         """The transaction of `session`, or else one that commits at the end of the block."""
         if session is None:
+            refuse_other_connections()
             with self.db.write() as connection:
                 yield self.db, connection
         else:
-            yield self.unprepared, self._join(_plain(session))
+            yield self.unprepared, self._join(_connection_of(session))
 
-    def _join(self, session: Session) -> Connection:
-        connection = session.connection()
+    def _join(self, connection: Connection) -> Connection:
         if connection.engine in self._known:
             return connection
         db = self.unprepared
-        if isinstance(db, SQLite):
-            files = connection.dialect.name == "sqlite" and connection.exec_driver_sql(
-                "SELECT file FROM pragma_database_list WHERE name = 'main'"
-            )
-            if not files or not db.is_file(files.scalar_one()):
-                raise self._elsewhere()
-            driver: Any = connection.connection.driver_connection
-            if not self._prepared and driver.in_transaction:
-                # The caller may have the write lock. If it rolls back, the tables go too.
-                if schema.stored_version(db, connection) != schema.VERSION:
-                    schema.migrate(db, connection)
-                return connection
+        if (is_ours := db.is_reached_by(connection)) is False:
+            raise self._elsewhere()
+        if not self._prepared and db.blocks_own_writes(connection):
+            schema.migrate(db, connection)  # If the caller rolls back, the tables go too.
+            return connection
         with self.db.read() as own:
-            app_id = own.scalar(select(db.tables.meta))
-        if not db.one_writer and (
-            connection.dialect.name != "postgresql"
-            or not connection.scalar(select(func.to_regclass(db.tables.meta.fullname)))
-            # A snapshot from before the first use sees the table, but not its row.
-            or connection.scalar(select(db.tables.meta)) not in (app_id, None)
-        ):
+            app_id = schema.app_id(db, own)
+        # A snapshot from before the first use sees the table, but not its row.
+        if not is_ours and schema.app_id(db, connection) not in (app_id, ""):
             raise self._elsewhere()
         self._known.add(connection.engine)
         return connection
@@ -88,12 +72,12 @@ class Binding:
         )
 
 
-def _plain(session: Any) -> Session:
+def _connection_of(session: Any) -> Connection:
     if is_async(session) and not awaited.get():
         raise InvalidInput("With an AsyncSession, await the method whose name ends in _async.")
-    if hasattr(session, "registry"):  # a scoped session
+    if hasattr(session, "registry"):  # A scoped session gives the present one when it is called.
         session = session()
-    session = getattr(session, "sync_session", session)
-    if not isinstance(session, Session):
-        raise InvalidInput(f"session must be a Session or AsyncSession, not {session!r}.")
-    return session
+    session = getattr(session, "sync_session", None) or getattr(session, "sync_connection", session)
+    if not isinstance(session, Session | Connection):
+        raise InvalidInput(f"session must be a Session or a Connection, not {session!r}.")
+    return session if isinstance(session, Connection) else session.connection()

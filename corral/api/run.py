@@ -2,27 +2,36 @@
 
 from __future__ import annotations
 
+import itertools
 import json
 import math
 import time
+from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
 
-from pydantic_core import to_jsonable_python
-from sqlalchemy import select
-
-from corral.engine.threads import nap, twin
+from corral.api.base import AppBase
+from corral.engine.threads import async_version, in_thread, nap
 from corral.model import limits, options
-from corral.model.errors import InvalidInput, RunFailed, WaitTimeout
+from corral.model.checks import label
+from corral.model.errors import InvalidInput, RunFailed, WaitTimeout, WrongState
 from corral.model.info import Failure, RunInfo, Status
+from corral.model.pages import Page
 from corral.model.times import Duration, moment, seconds
-from corral.store import messages, outcomes, reading, workers
-from corral.values.codec import Codec
+from corral.store import messages, outcomes, reading, runs
+from corral.values import keys
+from corral.values.codec import Codec, message
 
 if TYPE_CHECKING:
-    from corral.api.app import App
-    from corral.model.options import AnySession
+    from sqlalchemy import Connection
+    from sqlalchemy.ext.asyncio import AsyncConnection, AsyncSession, async_scoped_session
+    from sqlalchemy.orm import Session, scoped_session
+
+AnySession: TypeAlias = (
+    "Session | AsyncSession | scoped_session[Any] | async_scoped_session[Any] | Connection"
+    " | AsyncConnection"
+)
 
 R = TypeVar("R")
 
@@ -34,7 +43,7 @@ class Keep(Enum):
 class Run(Generic[R]):
     """The methods that steer only write rows. With `session`, they join its transaction."""
 
-    def __init__(self, app: App, id: str) -> None:
+    def __init__(self, app: AppBase, id: str) -> None:
         self._app = app
         self.id = id
 
@@ -67,20 +76,7 @@ class Run(Generic[R]):
 
     def _settled(self) -> bool:
         with self._app.reading() as (db, connection):
-            runs = db.tables.runs
-            query = select(*runs.c["status", "finisher", "task", "attempt"])
-            run = connection.execute(query.where(runs.c.id == self.id)).first()
-            if run is not None and not Status(run.status).final:
-                return False
-            if run is None or run.finisher is None:
-                return True
-            after = connection.execute(query.where(runs.c.id == run.finisher)).first()
-            return (
-                after is None
-                or Status(after.status).final
-                or after.attempt > 0
-                or workers.crew(db, connection).lacks(after.task) is not None
-            )
+            return reading.has_settled(db, connection, self.id)
 
     def result(self, timeout: Duration | None = None) -> R:
         """What the handler, last step or flow returned. Raises `RunFailed` if it did not."""
@@ -88,15 +84,41 @@ class Run(Generic[R]):
         if info.status is not Status.COMPLETE:
             raise RunFailed(info)
         with self._app.reading() as (db, connection):
-            run = reading.row(db, connection, self.id)
-        task = json.loads(run.step)["task"] if run.step else run.task
-        definition = self._app.registry.find(task, run.kind)
+            run = runs.get(db, connection, self.id)
+        definition = self._app.registry.find(run.current.task, run.kind)
         if run.result is None or definition is None:
             return cast(R, json.loads(run.result or "null"))
         return cast(R, definition.signature.result.read(run.result))
 
     def failures(self) -> list[Failure]:
         return list(outcomes.failures(self._app.binding.db, self.id))
+
+    def results(self) -> Iterator[tuple[Any, Any]]:
+        """Each item of a bulk run that is done, with what its call returned, in the list's order.
+
+        A row stands as its primary key.
+        """
+        with self._app.reading() as (db, connection):
+            run = runs.get(db, connection, self.id)
+        if not run.option("keep_results"):
+            raise WrongState(f"Run {run.id} keeps no results. Start it with keep_results=True.")
+        definition = self._app.registry.find(run.task, "bulk")
+        signature = definition and definition.signature
+        is_value = signature and not keys.mapper_of(signature.item_type)
+        items = Codec(signature.item_type if signature and is_value else Any, "The item")
+
+        def pair(page: Page, index: int, value: str) -> tuple[Any, Any]:
+            item = page.items[index]
+            item = items.read(json.dumps(item)) if is_value and not page.columns else item
+            return item, signature.result.read(value) if signature else json.loads(value)
+
+        return itertools.starmap(pair, outcomes.results(db, run.id))
+
+    async def results_async(self) -> AsyncIterator[tuple[Any, Any]]:
+        found = await in_thread(self.results)
+        while some := await in_thread(lambda: list(itertools.islice(found, 1000))):
+            for each in some:
+                yield each
 
     def pause(self, *, session: AnySession | None = None) -> None:
         """Lets the calls that are under way commit, and no other begin."""
@@ -110,7 +132,7 @@ class Run(Generic[R]):
     def cancel(self, *, session: AnySession | None = None) -> None:
         """Rolls back the calls that are under way. What has committed stays."""
         inside = self._app.scope()
-        if inside and inside.run_id == self.id:
+        if inside and inside.run.id == self.id:
             raise InvalidInput(
                 "A handler can't cancel its own run, since that would roll the cancel back. "
                 "Pause the run, or raise an error (in a bulk run, with max_failures=0)."
@@ -123,13 +145,12 @@ class Run(Generic[R]):
     ) -> None:
         """Does what has not committed, under the same id. `max_iterations` sets a chain's cap."""
         with self._app.steering(session) as steering:
-            run = reading.row(steering.db, steering.connection, self.id)
+            run = runs.get(steering.db, steering.connection, self.id)
             given = {} if max_iterations is Keep.CAP else {"max_iterations": max_iterations}
-            changes = options.checked(run.kind, given, decorator=False)
-            definition = self._app.registry.find(run.task, "chain")
-            stored = json.loads(run.options) | changes
-            cap = definition.settings(stored).max_iterations if definition else None
-            steering.retry(self.id, changes, cap, self._app.max_depth)
+            changes = options.checked(run.kind, given)
+            registry = self._app.registry
+            cap = registry.cap_of(run, changes) if registry.find(run.task, "chain") else None
+            steering.retry(self.id, changes, cap, registry.max_depth)
 
     def reschedule(self, at: datetime, *, session: AnySession | None = None) -> None:
         """Moves the time that a pending run waits for."""
@@ -139,30 +160,21 @@ class Run(Generic[R]):
 
     def send(self, name: str, value: Any, *, session: AnySession | None = None) -> None:
         """Gives a flow the message that `flow.wait_for(name, ...)` returns."""
-        options.label(name, "A message's name")
-        what, limit = f"The message {name!r}", limits.FLOW_VALUE_BYTES
-        codec = Codec(Any, what)
-        try:
-            plain = to_jsonable_python(
-                codec.validate(value, limit), by_alias=False, bytes_mode="base64"
-            )
-        except InvalidInput:
-            raise
-        except ValueError as error:
-            raise InvalidInput(f"{what} can't be stored: {error}. Send plain data.") from None
+        what = f"The message {label(name, 'The name of a message')!r}"
+        stored = message(value, what, limits.FLOW_VALUE_BYTES)
         with self._app.steering(session) as steering:
-            messages.send(steering, self.id, name, codec.write(plain, limit))
+            messages.send(steering, self.id, name, stored)
 
-    info_async = twin(info)
-    wait_async = twin(wait)
-    result_async = twin(result)
-    failures_async = twin(failures)
-    pause_async = twin(pause)
-    resume_async = twin(resume)
-    cancel_async = twin(cancel)
-    retry_async = twin(retry)
-    reschedule_async = twin(reschedule)
-    send_async = twin(send)
+    info_async = async_version(info)
+    wait_async = async_version(wait)
+    result_async = async_version(result)
+    failures_async = async_version(failures)
+    pause_async = async_version(pause)
+    resume_async = async_version(resume)
+    cancel_async = async_version(cancel)
+    retry_async = async_version(retry)
+    reschedule_async = async_version(reschedule)
+    send_async = async_version(send)
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"

@@ -11,7 +11,7 @@ from sqlalchemy import Connection, event, inspect
 from sqlalchemy.orm import Session
 
 from corral.db.database import Database
-from corral.db.link import MARK
+from corral.db.link import SAVEPOINT
 from corral.db.postgres.database import Postgres
 from corral.engine.transaction import Transaction
 from corral.model.errors import InvalidInput
@@ -28,12 +28,12 @@ class Rehearsal:
 
     def __init__(self, db: Database, transaction: Transaction) -> None:
         self._transaction = transaction
-        transaction.link.control("SAVEPOINT corral_dry_run")
+        transaction.link.send("SAVEPOINT corral_dry_run")
         connection = transaction.session.connection()
         self._counter = (
             _SQLiteCounter(connection) if db.one_writer else _PostgresCounter(connection)
         )
-        transaction.link.control(MARK)
+        transaction.link.send(SAVEPOINT)
         self._samples: dict[str, list[dict[str, Any]]] = defaultdict(list)
         event.listen(transaction.session, "after_flush", self._sample)
 
@@ -48,7 +48,7 @@ class Rehearsal:
             if any(counts)
         }
         transaction.session.rollback()
-        transaction.link.control("ROLLBACK TO corral_dry_run")
+        transaction.link.send("ROLLBACK TO corral_dry_run")
         return json.dumps(changes.merged([json.loads(so_far or "{}"), report]))
 
     def _sample(self, session: Session, _: object) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import json
 from collections.abc import Sequence
 from typing import Any
@@ -9,18 +10,30 @@ from typing import Any
 from sqlalchemy import Select, select
 from sqlalchemy.orm import Session
 
-from corral.api.tasks import Definition
-from corral.bulk.listing import source_of
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
+from corral.model.pages import Page
+from corral.model.rows import RunRow
 from corral.sources import select_shape
 from corral.sources.loader import Loader
-from corral.store.pages import Page
+from corral.tasks.definition import Definition
 from corral.values import keys
 from corral.values.codec import Codec
 
 GONE = object()
 """A row that was deleted, or no longer matches."""
+
+
+def source_of(definition: Definition, args: str) -> Any:
+    over = definition.options.get("over")
+    if over is None:
+        raise InvalidInput(f"{definition.name} no longer has over= in its decorator. Put it back.")
+    if not callable(over):
+        return over
+    given = definition.signature.with_defaults(definition.signature.read(args))
+    asked = inspect.signature(over).parameters
+    takes_all = any(each.kind is each.VAR_KEYWORD for each in asked.values())
+    return over(**{name: value for name, value in given.items() if takes_all or name in asked})
 
 
 class Values:
@@ -41,10 +54,8 @@ class Values:
 
 
 class MappedRows:
-    def __init__(
-        self, definition: Definition, run: Any, settings: Settings, postgres: bool
-    ) -> None:
-        own_list = "list" in json.loads(run.options)
+    def __init__(self, definition: Definition, run: RunRow, settings: Settings) -> None:
+        own_list = run.option("list") is not None
         mapper = keys.mapper_of(definition.signature.item_type)
         has_over = definition.options.get("over") is not None
         source = source_of(definition, run.args) if has_over and not own_list else None

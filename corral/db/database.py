@@ -1,4 +1,4 @@
-"""The app's database, through connections of Corral's own."""
+"""The app's database, through connections of Corral's own. Each kind of database subclasses it."""
 
 from __future__ import annotations
 
@@ -6,151 +6,250 @@ import contextlib
 import os
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
-from sqlalchemy import Connection, Engine, Insert, Table
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    Insert,
+    Select,
+    Table,
+    TableValuedAlias,
+    Update,
+)
 from sqlalchemy.orm import Session, sessionmaker
+from sqlalchemy.pool import ConnectionPoolEntry
 
-from corral.db.link import Link, Opening
+from corral.db.catalog import Catalog
+from corral.db.internals.engines import Engines
+from corral.db.link import Link
+from corral.db.pool import Pool
+from corral.model import limits
 from corral.model.errors import Unavailable
 from corral.model.tables import Tables
 from corral.model.text import printable, without_passwords
 
-_IDLE_LINKS = 20
+Access = Literal["read", "write", "undurable"]
 
-Checks = tuple[str, Sequence[str | int]]
-"""Columns for a SELECT, and the values of their $1, $2 and so on."""
+_CONNECTION_PATIENCE = 3
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What a handler's transaction needs in order to begin."""
+
+    isolation: str | None
+    timeout: float
+    tag: str
+    """The name by which `evict` finds the transaction."""
+    checks: Select[Any]
+    """A query of whole numbers that is run first, with `values`. `enter` gives its row."""
+    values: Mapping[str, Any]
+    writes: bool = True
+    gate: str | None = None
+    """A lock that is shared with the run's other transactions, unless `alone` is set."""
+    alone: bool = False
+    rows: Sequence[tuple[str, Any]] = ()
+    """Statements of an earlier try. The rows that they wrote are locked beforehand."""
+
+
+class GateClosed(Exception):
+    """Another transaction has the gate or the rows that this one needs. It may try again."""
 
 
 class Database(ABC):
-    """`engine` lends its settings and its way to connect. Its own pool is never used."""
+    """`engine` lends its settings, its listeners and its way to connect, but never its pool."""
 
     tables: Tables
-    one_writer: bool
-    BEGIN_READ: tuple[str, ...]
-    BEGIN_WRITE: tuple[str, ...]
-    BEGIN_NOTE: tuple[str, ...]
+    catalog: Catalog
+    name: str
+    """The name of the database's dialect in SQLAlchemy."""
+    drivers: tuple[str, ...]
+    """The drivers that it works with. The first is used where only a URL is given."""
+    one_writer = False
+    """Whether only one transaction can write at a time."""
+    is_local = False
+    """Whether it is a file on this machine, so that the embedded Temporal server suits it."""
 
     def __init__(self, engine: Engine, sessions: sessionmaker[Any] | None) -> None:
         self.engine = engine
         self.sessions: sessionmaker[Session] = sessions or sessionmaker()
-        self._idle: list[Link] = []
-        self._inherited: list[Link] = []
-        self._pid = os.getpid()
+        self.async_sessions: Any = None
+        """The app's `async_sessionmaker`, if it gave one."""
+        self.engines = Engines(engine)
+        self.bookkeeping = Pool(self.connect, limits.BOOKKEEPING_CONNECTIONS)
+        self.handlers = Pool(self.connect, limits.SLOTS)
         self._connecting = threading.Lock()
+        self._has_connected = False
+
+    @staticmethod
+    @abstractmethod
+    def own_url(url: URL) -> URL:
+        """`url` with the first of the drivers, for an Engine that Corral makes itself."""
 
     @abstractmethod
-    def _link(self, raw: Any) -> Link: ...
+    def _link(self, record: ConnectionPoolEntry) -> Link: ...
+
+    @abstractmethod
+    def _opening(self, access: Access) -> Sequence[str]:
+        """The statements that begin one of Corral's own transactions."""
+
+    @abstractmethod
+    def _enter(self, link: Link, entry: Entry) -> list[Any]: ...
 
     @abstractmethod
     def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
         """An INSERT that does nothing where a row has the same values in the `unless` columns."""
 
     @abstractmethod
-    def enter(
-        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: Checks
-    ) -> tuple[Link, bool, list[Any]]:
-        """Begins a handler's transaction, which `evict(tag)` can end.
+    def texts(self, parameter: str) -> TableValuedAlias:
+        """A table with the column `value`, made of a parameter that is a JSON array of texts."""
 
-        Gives the link, whether all `gates` were open, and the values of the SQL `checks`.
-        """
+    def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
+        """`column IN (few)`, written so that the rows are looked up by that column."""
+        return column.in_(few)
 
-    @abstractmethod
-    def kill(self, link: Link, tag: str) -> None:
-        """Ends a handler's transaction from another thread of its process."""
+    def finds(self, query: Select[Any], values: Mapping[str, Any]) -> bool:
+        """Whether a query of one whole number has a row. It is cheap enough to poll with."""
+        with self.read() as connection:
+            return connection.execute(query, values).first() is not None
+
+    def update_at_once(self, update: Update, values: Mapping[str, Any]) -> list[Mapping[Any, Any]]:
+        """Runs `update` as an undurable transaction of its own, and gives the changed rows."""
+        with self.write(durable=False) as connection:
+            return list(connection.execute(update, values).mappings())
 
     @abstractmethod
     def place(self, connection: Connection) -> str:
-        """Differs between this database and a copy of it."""
+        """A text that differs between this database and a copy of it."""
 
     @abstractmethod
     def folder(self, identity: str) -> Path:
         """Where the embedded server keeps its files."""
 
     @abstractmethod
+    def is_reached_by(self, connection: Connection) -> bool | None:
+        """Whether a caller's connection is on this database. None if only Corral's tables tell."""
+
+    @abstractmethod
     def evict(self, connection: Connection, tags: Iterable[str]) -> None:
-        """Ends the handler transactions that bear `tags`, and waits until their locks are free."""
+        """Ends the handlers' transactions that bear `tags`, and waits for their locks to go."""
 
     def is_busy(self, connection: Connection, tag: str) -> bool:
         """Whether a handler's transaction that bears `tag` is open beside this writing one."""
         return False
 
-    def queue_for_writing(self) -> Callable[[], None] | None:
+    def has_writer(self) -> bool:
+        """Whether a worker is writing now, where that keeps it from recording that it lives."""
+        return False
+
+    def blocks_own_writes(self, connection: Connection) -> bool:
+        """Whether a caller's transaction may keep Corral's own connections from writing."""
+        return False
+
+    def check_exists(self) -> None:  # noqa: B027 (a server's database is never made by accident)
+        """Refuses a database that connecting would make."""
+
+    def set_up(self) -> None:  # noqa: B027 (most databases need nothing)
+        """Makes the database fit for Corral, at the first use."""
+
+    def before_migration(self, connection: Connection) -> None:  # noqa: B027
+        """Keeps other migrations out until the transaction ends, and makes room for the tables."""
+
+    def _wait_to_write(self) -> Callable[[], None] | None:
         """Waits for the right to write, where there is one writer. Gives the way to return it."""
         return None
 
-    def begin(self, opening: Opening, *, writes: bool = True) -> tuple[Link, list[Any]]:
-        if self._pid != os.getpid():  # after a fork, even closing the parent's sockets harms it
-            self._inherited += self._idle
-            self._idle, self._pid = [], os.getpid()
-        while True:
-            try:
-                link, fresh = self._idle.pop(), False
-            except IndexError:
-                link, fresh = self.connect(), True
-            try:
-                if writes and (leave := self.queue_for_writing()):
-                    link.on_end.append(leave)
-                return link, link.begin(opening)
-            except BaseException as error:
-                stale = link.trouble == "outage" and not fresh and not self.one_writer
-                self.release(link)
-                if not stale:
-                    self._blame(link, error)
-                    raise
-
-    def release(self, link: Link) -> None:
-        if link.end() and len(self._idle) < _IDLE_LINKS:
-            self._idle.append(link)
-        else:
-            link.close()
-
     def read(self) -> contextlib.AbstractContextManager[Connection]:
         """One consistent view, which blocks no writer."""
-        return self._transaction(self.BEGIN_READ, writes=False)
+        return self._transaction("read")
 
-    def write(self) -> contextlib.AbstractContextManager[Connection]:
-        return self._transaction(self.BEGIN_WRITE, writes=True)
-
-    def note(self) -> contextlib.AbstractContextManager[Connection]:
-        """A write that a power cut may undo, unless a later commit has made it durable."""
-        return self._transaction(self.BEGIN_NOTE, writes=True)
+    def write(self, *, durable: bool = True) -> contextlib.AbstractContextManager[Connection]:
+        """A power cut may undo a write that is not `durable`, until a durable one follows it."""
+        return self._transaction("write" if durable else "undurable")
 
     @contextlib.contextmanager
-    def _transaction(self, begin: tuple[str, ...], *, writes: bool) -> Iterator[Connection]:
-        link, _ = self.begin(begin, writes=writes)
+    def _transaction(self, access: Access) -> Iterator[Connection]:
+        opening = self._opening(access)
+        link, _ = self._begin(self.bookkeeping, access != "read", lambda link: link.begin(opening))
         try:
-            yield link.connection
-            link.commit(link.connection.commit)
+            yield link.own
+            link.commit()
         except Exception as error:
-            self._blame(link, error)
+            self._raise_if_outage(link, error)
             raise
         finally:
-            self.release(link)
+            self.bookkeeping.give_back(link)
 
-    def _blame(self, link: Link, error: BaseException) -> None:
-        if link.trouble == "outage":
-            self.close()  # the idle connections are likely as dead
-        if link.trouble:
+    def enter(self, entry: Entry) -> tuple[Link, list[Any]]:
+        """Begins a handler's transaction. Gives its link, and the row of the entry's checks."""
+        return self._begin(self.handlers, entry.writes, lambda link: self._enter(link, entry))
+
+    def _begin(
+        self, pool: Pool, writes: bool, begin: Callable[[Link], list[Any]]
+    ) -> tuple[Link, list[Any]]:
+        while True:
+            with contextlib.ExitStack() as stack:
+                if writes and (leave := self._wait_to_write()):
+                    stack.callback(leave)
+                link, is_new = self._take(pool)
+                link.on_end.append(stack.pop_all().close)
+            try:
+                return link, begin(link)
+            except BaseException as error:
+                went_stale = link.trouble == "lost" and not is_new
+                try:
+                    if not (went_stale or isinstance(error, GateClosed)):
+                        self._raise_if_outage(link, error)
+                finally:
+                    pool.give_back(link)
+                if not went_stale:
+                    raise
+
+    def _take(self, pool: Pool) -> tuple[Link, bool]:
+        try:
+            return pool.take(_CONNECTION_PATIENCE if pool is self.handlers else None)
+        except Unavailable:  # The server may have no connection left but this process's idle ones.
+            self.handlers.close_idle()
+            self.bookkeeping.close_idle(keep=1)
+            raise
+
+    def _raise_if_outage(self, link: Link, error: BaseException) -> None:
+        if link.trouble == "lost":
+            self.close()  # The idle connections are likely to be as dead.
+        if link.trouble or (link.error and link.is_outage(link.error)):
             raise self.unavailable(link.error or error) from None
+
+    def kill(self, link: Link, tag: str) -> None:
+        """Ends a handler's transaction from another thread of its process."""
+        link.interrupt()
+        link.let_go()
+        self.handlers.forget(link)
 
     def connect(self) -> Link:
         try:
-            with self._connecting:  # the first connection sets up the dialect
-                pooled = self.engine.pool.recreate().connect()
-            pooled.detach()
-            link = self._link(pooled.dbapi_connection)
-        except self.engine.dialect.loaded_dbapi.Error as error:
+            # The first connection sets up the dialect, which no other may use meanwhile.
+            with contextlib.nullcontext() if self._has_connected else self._connecting:
+                record = self.engines.connect()
+            self._has_connected = True
+            return self._link(record)
+        except Exception as error:
+            if not self._is_drivers(error):
+                raise
             raise self.unavailable(error) from None
-        vars(link)["_pooled"] = pooled  # which would close the connection when collected
-        return link
+
+    def _is_drivers(self, error: Exception) -> bool:
+        from_asyncpg = type(error).__module__.startswith("asyncpg")
+        return from_asyncpg or isinstance(error, self.engine.dialect.loaded_dbapi.Error | OSError)
 
     def close(self) -> None:
-        with contextlib.suppress(IndexError):  # other threads take from the list too
-            while True:
-                self._idle.pop().close()
+        self.bookkeeping.close_idle()
+        self.handlers.close_idle()
 
     def unavailable(self, error: BaseException) -> Unavailable:
         cause = " ".join(str(error).split())

@@ -1,263 +1,190 @@
-"""A connection whose transaction only Corral can end.
+"""A link: one connection that Corral has opened, and whose transactions only Corral ends.
 
-SQLAlchemy and the handler see the `Face` of a link. Through it, commit sets a savepoint and
-rollback returns there, so that nothing a handler does can part its work from its receipt.
+Corral's own SQL uses `own`. The app's code is lent a connection with the app's listeners, on which
+commit only sets a savepoint, so that nothing can part a handler's work from its receipt.
 """
 
 from __future__ import annotations
 
 import contextlib
-import re
 import threading
+import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, TypeVar
 
-from sqlalchemy import Connection, Engine, NullPool, Update
+from sqlalchemy import Connection, Update
+from sqlalchemy.pool import ConnectionPoolEntry
 
-from corral.model.errors import InvalidInput
+from corral.db.guard import GuardedConnection
+from corral.db.internals.engines import Checkout, Engines
+from corral.db.state import Ended, TransactionState
 
-Trouble = Literal["conflict", "outage"]
-Opening = Sequence[str] | Callable[["Link"], Sequence[str]]
+R = TypeVar("R")
 
-MARK = "SAVEPOINT corral_handler"
-_CONTROL = re.compile(
-    r"(?>\s+|--[^\n]*\n|/\*.*?\*/)*+"
-    r"(?:(ROLLBACK\s+(?:\w+\s+)?TO)|COMMIT|END|ROLLBACK|ABORT|BEGIN|PREPARE\s+TRANSACTION)\b",
-    re.IGNORECASE | re.DOTALL,
-)
-
-
-class Ended(Exception):
-    """The transaction is over, so nothing more can be done in it."""
+SAVEPOINT = "SAVEPOINT corral_handler"
 
 
 class NoRow(Exception):
     """An UPDATE on which the commit depends found no row."""
 
 
-class Link(ABC):
-    def __init__(self, raw: Any, like: Engine) -> None:
-        self.raw = raw
+class Link(TransactionState, ABC):
+    def __init__(self, record: ConnectionPoolEntry, engines: Engines) -> None:
+        super().__init__()
+        self._record = record
+        self._engines = engines
+        self.raw: Any = record.dbapi_connection
+        self.through = engines.through
         self.mutex: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
-        self.dead = False
-        self.statements = 0
-        self._reset()
-        self._faces = [Face(self)]
-        engine = Engine(NullPool(self._only_face), like.dialect, like.url, hide_parameters=True)
-        engine.update_execution_options(
-            **{k: v for k, v in like.get_execution_options().items() if k != "isolation_level"}
-        )
-        self.connection: Connection = engine.connect()
-        self._done = threading.Lock()
+        self.own = engines.own(GuardedConnection(self, for_app=False))
         self.on_end: list[Callable[[], None]] = []
-
-    def _reset(self) -> None:
-        self.open = False
-        self.marked = False
-        """A handler has the transaction."""
-        self.shared = False
-        """The mark covers several handlers' work, which none of them may roll back."""
-        self.entangled = False
-        """One of them tried."""
-        self.error: Exception | None = None
-        """The last SQL error that was not rolled back."""
-        self.trouble: Trouble | None = None
-        self._committing = False
-        self._last: tuple[str, list[Any]] | None = None
+        self.waiting_since: float | None = None
+        """When the driver's call that is under way began."""
+        self.hand_over: Callable[[Callable[[], Any]], Any] | None = None
+        """Set while an async handler runs. It moves a blocking call off the event loop."""
+        self._lent: tuple[Checkout, Connection] | None = None
+        self._ending = threading.Lock()
 
     @abstractmethod
-    def send(self, *statements: str) -> list[Any]:
-        """Runs Corral's own `statements`, and gives the first row of the last that has rows."""
+    def _send(self, statements: Sequence[str]) -> list[Any]:
+        """Runs `statements`, and gives the first row of the one that is a query."""
 
     @abstractmethod
-    def in_transaction(self) -> bool: ...
+    def classify(self, error: BaseException) -> Literal["conflict", "lost"] | None:
+        """Whether a driver's error is a conflict or a lost connection, which nobody caused."""
 
     @abstractmethod
-    def classify(self, error: BaseException) -> Trouble | None: ...
+    def is_outage(self, error: BaseException) -> bool:
+        """Whether an error in Corral's own SQL shows that the database can't be used just now."""
 
-    def execute_many(self, cursor: Any, sql: str, rows: Any, **options: Any) -> None:
-        cursor.executemany(sql, rows, **options)
+    @abstractmethod
+    def interrupt(self) -> None:
+        """Ends the link's statement and transaction, from any thread, with no other connection."""
 
-    def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
-        """Runs `update` by the time of the commit, which is refused if it finds no row."""
-        if not self.connection.execute(update, values).rowcount:
-            raise NoRow
+    def _send_commit(self) -> None:
+        self.send("COMMIT")
 
-    def executed(self, cursor: Any) -> None:  # noqa: B027 (only PostgreSQL needs to look)
-        """Follows each statement of SQLAlchemy's."""
+    def _make_as_new(self) -> None:
+        """Takes back what the app's code has set on the connection, or else marks it as used up."""
 
-    def control(self, *statements: str) -> list[Any]:
-        with self.guard():
-            return self.send(*statements)
+    def locks(self) -> list[tuple[str, Any]]:
+        """Queries, with their parameters, that lock the rows that the app's code last wrote."""
+        return []
 
-    @contextlib.contextmanager
-    def guard(self) -> Iterator[None]:
-        """Surrounds each use of the driver, and notes its errors in case they are swallowed."""
+    def resume_own_role(self) -> None:
+        """Leaves a role that the app's code has taken, which may not write Corral's tables."""
+
+    def check_snapshot(self) -> None:
+        """Raises a conflict if the transaction may have seen a table as empty that is not."""
+
+    def call(self, work: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+        if self.hand_over:
+            result: R = self.hand_over(lambda: self.call_here(work, *args, **kwargs))
+            return result
+        return self.call_here(work, *args, **kwargs)
+
+    def call_here(self, work: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
         with self.mutex:
             if self.dead:
                 raise Ended("This call timed out or was cancelled, and can't use the database.")
+            self.waiting_since = time.monotonic()
             try:
-                yield
-            except Exception as error:
+                return work(*args, **kwargs)
+            except Exception as error:  # noted, in case the handler swallows it
                 self.error = error
                 self.trouble = self.classify(error) or self.trouble
                 raise
+            finally:
+                self.waiting_since = None
 
-    def begin(self, opening: Opening) -> list[Any]:
-        self._reset()
-        self.open = True
-        return self.control(*(opening(self) if callable(opening) else opening))
+    def send(self, *statements: str) -> list[Any]:
+        """Runs Corral's own `statements`, in as few round trips as the driver allows."""
+        return self.call(self._send, statements)
 
-    def mark(self) -> None:
-        self.control(f"RELEASE {MARK}", MARK)
+    def begin(self, statements: Sequence[str]) -> list[Any]:
+        self.start()
+        return self.send(*statements)
 
-    def commit(self, through: Callable[[], None]) -> None:
-        """Commits by way of SQLAlchemy's `through`, so that its hooks fire at the true commit."""
-        self._committing = True
-        through()
+    def lend(self) -> Connection:
+        """The app's connection for this transaction, as if it came fresh from the app's pool."""
+        if self._lent is None:
+            checkout = Checkout(GuardedConnection(self, for_app=True), dict(self._record.info))
+            self.setting_up = True
+            if self._engines.hears_checkout:
+                self._check_out(checkout)
+            self._lent = checkout, self._engines.like_app(checkout)
+            self.setting_up = False
+        return self._lent[1]
+
+    def _check_out(self, checkout: Checkout) -> None:
+        self._engines.fire_checkout(checkout)
+        self.set_savepoint()
+
+    def set_savepoint(self) -> None:
+        if self.before_sql:
+            self.before_sql(SAVEPOINT)
+        self.send(f"RELEASE {SAVEPOINT}", SAVEPOINT)
+
+    def return_to_savepoint(self) -> None:
+        if self.before_sql:
+            self.before_sql(f"ROLLBACK TO {SAVEPOINT}")
+        self.send(f"ROLLBACK TO {SAVEPOINT}")
+
+    def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
+        """Runs `update` by the time of the commit, which is refused if it finds no row."""
+        if not self.own.execute(update, values).rowcount:
+            raise NoRow
+
+    def commit(self, through: Callable[[], None] | None = None) -> None:
+        """Commits. `through` is a commit of SQLAlchemy's, whose hooks then fire at the true one."""
+        self.committing = True
+        if through:
+            through()
         if self.open:
-            self._commit()
+            self.commit_now()
 
-    def _commit(self) -> None:
+    def commit_now(self) -> None:
         if self.error is not None:
             raise self.error
         self._send_commit()
         self.open = False
 
-    def _send_commit(self) -> None:
-        self.control("COMMIT")
-
     def end(self) -> bool:
         """Rolls back whatever is open. False if the connection is of no further use."""
-        self.marked = False
+        self.guarded, self.hand_over = False, None
+        lent, self._lent = self._lent, None
         try:
-            if not self.dead and self.trouble != "outage":
-                self.connection.rollback()
-                if self.in_transaction():
-                    self.control("ROLLBACK")
-                self.open = False
-                return not (self.connection.closed or self.connection.invalidated)
+            if self.dead or self.trouble == "lost":
+                return False
+            self.own.rollback()
+            if lent:
+                lent[1].close()
+            if self.in_transaction():
+                self.send("ROLLBACK")
+            self.open = False
+            if lent and self._engines.hears_checkin:
+                self.call(self.through, self._check_in, lent[0])
+            if lent and not self.used_up:
+                self._make_as_new()
+            return not (self.used_up or self.own.invalidated)
         except Exception:
-            self.dead = True
+            return False
         finally:
+            self.generation += 1
             self.let_go()
-        return False
+
+    def _check_in(self, checkout: Checkout) -> None:
+        self._engines.fire_checkin(self.raw, checkout)
+        self.raw.rollback()
 
     def let_go(self) -> None:
-        """Runs `on_end` once, though a stuck thread and its watchdog may both call."""
-        with self._done:
+        """Runs `on_end` once, though a stuck thread and its watchdog may both call this."""
+        with self._ending:
             while self.on_end:
                 self.on_end.pop()()
 
     def close(self) -> None:
+        self.dead = True
         with self.mutex, contextlib.suppress(Exception):
-            self.dead = True
-            self.raw.close()
-
-    def _only_face(self) -> Any:
-        if not self._faces:
-            raise Ended("A handler has one connection, and can't open another through its session.")
-        return self._faces.pop()
-
-
-class Face:
-    """A link as a DBAPI connection."""
-
-    def __init__(self, link: Link) -> None:
-        self._link = link
-
-    def cursor(self, *args: Any, **kwargs: Any) -> Cursor:
-        with self._link.guard():
-            return Cursor(self._link, self._link.raw.cursor(*args, **kwargs))
-
-    def commit(self) -> None:
-        link = self._link
-        if link._committing and link.open:
-            link._commit()
-        elif link.marked and link.error is not None:
-            raise link.error
-        elif link.marked and not link.shared:
-            link.mark()
-
-    def rollback(self) -> None:
-        link = self._link
-        if not link.marked or not link.open or link._committing or link.dead:
-            return
-        if link.shared:
-            link.entangled = True
-        elif link.in_transaction():
-            link.control(f"ROLLBACK TO {MARK}")
-            link.error = None
-
-    def close(self) -> None:
-        pass
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._link.raw, name)
-
-
-class Cursor:
-    __slots__ = ("_link", "_raw")
-
-    def __init__(self, link: Link, raw: Any) -> None:
-        self._link = link
-        self._raw = raw
-
-    def execute(self, sql: Any, *args: Any, **options: Any) -> Cursor:
-        link = self._link
-        with link.guard():
-            undoes = self._admit(sql)
-            self._raw.execute(sql, *args, **options)
-            link.executed(self._raw)
-            if undoes:
-                link.error = None
-        return self
-
-    def executemany(self, sql: Any, rows: Any, **options: Any) -> None:
-        with self._link.guard():
-            self._admit(sql)
-            self._link.execute_many(self._raw, sql, rows, **options)
-
-    def _admit(self, sql: Any) -> bool:
-        """Refuses what would run outside the transaction. True for a return to a savepoint."""
-        link = self._link
-        link.statements += 1
-        if not (link.open and link.in_transaction()):
-            raise link.error or Ended("The handler's transaction has ended.")
-        control = _CONTROL.match(sql) if isinstance(sql, str) else None
-        if control and not control[1]:
-            raise InvalidInput(
-                f"A handler can't run {control[0].strip()}: Corral ends its transaction. "
-                "Use ctx.session.begin_nested() for a part that may be rolled back."
-            )
-        return control is not None
-
-    def fetchone(self) -> Any:
-        with self._link.guard():
-            return self._raw.fetchone()
-
-    def fetchmany(self, *size: int) -> Any:
-        with self._link.guard():
-            return self._raw.fetchmany(*size)
-
-    def fetchall(self) -> Any:
-        with self._link.guard():
-            return self._raw.fetchall()
-
-    def close(self) -> None:
-        with self._link.mutex:
-            if not self._link.dead:
-                self._raw.close()
-
-    def __iter__(self) -> Iterator[Any]:
-        return iter(self.fetchone, None)
-
-    def __enter__(self) -> Cursor:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._raw, name)
+            self._engines.through(self._record.close)

@@ -1,4 +1,4 @@
-"""A shift: the few seconds of work that one activity does, in a thread of its own."""
+"""The few seconds of work that one of Temporal's activities does, in a thread of its own."""
 
 from __future__ import annotations
 
@@ -9,35 +9,31 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Hashable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
-from weakref import WeakValueDictionary
+from typing import Any, TypeVar
 
-from corral.api.app import App
 from corral.db.link import Link
-from corral.engine.admission import Credits
-from corral.engine.baton import Baton
-from corral.model import limits
-from corral.model.contract import Outlook, Progress, Turn
+from corral.db.pool import NoRoom
+from corral.engine.worker import WorkerState, log
+from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import RunNotFound, Unavailable
 from corral.model.faults import Fault
+from corral.model.rows import Claimable
 from corral.model.times import Clock
-from corral.store import reading
-from corral.store.claims import SUSPECT, Claim, Fenced, Owner, Taken
+from corral.model.waits import Wait, WaitKind
+from corral.store import reading, runs
+from corral.store.claims import Claim, Owner, Taken
+from corral.store.runs import Fenced
+
+C = TypeVar("C", bound=Claim[Claimable])
+
+SECONDS = 5
+"""Long enough to hide Temporal's cost, and short enough to keep its UI up to date."""
+_SHORT_WAIT = 1  # A shorter timer of Temporal's may take this long.
+_SLOT_PATIENCE = {True: 3, False: 30}  # with and without other workers that could take the work
 
 _standing = operator.attrgetter("tag", "row.calls", "row.attempt")
-
-SECONDS = 3
-"""Long enough to hide Temporal's cost, and short enough to give other runs their turn."""
-_BRIEF_SECONDS = 1
-POLL_SECONDS = 3
-_SHORT_WAIT = 1  # a shorter timer of Temporal's may take this long
-
-CRASHED = Fault(
-    f"The worker's process died {limits.CRASHES} times during this call. Look for an exit, "
-    "a crash in native code, or a lack of memory."
-)
 
 
 class Abandoned(BaseException):
@@ -45,136 +41,176 @@ class Abandoned(BaseException):
 
 
 @dataclass
-class Station:
-    """What the activities of one worker share."""
-
-    app: App
-    id: str = field(default_factory=lambda: secrets.token_hex(6))
-    shifts: set[Shift] = field(default_factory=set)
-    draining: bool = False
-    credits: Credits = field(default_factory=Credits)
-    quarantine: threading.Lock = field(default_factory=threading.Lock)
-    batons: WeakValueDictionary[str, Baton] = field(default_factory=WeakValueDictionary)
-    quick: set[str] = field(default_factory=set)
-    """The tasks whose last call here was quick."""
-    after_call: Callable[[], None] | None = None
-    """Lets the test kit interrupt."""
-
-
-@dataclass
-class Spent:
-    """Workload that no receipt has recorded yet."""
+class Workload:
+    """What calls have cost that no receipt has recorded yet."""
 
     calls: int = 0
     transactions: int = 0
     seconds: float = 0
 
-    def added_to(self, row: Any) -> dict[str, Any]:
+    def added_to(self, row: Claimable) -> dict[str, Any]:
         return {name: getattr(row, name) + value for name, value in vars(self).items()}
 
 
 @dataclass(eq=False)
 class Watch:
-    """User code that is under way, as its watchdog sees it."""
+    """The app's code that is under way, as its watchdog sees it."""
 
     link: Link
-    claim: Claim
+    claim: Claim[Claimable]
     timeout: float
     began: float
     call: Hashable = None
+    cancel: Callable[[], object] | None = None
+    """Cancels the coroutine of an async handler."""
 
 
-class Shift:
-    def __init__(self, station: Station, turn: Turn, former: Shift | None = None) -> None:
-        """`former` is the shift of the same activity whose thread was abandoned."""
-        self.station, self.turn, self.app = station, turn, station.app
-        self.db = station.app.binding.db
-        self.clock = Clock(self.app.clock.ahead)
-        self.clock.catch_up(turn.now)
-        self.name: str = former.name if former else f"{station.id}/{secrets.token_hex(4)}"
-        self.known: dict[Hashable, Fault] = dict(former.known) if former else {}
-        """Calls that have failed, until a receipt records it."""
-        self.spent: Spent = Spent(**vars(former.spent)) if former else Spent()
+class Activity:
+    def __init__(
+        self, worker: WorkerState, given: ActivityInput, former: Activity | None = None
+    ) -> None:
+        """`former` did the same work until its thread had to be abandoned."""
+        self.worker, self.input = worker, given
+        self.db, self.registry = worker.db, worker.registry
+        self.clock = Clock(self.registry.clock.ahead)
+        self.clock.catch_up(given.now)
+        self.name: str = former.name if former else f"{worker.id}/{secrets.token_hex(4)}"
+        self.failures: dict[Hashable, Fault] = dict(former.failures) if former else {}
+        """The calls that have failed, until a receipt records that."""
+        self.workload: Workload = Workload(**vars(former.workload)) if former else Workload()
         self.stopping: threading.Event = former.stopping if former else threading.Event()
+        self.claim: Claim[Any] | None = former.claim if former else None
         self.watch: Watch | None = None
-        self._claim: Claim | None = former._claim if former else None
+        self.has_slot = False
+        self._is_alone = self._has_used_slot = self._abandoned = False
         self._fresh = True
-        self._ends = time.monotonic() + (_BRIEF_SECONDS if turn.brief else SECONDS)
-        self._abandoned = self._quarantined = False
+        self._ends = time.monotonic() + SECONDS
         self._mutex = threading.Lock()
 
-    def run(self, work: Callable[[Shift], Outlook]) -> Outlook:
+    def run(self, work: Callable[[Activity], ActivityResult]) -> ActivityResult:
         """`work` begins from what SQL says, so it can begin again after anything."""
         pause = 0.0
-        while True:
-            try:
-                outlook = work(self)
-                self._release()
-                return outlook
-            except Fenced:
-                self.forget()
-            except Taken:
-                return Outlook("wait", self.clock.now().timestamp() + 2, Progress("calculating"))
-            except RunNotFound:  # it has ended, and was pruned
-                return Outlook("over", progress=Progress("pruned"))
-            except Unavailable as error:
-                if not pause:
-                    self.app.log.warning("%s Work waits for it.", error)
-                self._fresh, pause = True, min(2 * pause + 0.05, 2)
-                if self.stopping.wait(pause):
-                    return Outlook(progress=Progress(waiting_for="the database"))
+        try:
+            while True:
+                try:
+                    return self._run_once(work)
+                except Fenced:
+                    self.forget()
+                except Taken:
+                    again = self.clock.now().timestamp() + 2
+                    return ActivityResult("wait", again, Progress("calculating"))
+                except RunNotFound:  # It has ended, and was pruned.
+                    return ActivityResult("over", progress=Progress("pruned"))
+                except Unavailable as error:
+                    if not pause:
+                        log.warning("%s Work waits for it.", error)
+                    self.report_retry(self.input.workflow, "an outage", str(error))
+                    self._fresh, pause = True, min(2 * pause + 0.05, 2)
+                    if self.sleep(pause):
+                        return ActivityResult(progress=Progress(waiting_for="the database"))
+        finally:
+            self.free_slot()
+            self.worker.retrying.pop(self.input.workflow, None)
+
+    def _run_once(self, work: Callable[[Activity], ActivityResult]) -> ActivityResult:
+        try:
+            result = work(self)
+        except NoRoom:
+            result = ActivityResult(progress=Progress(waiting_for="a free slot"))
+        self.release()
+        return result
+
+    def report_retry(self, workflow: str, after: str, error: str) -> None:
+        self.worker.retrying[workflow] = Wait(kind=WaitKind.RETRY, subject=after, detail=error)
 
     @property
     def owner(self) -> Owner:
         return Owner(self.name, self._fresh)
 
-    def holds(self, claim: Claim) -> Claim:
+    def holds(self, claim: C) -> C:
         """Notes a claim that has committed."""
-        if self._claim and _standing(self._claim) != _standing(claim):
-            self.forget()  # a receipt whose answer was lost may have recorded them
-        self._claim, self._fresh = claim, False
+        if self.claim and _standing(self.claim) != _standing(claim):
+            self.forget()  # A receipt whose answer was lost may have recorded them.
+        self.claim, self._fresh = claim, False
         return claim
+
+    def release(self) -> None:
+        if self.claim and self.claim.row.owner:
+            with self.db.write(durable=False) as connection:
+                self.claim.release(connection)
+                if self.workload.calls:
+                    self.claim.count(connection, vars(self.workload))
+            self.claim.row.owner, self.workload = None, Workload()
 
     def forget(self) -> None:
         """Drops the failures and the workload that belong to a former claim."""
-        self.known.clear()
-        self.spent = Spent()
+        self.failures.clear()
+        self.workload = Workload()
 
     @property
     def over(self) -> bool:
         """Whether to begin no further call."""
         if self.stopping.is_set():
             return True
-        suspect = self._claim is not None and self._claim.suspect and self._claim.row.owner
-        return time.monotonic() > self._ends and not self.known and not suspect
+        is_suspect = self.claim is not None and self.claim.is_suspect and self.claim.row.owner
+        return time.monotonic() > self._ends and not self.failures and not is_suspect
+
+    def take_slot(self, *, alone: bool = False, uses: bool = False, patient: bool = False) -> None:
+        """Makes sure of a slot. One that has served a transaction first goes to whoever waits.
+
+        It raises `NoRoom` if none comes soon, so that Temporal can give the work to another worker.
+        """
+        slots = self.worker.slots
+        if alone != self._is_alone or (self._has_used_slot and slots.are_wanted):
+            self.free_slot()
+        if not self.has_slot:
+            ends = time.monotonic() + _SLOT_PATIENCE[alone or self.worker.peers > 0]
+
+            def goes_on() -> bool:
+                return not self.stopping.is_set() and (patient or time.monotonic() < ends)
+
+            if not slots.take(goes_on, alone=alone):
+                self.sleep(SECONDS * alone)  # It has held the others back, so now they go first.
+                raise NoRoom
+            self.has_slot, self._is_alone = True, alone
+        self._has_used_slot = uses
+
+    def free_slot(self) -> None:
+        with self._mutex:
+            had, self.has_slot, self._is_alone = self.has_slot, False, False
+        if had:
+            self.worker.slots.give_back()
+
+    def sleep(self, seconds: float) -> bool:
+        """Sleeps without a slot. True if the worker is stopping."""
+        if seconds > 0:
+            self.free_slot()
+        return self.stopping.wait(seconds)
 
     def waits(self, due: datetime) -> bool:
-        """Sleeps until `due` and is true, if that is too soon for a timer."""
+        """Sleeps until `due` and is true, if that is too soon for one of Temporal's timers."""
         left = (due - self.clock.now()).total_seconds()
         if left <= _SHORT_WAIT and not self.over:
-            self.stopping.wait(left)
+            self.sleep(left)
         return left <= _SHORT_WAIT
 
-    def outlook(self, run_id: str, then: Any = "again", until: datetime | None = None) -> Outlook:
+    def result(
+        self, run_id: str, then: Then = "again", until: datetime | None = None
+    ) -> ActivityResult:
+        """What to tell the workflow of its run. It holds no argument and no error."""
         with self.db.read() as connection:
             info = reading.info(self.db, connection, run_id, self.clock.now())
+        waiting_for = info.wait.words(detailed=False) if info.wait else None
         counts = (info.done, info.failed, info.skipped, info.total)
-        progress = Progress(info.status.value, *counts, info.waiting_for)
-        return Outlook(
-            "over" if info.status.final else then, until.timestamp() if until else None, progress
-        )
-
-    def log(self, level: int, run: Any, message: str, item: int | None = None) -> None:
-        if self.app.log.isEnabledFor(level):
-            what = f"Run {run.id} of {run.task}" + (f", item {item}" if item else "")
-            extra = {"run": run.id, "task": run.task, "item": item}
-            self.app.log.log(level, "%s: %s", what, message, extra=extra)
+        progress = Progress(info.status.value, *counts, waiting_for)
+        ends = until.timestamp() if until else None
+        return ActivityResult("over" if info.status.final else then, ends, progress)
 
     def log_end(self, run_id: str) -> None:
         with self.db.read() as connection:
-            run = reading.row(self.db, connection, run_id)
+            run = runs.get(self.db, connection, run_id)
         level = logging.ERROR if run.error else logging.INFO
-        self.log(level, run, f"{run.status}. {run.error or ''}".strip())
+        self.worker.log(level, run, f"{run.status}. {run.error or ''}".strip())
 
     @contextlib.contextmanager
     def watching(self, watch: Watch) -> Iterator[None]:
@@ -193,34 +229,5 @@ class Shift:
         with self._mutex:
             self._abandoned = self.watch is watch
         if self._abandoned:
-            self._leave_quarantine()
+            self.free_slot()
         return self._abandoned
-
-    @contextlib.contextmanager
-    def quarantine(self, claim: Claim) -> Iterator[None]:
-        """Runs one suspect at a time, with its crash counted beforehand."""
-        if not claim.suspect:
-            yield
-            return
-        while not self.station.quarantine.acquire(timeout=0.5):
-            if self.stopping.is_set():
-                raise Fenced
-        self._quarantined = True
-        try:
-            with self.db.note() as connection:
-                claim.write(connection, crashes=max(claim.row.crashes, SUSPECT) + 1)
-            claim.committed()
-            yield
-        finally:
-            self._leave_quarantine()
-
-    def _leave_quarantine(self) -> None:
-        with self._mutex:
-            if self._quarantined:
-                self._quarantined = False
-                self.station.quarantine.release()
-
-    def _release(self) -> None:
-        if self._claim and self._claim.row.owner:
-            with self.db.note() as connection:
-                self._claim.release(connection, self.name)

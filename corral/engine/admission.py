@@ -1,109 +1,87 @@
-"""Keeps handlers that conflict from starving each other, on PostgreSQL.
-
-Every handler's transaction passes two gates, which are advisory locks: that of its run, queue or
-task, and one for the whole app. After a conflict it takes a gate for itself alone. Each committed
-call earns a credit and each repeated one costs 200, and a gate in debt admits one at a time. So
-at most one call in 200 is a repeat.
-"""
+"""Admits a handler's transaction: it gets a slot, its run's gate, its rows and a connection."""
 
 from __future__ import annotations
 
-import collections
 import contextlib
-import functools
-import threading
-from collections.abc import Callable, Iterator
-from typing import Any
-from weakref import WeakValueDictionary
+import random
+import time
+from collections.abc import Sequence
 
-from corral.db.database import Database
+from corral.db.database import Entry, GateClosed
 from corral.db.link import Link
-from corral.db.postgres.database import Postgres
+from corral.db.pool import NoRoom
+from corral.engine.activity import Activity
+from corral.engine.contention import Lock, Record
 from corral.model.options import Settings
-from corral.store.claims import Claim, Fenced
+from corral.model.rows import Claimable, LaneRow
+from corral.store.claims import SUSPECT, Claim
+from corral.store.runs import Fenced
 
-COST = 200
-_APP = "gate"
-_CONFLICTS_FOR_APP = 3
-_PATIENCE = 2
-_REMEMBERED = 2000
-
-
-def gate_of(run: Any) -> str:
-    return f"gate {run.id if run.kind == 'bulk' else run.queue or run.task}"
-
-
-class Credits:
-    def __init__(self) -> None:
-        self._by_gate: collections.OrderedDict[str, int] = collections.OrderedDict()
-        self._turns: WeakValueDictionary[str, threading.Semaphore] = WeakValueDictionary()
-        self._mutex = threading.Lock()
-
-    @contextlib.contextmanager
-    def queue(self, gate: str) -> Iterator[bool]:
-        """Lets one thread at a time wait at `gate`, since waiting there takes a connection."""
-        with self._mutex:
-            turn = self._turns.setdefault(gate, threading.Semaphore())
-        is_next = turn.acquire(timeout=_PATIENCE)
-        try:
-            yield is_next
-        finally:
-            if is_next:
-                turn.release()
-
-    def of(self, gate: str) -> int:
-        return self._by_gate.get(gate, 0)
-
-    def add(self, gate: str, amount: int, settings: Settings) -> None:
-        most = COST * (5 + settings.commit_every)
-        with self._mutex:
-            self._by_gate[gate] = min(self._by_gate.pop(gate, 0) + amount, most)
-            if len(self._by_gate) > _REMEMBERED:
-                self._by_gate.popitem(last=False)
+_GATE_SECONDS = 2
+_ROWS_SECONDS = 30
 
 
 def enter(
-    db: Database,
-    claim: Claim,
+    activity: Activity,
+    claim: Claim[Claimable],
     settings: Settings,
-    credits: Credits,
-    conflicts: int,
-    stopping: Callable[[], bool],
+    *,
+    repeat: bool = False,
+    rows: Sequence[Lock] = (),
+    writes: bool = True,
 ) -> Link:
-    """Begins a handler's transaction, once its gates let it. Raises `Fenced` if it may not."""
-    gate = gate_of(claim.run)
-    waits = conflicts > 0 or credits.of(gate) < 0
+    """Begins the transaction, or raises `Fenced` if the claim is lost or the run is held.
+
+    A `repeat` follows a conflict or a lost connection, and waits for as long as it must.
+    """
+    record, began = activity.worker.contention.of(claim.run.id), time.monotonic()
     while True:
-        holder = None
-        if waits and isinstance(db, Postgres):
-            alone = conflicts > 0 or credits.of(gate) < 0
-            gates = {gate: alone, _APP: conflicts >= _CONFLICTS_FOR_APP}
-            with credits.queue(gate) if alone else contextlib.nullcontext(True) as is_next:
-                holder = db.hold_gates(gates, _PATIENCE) if is_next else None
-            if holder is None and claim.run.kind == "bulk" and conflicts < _CONFLICTS_FOR_APP:
-                if stopping():
-                    raise Fenced
-                continue
-            if holder is None:  # one slow job must not hold up other users' lines
-                credits.add(gate, max(0, -credits.of(gate)), settings)
-        try:
-            link, passed, (epoch, held) = db.enter(
-                settings.isolation,
-                settings.timeout,
-                claim.tag,
-                () if waits else (gate, _APP),
-                claim.checks,
-            )
-        except BaseException:
-            if holder:
-                db.release(holder)
-            raise
-        if holder:
-            link.on_end.append(functools.partial(db.release, holder))
-        stands = epoch == claim.row.epoch and not held
-        if passed and stands:
-            return link
-        db.release(link)
-        if not stands:
-            raise Fenced
-        waits = True
+        waited = time.monotonic() - began
+        has_gate = isinstance(claim.row, LaneRow) and not (repeat and waited > _GATE_SECONDS)
+        alone = has_gate and record.credit < 0
+        with contextlib.ExitStack() as stack:
+            if not alone or _take_turn(activity, record, stack):
+                _take_slot(activity, claim, repeat)
+                gate = f"gate {claim.run.id}" if has_gate else None
+                locked = rows if waited < _ROWS_SECONDS else ()
+                entry = Entry(
+                    *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
+                    *(writes, gate, alone, locked),
+                )
+                if link := _begin(activity, claim, entry):
+                    link.on_end.append(stack.pop_all().close)
+                    return link
+                activity.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
+        if activity.stopping.is_set() or (activity.over and not repeat):
+            raise NoRoom
+
+
+def _take_turn(activity: Activity, record: Record, stack: contextlib.ExitStack) -> bool:
+    """Only one of this worker's threads tries the gate, and the others wait without a slot."""
+    if not record.turn.acquire(blocking=False):
+        activity.free_slot()
+        if not record.turn.acquire(timeout=0.5):
+            return False
+    stack.callback(record.turn.release)
+    return True
+
+
+def _take_slot(activity: Activity, claim: Claim[Claimable], repeat: bool) -> None:
+    """Work that has been in crashes runs alone, and its next crash is counted beforehand."""
+    activity.take_slot(alone=claim.is_suspect, uses=True, patient=repeat)
+    if claim.is_suspect and not claim.has_counted_crash:
+        with activity.db.write(durable=False) as connection:
+            claim.write(connection, crashes=max(claim.row.crashes, SUSPECT) + 1)
+        claim.committed()
+        claim.has_counted_crash = True
+
+
+def _begin(activity: Activity, claim: Claim[Claimable], entry: Entry) -> Link | None:
+    try:
+        link, (epoch, holds) = activity.db.enter(entry)
+    except (GateClosed, NoRoom):
+        return None
+    if epoch != claim.row.epoch or holds:
+        activity.db.handlers.give_back(link)
+        raise Fenced
+    return link

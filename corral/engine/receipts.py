@@ -3,58 +3,61 @@
 from __future__ import annotations
 
 import functools
-import json
 import logging
 from datetime import timedelta
 from typing import Any
 
-from corral.engine.activity import Shift
-from corral.engine.transaction import Transaction, receipt_alone
+from corral.engine.activity import Activity
+from corral.engine.attempts import receipt_alone
+from corral.engine.transaction import Transaction
 from corral.model.faults import Fault
-from corral.model.info import Status
+from corral.model.rows import RunRow
+from corral.model.transitions import Transition
 from corral.store import endings
 from corral.store.claims import Claim
 
 
 def commit_end(
-    shift: Shift, transaction: Transaction, run: Any, status: Status, **columns: Any
+    activity: Activity, transaction: Transaction, run: RunRow, ending: Transition, **columns: Any
 ) -> None:
-    now = shift.clock.now()
-    follow_up = functools.partial(endings.follow_up, shift.db, run=run, now=now)
+    now = activity.clock.now()
+    follow_up = functools.partial(endings.follow_up, activity.db, run=run, now=now)
     transaction.commit(
-        follow_up if "on_finish" in json.loads(run.options) else None,
-        **endings.final_columns(run, status, now, **columns),
+        follow_up if endings.has_follow_up(run) else None,
+        **endings.final_columns(run, ending, now, **columns),
     )
 
 
-def put_off(shift: Shift, claim: Claim, fault: Fault, retries: int) -> bool:
+def put_off(activity: Activity, claim: Claim[RunRow], fault: Fault, retries: int) -> bool:
     """Schedules another attempt, if there is one."""
     run = claim.row
     wait = fault.wait(run.attempt + 1, retries)
     if wait is None:
         return False
     with receipt_alone(
-        shift,
+        activity,
         claim,
-        status="pending",
+        **Transition.WAIT.of(run),
         owner=None,
         attempt=run.attempt + 1,
         error=fault.error,
         step_at=run.step_at or run.scheduled_at,
-        scheduled_at=shift.clock.now() + timedelta(seconds=wait),
+        scheduled_at=activity.clock.now() + timedelta(seconds=wait),
     ):
         pass
-    shift.log(logging.WARNING, run, f"tried again in {wait:g} s, after {fault.error}")
+    message = f"tried again in {wait:g} s, after {fault.error}"
+    activity.worker.log(logging.WARNING, run, message, fault=None if fault.retry else fault)
     return True
 
 
-def record_fault(shift: Shift, claim: Claim, fault: Fault, retries: int) -> None:
-    if put_off(shift, claim, fault, retries):
+def record_fault(activity: Activity, claim: Claim[RunRow], fault: Fault, retries: int) -> None:
+    if put_off(activity, claim, fault, retries):
         return
-    run, now = claim.row, shift.clock.now()
+    run, now = claim.row, activity.clock.now()
     final = endings.final_columns(
-        run, Status.FAILED, now, error=fault.error, traceback=fault.traceback
+        run, Transition.FAIL, now, error=fault.error, traceback=fault.traceback
     )
-    with receipt_alone(shift, claim, attempt=run.attempt + 1, **final) as connection:
-        endings.follow_up(shift.db, connection, run, now)
-    shift.log(logging.ERROR, run, f"failed. {fault.error}")
+    with receipt_alone(activity, claim, attempt=run.attempt + 1, **final) as connection:
+        endings.follow_up(activity.db, connection, run, now)
+    activity.worker.count(run.task, failed=1)
+    activity.worker.log(logging.ERROR, run, f"failed. {fault.error}", fault=fault)

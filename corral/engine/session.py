@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 from typing import Any
 
@@ -9,19 +10,29 @@ from sqlalchemy import Connection
 from sqlalchemy.orm import Session, SessionTransaction
 
 from corral.db.database import Database
-from corral.db.link import Ended, Link
+from corral.db.internals.sessions import NoticesLookups, after_commit_muted
+from corral.db.link import Link
 from corral.db.shortcuts.column_flush import flush_columns
+from corral.db.state import Ended
+from corral.model.errors import InvalidInput
 
 
-class HandlerSession(Session):
+class HandlerSession(NoticesLookups):
     link: Link | None = None
-    reached = False
-    """The handler did something that may touch another item's objects, even without SQL."""
+    apps_engine: Any = None
 
     def get_bind(self, *args: Any, **kwargs: Any) -> Connection:
         if self.link is None:
             raise Ended("This session belonged to a handler's call, which has ended.")
-        return self.link.connection
+        chosen = super().get_bind(*args, **kwargs)  # The app's class may route to other databases.
+        connection = self.link.lend()
+        if chosen not in (connection, self.apps_engine):
+            raise InvalidInput(
+                f"The app's session sends this statement to another bind, {chosen.engine}, where "
+                "it could not commit with the run's receipt. Give App a sessionmaker that keeps "
+                "to one Engine."
+            )
+        return connection
 
     def begin(self, nested: bool = False) -> SessionTransaction:
         self.connection()
@@ -30,12 +41,8 @@ class HandlerSession(Session):
     def commit(self) -> None:
         """Flushes, and sets the point to which `rollback` returns. The app's hooks wait."""
         self.reached = True
-        hooks = self.dispatch
-        vars(self)["dispatch"] = _WithoutCommitHooks(hooks)
-        try:
+        with after_commit_muted(self):
             super().commit()
-        finally:
-            vars(self)["dispatch"] = hooks
 
     def rollback(self) -> None:
         self.reached = True
@@ -54,10 +61,6 @@ class HandlerSession(Session):
         self.reached = True
         super().expunge_all()
 
-    def _identity_lookup(self, *args: Any, **kwargs: Any) -> Any:
-        self.reached = True
-        return super()._identity_lookup(*args, **kwargs)
-
     def flush_strictly(self, *, last: bool = False) -> None:
         """Also raises the SQL error that a handler swallowed without rolling back.
 
@@ -72,7 +75,7 @@ class HandlerSession(Session):
 
     def commit_truly(self) -> None:
         self.expire_on_commit = False
-        self.connection()  # or the hooks would fire before the connection commits
+        self.connection()  # Without it, the hooks would fire before the connection commits.
         super().commit()
 
     def retire(self) -> None:
@@ -82,27 +85,16 @@ class HandlerSession(Session):
             self.link = None
 
 
-class _WithoutCommitHooks:
-    def __init__(self, hooks: Any) -> None:
-        self._hooks = hooks
-
-    def after_commit(self, session: Session) -> None:
-        pass
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._hooks, name)
-
-
 @functools.cache
 def _kind(base: type[Session]) -> type[HandlerSession]:
     return type("HandlerSession", (HandlerSession, base), {})
 
 
 def open_session(db: Database, link: Link) -> HandlerSession:
-    own = {"bind": link.connection, "autobegin": True, "join_transaction_mode": "control_fully"}
+    own = {"bind": link.lend(), "autobegin": True, "join_transaction_mode": "control_fully"}
     options: dict[str, Any] = db.sessions.kw | own
-    options["info"] = dict(options.get("info") or {})
+    options["info"] = copy.copy(options.get("info")) or {}
     base: Any = db.sessions.class_
     session = _kind(base)(**options)
-    session.link = link
+    session.link, session.apps_engine = link, db.engine
     return session

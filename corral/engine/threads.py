@@ -1,4 +1,4 @@
-"""The one mechanism that gives a blocking method its `_async` twin."""
+"""Runs blocking work from async code, and gives each blocking method its `_async` version."""
 
 from __future__ import annotations
 
@@ -22,13 +22,14 @@ _given_up: contextvars.ContextVar[threading.Event] = contextvars.ContextVar("cor
 awaited: contextvars.ContextVar[bool] = contextvars.ContextVar("corral_awaited", default=False)
 
 
-def twin(
+def async_version(
     method: Callable[Concatenate[S, P], R],
 ) -> Callable[Concatenate[S, P], Coroutine[Any, Any, R]]:
     @functools.wraps(method)
     async def call(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
         work = functools.partial(method, self, *args, **kwargs)
-        session = kwargs.get("session") or getattr(self, "options", {}).get("session")
+        # A task has its session among its options, and its keywords are the handler's own.
+        session = getattr(self, "options", kwargs).get("session")
         if not is_async(session):
             return await in_thread(work)
         token = awaited.set(True)
@@ -67,6 +68,6 @@ async def in_thread(work: Callable[[], R]) -> R:
 
 
 def nap(seconds: float) -> None:
-    """Sleeps, but ends the work of a twin whose caller has gone."""
+    """Sleeps, but ends the work of an `_async` method whose caller has gone."""
     if _given_up.get(threading.Event()).wait(seconds):
         raise asyncio.CancelledError

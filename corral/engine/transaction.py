@@ -1,182 +1,173 @@
-"""The one way to run handlers: in a transaction that ends with their receipt."""
+"""One transaction of a run: the app's session, the handlers' calls, and the commit."""
 
 from __future__ import annotations
 
 import contextlib
-import logging
-import random
+import inspect
 import time
-from collections.abc import Callable, Hashable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Mapping
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
 
+from corral.db.internals.sessions import async_view
 from corral.db.link import Link, NoRow
-from corral.engine import admission as narrowing
-from corral.engine.activity import CRASHED, Abandoned, Shift, Spent, Watch
-from corral.engine.session import open_session
-from corral.model import limits
-from corral.model.context import Context, Scope, scope
+from corral.engine import around, confinement, coroutines
+from corral.engine.activity import Abandoned, Activity, Watch
+from corral.engine.session import HandlerSession, open_session
+from corral.model.context import AsyncContext, Context, Work
+from corral.model.errors import InvalidInput
 from corral.model.faults import Fault
 from corral.model.options import Settings
-from corral.store.claims import Claim, Fenced
+from corral.model.rows import Claimable
+from corral.store.claims import Claim
+from corral.store.runs import Fenced
+from corral.tasks import carrying, tracing
+from corral.tasks.definition import Definition
+from corral.tasks.scope import Scope, scope
 
 
 class Redo(Exception):
     """Rolls back a shared transaction, to be made again in another way."""
 
 
+SIGNALS = (Redo, Fenced, Abandoned)
+"""What ends a transaction without being anybody's fault."""
+
+
 class Transaction:
-    def __init__(self, shift: Shift, claim: Claim, settings: Settings, link: Link) -> None:
-        self._shift, self._claim, self._settings = shift, claim, settings
-        self._clock = shift.app.clock
+    session: HandlerSession
+    scope: Scope
+
+    def __init__(
+        self, activity: Activity, claim: Claim[Claimable], settings: Settings, link: Link
+    ) -> None:
+        self._activity, self._claim, self._settings = activity, claim, settings
+        self._clock = activity.registry.clock
+        self._began = time.perf_counter()
+        self._async_session: Any = None
         self.link = link
-        self.session = open_session(shift.db, link)
+        self.own = link.own
+        """Corral's connection in the same transaction, on which no listener of the app's fires."""
         self.watch = Watch(link, claim, settings.timeout, self._clock.ticks())
-        run = claim.run
-        self.scope = Scope(
-            shift.app, self.session, run.id, run.task, run.depth, shift.clock, settings.dry_run
-        )
         self.calls = 0
-        self.failed: BaseException | None = None
+        self.is_done = False
+        """Whether it has committed, or has read all that it was for."""
+        self.error: BaseException | None = None
+
+    def run(self, body: Callable[[Transaction], None]) -> Fault | None:
+        """Runs `body`, which ends with `commit` or `finish`. Gives its error as a fault."""
+        link = self.link
+        try:
+            with self._activity.watching(self.watch):
+                link.guarded = True
+                run = self._claim.run
+                return carrying.restored(self._activity.registry, run.context).run(self._run, body)
+        finally:
+            link.guarded = False
+            with contextlib.suppress(Exception):
+                self.session.retire()
+
+    def _run(self, body: Callable[[Transaction], None]) -> Fault | None:
+        with tracing.span(self._claim.run) as report:
+            try:
+                self._open_and_run(body)
+            except BaseException as error:
+                self.error = error
+                if not self.is_done:
+                    self._count_time()
+                    with contextlib.suppress(Exception):  # The handler may have missed rows.
+                        self.link.check_snapshot()
+                fault = Fault.of(error, self._activity.db.scrub, self.watch.call)
+                if not isinstance(error, SIGNALS):
+                    report(fault)
+                return fault
+        return None
+
+    def _open_and_run(self, body: Callable[[Transaction], None]) -> None:
+        activity, run, link = self._activity, self._claim.run, self.link
+        if self._settings.dry_run:
+            confinement.begin_dry_run()
+        self.session = open_session(activity.db, link)
+        self.scope = Scope(activity.registry, self.session, run, activity.clock)
+        scope.set(self.scope)
+        if not (arounds := activity.registry.arounds):
+            return body(self)
+
+        def inside() -> None:
+            self.session.flush_strictly()
+            link.set_savepoint()  # A handler's rollback must not undo what they have set up.
+            body(self)
+
+        step = run.current
+        args = activity.registry[step.task].signature.read(step.args)
+        return around.run(arounds, Work(self.session, step.task, run.id, args), inside, SIGNALS)
 
     def begin_call(self, call: Hashable) -> None:
         """What fails or times out from now on is charged to `call`."""
         self.watch.began, self.watch.call = self._clock.ticks(), call
 
     def call(
-        self, fn: Callable[..., Any], ctx: Context, item: tuple[Any, ...], args: Mapping[str, Any]
+        self,
+        definition: Definition,
+        iteration: int,
+        due: datetime,
+        item: tuple[Any, ...],
+        args: Mapping[str, Any],
     ) -> Any:
-        spent = self._shift.spent
+        """Calls a handler, plain or async, and gives what it returns."""
+        run, worker = self._claim.run, self._activity.worker
         self.calls += 1
-        spent.calls += 1
-        self.scope.item = ctx.iteration
-        began = time.perf_counter()
-        try:
-            value = fn(ctx, *item, **args)
-        finally:
-            spent.seconds += time.perf_counter() - began
-        if self._shift.station.after_call:
-            self._shift.station.after_call()
+        self._activity.workload.calls += 1
+        self.scope.item = iteration
+        place = (run.id, self._claim.row.attempt + 1, iteration, run.total, due)
+        if definition.is_async:
+            value = definition.fn(AsyncContext(self._view(), *place), *item, **args)
+            value = coroutines.run(worker.loop, self.watch, value)
+        else:
+            value = definition.fn(Context(self.session, *place), *item, **args)
+            if value is not None and inspect.iscoroutine(value):
+                value.close()
+                raise InvalidInput(
+                    f"{definition.name} returned a coroutine, whose work would never be done. "
+                    "Make the handler an `async def`, and await it there."
+                )
+        if worker.after_call:
+            worker.after_call()
         return value
+
+    def _view(self) -> Any:
+        if self._async_session is None or self._async_session.sync_session is not self.session:
+            maker = self._activity.db.async_sessions
+            self._async_session = async_view(self.session, self.link.lend(), maker and maker.class_)
+        return self._async_session
 
     def commit(self, also: Callable[[Connection], None] | None = None, /, **receipt: Any) -> None:
         """`receipt` goes into the claimed row, and `also` writes what follows from it."""
         self.session.flush_strictly()
-        connection, shift = self.link.connection, self._shift
-        shift.spent.transactions = int(shift.spent.calls > 0)
-        receipt |= shift.spent.added_to(self._claim.row)
+        link, workload = self.link, self._activity.workload
+        self._count_time()
+        receipt |= workload.added_to(self._claim.row)
+        receipt["transactions"] += int(workload.calls > 0)
+        link.resume_own_role()
         try:
             if also:
-                self._claim.write(connection, **receipt)
-                also(connection)
+                self._claim.write(self.own, **receipt)
+                also(self.own)
             else:
-                self.link.before_commit(*self._claim.receipt(receipt))
-            dry_run = self._settings.dry_run
-            self.link.commit(connection.commit if dry_run else self.session.commit_truly)
+                link.before_commit(*self._claim.receipt(receipt))
+            link.commit(None if self._settings.dry_run else self.session.commit_truly)
         except NoRow:
             raise Fenced from None
-
-    def run(self, body: Callable[[Transaction], None]) -> tuple[bool, str | None]:
-        """Gives whether it committed, and what trouble the database made."""
-        link, token = self.link, scope.set(self.scope)
-        try:
-            with self._shift.watching(self.watch):
-                link.marked = True
-                try:
-                    body(self)
-                except BaseException as error:
-                    self.failed = error
-                committed, link.marked = not link.open, False
         finally:
-            scope.reset(token)
-        with contextlib.suppress(Exception):
-            self.session.retire()
-        link.end()  # which also shows whether the connection was lost behind a handler's error
-        trouble: str | None = link.trouble
-        if trouble == "outage" and getattr(link.raw, "closed", False):
-            trouble = "lost"
-        self._shift.db.release(link)
-        return committed, trouble
+            self.is_done = not link.open
 
+    def finish(self) -> None:
+        """Ends a transaction that was only for reading, and that is then rolled back."""
+        self.link.check_snapshot()
+        self.is_done = True
 
-def transact(
-    shift: Shift, claim: Claim, settings: Settings, body: Callable[[Transaction], None]
-) -> Fault | None:
-    """Runs `body`, which ends with `commit`. Gives its fault, or None once it has committed.
-
-    Conflicts and lost connections are not the handler's faults, so it is called again for them.
-    """
-    if claim.row.crashes >= limits.CRASHES:
-        return CRASHED
-    db, credits, gate = shift.db, shift.station.credits, narrowing.gate_of(claim.run)
-    conflicts = losses = 0
-    with shift.quarantine(claim):
-        while True:
-            link = narrowing.enter(db, claim, settings, credits, conflicts, shift.stopping.is_set)
-            transaction = Transaction(shift, claim, settings, link)
-            committed, trouble = transaction.run(body)
-            error = transaction.failed
-            if committed:
-                _note_commit(shift, claim, error)
-                credits.add(gate, transaction.calls, settings)
-                return None
-            assert error is not None
-            if isinstance(error, Fenced | Abandoned) or (isinstance(error, Redo) and not trouble):
-                raise error
-            fault = Fault.of(error, db.scrub, transaction.watch.call)
-            if trouble == "outage":
-                raise db.unavailable(error)
-            if trouble == "conflict":
-                conflicts += 1
-                credits.add(gate, -narrowing.COST * transaction.calls, settings)
-                if conflicts == limits.CONFLICTS:
-                    return _gave_up(fault, _CONFLICTED)
-                time.sleep(random.uniform(0, min(0.002 * (2 ** (conflicts - 1) - 1), 0.25)))
-            elif trouble == "lost":
-                losses += 1
-                _outwait(shift, claim)
-                if losses == limits.LOST_CONNECTIONS:
-                    return _gave_up(fault, _LOST)
-            else:
-                return fault
-
-
-@contextlib.contextmanager
-def receipt_alone(shift: Shift, claim: Claim, **receipt: Any) -> Iterator[Connection]:
-    """A receipt with no handler's work: it records a failure."""
-    with shift.db.write() as connection:
-        claim.write(connection, **shift.spent.added_to(claim.row), **receipt)
-        yield connection
-    _note_commit(shift, claim, None)
-
-
-def _note_commit(shift: Shift, claim: Claim, late_error: BaseException | None) -> None:
-    claim.committed()
-    shift.spent = Spent()
-    if late_error:
-        error = Fault.of(late_error, shift.db.scrub).error
-        shift.log(
-            logging.ERROR, claim.run, f"a hook failed after the commit, which stands: {error}"
-        )
-
-
-def _outwait(shift: Shift, claim: Claim) -> None:
-    """Learns whether a lost transaction committed, or was ended by a cancel."""
-    time.sleep(0.1)  # a cancel ends the transaction first, and locks the row next
-    with shift.db.write() as connection:
-        if claim.stands(connection):  # or the tag may be a new owner's by now
-            shift.db.evict(connection, [claim.tag])
-        if not claim.stands(connection, wait=True):
-            raise Fenced
-
-
-def _gave_up(fault: Fault, why: str) -> Fault:
-    return Fault(f"{why} The last error was {fault.error}", fault.traceback, fault.call)
-
-
-_CONFLICTED = (
-    f"It conflicted with other writers {limits.CONFLICTS} times in a row. For a row that the app "
-    'writes all the time, use isolation="read committed" and lock it with with_for_update.'
-)
-_LOST = f"It lost its connection {limits.LOST_CONNECTIONS} times in a row to a running database."
+    def _count_time(self) -> None:
+        began, self._began = self._began, time.perf_counter()
+        self._activity.workload.seconds += self._began - began

@@ -1,4 +1,4 @@
-"""Attends a shift from the event loop: heartbeats, and the end of calls past a timeout or cancel.
+"""Attends an activity from the event loop: heartbeats, and the end of calls that must stop.
 
 A Python thread can't be stopped safely. So its transaction is ended, and a new thread goes on.
 """
@@ -10,14 +10,16 @@ import contextlib
 import functools
 import time
 import traceback
-from collections.abc import Callable, Hashable
+from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
+from typing import Any
 
-from temporalio import activity
+import temporalio.activity
 from temporalio.exceptions import ApplicationError
 
-from corral.engine.activity import Abandoned, Shift, Station, Watch
+from corral.engine.activity import Abandoned, Activity, Watch
 from corral.engine.threads import in_thread
-from corral.model.contract import Outlook, Turn
+from corral.engine.worker import WorkerState, current, log
+from corral.model.contract import ActivityInput, ActivityResult
 from corral.model.errors import Unavailable
 from corral.model.faults import Fault
 
@@ -25,60 +27,86 @@ HEARTBEAT_SECONDS = 2
 _TICK = 0.1
 _FENCE_SECONDS = 1
 
+Work = Callable[[Activity], ActivityResult]
+Defined = Callable[[ActivityInput], Coroutine[Any, Any, ActivityResult]]
 
-async def attend(station: Station, turn: Turn, work: Callable[[Shift], Outlook]) -> Outlook:
-    shift = Shift(station, turn)
-    beating = asyncio.ensure_future(_heartbeat())
+
+def blocking_activity(work: Work) -> Defined:
+    """Makes one of Temporal's activities of a function that blocks, under the function's name."""
+
+    @temporalio.activity.defn(name=work.__name__)
+    async def run(given: ActivityInput) -> ActivityResult:
+        async with heartbeats() as worker:
+            return await attend(Activity(worker, given), work)
+
+    run.__wrapped__ = work  # type: ignore[attr-defined]
+    return run
+
+
+@contextlib.asynccontextmanager
+async def heartbeats() -> AsyncIterator[WorkerState]:
+    """Also keeps passwords out of the errors that Temporal is given."""
+
+    async def beat() -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            temporalio.activity.heartbeat()
+
+    worker, beating = current.get(), asyncio.ensure_future(beat())
     try:
-        while (outlook := await _outcome(shift, work)) is None:
-            shift = Shift(station, turn, former=shift)
-        return outlook
+        yield worker
     except Abandoned:
         raise ApplicationError("A test interrupted the worker.") from None
     except Exception as error:
-        station.app.log.error("%s", shift.db.scrub(traceback.format_exc()))
-        raise ApplicationError(shift.db.scrub(repr(error))[:500]) from None
+        log.error("%s", worker.db.scrub(traceback.format_exc()))
+        raise ApplicationError(worker.db.scrub(repr(error))[:500]) from None
     finally:
         beating.cancel()
 
 
-async def _heartbeat() -> None:
-    while not activity.info().is_local:
-        await asyncio.sleep(HEARTBEAT_SECONDS)
-        activity.heartbeat()
+async def attend(activity: Activity, work: Work) -> ActivityResult:
+    while (result := await _result(activity, work)) is None:
+        activity = Activity(activity.worker, activity.input, former=activity)
+    return result
 
 
-async def _outcome(shift: Shift, work: Callable[[Shift], Outlook]) -> Outlook | None:
-    """None if the shift's thread had to be abandoned."""
-    station = shift.station
-    station.shifts.add(shift)
-    if station.draining:
-        shift.stopping.set()
-    thread = asyncio.ensure_future(in_thread(functools.partial(shift.run, work)))
-    checked = time.monotonic()
+async def _result(activity: Activity, work: Work) -> ActivityResult | None:
+    """None if the activity's thread had to be abandoned."""
+    worker = activity.worker
+    worker.activities.add(activity)
+    if worker.draining:
+        activity.stopping.set()
+    thread = asyncio.ensure_future(in_thread(functools.partial(activity.run, work)))
+    check: asyncio.Future[bool] | None = None
+    checked, suspected = time.monotonic(), None
     try:
         while not thread.done():
             try:
                 await asyncio.wait([thread], timeout=_TICK)
-                if (watch := shift.watch) is None:
+                if (watch := activity.watch) is None:
                     continue
-                call, taken = watch.call, station.app.clock.ticks() - watch.began
-                if taken > watch.timeout and await _end(shift, watch):
-                    shift.known[call] = _timed_out(watch.timeout, call)
-                    shift.spent.seconds += taken
+                call, taken = watch.call, worker.registry.clock.ticks() - watch.began
+                if taken > watch.timeout and await _end(activity, watch):
+                    activity.failures[call] = _timed_out(watch.timeout, call)
+                    activity.workload.seconds += taken
                     return None
-                if min(taken, time.monotonic() - checked) > _FENCE_SECONDS:
-                    checked = time.monotonic()
-                    if await in_thread(functools.partial(_fenced, shift, watch)) and await _end(
-                        shift, watch
-                    ):
+                if check and check.done():  # It runs aside, so that it never delays a timeout.
+                    is_fenced, check = check.result() and watch is suspected, None
+                    if is_fenced and await _end(activity, watch):
                         return None
-            except asyncio.CancelledError:  # Temporal has given up on it: finish the call under way
-                shift.stopping.set()
+                if not check and min(taken, time.monotonic() - checked) > _FENCE_SECONDS:
+                    checked, suspected = time.monotonic(), watch
+                    check = asyncio.ensure_future(
+                        in_thread(functools.partial(_fenced, activity, watch))
+                    )
+            except (
+                asyncio.CancelledError
+            ):  # Temporal has given up on it: finish the call under way.
+                activity.stopping.set()
         return thread.result()
     finally:
         thread.cancel()
-        station.shifts.discard(shift)
+        worker.activities.discard(activity)
 
 
 def _timed_out(seconds: float, call: Hashable) -> Fault:
@@ -87,16 +115,18 @@ def _timed_out(seconds: float, call: Hashable) -> Fault:
     return Fault(error, call=call)
 
 
-def _fenced(shift: Shift, watch: Watch) -> bool:
-    with contextlib.suppress(Unavailable), shift.db.read() as connection:
-        return not watch.claim.stands(connection)
+def _fenced(activity: Activity, watch: Watch) -> bool:
+    with contextlib.suppress(Unavailable), activity.db.read() as connection:
+        return not watch.claim.stands(connection) and watch.link.open
     return False
 
 
-async def _end(shift: Shift, watch: Watch) -> bool:
-    if not shift.abandon(watch):
+async def _end(activity: Activity, watch: Watch) -> bool:
+    cancel = watch.cancel
+    if not activity.abandon(watch):
         return False
-    # If the database is away, the next claim ends the transaction.
-    with contextlib.suppress(Unavailable, asyncio.CancelledError):
-        await in_thread(functools.partial(shift.db.kill, watch.link, watch.claim.tag))
+    if cancel:
+        cancel()
+    with contextlib.suppress(asyncio.CancelledError):
+        await in_thread(functools.partial(activity.db.kill, watch.link, watch.claim.tag))
     return True

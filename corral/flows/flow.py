@@ -7,32 +7,41 @@ import json
 import types
 from collections.abc import Coroutine, Generator, Sequence
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, overload
 
 from corral.model import limits, times
-from corral.model.commands import Ask, Entry
+from corral.model.checks import label
+from corral.model.commands import Command, Entry
 from corral.model.errors import ActionFailed, InvalidInput, WaitTimeout
-from corral.model.options import label
 from corral.model.times import Duration
+from corral.tasks.definition import Definition
+from corral.tasks.registry import Registry
 from corral.values.codec import Codec, join
-
-if TYPE_CHECKING:
-    from corral.api.app import App
-    from corral.api.tasks import Action
 
 P = ParamSpec("P")
 R = TypeVar("R")
+R_co = TypeVar("R_co", covariant=True)
+
+
+class Action(Protocol[P, R_co]):
+    """What `@app.action` gives."""
+
+    name: str
+    definition: Definition
+    options: dict[str, Any]
+
+    def _as_action(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
 
 
 class Flow:
     """Batches actions. A batch commits at each awaited method, and when the flow returns."""
 
-    def __init__(self, app: App, journal: Sequence[str], began: float) -> None:
-        self._app = app
+    def __init__(self, registry: Registry, journal: Sequence[str], began: float) -> None:
+        self._registry = registry
         self._journal = journal
         self._now = began
         self._position = self._journal_bytes = self._batch_bytes = self._actions = 0
-        self._batch = Ask("commit")
+        self._batch = Command("commit")
         self._patched: dict[str, bool] = {}
         self._awaited: tuple[str, Coroutine[Any, Any, Any]] | None = None
         self._failure: ActionFailed | None = None
@@ -41,7 +50,7 @@ class Flow:
         """Adds an action to the batch."""
         self._check_awaited()
         definition = getattr(action, "definition", None)
-        if definition is None or definition.kind != "action" or definition.app is not self._app:
+        if definition is None or definition.kind != "action" or not self._registry.owns(definition):
             raise InvalidInput(
                 f"A flow runs only this app's actions, and {action!r} is none. Define it with "
                 "@app.action. An action may start any other task."
@@ -116,43 +125,45 @@ class Flow:
 
     async def _sleep(self, seconds: float) -> None:
         await self._commit("sleep", seconds)
-        await self._exchange(Ask("outcome", point="end of sleep", seconds=seconds))
+        await self._exchange(Command("outcome", point="end of sleep", seconds=seconds))
 
     async def _wait_for(self, name: str, codec: Codec, seconds: float | None) -> Any:
         schema = json.dumps(codec.schema())
         await self._commit(f"wait_for {name}", seconds)
-        ask = Ask("outcome", point=f"end of {name}", seconds=seconds, message=name, schema=schema)
-        while (message := (await self._exchange(ask)).value) is not None:
+        command = Command(
+            "outcome", point=f"end of {name}", seconds=seconds, message=name, schema=schema
+        )
+        while (message := (await self._exchange(command)).value) is not None:
             try:
                 return codec.read(message, strict=True)
             except InvalidInput as refusal:
-                ask.value, ask.error = message, str(refusal)
+                command.value, command.error = message, str(refusal)
         raise WaitTimeout(f"No message {name!r} came within {seconds:g} s.")
 
     async def _commit(self, point: str, seconds: float | None = None) -> Entry:
-        ask = self._close_batch(point)
-        ask.seconds = seconds
-        entry = await self._exchange(ask)
+        command = self._close_batch(point)
+        command.seconds = seconds
+        entry = await self._exchange(command)
         if entry.failed:
             self._failure = ActionFailed(entry.failed, entry.error or "")
             raise self._failure
         return entry
 
-    def _close_batch(self, point: str) -> Ask:
-        ask, self._batch, self._batch_bytes = self._batch, Ask("commit"), 0
-        ask.point, ask.iteration = point, self._actions + 1
-        self._actions += len(ask.actions)
-        return ask
+    def _close_batch(self, point: str) -> Command:
+        command, self._batch, self._batch_bytes = self._batch, Command("commit"), 0
+        command.point, command.iteration = point, self._actions + 1
+        self._actions += len(command.actions)
+        return command
 
     @types.coroutine
-    def _exchange(self, ask: Ask) -> Generator[Ask, Entry, Entry]:
+    def _exchange(self, command: Command) -> Generator[Command, Entry, Entry]:
         if self._position >= limits.JOURNAL_ENTRIES or self._journal_bytes > limits.JOURNAL_BYTES:
             raise InvalidInput(
                 f"The flow's history is over the limit of {limits.JOURNAL_ENTRIES:,} commits and "
                 f"waits, or {limits.JOURNAL_BYTES // limits.MB} MB of results and messages. "
                 "Use a chain for a long loop, or let an action start the next flow."
             )
-        entry = yield ask
+        entry = yield command
         self._journal_bytes += len(self._journal[self._position])
         self._position, self._now, self._failure = self._position + 1, entry.at, None
         return entry

@@ -9,11 +9,11 @@ from typing import Literal
 
 
 @dataclass
-class Ask:
+class Command:
     kind: Literal["open", "look", "commit", "outcome", "finish", "fail", "stall"] = "look"
     """`open` fetches the arguments and `look` the journal. `outcome` ends a sleep or a wait."""
     position: int = 0
-    """In the journal. An ask for a position that is already written does nothing."""
+    """In the journal. A command for a position that is already written does nothing."""
     actions: list[str] = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)
     iteration: int = 1
@@ -29,6 +29,8 @@ class Ask:
     """The flow's result, or a message that it refuses for `error`."""
     error: str | None = None
     traceback: str | None = None
+    worker: str | None = None
+    """The worker whose code has stalled."""
     forget: bool = False
     """The last entry is the failure that ended the flow, so a retry must make it anew."""
 
@@ -50,8 +52,8 @@ class Entry:
     error: str | None = None
 
     @classmethod
-    def answering(cls, ask: Ask, at: float, **outcome: str | None) -> Entry:
-        return cls(ask.point, ask.shape(), ask.patches, at, **outcome)
+    def answering(cls, command: Command, at: float, **outcome: str | None) -> Entry:
+        return cls(command.point, command.shape(), command.patches, at, **outcome)
 
     @classmethod
     def read(cls, stored: str) -> Entry:
@@ -66,7 +68,7 @@ class Reply:
     length: int
     """Of the whole journal."""
     entries: list[str] = field(default_factory=list)
-    """From the ask's position on."""
+    """From the command's position on."""
     task: str | None = None
     args: str = "{}"
     began: float = 0

@@ -3,25 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from corral.model.errors import InvalidInput
-from corral.model.times import Clock, Duration, seconds
+from corral.model.times import Duration, seconds
 
 if TYPE_CHECKING:
+    from sqlalchemy.ext.asyncio import AsyncSession  # noqa: F401 (AsyncContext names it)
     from sqlalchemy.orm import Session
 
-    from corral.api.app import App
+S = TypeVar("S")
 
 
 @dataclass(slots=True)
-class Context:
-    """The first argument of every handler."""
-
-    session: Session
+class BaseContext(Generic[S]):
+    session: S
     """Changes made through it commit exactly once."""
     run_id: str
     attempt: int
@@ -36,6 +33,28 @@ class Context:
     def idempotency_key(self) -> str:
         """The same on every attempt at this item or step, for outside services."""
         return f"{self.run_id}-{self.iteration}"
+
+
+class Context(BaseContext["Session"]):
+    """The first argument of every plain handler."""
+
+    __slots__ = ()
+
+
+class AsyncContext(BaseContext["AsyncSession"]):
+    """The first argument of every `async def` handler."""
+
+    __slots__ = ()
+
+
+@dataclass(frozen=True)
+class Work:
+    """What an `@app.around` function is given: one transaction of one run."""
+
+    session: Session
+    task: str
+    run_id: str
+    args: Mapping[str, Any]
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,31 +74,3 @@ class Retry(Exception):
     def __init__(self, reason: str = "", *, after: Duration | None = None) -> None:
         super().__init__(reason)
         self.after = None if after is None else seconds(after, "after")
-
-
-@dataclass(slots=True)
-class Scope:
-    """The handler transaction that a thread is in. Starts and steering join it."""
-
-    app: App
-    session: Session
-    run_id: str
-    task: str
-    depth: int
-    clock: Clock
-    dry_run: bool = False
-    item: int | None = None
-    made: list[Next] = field(default_factory=list)
-
-
-scope: ContextVar[Scope | None] = ContextVar("corral_scope", default=None)
-in_flow: ContextVar[bool] = ContextVar("corral_in_flow", default=False)
-importing: ContextVar[bool] = ContextVar("corral_importing", default=False)
-
-
-def refuse_at_import(what: str) -> None:
-    if importing.get():
-        raise InvalidInput(
-            f"{what} stands at the top level of a module, so every command and worker that "
-            'imports it would do that again. Put it under `if __name__ == "__main__":`.'
-        )

@@ -5,65 +5,60 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Literal
 
-from corral.model.commands import Ask, Reply
-
-WORK_LINE = "work_line"
-PLAN_BULK = "plan_bulk"
-WORK_LANE = "work_lane"
-STEP_FLOW = "step_flow"
-STEER = "steer"
+from corral.model.commands import Command, Reply
 
 DOORBELL = "doorbell"
-WORKFLOWS = {
+"""The signal that tells a workflow to look at SQL again."""
+
+WORKFLOW_TYPES = {
     "action": "Action",
     "bulk": "BulkRun",
     "chain": "Chain",
     "flow": "Flow",
     "job": "QueueLine",
+    "overflow": "Overflow",
 }
 
 LANE_PATIENCE = 30
 """A lane ends rather than wait for more seconds than this. Its parent starts it again."""
 
-Command = Literal["pause", "resume", "cancel"]
+Order = Literal["pause", "resume", "cancel"]
+Then = Literal["again", "wait", "over"]
 
 
-def workflow_id(line: str, identity: str) -> str:
-    return f"{line}@{identity}"
+def workflow_id(name: str, identity: str) -> str:
+    return f"{name}@{identity}"
 
 
-def task_queue(identity: str) -> str:
-    return f"corral-{identity}"
+def task_queue(identity: str, *, overflow: bool = False) -> str:
+    """The overflow has a task queue of its own, so that it never waits behind the burst."""
+    return f"corral-{identity}-overflow" if overflow else f"corral-{identity}"
 
 
 @dataclass
-class Line:
-    """A workflow's input."""
-
+class WorkflowInput:
     name: str
     lane: int = 0
     done: int = 0
-    """The steps or jobs of the runs before this one, which continued as new."""
+    """The steps or jobs of the executions before this one, which continued as new."""
 
 
 @dataclass
-class Turn:
-    """An activity's input."""
-
-    line: str
+class ActivityInput:
+    workflow: str
     now: float
     """The workflow's time, by which things fall due."""
     lane: int = 0
     lanes_running: int = 0
-    brief: bool = False
-    """It is a local activity, which can't heartbeat, so it takes only jobs known to be quick."""
-    ask: Ask | None = None
     command: Command | None = None
+    """What a flow's code asks for."""
+    order: Order | None = None
+    """What a person has asked for in Temporal's UI."""
 
     @property
     def run_id(self) -> str:
-        """Of a line that is no queue's."""
-        return self.line.rpartition("/")[2]
+        """The id of the workflow's one run. A queue's line has none."""
+        return self.workflow.rpartition("/")[2]
 
 
 @dataclass
@@ -77,14 +72,14 @@ class Progress:
 
 
 @dataclass
-class Outlook:
-    """An activity's result: how things stand, and when to look again."""
+class ActivityResult:
+    """How things stand, and when the workflow should look again."""
 
-    then: Literal["again", "wait", "over"] = "again"
+    then: Then = "again"
     until: float | None = None
-    """Without it, a wait lasts until the doorbell rings."""
+    """When a wait ends. Without it, the wait lasts until the doorbell rings."""
     progress: Progress = field(default_factory=Progress)
     lanes: list[int] = field(default_factory=list)
-    """Those that have work."""
+    """The lanes that have work."""
     in_order: bool = False
     reply: Reply | None = None

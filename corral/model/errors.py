@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from corral.model.info import RunInfo
+from corral.model.info import RunInfo
 
 
 class CorralError(Exception):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from corral.model import limits
 from corral.model.context import Retry
@@ -23,6 +23,8 @@ class Fault:
     raised: bool = False
     """The handler raised it, or its changes did. Only such a fault is retried."""
     retry: Retry | None = None
+    exception: BaseException | None = field(default=None, compare=False)
+    """The error itself, for the log."""
 
     @classmethod
     def of(cls, error: BaseException, scrub: Callable[[str], str], call: Hashable = None) -> Fault:
@@ -42,6 +44,7 @@ class Fault:
             call=call,
             raised=True,
             retry=Retry(after=error.after) if isinstance(error, Retry) else None,
+            exception=error,
         )
 
     def wait(self, attempt: int, retries: int) -> float | None:

@@ -8,11 +8,13 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
+from corral.model.waits import Wait
+
 Kind = Literal["action", "bulk", "chain", "flow", "job"]
 
 
 class Status(StrEnum):
-    """docs/runs.md has the table of transitions."""
+    """transitions.py has the table of the changes between them."""
 
     PENDING = "pending"
     CALCULATING = "calculating"
@@ -73,6 +75,8 @@ class RunInfo(_Record):
     workload: Workload
     changes: dict[str, TableChanges] | None
     """By table, for a dry run."""
+    wait: Wait | None = None
+    """What `waiting_for` says, for programs to read."""
 
 
 class Failure(_Record):

@@ -5,10 +5,13 @@ MB = 1024 * KB
 
 NESTING = 64
 VALUE_BYTES = 8 * MB  # a run's arguments, a result, or one item
+CARRIED_BYTES = 64 * KB  # the value of one carried variable
+STARTS_AT_ONCE = 10_000_000
 LIST_ITEMS = 50_000_000
 LIST_BYTES = 4096 * MB
 CONCURRENCY = 256
 SLOTS = 16  # handlers at a time in one process, unless --slots says otherwise
+BOOKKEEPING_CONNECTIONS = 4  # in one process, beside one for each slot
 ERROR_CHARACTERS = 2_000
 TRACEBACK_CHARACTERS = 16_000
 
@@ -24,3 +27,5 @@ CONFLICTS = 20
 LOST_CONNECTIONS = 10
 CRASHES = 5
 REBUILDS = 3
+
+DEPLOY_SECONDS = 600  # how long a run waits for a worker that can read its arguments

@@ -1,111 +1,146 @@
-"""A task's options: their defaults, their checks, and where each may be given."""
+"""A task's options. Each is declared once, with its type, check, default and description.
+
+Type checkers read the declarations as keyword arguments, and pydantic checks values by them.
+"""
 
 from __future__ import annotations
 
-import dataclasses
-import difflib
-import re
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import functools
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, Literal, TypedDict
+from types import SimpleNamespace
+from typing import Annotated, Any, Literal, TypedDict, get_type_hints
+
+from pydantic import AfterValidator, BaseModel, Field, ValidationError, create_model
+from pydantic.fields import FieldInfo
 
 from corral.model import limits
+from corral.model.checks import checked_by, label, suggestion
 from corral.model.errors import InvalidInput
-from corral.model.info import Kind
 from corral.model.times import Duration, moment, seconds
-
-if TYPE_CHECKING:
-    from sqlalchemy.ext.asyncio import AsyncSession, async_scoped_session
-    from sqlalchemy.orm import Session, scoped_session
-
-    from corral.api.tasks import Task
-
-    AnySession = Session | AsyncSession | scoped_session[Any] | async_scoped_session[Any]
 
 Isolation = Literal["read committed", "repeatable read", "serializable"]
 ISOLATIONS: tuple[Isolation, ...] = ("read committed", "repeatable read", "serializable")
 
 
+def _option(default: object, description: str, **constraints: Any) -> Any:
+    return Field(default=default, description=description, **constraints)
+
+
+def _whole(default: object, description: str, least: int, most: int = 10**9) -> Any:
+    return _option(default, description, ge=least, le=most, strict=True)
+
+
+def _within_a_week(length: float) -> float:
+    if not 0 < length <= 7 * 86400:
+        raise InvalidInput(f"timeout must be above 0 and at most 7 days, not {length:g} s.")
+    return length
+
+
+_Name = Annotated[str, checked_by(label)]
+_Seconds = Annotated[Duration, checked_by(seconds)]
+_Moment = Annotated[datetime, checked_by(moment)]
+
+
 class StartOptions(TypedDict, total=False):
-    session: AnySession | None
-    dedupe_key: str | None
-    at: datetime | None
-    after: Duration | None
-    retries: int
-    timeout: Duration
+    session: Annotated[Any, _option(None, "The session whose transaction the start joins.")]
+    context: Annotated[
+        Mapping[str, Any] | None, _option(None, "Values for the app's carried variables, by name.")
+    ]
+    dedupe_key: Annotated[
+        str | None, _option(None, "A second start with this key gives the first run.", min_length=1)
+    ]
+    at: Annotated[_Moment | None, _option(None, "When the run is due.")]
+    after: Annotated[_Seconds | None, _option(None, "How long from now the run is due.")]
+    retries: Annotated[int, _whole(0, "Further attempts after the handler raises.", 0)]
+    timeout: Annotated[
+        _Seconds, AfterValidator(_within_a_week), _option(600.0, "How long one call may take.")
+    ]
 
 
 class ChainOptions(StartOptions, total=False):
-    max_iterations: int | None
+    max_iterations: Annotated[int | None, _whole(10, "The most steps that the chain makes.", 1)]
 
 
-class BulkOptions(StartOptions, total=False):
-    over: Any
-    commit_every: int
-    concurrency: int
-    interval: Duration
-    in_order: bool
-    max_failures: int | None
-    dry_run: bool
+class PaceOptions(TypedDict, total=False):
+    concurrency: Annotated[int, _whole(8, "Transactions at a time.", 1, limits.CONCURRENCY)]
+    interval: Annotated[_Seconds, _option(0.0, "How far apart the items start.")]
+    commit_every: Annotated[int, _whole(1, "The most items in one transaction.", 1)]
+
+
+class StatementOptions(StartOptions, PaceOptions, total=False):
+    max_failures: Annotated[
+        int | None, _whole(None, "The run stops once more items than this have failed.", 0)
+    ]
+    dry_run: Annotated[bool, _option(False, "Shows the changes, and rolls them back.", strict=True)]
+    undoable: Annotated[
+        bool | Sequence[Any], _option(False, "Keeps old values, of all tables or of these.")
+    ]
+
+
+class BulkOptions(StatementOptions, total=False):
+    over: Annotated[Any, _option(None, "The list of items.")]
+    in_order: Annotated[bool, _option(False, "One item at a time, in order.", strict=True)]
+    keep_results: Annotated[bool, _option(False, "Stores what each call returns.", strict=True)]
 
 
 class TaskOptions(StartOptions, total=False):
-    name: str
-    aliases: Sequence[str]
-    isolation: Isolation
-    on_finish: Callable[..., Any] | Task[..., Any]
+    name: Annotated[_Name, _option(None, "The name under which runs are stored.")]
+    aliases: Annotated[Sequence[_Name], _option((), "The task's former names.")]
+    isolation: Annotated[Isolation | None, _option(None, "PostgreSQL's level for the handler.")]
+    on_finish: Annotated[Any, _option(None, "An action that follows each end of a run.")]
+    limit: Annotated[Any, _option(None, "A limit on the calls, from app.limit.")]
 
 
 class ChainTaskOptions(TaskOptions, ChainOptions, total=False):
     pass
 
 
-class BulkTaskOptions(TaskOptions, BulkOptions, total=False):
-    recheck: bool
-    database_only: bool
+class StatementTaskOptions(TaskOptions, StatementOptions, total=False):
+    throttle: Annotated[
+        Sequence[Callable[[Any], str | None]] | None,
+        _option(None, "Checks that can hold the run, in place of the app's."),
+    ]
 
 
-@dataclasses.dataclass(frozen=True)
-class Settings:
-    """The options that govern a run's work, with their defaults. Durations are in seconds."""
-
-    retries: int = 0
-    timeout: float = 600
-    isolation: Isolation = "repeatable read"
-    max_iterations: int | None = 10
-    recheck: bool = True
-    database_only: bool = False
-    commit_every: int = 1
-    concurrency: int = 8
-    interval: float = 0
-    in_order: bool = False
-    max_failures: int | None = None
-    dry_run: bool = False
-
-    @classmethod
-    def of(cls, options: Mapping[str, Any]) -> Settings:
-        given = {name: value for name, value in options.items() if name in SETTINGS}
-        if given.get("in_order"):
-            given.setdefault("max_failures", 0)
-        if given.get("database_only") and not given.get("interval"):
-            given.setdefault("commit_every", 1000)
-        else:
-            given["commit_every"] = 1
-        return cls(**given)
+class BulkTaskOptions(StatementTaskOptions, BulkOptions, total=False):
+    recheck: Annotated[bool, _option(True, "Skips rows that no longer match.", strict=True)]
+    database_only: Annotated[
+        bool, _option(False, "The handler has no effect outside the database.", strict=True)
+    ]
 
 
-SETTINGS = frozenset(field.name for field in dataclasses.fields(Settings))
+class _EveryOption(BulkTaskOptions, ChainOptions, total=False):
+    pass
 
-_ALLOWED: dict[Kind, tuple[Any, Any]] = {  # in using(), in the decorator
+
+_ALLOWED: dict[str, tuple[Any, Any]] = {  # in using(), and in the decorator
     "action": (StartOptions, TaskOptions),
     "job": (StartOptions, TaskOptions),
     "flow": (StartOptions, TaskOptions),
     "chain": (ChainOptions, ChainTaskOptions),
     "bulk": (BulkOptions, BulkTaskOptions),
+    "statement": (StatementOptions, StatementTaskOptions),
+    "adjustment": (PaceOptions, PaceOptions),
 }
 
+ONLY_FOR_THE_START = frozenset({"session", "context", "dedupe_key", "at", "after", "over"})
+"""Any other option from `using` governs the work, and so is stored with the run."""
 
-def checked(kind: Kind, options: Mapping[str, Any], *, decorator: bool) -> dict[str, Any]:
+
+@functools.cache
+def _model() -> type[BaseModel]:
+    declared: Any = get_type_hints(_EveryOption, include_extras=True)
+    model: type[BaseModel] = create_model("Options", **declared)
+    return model
+
+
+def fields(kind: str) -> dict[str, FieldInfo]:
+    """The options that `using` takes for a kind of task, from which a form can be made."""
+    return {name: _model().model_fields[name] for name in _ALLOWED[kind][0].__annotations__}
+
+
+def checked(kind: str, options: Mapping[str, Any], *, decorator: bool = False) -> dict[str, Any]:
     """`options` in their normal forms, or an error that names the one at fault."""
     in_using, in_decorator = (each.__optional_keys__ for each in _ALLOWED[kind])
     allowed = in_decorator if decorator else in_using
@@ -118,10 +153,14 @@ def checked(kind: Kind, options: Mapping[str, Any], *, decorator: bool) -> dict[
         )
     if options.get("at") is not None and options.get("after") is not None:
         raise InvalidInput("Give at or after, not both.")
-    return {
-        name: _CHECKS[name](value, name) if name in _CHECKS else value
-        for name, value in options.items()
-    }
+    try:
+        valid = _model()(**options)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        name = str(fault["loc"][0])
+        said = f"{name} is not valid. {fault['msg']}, not {options[name]!r}."
+        raise fault.get("ctx", {}).get("error") or InvalidInput(said) from None
+    return {name: getattr(valid, name) for name in options}
 
 
 def check_together(options: Mapping[str, Any]) -> None:
@@ -138,84 +177,15 @@ def check_together(options: Mapping[str, Any]) -> None:
             )
 
 
-def suggestion(wrong: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(wrong, list(known), n=1)
-    return f" Did you mean {close[0]}?" if close else ""
+class Settings(SimpleNamespace):
+    """Every option as an attribute, with the value that governs a run. Durations are seconds."""
 
-
-def label(value: object, name: str) -> str:
-    """A task's, queue's or message's name. It stands in workflow ids, so it is kept plain."""
-    if not isinstance(value, str) or not re.fullmatch(r"[\w.:-]{1,60}", value):
-        raise InvalidInput(
-            f"{name} must be 1 to 60 letters, digits, '_', '.', ':' or '-', not {value!r}."
-        )
-    return value
-
-
-Check = Callable[[Any, str], Any]
-
-
-def whole(least: int, most: int = 10**9) -> Check:
-    def check(value: object, name: str) -> int:
-        if isinstance(value, bool) or not isinstance(value, int) or not least <= value <= most:
-            raise InvalidInput(
-                f"{name} must be a whole number from {least} to {most:,}, not {value!r}."
-            )
-        return value
-
-    return check
-
-
-def one_of(*choices: object) -> Check:
-    def check(value: object, name: str) -> object:
-        if value not in choices:
-            raise InvalidInput(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
-        return value
-
-    return check
-
-
-def _optional(check: Check) -> Check:
-    return lambda value, name: None if value is None else check(value, name)
-
-
-def _timeout(value: object, name: str) -> float:
-    if not 0 < (length := seconds(value, name)) <= 7 * 86400:
-        raise InvalidInput(f"{name} must be above 0 and at most 7 days, not {value!r}.")
-    return length
-
-
-def _text(value: object, name: str) -> str:
-    if not isinstance(value, str) or not value:
-        raise InvalidInput(f"{name} must be text that is not empty, not {value!r}.")
-    return value
-
-
-def _aliases(value: object, name: str) -> tuple[str, ...]:
-    if not isinstance(value, list | tuple | set):
-        raise InvalidInput(f"{name} must be a list of names, not {value!r}.")
-    return tuple(label(each, "An alias") for each in value)
-
-
-cap = _optional(whole(1))
-flag = one_of(True, False)
-
-_CHECKS: dict[str, Check] = {
-    "name": label,
-    "aliases": _aliases,
-    "dedupe_key": _optional(_text),
-    "at": _optional(moment),
-    "after": _optional(seconds),
-    "retries": whole(0),
-    "timeout": _timeout,
-    "isolation": one_of(*ISOLATIONS),
-    "max_iterations": cap,
-    "recheck": flag,
-    "database_only": flag,
-    "commit_every": whole(1),
-    "concurrency": whole(1, limits.CONCURRENCY),
-    "interval": seconds,
-    "in_order": flag,
-    "max_failures": _optional(whole(0)),
-    "dry_run": flag,
-}
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> Settings:
+        values = {name: field.default for name, field in _model().model_fields.items()}
+        if given.get("in_order"):
+            values["max_failures"] = 0
+        values |= {"commit_every": 1000, **given}
+        if not given.get("database_only"):
+            values["commit_every"] = 1
+        return cls(**values)

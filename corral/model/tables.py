@@ -1,4 +1,7 @@
-"""Corral's tables: `corral_data.runs` and so on, or in SQLite `corral_runs`."""
+"""Corral's tables: `corral_data.runs` and so on, or in SQLite `corral_runs`.
+
+rows.py says what the columns of runs and lanes mean.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,7 @@ from sqlalchemy import (
     Double,
     Index,
     Integer,
+    LargeBinary,
     MetaData,
     Table,
     Text,
@@ -49,9 +53,9 @@ def _claimable() -> list[Column[Any]]:
     """The columns of a row that a worker claims, and then updates in each handler's transaction."""
     return [
         Column("owner", Text),
-        _counter("epoch"),  # every write by or against the owner raises it: the fence
-        _counter("crashes"),  # of owners, since the last commit
-        _counter("attempt"),  # failed attempts at the current step or item
+        _counter("epoch"),
+        _counter("crashes"),
+        _counter("attempt"),
         _counter("calls"),
         _counter("transactions"),
         _counter("seconds", Double),
@@ -85,10 +89,10 @@ class Tables:
             _required("id"),
             _required("task"),
             _required("kind"),
-            _required("status"),  # never 'paused': that is a row in holds
-            _required("line"),  # names its workflow; shared by the jobs of one queue and key
-            Column("stage", Text),  # 'later', 'ready', 'head', or NULL once it has left its line
-            Column("joins_at", Moment),  # only while 'later'
+            _required("status"),
+            _required("workflow"),
+            Column("stage", Text),
+            Column("joins_at", Moment),
             Column("queue", Text),
             Column("key", Text),
             Column("key_digest", Text),
@@ -97,31 +101,36 @@ class Tables:
             _counter("depth"),
             _required("created_at", Moment),
             _required("scheduled_at", Moment),
-            Column("step_at", Moment),  # the step's own time, while that is a further attempt's
+            Column("step_at", Moment),
             Column("started_at", Moment),
             Column("finished_at", Moment),
-            Column("finisher", Text),  # the run of on_finish
-            Column("waiting_for", Text),
-            Column("awaits", Text),  # the name and JSON Schema of the message that a flow awaits
-            Column("endless", Boolean),  # that wait has no timeout
+            Column("finisher", Text),
+            Column("wait", Text),
+            Column("awaits", Text),
+            Column("endless", Boolean),
             _counter("iterations"),
             Column("total", BigInteger),
-            _counter("handed"),  # how much of the list lanes have taken
-            Column("next_at", Moment),  # of the next item, with an interval
+            _counter("handed"),
+            Column("next_at", Moment),
             *_claimable(),
             _required("options"),
             _required("args"),
-            Column("step", Text),  # a chain's next task, arguments and options
+            Column("step", Text),
             Column("result", Text),
             Column("error", Text),
             Column("traceback", Text),
+            Column("context", Text),
+            Column("trace", Text),
             index("runs_id", "id", unique=True),
-            index("runs_live", "line", "stage", "joins_at", "seq", where="stage IS NOT NULL"),
-            index("runs_one_head", "line", where="stage = 'head'", unique=True),
+            index("runs_live", "workflow", "stage", "joins_at", "seq", where="stage IS NOT NULL"),
+            index("runs_one_head", "workflow", where="stage = 'head'", unique=True),
             index("runs_dedupe", "dedupe", unique=True),
             index("runs_key", "key_digest", "seq", where="key_digest IS NOT NULL"),
             index("runs_parent", "parent", where="parent IS NOT NULL"),
             index("runs_status", "status", "seq"),
+            index("runs_task", "task", "seq", where="queue IS NULL"),
+            index("runs_later", "joins_at", where="stage = 'later'"),
+            index("runs_waiting", "seq", where="wait IS NOT NULL"),
             sqlite_autoincrement=True,
         )
 
@@ -130,18 +139,25 @@ class Tables:
             "holds",
             Column("target", Text, primary_key=True),  # a run's id, a line or a queue
             Column("reason", Text, primary_key=True),  # 'paused', or 'failing' past max_failures
+            Column("detail", Text),  # why, if it was not a person's own pause
         )
 
-        # The outbox: lines whose workflow has something new to look at.
-        self.wakes = table(
-            "wakes",
+        # The workflows that have something new to look at. store/outbox.py explains the reasons.
+        self.outbox = table(
+            "outbox",
             Column("seq", Serial, primary_key=True),
-            _required("line"),
+            _required("workflow"),
             _required("kind"),
-            Column("run_id", Text),  # of a job that was started
+            _required("reason"),
+            Column("run_id", Text),
             _required("at", Moment),
+            _required("due", Moment),
             Column("leased_until", Moment),
-            index("wakes_run", "run_id"),
+            Column("overflow", Text),  # the queue or task whose overflow has taken it
+            index("outbox_due", "due", "seq", where="reason <> 'timer' AND overflow IS NULL"),
+            index("outbox_timers", "due", "seq", where="reason = 'timer' AND overflow IS NULL"),
+            index("outbox_overflow", "overflow", "seq", where="overflow IS NOT NULL"),
+            index("outbox_run", "run_id", where="run_id IS NOT NULL"),
             sqlite_autoincrement=True,
         )
 
@@ -161,14 +177,14 @@ class Tables:
             _counter("failed"),
             _counter("skipped"),
             Column("ended_at", Moment),
-            Column("careful", Boolean),  # the handler reaches beyond its own row
+            Column("sharing", Text),
             *_claimable(),
             Column("changes", Text),
         )
 
         # Items that failed, and with a due time, those that wait for another attempt.
-        self.setbacks = table(
-            "setbacks",
+        self.failures = table(
+            "failures",
             run_id(),
             part("position"),
             Column("due", Moment),
@@ -177,7 +193,24 @@ class Tables:
             _required("item"),
             _required("error"),
             _required("traceback"),
-            index("setbacks_waiting", "run_id", "due", "position", where="due IS NOT NULL"),
+            index("failures_waiting", "run_id", "due", "position", where="due IS NOT NULL"),
+        )
+
+        # What one transaction's calls returned, in a run with keep_results.
+        self.results = table("results", run_id(), part("first"), _required("content"))
+
+        # What one transaction of an undoable run replaced.
+        self.old_values = table(
+            "old_values",
+            Column("seq", Serial, primary_key=True),
+            _required("run_id"),
+            _required("size", Integer),
+            _required("remaining", Integer),
+            Column("undone", Text, nullable=False, server_default="0"),
+            _required("shapes"),  # the tables and columns in the content
+            _required("content", LargeBinary),
+            index("old_values_run", "run_id", "seq"),
+            sqlite_autoincrement=True,
         )
 
         self.journal = table("journal", run_id(), part("position"), _required("entry"))
@@ -196,7 +229,7 @@ class Tables:
 
         self.rebuilds = table(
             "rebuilds",
-            Column("line", Text, primary_key=True),
+            Column("workflow", Text, primary_key=True),
             _counter("times"),
             _required("progress"),
         )
@@ -207,4 +240,36 @@ class Tables:
             _required("seen_at", Moment),
             _required("tasks"),
             Column("ui", Text),
+            Column("name", Text),  # its host and process
+            Column("started_at", Moment),
+            Column("slots", Integer),
+            Column("retrying", Text),  # by workflow, what it is trying again and why
+        )
+
+        # The identities that the database has had, under which workflows may still be open.
+        self.identities = table(
+            "identities", Column("identity", Text, primary_key=True), _required("place")
+        )
+
+        # Who started or steered what, from the dashboard or the command line.
+        self.events = table(
+            "events",
+            Column("seq", Serial, primary_key=True),
+            _required("target"),  # a run's id, or a line, queue or schedule, named as in holds
+            _required("at", Moment),
+            _required("who"),
+            _required("via"),
+            _required("action"),
+            _required("detail"),
+            index("events_target", "target", "seq"),
+            sqlite_autoincrement=True,
+        )
+
+        # The items, steps and jobs that workers have ended, by minute since 1970 and by task.
+        self.tallies = table(
+            "tallies",
+            part("minute"),
+            Column("task", Text, primary_key=True),
+            _counter("done"),
+            _counter("failed"),
         )

@@ -8,7 +8,7 @@ from corral.api.app import App
 from corral.model.errors import CorralError, Unavailable
 from corral.ops.words import span
 from corral.runtime import embedded
-from corral.store import reading, schema, searches, workers
+from corral.store import identities, outbox, reading, schema, searches, workers
 
 _LAG = timedelta(seconds=15)
 _OVERDUE = timedelta(minutes=5)
@@ -44,12 +44,12 @@ def _temporal(app: App) -> str:
     from corral.runtime.connect import Server, configured  # most commands are spared this import
 
     db, server = app.binding.db, configured()
-    if server is None and (running := embedded.running(db.folder(schema.identity(db)))):
+    if server is None and (running := embedded.running(db.folder(identities.current(db)))):
         server = Server({"target_host": running[0]}, running[1])
     if server:
         client = asyncio.run(server.connect())
         return f"{server.options['target_host']}, namespace {client.namespace}"
-    if not db.one_writer:
+    if not db.is_local:
         raise Unavailable("No server is set. Set TEMPORAL_ADDRESS, or run `corral dev`.")
     program = embedded.installed("temporal", "CORRAL_TEMPORAL_BIN") or "downloaded at first use"
     return f"embedded ({program}), not running now"
@@ -57,17 +57,17 @@ def _temporal(app: App) -> str:
 
 def _workers(app: App) -> str:
     with app.reading() as (db, connection):
-        crew = workers.crew(db, connection)
-    if not crew.size:
+        live = workers.live(db, connection)
+    if not live.tasks:
         raise Unavailable("None is alive. Start `corral worker` or `corral dev`.")
-    if unknown := sorted({task.name for task in app.registry} - crew.tasks):
+    if unknown := sorted(task.name for task in app.registry if not live.knowing(task.name)):
         raise Unavailable(f"None knows {', '.join(unknown)}. Restart them with this code.")
-    return f"{crew.size} alive"
+    return f"{len(live.tasks)} alive"
 
 
 def _relay(app: App) -> str:
     with app.reading() as (db, connection):
-        oldest = searches.oldest_wake(db, connection)
+        oldest = outbox.oldest_due(db, connection, app.now())
     lag = datetime.now(UTC) - oldest if oldest else timedelta(0)
     if lag > _LAG:
         raise Unavailable(

@@ -5,6 +5,7 @@ import time
 from datetime import datetime
 
 from corral.model.info import RunInfo, Status
+from corral.model.waits import WaitKind
 from corral.ops.words import span, when
 
 _WINDOW_SECONDS = 15
@@ -19,7 +20,7 @@ def counts(info: RunInfo) -> str:
 
 
 def waiting(info: RunInfo) -> str:
-    timed = info.waiting_for in ("its time", "its next attempt")
+    timed = info.wait is not None and info.wait.kind in (WaitKind.TIME, WaitKind.ATTEMPT)
     return f"{info.waiting_for}, {when(info.scheduled_at)}" if timed else info.waiting_for or ""
 
 

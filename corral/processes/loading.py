@@ -12,10 +12,10 @@ from pathlib import Path
 from types import ModuleType
 
 from corral.api.app import App
-from corral.model.context import importing
 from corral.model.errors import CorralError, InvalidInput
 from corral.model.faults import Fault
 from corral.model.text import printable, without_passwords
+from corral.tasks.scope import importing
 
 
 def load(spec: str | None) -> App:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 
-from corral.model.context import scope
+from corral.tasks.scope import scope
 
 
 class _Formatter(logging.Formatter):
@@ -17,7 +17,7 @@ class _Formatter(logging.Formatter):
 
     def format(self, record: logging.LogRecord) -> str:
         inside = scope.get()
-        record.place = f" [{inside.task} {inside.run_id} {inside.item}]" if inside else ""
+        record.place = f" [{inside.run.task} {inside.run.id} {inside.item}]" if inside else ""
         return self._scrub(super().format(record))
 
 

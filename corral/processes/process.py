@@ -20,15 +20,17 @@ from corral.runtime.connect import Server, located
 from corral.runtime.worker import Worker
 
 
-async def _work(worker: Worker, server: Server, metrics: str | None, line: socket.socket) -> None:
+async def _work(
+    worker: Worker, server: Server, metrics: str | None, supervisor: socket.socket
+) -> None:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
     def orphaned() -> None:
-        loop.remove_reader(line)
+        loop.remove_reader(supervisor)
         stop.set()
 
     loop.add_signal_handler(signal.SIGTERM, stop.set)
-    loop.add_reader(line, orphaned)
+    loop.add_reader(supervisor, orphaned)
     telemetry = TelemetryConfig(
         logging=LoggingConfig("temporalio_sdk_core=ERROR"),
         metrics=PrometheusConfig(bind_address=metrics) if metrics else None,
@@ -37,23 +39,35 @@ async def _work(worker: Worker, server: Server, metrics: str | None, line: socke
         runtime = Runtime(telemetry=telemetry)
     except (ValueError, RuntimeError) as error:
         raise Unavailable(f"Metrics can't be served at {metrics}: {error}") from None
-    await worker.run(await server.connect(runtime), lambda: line.sendall(READY), stop)
+    await worker.run(
+        await server.connect(runtime),
+        lambda: supervisor.sendall(READY),
+        stop,
+        runtime.metric_meter if metrics else None,
+    )
 
 
-def main(orders: Orders, line: socket.socket) -> int:
+def _leave_signals_to_the_parent() -> None:
+    """A forked child shares the loop's wake-up socket, so its signals would reach the worker."""
+    signal.set_wakeup_fd(-1)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+
+def main(orders: Orders, supervisor: socket.socket) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
+    os.register_at_fork(after_in_child=_leave_signals_to_the_parent)
     try:
         app = load(orders.app)
         logs.set_up(orders.log_level, app.binding.db.scrub)
-        with located(app, orders.local) as server:
-            worker = Worker(app, server.ui, orders.slots)
+        with located(app.binding.db, orders.local) as server:
+            worker = Worker(app.registry, app.binding.db, server.ui, orders.slots)
             # A batch makes thousands of short-lived objects, which the default would scan again
             # and again, along with every imported module.
             gc.freeze()
             gc.set_threshold(50_000, 10, 10)
-            asyncio.run(_work(worker, server, orders.metrics, line))
+            asyncio.run(_work(worker, server, orders.metrics, supervisor))
     except CorralError as error:
-        line.sendall(str(error).encode())
+        supervisor.sendall(str(error).encode())
         return 2
     return 0
 

@@ -36,7 +36,9 @@ class _Child:
     def __init__(self, orders: Orders) -> None:
         self.orders, self.born, self.said = orders, time.monotonic(), b""
         self.retired = False
-        self.line, theirs = socket.socketpair()  # its closing tells the child that it is an orphan
+        self.socket, theirs = (
+            socket.socketpair()
+        )  # its closing tells the child that it is an orphan
         with theirs:
             arguments = [json.dumps(asdict(orders)), str(theirs.fileno())]
             self.process = subprocess.Popen(
@@ -48,8 +50,8 @@ class _Child:
 
     def listen(self) -> None:
         with contextlib.suppress(OSError):
-            if select.select([self.line], [], [], 0)[0]:
-                self.said += self.line.recv(65536)
+            if select.select([self.socket], [], [], 0)[0]:
+                self.said += self.socket.recv(65536)
 
 
 class Supervisor:
@@ -84,7 +86,7 @@ class Supervisor:
                     "Worker %d ended (%s), and is replaced. %s", child.process.pid, status, why
                 )
             self._last_why = why
-            child.line.close()
+            child.socket.close()
             self._children[number] = _Child(child.orders)
         self.ready = self.ready or all(child.said == READY for child in self._children)
 
@@ -105,4 +107,4 @@ class Supervisor:
             for child in self._children:
                 child.process.kill()
                 child.process.wait()
-                child.line.close()
+                child.socket.close()

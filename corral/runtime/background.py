@@ -11,10 +11,12 @@ from typing import Self
 
 from temporalio.client import Client
 
-from corral.api.app import App
+from corral.db.database import Database
 from corral.engine.threads import in_thread
+from corral.engine.worker import log
 from corral.runtime.connect import located
 from corral.runtime.worker import Worker
+from corral.tasks.registry import Registry
 
 
 @contextlib.contextmanager
@@ -33,7 +35,7 @@ def working(worker: Worker, connect: Callable[[], Awaitable[Client]]) -> Iterato
             await worker.run(await connect(), say_ready, stop)
         except BaseException as error:
             if ready.done():
-                worker.station.app.log.exception("The worker has stopped.")
+                log.exception("The worker has stopped.")
             else:
                 ready.set_exception(error)
         finally:
@@ -50,13 +52,16 @@ def working(worker: Worker, connect: Callable[[], Awaitable[Client]]) -> Iterato
 
 
 class BackgroundWorker:
-    def __init__(self, app: App, *, local: bool) -> None:
-        self._app, self._local = app, local
+    def __init__(self, registry: Registry, db: Callable[[], Database], *, local: bool) -> None:
+        self._registry, self._db, self._local = registry, db, local
+        self._loop: asyncio.AbstractEventLoop | None = None
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as stack:
-            server = stack.enter_context(located(self._app, self._local))
-            stack.enter_context(working(Worker(self._app, server.ui), server.connect))
+            server = stack.enter_context(located(self._db(), self._local))
+            worker = Worker(self._registry, self._db(), server.ui)
+            worker.state.callers_loop = self._loop
+            stack.enter_context(working(worker, server.connect))
             self._stack = stack.pop_all()
         return self
 
@@ -64,6 +69,7 @@ class BackgroundWorker:
         self._stack.close()
 
     async def __aenter__(self) -> Self:
+        self._loop = asyncio.get_running_loop()  # Async handlers can then use the caller's clients.
         return await in_thread(self.__enter__)
 
     async def __aexit__(self, *_: object) -> None:

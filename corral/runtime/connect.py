@@ -16,10 +16,10 @@ from temporalio.envconfig import ClientConfigProfile
 from temporalio.runtime import Runtime
 from temporalio.service import RPCError
 
-from corral.api.app import App
+from corral.db.database import Database
 from corral.model.errors import InvalidInput, Unavailable
 from corral.runtime import embedded
-from corral.store import schema
+from corral.store import identities
 
 _CONNECT_SECONDS = 10
 
@@ -58,17 +58,16 @@ def configured() -> Server | None:
 
 
 @contextlib.contextmanager
-def located(app: App, local: bool) -> Iterator[Server]:
+def located(db: Database, local: bool) -> Iterator[Server]:
     """The server to use. If that is the embedded one, it runs at least until the block ends."""
-    db = app.binding.db
     if not local and (server := configured()):
         yield server
         return
-    if not local and not db.one_writer:
+    if not local and not db.is_local:
         raise InvalidInput(
             "No Temporal server is set, and a PostgreSQL app gets the embedded one only when "
             "asked. Set TEMPORAL_ADDRESS, or for development use `corral dev`, --local or "
             "app.worker(local=True)."
         )
-    with embedded.server(db.folder(schema.identity(db))) as (address, ui):
+    with embedded.server(db.folder(identities.current(db))) as (address, ui):
         yield Server({"target_host": address}, f"{ui}/namespaces/default")

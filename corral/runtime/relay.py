@@ -1,86 +1,122 @@
-"""Hands committed wakes to Temporal. Any number of relays may run at once."""
+"""Hands the outbox's rows to Temporal. Any number of relays may run at once.
+
+Work that is due goes first. Temporal starts only some tens of workflows a second, so a larger burst
+goes to the overflow of its queue or task. Work that is not due yet gets its workflow at leisure.
+"""
 
 from __future__ import annotations
 
 import asyncio
-import contextlib
+import itertools
 import threading
-from collections.abc import Mapping
+import time
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from temporalio.client import Client
 
-from corral.db.database import Database
-from corral.db.link import Link
-from corral.db.postgres.database import CHANNEL, Postgres, PostgresLink
+from corral.engine.worker import WorkerState
 from corral.model import contract
-from corral.store import wakes
+from corral.store import lines, outbox
+from corral.store.outbox import Wake
 from corral.workflows.base import plain
 
-_WAKES = 100  # few enough to ring for before their lease ends
+BURST = 25
+"""So many workflows are started at once, and after them `_STARTS_A_SECOND`."""
+_STARTS_A_SECOND = 8
+_OVERFLOWING = ("job", "action", "chain")
+_ROWS = 1000
+_RINGS = 40  # few enough to ring for before their lease ends
 _AT_ONCE = 8
-_POLL_SECONDS = 0.05
-_NET_SECONDS = 1  # the poll behind NOTIFY
-_GAP_SECONDS = 0.01  # lets a burst of wakes gather
+_POLL_SECONDS = 0.04
+_CHORE_SECONDS = 0.5
 _RPC_TIMEOUT = timedelta(seconds=5)
 
 
 class Relay:
-    def __init__(self, db: Database, client: Client, identity: str, stopping: threading.Event):
-        self._db, self._client, self._identity, self._stopping = db, client, identity, stopping
+    def __init__(self, worker: WorkerState, client: Client, identity: str) -> None:
+        self._worker, self._db, self._client, self._identity = worker, worker.db, client, identity
         self._loop = asyncio.get_running_loop()
-        self._listener: Link | None = None
+        self._allowance, self._counted = float(BURST), time.monotonic()
+        self._next_chores = 0.0
+        self._chores = itertools.count()
+        self._rung: dict[str, float] = {}
 
-    def round(self) -> None:
-        """Rings for what is waiting, or else waits a little. It blocks, so it has a thread."""
-        numbers, needed = wakes.lease(self._db, _WAKES)
-        if not numbers:
-            return self._await_news()
-        if needed:
-            asyncio.run_coroutine_threadsafe(self._ring_all(needed), self._loop).result()
-        wakes.remove(self._db, numbers)
-        self._stopping.wait(_GAP_SECONDS)
-        return None
+    def run(self, stopping: threading.Event) -> None:
+        """It blocks, so it needs a thread of its own."""
+        clock = self._worker.registry.clock
+        while not stopping.is_set():
+            due = outbox.lease(self._db, "due", clock.now(), _ROWS)
+            self._hand_on(due)
+            if time.monotonic() > self._next_chores:
+                self._do_chores(is_idle=not due)
+            stopping.wait(0 if len(due) == _ROWS else _POLL_SECONDS / (4 if due else 1))
 
-    async def _ring_all(self, kinds: Mapping[str, str]) -> None:
-        todo = iter(kinds.items())
+    def _do_chores(self, *, is_idle: bool) -> None:
+        now = self._worker.registry.clock.now()
+        timers = outbox.lease(self._db, "timers", now, _ROWS)
+        self._hand_on(timers)
+        if is_idle and not timers and self._may_start() >= BURST:
+            self._hand_on(outbox.lease(self._db, "early", now, 1))
+        if next(self._chores) % 4 == 0:  # Its workflow or its worker may have been lost.
+            self._ring([], outbox.unattended_overflows(self._db))
+        self._next_chores = time.monotonic() + (0 if len(timers) == _ROWS else _CHORE_SECONDS)
+
+    def _may_start(self) -> float:
+        counted, self._counted = self._counted, time.monotonic()
+        self._allowance = min(BURST, self._allowance + (self._counted - counted) * _STARTS_A_SECOND)
+        return self._allowance
+
+    def _hand_on(self, wakes: Sequence[Wake]) -> None:
+        if not wakes:
+            return
+        db, registry = self._db, self._worker.registry
+        needed = outbox.needed(db, wakes, registry.clock.now(), registry.newest_first)
+        groups: dict[str, list[Wake]] = {}
+        if len({each.workflow for each in needed}) > self._may_start():
+            for each in needed:
+                if each.kind in _OVERFLOWING:
+                    groups.setdefault(lines.group_of(each.workflow), []).append(each)
+        overflowing = {each for its in groups.values() for each in its}
+        direct = {each.workflow: each for each in needed if each not in overflowing}
+        rung = dict(itertools.islice(direct.items(), _RINGS))
+        put_off = {each for each in needed if each.workflow in direct.keys() - rung.keys()}
+        self._allowance = max(0, self._allowance - len(rung))
+        self._ring(rung.values(), [])
+        with db.write(durable=False) as connection:
+            for group, its in groups.items():
+                outbox.update(db, connection, its, overflow=group)
+            outbox.update(db, connection, put_off)
+            outbox.remove(db, connection, set(wakes) - overflowing - put_off)
+        self._ring([], groups)
+
+    def _ring(self, wakes: Iterable[Wake], overflows: Iterable[str]) -> None:
+        todo = [(each.workflow, each.kind) for each in wakes]
+        for group in overflows:  # Its activities look for more by themselves, for a second or so.
+            if time.monotonic() - self._rung.get(group, -1) > _CHORE_SECONDS:
+                self._rung[group] = time.monotonic()
+                todo.append((f"{group}/overflow", "overflow"))
+        left = iter(todo)
 
         async def ring_each() -> None:
-            for line, kind in todo:
-                await self._ring(line, kind)
+            for name, kind in left:
+                await self._signal_with_start(name, kind)
 
-        await asyncio.gather(*(ring_each() for _ in range(min(len(kinds), _AT_ONCE))))
+        async def ring_all() -> None:
+            await asyncio.gather(*(ring_each() for _ in range(min(len(todo), _AT_ONCE))))
 
-    async def _ring(self, line: str, kind: str) -> None:
-        name = plain(line.partition("/")[0])
+        if todo:
+            asyncio.run_coroutine_threadsafe(ring_all(), self._loop).result()
+
+    async def _signal_with_start(self, name: str, kind: str) -> None:
+        group, is_overflow = plain(lines.group_of(name)), kind == "overflow"
         await self._client.start_workflow(
-            contract.WORKFLOWS[kind],
-            contract.Line(line),
-            id=contract.workflow_id(line, self._identity),
-            task_queue=contract.task_queue(self._identity),
+            contract.WORKFLOW_TYPES[kind],
+            contract.WorkflowInput(name),
+            id=contract.workflow_id(name, self._identity),
+            task_queue=contract.task_queue(self._identity, overflow=is_overflow),
             start_signal=contract.DOORBELL,
-            static_summary=f"A line of the queue {name}" if kind == "job" else f"{name} ({kind})",
+            start_signal_args=[self._worker.peers + 1] if is_overflow else [],
+            static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
             rpc_timeout=_RPC_TIMEOUT,
         )
-
-    def _await_news(self) -> None:
-        if isinstance(self._db, Postgres) and self._listener is None:
-            self._listener = link = self._db.connect()
-            if isinstance(link, PostgresLink) and not link.pooled:
-                with contextlib.suppress(self._db.engine.dialect.loaded_dbapi.Error):
-                    link.control(f"LISTEN {CHANNEL}")
-            return  # and look once more, for what came before the LISTEN
-        listener = self._listener
-        if not isinstance(listener, PostgresLink) or listener.pooled:
-            self._stopping.wait(_POLL_SECONDS)
-            return
-        try:
-            list(listener.raw.notifies(timeout=_NET_SECONDS, stop_after=1))
-            list(listener.raw.notifies(timeout=0))
-        except self._db.engine.dialect.loaded_dbapi.Error:
-            self.close()
-
-    def close(self) -> None:
-        if self._listener:
-            self._listener.close()
-            self._listener = None

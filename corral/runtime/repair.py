@@ -1,4 +1,4 @@
-"""Looks for lines whose workflow is gone, or stuck. One worker does it at a time."""
+"""Looks for workflows that are gone or stuck. One worker does it at a time."""
 
 from __future__ import annotations
 
@@ -10,13 +10,15 @@ from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 from temporalio.client import Client, WorkflowExecutionStatus
 from temporalio.service import RPCError, RPCStatusCode
 
-from corral.api.app import App
 from corral.engine.threads import in_thread
+from corral.engine.worker import WorkerState, log
 from corral.model import contract
-from corral.store import rebuilds, workers
+from corral.model.waits import Wait, WaitKind
+from corral.runtime.presence import Presence
+from corral.store import rebuilds
 
-_DUE_LINES = 25
-_OTHER_LINES = 2  # one that sleeps needs no workflow until it is due, so these can go slowly
+_DUE_WORKFLOWS = 25
+_OTHER_WORKFLOWS = 2  # one that sleeps needs no workflow until it is due, so these can go slowly
 _PAUSE_SECONDS = 3
 _RING_SECONDS = 60
 _STUCK_ATTEMPTS = 3
@@ -24,62 +26,66 @@ _RPC_TIMEOUT = timedelta(seconds=5)
 
 
 class Repair:
-    def __init__(self, app: App, client: Client, identity: str, worker: str) -> None:
-        self._app, self._client, self._identity, self._worker = app, client, identity, worker
-        self._db = app.binding.db
-        self._after = {True: "", False: ""}  # the last line seen of the due ones, and of all
+    def __init__(
+        self, worker: WorkerState, client: Client, identity: str, presence: Presence
+    ) -> None:
+        self._registry, self._db = worker.registry, worker.db
+        self._client, self._identity, self._presence = client, identity, presence
+        self._after = {True: "", False: ""}  # the last name seen of the due ones, and of all
         self._rung: dict[str, float] = {}
 
     async def round(self) -> None:
         began = time.monotonic()
-        lines = await in_thread(self._next_lines)
+        names = await in_thread(self._next_names)
         took = time.monotonic() - began
-        lost = [await self._check(line, due) for line, due in lines.items()]
-        self._rung = {line: at for line, at in self._rung.items() if began - at < _RING_SECONDS}
+        lost = [await self._check(name, due) for name, due in names.items()]
+        self._rung = {name: at for name, at in self._rung.items() if began - at < _RING_SECONDS}
         await asyncio.sleep(0.2 if any(lost) else max(_PAUSE_SECONDS, min(20 * took, 20)))
 
-    def _next_lines(self) -> dict[str, bool]:
+    def _next_names(self) -> dict[str, bool]:
         """Each with whether it is due."""
-        with self._db.read() as connection:
-            if workers.crew(self._db, connection).leader != self._worker:
-                return {}
+        if not self._presence.is_leader:
+            return {}
         found: dict[str, bool] = {}
-        for due, most in ((False, _OTHER_LINES), (True, _DUE_LINES)):
-            now = self._app.now() if due else None
-            lines = rebuilds.live_lines(self._db, self._after[due], most, now)
-            self._after[due] = lines[-1] if len(lines) == most else ""
-            found |= dict.fromkeys(lines, due)
-        return found
+        for due, most in ((False, _OTHER_WORKFLOWS), (True, _DUE_WORKFLOWS)):
+            now = self._registry.clock.now() if due else None
+            names = rebuilds.live_workflows(self._db, self._after[due], most, now)
+            self._after[due] = names[-1] if len(names) == most else ""
+            found |= dict.fromkeys(names, due)
+        coming = rebuilds.on_their_way(self._db, found)
+        return {name: due for name, due in found.items() if name not in coming}
 
-    async def _check(self, line: str, due: bool) -> bool:
-        """True if the line's workflow was gone."""
+    async def _check(self, name: str, due: bool) -> bool:
+        """True if the workflow was gone."""
         # The relay may start it just after the first look, and that is no loss.
         if (
-            await self._is_running(line, due)
-            or await in_thread(lambda: rebuilds.is_on_its_way(self._db, line))
-            or await self._is_running(line, due)
+            await self._is_running(name, due)
+            or await in_thread(lambda: name in rebuilds.on_their_way(self._db, [name]))
+            or await self._is_running(name, due)
         ):
             return False
-        outcome = await in_thread(lambda: rebuilds.rebuild(self._db, line, self._app.now()))
-        if outcome:
-            self._app.log.warning(
-                "The workflow of %s was terminated or lost, and %s.", line, outcome
+        outcome = await in_thread(
+            lambda: rebuilds.rebuild(
+                self._db, name, self._registry.clock.now(), self._registry.newest_first
             )
+        )
+        if outcome:
+            log.warning("The workflow of %s was terminated or lost, and %s.", name, outcome)
         return outcome is not None
 
-    async def _is_running(self, line: str, due: bool) -> bool:
+    async def _is_running(self, name: str, due: bool) -> bool:
         """Also reports or nudges one that runs without moving."""
-        handle = self._client.get_workflow_handle(contract.workflow_id(line, self._identity))
+        handle = self._client.get_workflow_handle(contract.workflow_id(name, self._identity))
         try:
             found = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
             if found.status == WorkflowExecutionStatus.RUNNING:
                 state = found.raw_description
                 busy = state.pending_activities or state.pending_children
                 if why := _stuck(state):
-                    await in_thread(lambda: rebuilds.report_stuck(self._db, line, why))
-                elif due and not busy and line not in self._rung:
+                    await in_thread(lambda: rebuilds.report_stuck(self._db, name, why))
+                elif due and not busy and name not in self._rung:
                     # After a restore or a failover, it may sleep on facts that SQL has lost.
-                    self._rung[line] = time.monotonic()
+                    self._rung[name] = time.monotonic()
                     await handle.signal(contract.DOORBELL, rpc_timeout=_RPC_TIMEOUT)
                 return True
         except RPCError as error:
@@ -88,15 +94,20 @@ class Repair:
         return False
 
 
-def _stuck(state: DescribeWorkflowExecutionResponse) -> str | None:
+def _stuck(state: DescribeWorkflowExecutionResponse) -> Wait | None:
     if state.pending_workflow_task.attempt > _STUCK_ATTEMPTS:
-        return (
-            "its workflow, whose code keeps failing or blocks for over 2 seconds. Temporal's UI "
-            "and the worker's log show where. Slow work belongs in an action"
+        return Wait(
+            kind=WaitKind.WORKFLOW,
+            subject="whose code keeps failing or blocks for over 2 seconds",
+            detail="Temporal's UI and the worker's log show where. Slow work belongs in an action",
         )
     for each in state.pending_activities:
         if each.attempt > _STUCK_ATTEMPTS and each.last_failure.HasField(
             "application_failure_info"
         ):
-            return f"an activity that keeps failing with {each.last_failure.message}"
+            return Wait(
+                kind=WaitKind.WORKFLOW,
+                subject="whose activity keeps failing",
+                detail=each.last_failure.message,
+            )
     return None

@@ -5,94 +5,101 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import Pool, event
 from temporalio import worker as sdk
 from temporalio.client import Client
+from temporalio.common import MetricMeter
 
-from corral.activities.catalog import activities
-from corral.api.app import App
-from corral.api.binding import USE_AN_ACTION
-from corral.engine.activity import Station
+from corral.activities.plan_bulk import plan_bulk
+from corral.activities.steer import steer
+from corral.activities.step_flow import step_flow
+from corral.activities.work_jobs import work_jobs
+from corral.activities.work_lane import work_lane
+from corral.activities.work_overflow import work_overflow
+from corral.db.database import Database
+from corral.engine import confinement
 from corral.engine.threads import in_thread
 from corral.engine.watchdog import HEARTBEAT_SECONDS
-from corral.model import contract
-from corral.model.context import in_flow
-from corral.model.errors import InvalidInput
-from corral.model.limits import SLOTS
+from corral.engine.worker import WorkerState, current, log
+from corral.model import contract, limits
+from corral.runtime.presence import Presence
 from corral.runtime.relay import Relay
 from corral.runtime.repair import Repair
-from corral.store import schema, workers
+from corral.runtime.upgrade import retire_former_workflows
+from corral.store import identities, workers
+from corral.tasks.registry import Registry
 from corral.workflows.action import Action
 from corral.workflows.bulk import BulkRun
 from corral.workflows.chain import Chain
-from corral.workflows.flow import APPS, FlowRun
+from corral.workflows.flow import WORKERS, FlowRun
 from corral.workflows.lane import Lane
+from corral.workflows.overflow import Overflow
 from corral.workflows.queue_line import QueueLine
 
 WORKFLOWS = [Action, BulkRun, Chain, FlowRun, Lane, QueueLine]
-_BRIEF_SLOTS = 4
+_ACTIVITIES = [plan_bulk, steer, step_flow, work_jobs, work_lane]
+_WAITING_ACTIVITIES = 200  # An activity that sleeps or waits for a slot costs only a thread.
 _FAREWELL_SECONDS = 5
 
 
-@event.listens_for(Pool, "checkout")
-def _refuse_in_flow(*_: object) -> None:
-    if in_flow.get():
-        raise InvalidInput(USE_AN_ACTION)
-
-
 class Worker:
-    def __init__(self, app: App, ui: str | None = None, slots: int = SLOTS) -> None:
-        self.station = Station(app)
-        self._app, self._ui, self._slots = app, ui, slots
-        self._db = app.binding.db
-        self.identity = schema.identity(self._db)
+    def __init__(
+        self, registry: Registry, db: Database, ui: str | None = None, slots: int = limits.SLOTS
+    ) -> None:
+        db.handlers.size = slots
+        self.state = WorkerState(registry, db)
+        self.identity = identities.current(db)
+        self._db, self._ui = db, ui
         self._stopping = threading.Event()
 
-    async def run(self, client: Client, ready: Callable[[], None], stop: asyncio.Event) -> None:
+    async def run(
+        self,
+        client: Client,
+        ready: Callable[[], None],
+        stop: asyncio.Event,
+        meter: MetricMeter | None = None,
+    ) -> None:
         """Works until `stop` is set, and then lets the calls under way commit."""
-        temporal = self._temporal(client)
-        relay = Relay(self._db, client, self.identity, self._stopping)
-        repair = Repair(self._app, client, self.identity, self.station.id)
-        await in_thread(self._sign_in)
-        polling = asyncio.ensure_future(temporal.run())
-        chores = [
-            asyncio.ensure_future(self._keep(what, chore))
-            for what, chore in (
-                ("The relay", lambda: in_thread(lambda: self._relay(relay))),
-                ("The repair of lost workflows", repair.round),
-                ("The worker's sign of life", self._beat),
-            )
+        current.set(self.state)
+        confinement.guard_pools()
+        WORKERS[contract.task_queue(self.identity)] = self.state
+        temporal = [
+            self._temporal(client, WORKFLOWS, _ACTIVITIES, overflow=False),
+            self._temporal(client, [Overflow], [work_overflow], overflow=True),
         ]
+        presence = Presence(self.state, self._ui, meter)
+        await in_thread(lambda: identities.adopt(self._db, self.identity))
+        await in_thread(presence.sign_in)
+        polling = [asyncio.ensure_future(each.run()) for each in temporal]
+        chores = self._start_chores(client, presence)
         ready()
         stopped = asyncio.ensure_future(stop.wait())
         try:
-            await asyncio.wait([polling, stopped], return_when=asyncio.FIRST_COMPLETED)
-            if polling.done():
-                polling.result()
+            ended, _ = await asyncio.wait([*polling, stopped], return_when=asyncio.FIRST_COMPLETED)
+            ended.pop().result()
         finally:
             self._stopping.set()
             await self._drain(temporal)
-            for task in (*chores, stopped):
-                task.cancel()
+            stopped.cancel()
+            for chore in chores:
+                chore.cancel()
             with contextlib.suppress(Exception):
-                leaving = in_thread(lambda: workers.sign_out(self._db, self.station.id))
-                await asyncio.wait_for(leaving, _FAREWELL_SECONDS)
+                await asyncio.wait_for(in_thread(presence.sign_out), _FAREWELL_SECONDS)
 
-    def _temporal(self, client: Client) -> sdk.Worker:
-        queue = contract.task_queue(self.identity)
-        APPS[queue] = self._app
+    def _temporal(
+        self, client: Client, workflows: Sequence[type], activities: Any, *, overflow: bool
+    ) -> sdk.Worker:
         return sdk.Worker(
             client,
-            task_queue=queue,
-            workflows=WORKFLOWS,
-            activities=activities(self.station),
+            task_queue=contract.task_queue(self.identity, overflow=overflow),
+            workflows=workflows,
+            activities=activities,
             # The sandbox would import the app anew for every run.
             workflow_runner=sdk.UnsandboxedWorkflowRunner(),
-            max_concurrent_activities=self._slots,
-            max_concurrent_local_activities=_BRIEF_SLOTS,
+            max_concurrent_activities=self._db.handlers.size + _WAITING_ACTIVITIES,
             # With more, one process would take all the lanes that start together.
             activity_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(1),
             max_cached_workflows=500,
@@ -103,41 +110,49 @@ class Worker:
             disable_eager_activity_execution=True,
         )
 
-    async def _drain(self, temporal: sdk.Worker) -> None:
-        station = self.station
-        station.draining = True
-        closing = asyncio.ensure_future(temporal.shutdown())
-        while station.shifts:
-            for shift in station.shifts:
-                shift.stopping.set()
-            await asyncio.sleep(0.02)
-        await asyncio.wait([closing], timeout=_FAREWELL_SECONDS)  # Temporal may be down
+    def _start_chores(self, client: Client, presence: Presence) -> list[asyncio.Future[None]]:
+        relay = Relay(self.state, client, self.identity)
+        repair = Repair(self.state, client, self.identity, presence)
 
-    async def _keep(self, what: str, chore: Callable[[], Awaitable[None]]) -> None:
+        async def beat() -> None:
+            await asyncio.sleep(workers.BEAT_SECONDS)
+            await in_thread(presence.sign_in)
+
+        async def upgrade() -> None:
+            await retire_former_workflows(self._db, client, self.identity)
+            await asyncio.Event().wait()
+
+        chores: dict[str, Callable[[], Awaitable[None]]] = {
+            "The relay": lambda: in_thread(lambda: relay.run(self._stopping)),
+            "The repair of lost workflows": repair.round,
+            "The end of an earlier version's workflows": upgrade,
+            "The worker's sign of life": beat,
+        }
+        return [
+            asyncio.ensure_future(self._keep(what, chore, while_draining=chore is beat))
+            for what, chore in chores.items()
+        ]
+
+    async def _keep(
+        self, what: str, chore: Callable[[], Awaitable[None]], *, while_draining: bool
+    ) -> None:
         """Repeats `chore` through any outage, and reports each outage once."""
         last = ""
-        while True:
+        while while_draining or not self._stopping.is_set():
             try:
                 await chore()
                 last = ""
             except Exception as error:
                 if (said := self._db.scrub(str(error))) != last:
-                    self._app.log.warning("%s waits: %s", what, said)
+                    log.warning("%s waits: %s", what, said)
                 last = said
                 await asyncio.sleep(1)
-            if self._stopping.is_set() and chore != self._beat:
-                return
 
-    def _relay(self, relay: Relay) -> None:
-        try:
-            while not self._stopping.is_set():
-                relay.round()
-        finally:
-            relay.close()
-
-    async def _beat(self) -> None:
-        await asyncio.sleep(workers.BEAT_SECONDS)
-        await in_thread(self._sign_in)
-
-    def _sign_in(self) -> None:
-        workers.sign_in(self._db, self.station.id, self._app.registry.by_name, self._ui)
+    async def _drain(self, temporal: Sequence[sdk.Worker]) -> None:
+        self.state.draining = True
+        closing = [asyncio.ensure_future(each.shutdown()) for each in temporal]
+        while self.state.activities:
+            for activity in self.state.activities:
+                activity.stopping.set()
+            await asyncio.sleep(0.02)
+        await asyncio.wait(closing, timeout=_FAREWELL_SECONDS)  # Temporal may be down.

@@ -15,8 +15,9 @@ from sqlalchemy import Executable, Row, RowMapping
 from sqlalchemy.orm import Session
 
 from corral.model.errors import InvalidInput
+from corral.model.pages import Page
 from corral.sources import iterables
-from corral.store.pages import ITEMS, Page
+from corral.store.pages import ITEMS
 from corral.values import keys
 
 _UNTYPED = (Any, object, Row, RowMapping, tuple, dict, dict[str, Any], Mapping, Mapping[str, Any])

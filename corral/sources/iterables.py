@@ -19,9 +19,9 @@ from sqlalchemy.orm import Mapper
 
 from corral.model import limits
 from corral.model.errors import InvalidInput
+from corral.model.pages import Page
 from corral.sources.files import File, streams
 from corral.store import pages
-from corral.store.pages import Page
 from corral.values import bounds, keys
 from corral.values.codec import Codec
 from corral.values.parts import comparable

@@ -16,10 +16,11 @@ from corral.db.internals import hooks
 from corral.db.internals import select_parts as parts
 from corral.db.shortcuts.key_lists import among
 from corral.model.errors import InvalidInput
+from corral.model.pages import Page
 from corral.sources import columns
 from corral.sources import select_shape as shape
 from corral.sources.loader import Key, Loader
-from corral.store.pages import ITEMS, Page
+from corral.store.pages import ITEMS
 from corral.values import keys
 
 
@@ -138,11 +139,3 @@ def _lost_keys(
         for index, each in enumerate(listed)
         if keys.name(each) not in found
     }
-
-
-class Rows:
-    def __init__(self, query: Any) -> None:
-        self._query, self.mapper = query, inspect(shape.entity_of(query)).mapper
-
-    def pages(self, session: Session) -> Iterator[Page]:
-        return pages(self._query, session, Any, "the task", True)

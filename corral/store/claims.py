@@ -9,41 +9,39 @@ from __future__ import annotations
 
 import functools
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime
-from types import SimpleNamespace
-from typing import Any
+from datetime import datetime
+from typing import Any, Generic, TypeVar
 
 from sqlalchemy import (
+    BigInteger,
     Connection,
-    Executable,
-    Row,
+    Select,
+    Table,
+    Text,
     Update,
     bindparam,
     func,
     literal_column,
     null,
+    or_,
     select,
     text,
 )
 from sqlalchemy.exc import IntegrityError
 
 from corral.db.database import Database
-from corral.db.postgres.database import Postgres
-from corral.db.shortcuts.prepared import numbered
+from corral.model.rows import Claimable, LaneRow, RunRow
 from corral.model.tables import Moment
-from corral.store import lines, workers
-from corral.store.statements import update
-from corral.store.steering import tag
+from corral.model.transitions import Transition
+from corral.store import holds, lines, workers
+from corral.store.runs import Fenced, updating
+
+Row = TypeVar("Row", bound=Claimable, covariant=True)
 
 SUSPECT = 2
 """After this many crashes, work runs alone, so that the next crash is known to be its own."""
-_MOMENTS = [each.name for each in Postgres.tables.runs.c if isinstance(each.type, Moment)]
-
-
-class Fenced(Exception):
-    """The row has changed under the claim, or the run is paused. Claim anew."""
 
 
 class Taken(Exception):
@@ -55,26 +53,41 @@ class Owner:
     name: str
     """The worker's id, a slash, and the activity's."""
     fresh: bool
-    """It has claimed nothing yet. Temporal has just chosen it, so it may take over."""
+    """Whether it has claimed nothing yet. Temporal has then just chosen it, so it may take over."""
 
 
-class Claim:
-    def __init__(self, db: Database, columns: dict[str, Any], run: Row[Any] | None = None) -> None:
-        """`columns` are a run's, or those of a lane of `run`."""
-        self.row = row = SimpleNamespace(**columns)
-        """As last committed."""
-        self.run: Any = run or self.row
-        self.suspect = row.crashes >= SUSPECT
-        self.tag = tag(run.id, row.lane) if run else tag(row.id)
-        self._table = db.tables.lanes if run else db.tables.runs
-        self._key = {"run_id": run.id, "lane": row.lane} if run else {"id": row.id}
+def tag(run_id: str, lane: int | None = None) -> str:
+    """Marks the transactions of a run's handlers, or of one lane's."""
+    return run_id if lane is None else f"{run_id}/{lane}"
+
+
+@functools.cache
+def _checks(db: Database, table: Table, *key: str) -> Select[Any]:
+    epoch = select(table.c.epoch).where(*(table.c[name] == bindparam(name) for name in key))
+    held = select(func.count()).select_from(db.tables.holds).where(holds.on_given_run(db))
+    return select(epoch.scalar_subquery().label("epoch"), held.scalar_subquery().label("held"))
+
+
+class Claim(Generic[Row]):
+    def __init__(self, db: Database, row: Row, run: RunRow) -> None:
+        """`row` is `run` itself, or one of its lanes."""
+        self.row = row
+        """The claimed row, as it was last committed."""
+        self.run = run
+        lane = row.lane if isinstance(row, LaneRow) else None
+        self.tag = tag(run.id, lane)
+        self._table = db.tables.runs if lane is None else db.tables.lanes
+        self._key = {"id": run.id} if lane is None else {"run_id": run.id, "lane": lane}
         self._written: dict[str, Any] = {}
-        match = " AND ".join(f"{name} = ${n}" for n, name in enumerate(self._key, 4))
-        self.checks = (
-            f"(SELECT epoch FROM {self._table.fullname} WHERE {match}), "
-            f"(SELECT count(*) FROM {db.tables.holds.fullname} WHERE target IN ($1, $2, $3))",
-            [*lines.hold_targets(self.run), *self._key.values()],
-        )
+        self.has_counted_crash = False
+        """Whether a suspect's next crash is in its row already, to be cleared by its receipt."""
+        self.checks = _checks(db, self._table, *self._key)
+        """A query for the row's epoch and the number of holds on the run."""
+        self.values = {**self._key, **holds.parameters(run)}
+
+    @property
+    def is_suspect(self) -> bool:
+        return self.row.crashes >= SUSPECT
 
     def receipt(self, columns: Mapping[str, Any]) -> tuple[Update, dict[str, Any]]:
         """The UPDATE that writes `columns` and raises the epoch. Call `committed` afterwards."""
@@ -86,7 +99,8 @@ class Claim:
             raise Fenced
 
     def committed(self) -> None:
-        vars(self.row).update(self._written)
+        for name, value in self._written.items():
+            setattr(self.row, name, value)
 
     def stands(self, connection: Connection, *, wait: bool = False) -> bool:
         """With `wait`, it first lets a cancel that is under way commit."""
@@ -94,93 +108,110 @@ class Claim:
         epoch = connection.scalar(query.with_for_update(read=True) if wait else query)
         return bool(epoch == self.row.epoch)
 
-    def release(self, connection: Connection, owner: str) -> None:
-        connection.execute(*self._update({"owner": None, "crashes": 0}, owner=owner))
+    def release(self, connection: Connection) -> None:
+        """Its worker has not crashed, so a crash that was counted beforehand is taken back."""
+        columns = {"owner": None, "crashes": max(0, self.row.crashes - self.has_counted_crash)}
+        connection.execute(*self._update(columns, owner=self.row.owner))
+
+    def count(self, connection: Connection, workload: Mapping[str, float]) -> None:
+        """Adds calls that no receipt has recorded to the row's workload."""
+        added = {name: self._table.c[name] + value for name, value in workload.items()}
+        connection.execute(self._table.update().filter_by(**self._key).values(added))
 
     def _update(self, columns: dict[str, Any], **match: Any) -> tuple[Update, dict[str, Any]]:
-        return update(self._table, columns, match | self._key)
+        return updating(self._table, columns, match | self._key)
 
 
-def leap(epoch: int) -> int:
-    """A new claim's epoch.
+def epoch_step() -> int:
+    """What a new claim adds to the epoch.
 
     A claim is not flushed to disk, so a crash of the database can undo it while its owner lives on.
     Were the step 1, the next claim or cancel would make that owner's epoch true again.
     """
-    return epoch + 2**20 + secrets.randbelow(2**32)
+    return 2**20 + secrets.randbelow(2**32)
 
 
-def take_over(db: Database, connection: Connection, row: Any, its_tag: str, owner: Owner) -> int:
+def take_over(
+    db: Database, connection: Connection, row: Claimable, its_tag: str, owner: Owner
+) -> int:
     """Ends what a former owner of `row` has open. Gives the row's crashes from now on."""
     if row.owner is None or (row.owner == owner.name and not owner.fresh):
-        return int(row.crashes)
+        return row.crashes
     worker = row.owner.partition("/")[0]
     if row.owner != owner.name and (
         not owner.fresh
-        # Temporal lost sight of an activity, but its handler lives: let that one finish.
+        # Temporal has lost sight of an activity, but its handler lives: let that one finish.
         or (workers.is_alive(db, connection, worker) and db.is_busy(connection, its_tag))
     ):
         raise Taken
     db.evict(connection, [its_tag])
     if owner.name.startswith(worker):
-        return min(int(row.crashes), SUSPECT)
-    return int(row.crashes + (row.crashes < SUSPECT))  # a suspect counts its own
+        return min(row.crashes, SUSPECT)
+    return row.crashes + (row.crashes < SUSPECT)  # A suspect counts its own crashes.
 
 
-def _heading(db: Database) -> Update:
+def _beginning(db: Database) -> Update:
     runs = db.tables.runs
-    return runs.update().values(
-        stage=text("'head'"),
-        joins_at=null(),
-        status=text("'calculating'"),
-        waiting_for=null(),
-        started_at=func.coalesce(runs.c.started_at, bindparam("now", type_=Moment)),
+    sources = ", ".join(f"'{each}'" for each in Transition.BEGIN.sources)
+    return (
+        runs.update()
+        .where(text(f"status || '' IN ({sources})"))  # Written so, it tempts no plan to its index.
+        .values(
+            stage=text("'head'"),
+            joins_at=null(),
+            status=text(f"'{Transition.BEGIN.target}'"),
+            wait=null(),
+            started_at=func.coalesce(runs.c.started_at, bindparam("now", type_=Moment)),
+            owner=bindparam("new_owner", type_=Text),
+            epoch=runs.c.epoch + bindparam("epoch_step", type_=BigInteger),
+        )
+        .returning(runs)
     )
 
 
 @functools.cache
-def _claim_run(db: Database) -> Executable:
+def _claim_run(db: Database) -> Update:
     runs = db.tables.runs
     as_read = runs.c.seq == bindparam("its_seq"), runs.c.epoch == bindparam("its_epoch")
-    return _heading(db).where(*as_read).returning(runs)
+    return _beginning(db).where(*as_read)
 
 
-def of_run(db: Database, connection: Connection, run: Any, owner: Owner, now: datetime) -> Claim:
-    """Makes `run`, as it was just read, the head of its line."""
+def of_run(
+    db: Database, connection: Connection, run: RunRow, owner: Owner, now: datetime
+) -> Claim[RunRow]:
+    """Claims `run` if it is as it was just read, and takes it over from a former owner."""
     crashes = take_over(db, connection, run, tag(run.id), owner)
-    given = {"its_seq": run.seq, "its_epoch": run.epoch, "now": now}
+    given = {"its_seq": run.seq, "its_epoch": run.epoch, "crashes": crashes, "now": now}
+    given |= {"new_owner": owner.name, "epoch_step": epoch_step()}
     try:
-        row = connection.execute(
-            _claim_run(db),
-            {**given, "owner": owner.name, "crashes": crashes, "epoch": leap(run.epoch)},
-        ).first()
-    except IntegrityError:  # another job has become the head
+        row = connection.execute(_claim_run(db), given).first()
+    except IntegrityError:  # Another job has become the head.
         raise Fenced from None
     if row is None:
         raise Fenced
-    return Claim(db, row._asdict())
+    claimed = RunRow(**row._asdict())
+    return Claim(db, claimed, claimed)
 
 
 @functools.cache
-def _claim_next(db: Postgres) -> tuple[str, Sequence[str]]:
+def _claim_next(db: Database, newest_first: bool) -> Update:
     runs = db.tables.runs
-    claim = (
-        _heading(db)
-        .where(lines.is_plainly_next(db), runs.c.task == bindparam("its_task"))
-        .values(epoch=runs.c.epoch + bindparam("step"))
-        .returning(func.to_json(literal_column(runs.name)))
+    is_due = or_(
+        runs.c.stage == literal_column("'ready'"),
+        runs.c.scheduled_at <= bindparam("now", type_=Moment),
     )
-    return numbered(claim, ("owner",))
+    return _beginning(db).where(
+        db.among(runs.c.seq, lines.next_runs(db, newest_first)),
+        func.coalesce(runs.c.owner, runs.c.wait).is_(None),
+        is_due,
+        ~holds.is_held(db),
+    )
 
 
-def of_next_job(db: Postgres, done: Claim, owner: Owner, now: datetime) -> Claim | None:
-    """A short cut to `of_run`, for a job of the task of `done` that is plainly next in its line."""
-    sql, names = _claim_next(db)
-    given = {"its_line": done.row.line, "its_task": done.row.task, "now": now}
-    given |= {"owner": owner.name, "step": leap(0)}
-    if not (found := db.note_at_once(sql, [given[name] for name in names])):
-        return None
-    (columns,) = found
-    for name in _MOMENTS:
-        columns[name] = columns[name] and datetime.fromisoformat(columns[name]).astimezone(UTC)
-    return Claim(db, columns)
+def of_next_runs(
+    db: Database, workflows: Collection[str], newest_first: bool, owner: Owner, now: datetime
+) -> list[Claim[RunRow]]:
+    """Claims, in one statement, each workflow's next run that has nothing in its way."""
+    given = lines.parameters(workflows, now) | {"new_owner": owner.name, "epoch_step": epoch_step()}
+    found = (RunRow(**each) for each in db.update_at_once(_claim_next(db, newest_first), given))
+    return [Claim(db, run, run) for run in found]

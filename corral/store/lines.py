@@ -1,137 +1,159 @@
-"""Lines: the runs that one workflow works through. Only a queue's jobs share one."""
+"""Which run a workflow works on next. Only the jobs of a queue's line share a workflow."""
 
 from __future__ import annotations
 
 import functools
+import json
 import re
-from collections.abc import Mapping
+from collections.abc import Collection
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
-    Exists,
-    Row,
     Select,
-    and_,
     bindparam,
-    column,
-    exists,
+    case,
+    func,
     literal_column,
     select,
     text,
-    true,
-    union_all,
 )
 
 from corral.db.database import Database
+from corral.model.rows import RunRow
+from corral.model.tables import Moment
 from corral.model.text import digest
+from corral.store import holds
 
-LINE = "line "
-QUEUE = "queue "
+
+class Front(NamedTuple):
+    """The run whose turn is next, though it may not be due yet."""
+
+    run: RunRow
+    is_held: bool
 
 
 def name(queue: str, key: str | None) -> str:
-    """Readable in Temporal's UI, and distinct for every key."""
+    """A line's name, which is readable in Temporal's UI and distinct for every key."""
     if key is None:
         return queue
     readable = re.sub(r"[^\w.@-]+", "_", key[:40], flags=re.ASCII)
     return f"{queue}/{readable}~{digest(key)}"
 
 
-def is_queues(line: str) -> bool:
-    """Any other line is named for its one run: the task, a slash, and the id."""
-    return "/" not in line or "~" in line
+def is_line(workflow: str) -> bool:
+    """Any other workflow is named for its one run: the task, a slash, and the id."""
+    return "/" not in workflow or "~" in workflow
 
 
-def hold_targets(run: Any) -> list[str]:
-    """The three things that may be paused to stop `run`: itself, its line and its queue."""
-    return [run.id, LINE + run.line, QUEUE + (run.queue or "")]
+def group_of(workflow: str) -> str:
+    """The queue or the task that a workflow belongs to."""
+    return workflow.partition("/")[0]
 
 
-@functools.cache
-def _holds(db: Database) -> Executable:
-    holds = db.tables.holds
-    return select(holds).where(holds.c.target.in_([bindparam(each) for each in "abc"]))
+def _literal(value: object) -> ColumnElement[Any]:
+    """With a parameter in its place, PostgreSQL would plan the statement anew each time."""
+    return literal_column(repr(value))
 
 
-def holds(db: Database, connection: Connection, run: Any) -> dict[str, str]:
-    """The reasons for which no handler of `run` may begin, each with one of its targets."""
-    targets = dict(zip("abc", hold_targets(run), strict=True))
-    return {hold.reason: hold.target for hold in connection.execute(_holds(db), targets)}
+def next_runs(db: Database, newest_first: bool) -> Select[Any]:
+    """The one rule for who is next: the `seq` of the next run of each of some workflows.
 
+    It takes the parameters that `parameters` gives. Sequence order is not commit order, so there
+    is no cursor. The head goes first, and a run that was due later joins the rest when it is due.
+    """
+    workflows, now = db.texts("workflows"), bindparam("now", type_=Moment)
 
-def _is_held(db: Database) -> Exists:
-    its = text(f"target IN (id, '{LINE}' || line, '{QUEUE}' || queue)")
-    return exists().select_from(db.tables.holds).where(its)
+    def first(stage: str, descending: bool = False, due: bool = False) -> Any:
+        runs = db.tables.runs.alias()
+        query = select(runs.c.seq).correlate(workflows)
+        query = query.where(runs.c.workflow == workflows.c.value, runs.c.stage == _literal(stage))
+        order = [each.desc() if descending else each for each in (runs.c.joins_at, runs.c.seq)]
+        query = query.where(runs.c.joins_at <= now) if due else query
+        return query.order_by(*order).limit(_literal(1)).scalar_subquery()
 
-
-def _first(query: Select[Any], stage: str, descending: bool = False) -> Select[Any]:
-    order = [text(f"{name} DESC" if descending else name) for name in ("joins_at", "seq")]
-    # Literals, or PostgreSQL would plan the statement anew each time.
-    query = query.where(column("line") == bindparam("its_line"), text(f"stage = '{stage}'"))
-    return query.order_by(*order).limit(literal_column("1"))
-
-
-def is_plainly_next(db: Database) -> ColumnElement[bool]:
-    """True of a line's oldest ready job, unless a head, a pause or a timed job may come first."""
-    runs, other = db.tables.runs, db.tables.runs.alias("other")
-
-    def first(name: str, stage: str) -> Any:
-        return _first(select(other.c[name]), stage).scalar_subquery()
-
-    return and_(
-        runs.c.seq == first("seq", "ready"),
-        runs.c.stage.is_not_distinct_from(text("'ready'")),  # once more, after a wait for its lock
-        first("seq", "head").is_(None),
-        (first("joins_at", "later") <= bindparam("now")).is_not(true()),
-        ~_is_held(db),
+    fronts = [first("head"), first("ready", newest_first), first("later")]
+    fronts += [first("later", descending=True, due=True)] if newest_first else []
+    runs = db.tables.runs.alias()
+    joined = func.coalesce(runs.c.joins_at, runs.c.created_at)
+    rank = case(
+        (runs.c.stage == _literal("head"), _literal(0)),
+        (runs.c.joins_at > now, _literal(2)),
+        else_=_literal(1),
     )
+    order = [rank, joined.desc() if newest_first else joined, runs.c.stage]
+    best = select(runs.c.seq).where(runs.c.seq.in_(fronts)).order_by(*order).limit(_literal(1))
+    return select(best.correlate(workflows).scalar_subquery()).select_from(workflows)
+
+
+def parameters(workflows: Collection[str], now: datetime) -> dict[str, Any]:
+    return {"workflows": json.dumps(list(workflows)), "now": now}
 
 
 @functools.cache
 def _fronts(db: Database, newest_first: bool) -> Executable:
     runs = db.tables.runs
-    columns: list[Any] = [
-        *runs.c["id", "seq", "line", "queue", "task", "step", "stage", "status", "attempt"],
-        *runs.c["owner", "epoch", "crashes", "created_at", "scheduled_at", "joins_at"],
-        _is_held(db).label("held"),
-    ]
-    query = select(*columns)
-    parts = [_first(query, "head"), _first(query, "ready", newest_first), _first(query, "later")]
-    if newest_first:
-        parts.append(_first(query, "later", True).where(runs.c.joins_at <= bindparam("now")))
-    return union_all(*(select(part.subquery()) for part in parts))
+    return select(runs, holds.is_held(db).label("is_held")).where(
+        db.among(runs.c.seq, next_runs(db, newest_first))
+    )
 
 
 def fronts(
     db: Database,
     connection: Connection,
-    line: str,
-    newest_first: bool = False,
-    now: datetime | None = None,
-) -> dict[str, Row[Any]]:
-    """The run at the front of each stage. Sequence order is not commit order: there's no cursor."""
-    rows = connection.execute(_fronts(db, newest_first), {"its_line": line, "now": now})
-    return {row.stage: row for row in sorted(rows, key=lambda row: row.scheduled_at)}
+    workflows: Collection[str],
+    now: datetime,
+    newest_first: Collection[str] = (),
+) -> dict[str, Front]:
+    """The front of each workflow that has a live run. `newest_first` names such queues."""
+    found = {}
+    for descending in (False, True):
+        if some := [each for each in workflows if (group_of(each) in newest_first) == descending]:
+            for row in connection.execute(_fronts(db, descending), parameters(some, now)):
+                columns = row._asdict()
+                is_held = bool(columns.pop("is_held"))
+                found[row.workflow] = Front(RunRow(**columns), is_held)
+    return found
 
 
-def next_up(at_front: Mapping[str, Row[Any]], newest_first: bool, now: datetime) -> Row[Any] | None:
-    """The run whose turn is next, though it may not be due. One due later joins when it is due."""
-    head, ready, later = (at_front.get(stage) for stage in ("head", "ready", "later"))
-    if head or not (ready and later):
-        return head or ready or later
-    joined_first = later.joins_at <= ready.created_at
-    return later if later.joins_at <= now and joined_first != newest_first else ready
+def place(db: Database, connection: Connection, run: RunRow, now: datetime) -> int | None:
+    """A job's place in its line, from 1."""
+    if run.kind != "job" or run.stage is None or (run.joins_at and run.joins_at > now):
+        return None
+    if run.stage == "head":
+        return 1
+    runs, joined = db.tables.runs, run.joins_at or run.created_at
+
+    def ahead(column: Any, mine: Any) -> Any:
+        return column > mine if run.option("newest_first") else column < mine
+
+    stages = {
+        "head": [],
+        "ready": [ahead(runs.c.created_at, joined) if run.joins_at else ahead(runs.c.seq, run.seq)],
+        "later": [runs.c.joins_at <= now, ahead(runs.c.joins_at, joined)],
+    }
+    count = select(func.count()).where(runs.c.workflow == run.workflow)
+    return 1 + sum(
+        connection.execute(count.where(text(f"stage = '{stage}'"), *conditions)).scalar_one()
+        for stage, conditions in stages.items()
+    )
 
 
 def placement(due: datetime, now: datetime) -> dict[str, Any]:
-    """The columns that put a run in its line."""
+    """The columns that put a run among those that its workflow waits to begin."""
     later = due > now
     return {
         "scheduled_at": due,
         "stage": "later" if later else "ready",
         "joins_at": due if later else None,
     }
+
+
+def live_workflows(db: Database, connection: Connection, **matching: str) -> dict[str, str]:
+    """The kind of each workflow with a live run whose columns have these values."""
+    runs = db.tables.runs
+    query = select(runs.c.workflow, runs.c.kind).distinct().where(runs.c.stage.is_not(None))
+    return {row.workflow: row.kind for row in connection.execute(query.filter_by(**matching))}

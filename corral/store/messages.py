@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from corral.db.database import Database
-from corral.model.commands import Ask
+from corral.model.commands import Command
 from corral.model.errors import InvalidInput, WrongState
 from corral.model.text import shorten
 from corral.store.steering import Steering
@@ -53,13 +53,18 @@ def take(
 
 
 def keep_refused(
-    db: Database, connection: Connection, run_id: str, ask: Ask, now: datetime
+    db: Database, connection: Connection, run_id: str, command: Command, now: datetime
 ) -> None:
     """Puts a message that the flow could not take among the run's failures, once."""
     messages = db.tables.messages
-    row = {"run_id": run_id, "name": ask.message, "value": ask.value}
+    row = {"run_id": run_id, "name": command.message, "value": command.value}
     if connection.scalar(select(messages.c.seq).filter_by(**row).where(messages.c.refused != "")):
         return
     connection.execute(
-        messages.insert(), {**row, "sent_at": now, "refused": db.scrub(ask.error or "")}
+        messages.insert(), {**row, "sent_at": now, "refused": db.scrub(command.error or "")}
     )
+
+
+def has_one(db: Database, connection: Connection, run_id: str, name: str) -> bool:
+    waiting = select(db.tables.messages.c.seq).filter_by(run_id=run_id, name=name, refused=None)
+    return connection.scalar(waiting.limit(1)) is not None

@@ -1,54 +1,97 @@
-"""What has failed in a run, and what it has yet to do."""
+"""What has failed in a run, what it has returned, and what it has yet to do."""
 
 from __future__ import annotations
 
+import heapq
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from typing import Any
 
-from sqlalchemy import select
+from sqlalchemy import Column, Connection, Select, select
 
 from corral.db.database import Database
 from corral.model.info import Failure, ScheduledItem
-from corral.store import pages, reading
+from corral.model.pages import Page
+from corral.store import pages, runs
 
 GROUPED = 50_000
 
 
 def failures(db: Database, run_id: str) -> Iterator[Failure]:
-    setbacks, messages = db.tables.setbacks, db.tables.messages
+    """It holds no connection between two pages, however slowly they are used."""
+    table, messages = db.tables.failures, db.tables.messages
     with db.read() as connection:
-        run = reading.row(db, connection, run_id)
-        refused = select(messages).where(messages.c.run_id == run.id, messages.c.refused != "")
-        for message in connection.execute(refused.order_by(messages.c.seq)).all():
-            item = {message.name: json.loads(message.value)}
-            yield Failure(item=item, error=message.refused, traceback="", iteration=0)
-        failed = select(setbacks).where(setbacks.c.run_id == run.id, setbacks.c.due.is_(None))
-        for each in connection.execute(
-            failed.order_by(setbacks.c.position), execution_options={"yield_per": 500}
-        ):
-            yield Failure(
-                item=json.loads(each.item),
-                error=each.error,
-                traceback=each.traceback,
-                iteration=each.position + 1,
-                line=each.line,
-            )
-        if run.status == "failed" and run.traceback is not None:
-            yield Failure(
-                item=json.loads(json.loads(run.step)["args"] if run.step else run.args),
-                error=run.error,
-                traceback=run.traceback,
-                iteration=run.iterations + 1,
-            )
+        run = runs.get(db, connection, run_id)
+        query = select(messages).where(messages.c.run_id == run.id, messages.c.refused != "")
+        refused = connection.execute(query.order_by(messages.c.seq)).all()
+    for message in refused:
+        item = {message.name: json.loads(message.value)}
+        yield Failure(item=item, error=message.refused, traceback="", iteration=0)
+    failed = select(table).filter_by(run_id=run.id, due=None)
+    for each in _in_pages(db, failed, table.c.position, 500):
+        yield Failure(
+            item=json.loads(each.item),
+            error=each.error,
+            traceback=each.traceback,
+            iteration=each.position + 1,
+            line=each.line,
+        )
+    if run.status == "failed" and run.traceback is not None:
+        item, step = json.loads(run.current.args), run.iterations + 1
+        yield Failure(item=item, error=run.error or "", traceback=run.traceback, iteration=step)
+
+
+def _in_pages(db: Database, query: Select[Any], order: Column[int], size: int) -> Iterator[Any]:
+    last = -1
+    while True:
+        with db.read() as connection:
+            page = connection.execute(query.where(order > last).order_by(order).limit(size)).all()
+        yield from page
+        if len(page) < size:
+            return
+        last = page[-1]._mapping[order]
+
+
+def add_failures(db: Database, connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(db.tables.failures.insert(), rows)
+
+
+def add_results(db: Database, connection: Connection, run_id: str, values: dict[int, str]) -> None:
+    """Stores the JSON that one transaction's calls returned, by the item's position."""
+    if values:
+        row = {"run_id": run_id, "first": min(values), "content": json.dumps(values)}
+        connection.execute(db.tables.results.insert(), row)
+
+
+def results(db: Database, run_id: str) -> Iterator[tuple[Page, int, str]]:
+    """Each kept value in the list's order, with its item's page and index there."""
+    table, page = db.tables.results, Page([])
+
+    def in_order() -> Iterator[tuple[int, str]]:
+        # A retried item's row begins inside the range of the row whose transaction it failed in.
+        held: list[tuple[int, str]] = []
+        for row in _in_pages(db, select(table).filter_by(run_id=run_id), table.c.first, 20):
+            while held and held[0][0] < row.first:
+                yield heapq.heappop(held)
+            for position, value in json.loads(row.content).items():
+                heapq.heappush(held, (int(position), value))
+        yield from sorted(held)
+
+    for position, value in in_order():
+        if position >= page.end:
+            with db.read() as connection:
+                page = pages.holding(db, connection, run_id, position)
+        yield page, position - page.first, value
 
 
 def grouped(db: Database, run_id: str, most: int) -> list[tuple[int, str]]:
     """The commonest errors among a bulk run's items. Those that differ in numbers count as one."""
-    setbacks = db.tables.setbacks
-    failed = select(setbacks.c.error).filter_by(run_id=run_id, due=None).order_by("position")
+    table = db.tables.failures
+    failed = select(table.c.error).filter_by(run_id=run_id, due=None).order_by("position")
     counts: Counter[str] = Counter()
     examples: dict[str, str] = {}
     with db.read() as connection:
@@ -62,17 +105,17 @@ def grouped(db: Database, run_id: str, most: int) -> list[tuple[int, str]]:
 def is_from_file(db: Database, run_id: str) -> bool:
     """Of a bulk run with failed items."""
     with db.read() as connection:
-        line = select(db.tables.setbacks.c.line).filter_by(run_id=run_id).limit(1)
+        line = select(db.tables.failures.c.line).filter_by(run_id=run_id).limit(1)
         return connection.scalar(line) is not None
 
 
 def scheduled(db: Database, run_id: str, interval: float, limit: int) -> list[ScheduledItem]:
     """The next items of a bulk run whose list has been taken."""
-    lanes, setbacks = db.tables.lanes, db.tables.setbacks
+    lanes, table = db.tables.lanes, db.tables.failures
     with db.read() as connection:
-        run = reading.row(db, connection, run_id)
-        waiting = select(setbacks.c.position, setbacks.c.due).where(
-            setbacks.c.run_id == run.id, setbacks.c.due.is_not(None)
+        run = runs.get(db, connection, run_id)
+        waiting = select(table.c.position, table.c.due).where(
+            table.c.run_id == run.id, table.c.due.is_not(None)
         )
         first = connection.execute(waiting.order_by("position").limit(limit))
         due = {each.position: each.due for each in first}
@@ -80,7 +123,7 @@ def scheduled(db: Database, run_id: str, interval: float, limit: int) -> list[Sc
             due |= dict.fromkeys(range(lane.next, lane.end)[:limit])
         for ahead, position in enumerate(range(run.handed, run.total or 0)[:limit]):
             due[position] = (run.next_at or run.scheduled_at) + timedelta(seconds=interval * ahead)
-        found, page = [], pages.Page([])
+        found, page = [], Page([])
         for position in sorted(due)[:limit]:
             if position >= page.end:
                 page = pages.holding(db, connection, run.id, position)

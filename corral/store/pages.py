@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import json
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, Executable, bindparam, select
@@ -13,32 +12,17 @@ from sqlalchemy import Connection, Executable, bindparam, select
 from corral.db.database import Database
 from corral.model import limits
 from corral.model.errors import InvalidInput
+from corral.model.pages import Page
 
 ITEMS = 1000
 BYTES = limits.MB
-
-
-@dataclass
-class Page:
-    items: list[Any]
-    """JSON values. For rows, each is a primary key: one value, or a list of them."""
-    key_types: list[str] | None = None
-    lines: list[int] | None = None
-    """Where each item begins in the list's file."""
-    errors: dict[str, str] = field(default_factory=dict)
-    """Why the file's row is bad, by its index in `items`."""
-    first: int = 0
-
-    @property
-    def end(self) -> int:
-        return self.first + len(self.items)
 
 
 def rows(run_id: str, pages: Iterable[Page]) -> Iterator[dict[str, Any]]:
     """The table's rows for a whole list."""
     first = size = 0
     for page in pages:
-        content = json.dumps({**vars(page), "first": first}, separators=(",", ":"))
+        content = page.stored(first)
         yield {"run_id": run_id, "first": first, "size": len(page.items), "content": content}
         first, size = first + len(page.items), size + len(content)
         if first > limits.LIST_ITEMS or size > limits.LIST_BYTES:
@@ -70,3 +54,33 @@ def end(db: Database, connection: Connection, run_id: str, position: int) -> int
     """Where the page that holds `position` ends."""
     given = {"run_id": run_id, "position": position}
     return int(connection.execute(_holding(db, False), given).scalar_one())
+
+
+def add(db: Database, connection: Connection, stored: Iterable[dict[str, Any]]) -> None:
+    """Stores rows from `rows`, a few at a time."""
+    for some in in_chunks(stored):
+        connection.execute(db.tables.pages.insert(), some)
+
+
+def in_chunks(stored: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]]:
+    chunk, size = [], 0
+    for row in stored:
+        chunk.append(row)
+        if (size := size + len(row["content"])) > BYTES:
+            yield chunk
+            chunk, size = [], 0
+    if chunk:
+        yield chunk
+
+
+def clear(db: Database, connection: Connection, run_id: str) -> None:
+    connection.execute(db.tables.pages.delete().filter_by(run_id=run_id))
+
+
+def contents(db: Database, connection: Connection, run_id: str) -> Iterator[str]:
+    """The stored pages of a list, in order, read one at a time."""
+    pages, position = db.tables.pages, 0
+    query = select(pages.c.content, pages.c.size).filter_by(run_id=run_id)
+    while found := connection.execute(query.filter_by(first=position)).first():
+        yield found.content
+        position += found.size

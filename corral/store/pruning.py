@@ -39,14 +39,19 @@ def prune(db: Database, before: datetime) -> int:
         last = batch[-1]
         with db.write() as connection:  # checked again, as one may have been retried
             delete = runs.delete().where(runs.c.seq.in_(batch), _prunable(db, before))
-            gone = connection.execute(delete.returning(runs.c.id, runs.c.line)).all()
-            holds, rebuilds = db.tables.holds, db.tables.rebuilds
-            connection.execute(holds.delete().where(holds.c.target.in_([run.id for run in gone])))
-            connection.execute(
-                rebuilds.delete().where(rebuilds.c.line.in_([run.line for run in gone]))
-            )
+            gone = connection.execute(delete.returning(runs.c.id, runs.c.workflow)).all()
+            ids, workflows = [run.id for run in gone], [run.workflow for run in gone]
+            for column, values in (
+                (db.tables.holds.c.target, ids),
+                (db.tables.events.c.target, ids),
+                (db.tables.rebuilds.c.workflow, workflows),
+            ):
+                connection.execute(column.table.delete().where(column.in_(values)))
         removed += len(gone)
     _remove_parts(db)
+    with db.write(durable=False) as connection:
+        tallies = db.tables.tallies
+        connection.execute(tallies.delete().where(tallies.c.minute < before.timestamp() // 60))
     return removed
 
 
@@ -55,7 +60,9 @@ def _remove_parts(db: Database) -> None:
     tables = db.tables
     for table, order in (
         (tables.pages, "first"),
-        (tables.setbacks, "position"),
+        (tables.failures, "position"),
+        (tables.results, "first"),
+        (tables.old_values, "seq"),
         (tables.journal, "position"),
         (tables.lanes, "lane"),
         (tables.messages, "seq"),
@@ -65,7 +72,7 @@ def _remove_parts(db: Database) -> None:
             some = select(table.c[order]).where(mine).order_by(order).limit(_ROWS)
             delete = table.delete().where(mine, table.c[order].in_(some))
             while True:
-                with db.note() as connection:
+                with db.write(durable=False) as connection:
                     if connection.execute(delete).rowcount < _ROWS:
                         break
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -11,14 +10,14 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Row, bindparam, select
 
 from corral.db.database import Database
-from corral.model.info import Status
 from corral.model.options import Settings
-from corral.store import claims, endings, lines, pages
-from corral.store.statements import update
-from corral.store.steering import Steering, tag
+from corral.model.rows import LaneRow, RunRow
+from corral.model.transitions import Transition
+from corral.store import claims, endings, holds, pages, runs
+from corral.store.claims import Claim
 
 _RESERVE = timedelta(seconds=0.25)  # how far ahead a lane may take an item that has an interval
-_RANGE_SECONDS = 0.5
+_RANGE_SECONDS = 1
 _SHORTEST_SHARED_SECONDS = 0.02
 _SINGLE_ITEMS = 100
 
@@ -27,64 +26,80 @@ _SINGLE_ITEMS = 100
 class Ranges:
     db: Database
     connection: Connection
-    run: Row[Any]
+    run: RunRow
     settings: Settings
     now: datetime
+    most_shared: int = 1
+    """The most items that the run's executor puts into one transaction."""
+
+    @property
+    def total(self) -> int:
+        return self.run.total or 0
 
     @property
     def width(self) -> int:
         """How many lanes may take new ranges. On SQLite, a second one hides the first's pauses."""
         settings = self.settings
-        most = 1 if settings.in_order else 2 if self.db.one_writer else settings.concurrency
-        if settings.interval:
-            most = min(most, math.ceil(settings.timeout / settings.interval))
-        return min(most, settings.concurrency)
+        return min(
+            1 if settings.in_order else 2 if self.db.one_writer else 2**31, settings.concurrency
+        )
 
-    def lanes(self) -> list[Row[Any]]:
-        return list(self.connection.execute(_lanes(self.db), {"id": self.run.id}))
+    def wanted(self, lanes: list[LaneRow]) -> int:
+        """How many lanes should run. With an interval, only as many as its calls overlap."""
+        if not self.settings.interval:
+            return self.width
+        seconds = sum(lane.seconds for lane in lanes) / max(1, sum(lane.calls for lane in lanes))
+        busy = sum(lane.next < lane.end for lane in lanes)
+        return min(self.width, max(2 + int(2 * seconds / self.settings.interval), 2 * busy))
 
-    def add_lanes(self) -> list[Row[Any]]:
-        numbers = range(len(self.lanes()), min(self.width, self.run.total))
+    def lanes(self) -> list[LaneRow]:
+        found = self.connection.execute(_lanes(self.db), {"id": self.run.id})
+        return [LaneRow(**each._asdict()) for each in found]
+
+    def add_lanes(self) -> list[LaneRow]:
+        numbers = range(len(self.lanes()), min(self.width, self.total))
         for lane in numbers:
             self.connection.execute(
                 self.db.tables.lanes.insert(), {"run_id": self.run.id, "lane": lane}
             )
         return self.lanes()
 
-    def settle(self, lanes: list[Row[Any]], *, quiet: bool) -> bool:
+    def settle(self, lanes: list[LaneRow], *, quiet: bool) -> bool:
         """Ends the run if it is through, or past `max_failures` and `quiet`. True if it did."""
-        total, most = self.run.total, self.settings.max_failures
+        total, most = self.total, self.settings.max_failures
         failed = sum(lane.failed for lane in lanes)
         left = total - failed - sum(lane.done + lane.skipped for lane in lanes)
         error = f"{failed:,} of {total:,} items failed" if failed else None
         if left:
             if most is None or failed <= most:
                 return False
-            Steering(self.db, self.connection, self.now).hold(self.run.id, "failing")
+            holds.add(self.db, self.connection, self.run.id, holds.FAILING)
             if not quiet:
                 return False
             error = f"{error}, which is past max_failures={most}, and left {left:,} unhandled"
-        status = Status.FAILED if failed else Status.COMPLETE
-        endings.end(self.db, self.connection, self.run, status, self.now, error=error)
+        ending = Transition.FAIL if failed else Transition.COMPLETE
+        endings.end(self.db, self.connection, self.run, ending, self.now, error=error)
         return True
 
     def is_held(self) -> bool:
-        return bool(lines.holds(self.db, self.connection, self.run))
+        return bool(holds.of(self.db, self.connection, self.run))
 
     def free(self, most: int) -> tuple[int, datetime | None]:
         """How many items no lane has, counted up to `most`, and when the first of them is due."""
         waiting = self._waiting(most)
-        fresh = self.run.total - self.run.handed
+        fresh = self.total - self.run.handed
         if waiting and (self.settings.in_order or not fresh):
             due = waiting[0].due
         else:
             due = self.now if fresh else None
         return min(most, fresh + len(waiting)), due
 
-    def claim(self, lane: Row[Any], owner: claims.Owner) -> tuple[claims.Claim | None, Any]:
+    def claim(
+        self, lane: LaneRow, owner: claims.Owner
+    ) -> tuple[Claim[LaneRow] | None, datetime | None]:
         """A claim on a range and when it is due, or else when to ask again, if ever."""
         crashes = claims.take_over(
-            self.db, self.connection, lane, tag(lane.run_id, lane.lane), owner
+            self.db, self.connection, lane, claims.tag(lane.run_id, lane.lane), owner
         )
         due = self.next_slot(lane)
         if due > self.now + _RESERVE:
@@ -94,15 +109,19 @@ class Ranges:
             return None, self.free(1)[1] if lane.lane < self.width else None
         if self.settings.interval and not self.settings.in_order:
             self._set_run(next_at=due + timedelta(seconds=self.settings.interval))
-        columns = {"owner": owner.name, "epoch": claims.leap(lane.epoch), "crashes": crashes}
+        columns = {
+            "owner": owner.name,
+            "epoch": lane.epoch + claims.epoch_step(),
+            "crashes": crashes,
+        }
         match = {"run_id": lane.run_id, "lane": lane.lane, "epoch": lane.epoch}
-        claiming = update(self.db.tables.lanes, columns | taken, match, returning=True)
+        claiming = runs.updating(self.db.tables.lanes, columns | taken, match, returning=True)
         row = self.connection.execute(*claiming).first()
         if row is None:
-            raise claims.Fenced
-        return claims.Claim(self.db, row._asdict(), self.run), due
+            raise runs.Fenced
+        return Claim(self.db, LaneRow(**row._asdict()), self.run), due
 
-    def next_slot(self, lane: Row[Any]) -> datetime:
+    def next_slot(self, lane: LaneRow) -> datetime:
         """An item that is late shifts the schedule, so that no burst makes up for it."""
         interval = timedelta(seconds=self.settings.interval)
         if self.settings.in_order:
@@ -110,7 +129,7 @@ class Ranges:
         slot: datetime | None = self.run.next_at
         return slot if slot and interval and slot >= self.now - interval / 10 else self.now
 
-    def _take(self, lane: Row[Any]) -> dict[str, int] | None:
+    def _take(self, lane: LaneRow) -> dict[str, int] | None:
         in_order, handed = self.settings.in_order, self.run.handed
         has_range = lane.next < lane.end
         if has_range and not in_order:
@@ -124,7 +143,7 @@ class Ranges:
             if has_range:  # an earlier item goes first, so the range goes back
                 self._set_run(handed=lane.next)
             return self._take_waiting(waiting)
-        if (waiting and in_order) or handed == self.run.total:
+        if (waiting and in_order) or handed == self.total:
             return None
         end = min(
             handed + self._size(lane), pages.end(self.db, self.connection, lane.run_id, handed)
@@ -145,32 +164,32 @@ class Ranges:
             if (each.position, each.attempt) != (end, first.attempt) or each.due > self.now:
                 break
             end = min(end + 1, limit)
-        setbacks = self.db.tables.setbacks
+        failures = self.db.tables.failures
         self.connection.execute(
-            setbacks.delete().where(
-                setbacks.c.run_id == self.run.id,
-                setbacks.c.position.between(first.position, end - 1),
+            failures.delete().where(
+                failures.c.run_id == self.run.id,
+                failures.c.position.between(first.position, end - 1),
             )
         )
         return {"next": first.position, "end": end, "attempt": first.attempt}
 
     @property
     def _most(self) -> int:
-        return min(max(self.settings.commit_every, _SINGLE_ITEMS), pages.ITEMS)
+        return max(self.most_shared, _SINGLE_ITEMS)
 
-    def _size(self, lane: Row[Any]) -> int:
+    def _size(self, lane: LaneRow) -> int:
         """Ranges shrink towards the list's end, so that the lanes finish together."""
         handled = lane.done + lane.failed + lane.skipped
         if self.settings.interval or not handled:
             return 1
         rate = handled / max(lane.seconds, 1e-6)
-        size = (self.run.total - self.run.handed) / (2 * self.width)
-        if self.settings.commit_every > 1:
+        size = (self.total - self.run.handed) / (2 * self.width)
+        if self.most_shared > 1:
             size = max(size, min(rate * _SHORTEST_SHARED_SECONDS, 30 * handled))
         return max(1, int(min(size, rate * _RANGE_SECONDS, self._most)))
 
     def _set_run(self, **columns: Any) -> None:
-        self.connection.execute(*update(self.db.tables.runs, columns, {"seq": self.run.seq}))
+        runs.annotate(self.db, self.connection, self.run, **columns)
 
 
 @functools.cache
@@ -181,8 +200,8 @@ def _lanes(db: Database) -> Executable:
 
 @functools.cache
 def _waiting(db: Database, in_order: bool) -> Executable:
-    setbacks = db.tables.setbacks
-    query = select(*setbacks.c["position", "due", "attempt"]).where(
-        setbacks.c.run_id == bindparam("id"), setbacks.c.due.is_not(None)
+    failures = db.tables.failures
+    query = select(*failures.c["position", "due", "attempt"]).where(
+        failures.c.run_id == bindparam("id"), failures.c.due.is_not(None)
     )
     return query.order_by(*([] if in_order else ["due"]), "position").limit(bindparam("most"))

@@ -9,44 +9,17 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Executable,
-    Row,
-    and_,
-    bindparam,
-    func,
-    or_,
-    select,
-    text,
-)
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
 
 from corral.db.database import Database
-from corral.model.errors import RunNotFound
 from corral.model.info import RunInfo, Status, Workload
-from corral.model.text import digest, printable, shorten
-from corral.store import changes, lines, workers
+from corral.model.rows import RunRow
+from corral.model.text import digest
+from corral.model.waits import Wait, WaitKind
+from corral.store import changes, holds, lines, runs, workers
 
 _COUNTERS = ("done", "failed", "skipped", "calls", "transactions", "seconds")
 _LIVE = ("pending", "calculating")
-
-
-@functools.cache
-def _by_id(db: Database, lock: bool) -> Executable:
-    query = select(db.tables.runs).where(db.tables.runs.c.id == bindparam("id"))
-    return query.with_for_update() if lock else query
-
-
-def row(db: Database, connection: Connection, run_id: str, *, lock: bool = False) -> Row[Any]:
-    shown = shorten(printable(str(run_id)), 60)
-    found = connection.execute(_by_id(db, lock), {"id": shown}).first()
-    if found is None:
-        raise RunNotFound(
-            f"There is no run {shown}. Give its whole id, as `corral list` shows it. Its start "
-            "may also be uncommitted or rolled back, or it was pruned."
-        )
-    return found
 
 
 def counts(db: Database, connection: Connection, run_id: str) -> dict[str, Any]:
@@ -61,8 +34,8 @@ def counts(db: Database, connection: Connection, run_id: str) -> dict[str, Any]:
 
 
 def info(db: Database, connection: Connection, run_id: str, now: datetime) -> RunInfo:
-    run = row(db, connection, run_id)
-    return _Reader(db, connection, now).info(run, _place(db, connection, run, now))
+    run = runs.get(db, connection, run_id)
+    return Reader(db, connection, now).info(run, lines.place(db, connection, run, now))
 
 
 @dataclass
@@ -76,26 +49,26 @@ class Filter:
     ancestor: str | None = None
 
     def conditions(self, db: Database, connection: Connection) -> list[ColumnElement[bool]]:
-        runs = db.tables.runs
+        table = db.tables.runs
         found: list[ColumnElement[bool]] = []
         if self.statuses:
             any_hold = connection.scalar(select(db.tables.holds.c.target).limit(1))
-            paused = None if any_hold is None else is_paused(db)
+            paused = None if any_hold is None else holds.is_paused(db)
             found.append(or_(*(_has_status(db, status, paused) for status in self.statuses)))
         if self.tasks:
-            found.append(runs.c.task.in_(self.tasks))
+            found.append(table.c.task.in_(self.tasks))
         if self.queue is not None:
-            found.append(runs.c.queue == self.queue)
+            found.append(table.c.queue == self.queue)
         if self.key is not None:
-            found.append(runs.c.key_digest == digest(self.key))
+            found.append(table.c.key_digest == digest(self.key))
         if self.due_after:
-            found.append(runs.c.scheduled_at >= self.due_after)
+            found.append(table.c.scheduled_at >= self.due_after)
         if self.due_before:
-            found.append(runs.c.scheduled_at < self.due_before)
+            found.append(table.c.scheduled_at < self.due_before)
         if self.ancestor:
-            family = select(runs.c.id).where(runs.c.parent == self.ancestor).cte(recursive=True)
-            family = family.union_all(select(runs.c.id).where(runs.c.parent == family.c.id))
-            found.append(runs.c.id.in_(select(family.c.id)))
+            family = select(table.c.id).where(table.c.parent == self.ancestor).cte(recursive=True)
+            family = family.union_all(select(table.c.id).where(table.c.parent == family.c.id))
+            found.append(table.c.id.in_(select(family.c.id)))
         return found
 
 
@@ -108,23 +81,13 @@ def listed(
     before: int | None,
 ) -> list[tuple[int, RunInfo]]:
     """The newest runs that match, each with the number from which the next page goes on."""
-    runs = db.tables.runs
-    query = select(runs).where(*which.conditions(db, connection))
+    table = db.tables.runs
+    query = select(table).where(*which.conditions(db, connection))
     if before is not None:
-        query = query.where(runs.c.seq < before)
-    reader = _Reader(db, connection, now)
-    found = connection.execute(query.order_by(runs.c.seq.desc()).limit(limit)).all()
-    return [(run.seq, reader.info(run, None)) for run in found]
-
-
-def is_paused(db: Database) -> ColumnElement[bool]:
-    runs, holds = db.tables.runs, db.tables.holds
-    targets = select(holds.c.target).where(holds.c.reason == "paused")
-    return or_(
-        runs.c.id.in_(targets),
-        (lines.LINE + runs.c.line).in_(targets),
-        (lines.QUEUE + func.coalesce(runs.c.queue, "")).in_(targets),
-    )
+        query = query.where(table.c.seq < before)
+    reader = Reader(db, connection, now)
+    found = connection.execute(query.order_by(table.c.seq.desc()).limit(limit)).all()
+    return [(run.seq, reader.info(RunRow(**run._asdict()), None)) for run in found]
 
 
 def _has_status(db: Database, status: Status, paused: ColumnElement[bool] | None) -> Any:
@@ -136,43 +99,19 @@ def _has_status(db: Database, status: Status, paused: ColumnElement[bool] | None
     return and_(stored == status.value, ~paused)
 
 
-def _place(db: Database, connection: Connection, run: Row[Any], now: datetime) -> int | None:
-    if run.kind != "job" or run.stage is None or (run.joins_at and run.joins_at > now):
-        return None
-    if run.stage == "head":
-        return 1
-    runs, newest_first = db.tables.runs, json.loads(run.options).get("newest_first", False)
-    joined = run.joins_at or run.created_at
-
-    def ahead(column: Any, mine: Any) -> Any:
-        return column > mine if newest_first else column < mine
-
-    stages = {
-        "head": [],
-        "ready": [ahead(runs.c.created_at, joined) if run.joins_at else ahead(runs.c.seq, run.seq)],
-        "later": [runs.c.joins_at <= now, ahead(runs.c.joins_at, joined)],
-    }
-    count = select(func.count()).where(runs.c.line == run.line)
-    return 1 + sum(
-        connection.execute(count.where(text(f"stage = '{stage}'"), *conditions)).scalar_one()
-        for stage, conditions in stages.items()
-    )
-
-
 @dataclass
-class _Reader:
+class Reader:
+    """Turns rows into `RunInfo`s."""
+
     db: Database
     connection: Connection
     now: datetime
 
-    def info(self, run: Row[Any], place: int | None) -> RunInfo:
-        status, waiting_for = Status(run.status), None
+    def info(self, run: RunRow, place: int | None) -> RunInfo:
+        status, wait = Status(run.status), None
         if not status.final:
-            if target := lines.holds(self.db, self.connection, run).get("paused"):
-                whose = "" if target == run.id else f" of its {target.partition(' ')[0]}"
-                status, waiting_for = Status.PAUSED, f"resume{whose}"
-            else:
-                waiting_for = self._waiting_for(run)
+            wait = self._pause(run) or self._wait(run)
+            status = Status.PAUSED if wait and wait.kind is WaitKind.RESUME else status
         if run.kind == "bulk":
             sums = counts(self.db, self.connection, run.id)
             iterations = sums["done"] + sums["failed"] + sums["skipped"]
@@ -180,14 +119,15 @@ class _Reader:
             iterations = run.iterations
             sums = {"done": iterations, "failed": int(status is Status.FAILED), "skipped": 0}
             sums |= {name: getattr(run, name) for name in Workload.model_fields}
-        dry_run = json.loads(run.options).get("dry_run")
+        dry_run = run.option("dry_run")
         copied = ("id", "task", "kind", "queue", "key", "total", "error")
         times = ("created_at", "scheduled_at", "started_at", "finished_at")
         return RunInfo(
             **{name: getattr(run, name) for name in (*copied, *times)},
             **{name: sums[name] for name in ("done", "failed", "skipped")},
             status=status,
-            waiting_for=waiting_for,
+            waiting_for=wait.words() if wait else None,
+            wait=wait,
             args=json.loads(run.args),
             place=place,
             iterations=iterations,
@@ -195,21 +135,48 @@ class _Reader:
             changes=changes.of_run(self.db, self.connection, run.id) if dry_run else None,
         )
 
-    def _waiting_for(self, run: Row[Any]) -> str | None:
-        due = run.scheduled_at <= self.now
-        task = json.loads(run.step)["task"] if run.step else run.task
-        if due and not run.awaits and (worker := self._crew.lacks(task)):
+    def _pause(self, run: RunRow) -> Wait | None:
+        if (hold := holds.of(self.db, self.connection, run).get(holds.PAUSED)) is None:
+            return None
+        whose = "" if hold.target == run.id else hold.target.partition(" ")[0]
+        return Wait(kind=WaitKind.RESUME, subject=whose, detail=hold.detail or "")
+
+    def _wait(self, run: RunRow) -> Wait | None:
+        if run.awaits:
+            return Wait(kind=WaitKind.MESSAGE, subject=json.loads(run.awaits)["name"])
+        is_early = run.is_early(self.now)
+        if not is_early and (worker := self._workers.lacks(run.current.task)):
             return worker
-        if run.waiting_for:
-            return str(run.waiting_for)
-        if not due:
-            return "its next attempt" if run.attempt else "its time"
+        if wait := run.stored_wait or self._workers.retrying.get(run.workflow):
+            return wait
+        if is_early:
+            kind = WaitKind.ATTEMPT if run.attempt else WaitKind.TIME
+            error = (run.error or "") if run.attempt else ""
+            return Wait(kind=kind, detail="" if error.startswith("Retry") else error)
         if run.kind == "job" and run.stage != "head":
-            head = lines.fronts(self.db, self.connection, run.line).get("head")
-            if head is not None and head.status == "failed":
-                return f"the failed job {head.id} to be retried or cancelled"
-        return "its turn" if run.status == "pending" else None
+            front = lines.fronts(self.db, self.connection, [run.workflow], self.now)[run.workflow]
+            if front.run.status == "failed":
+                return Wait(kind=WaitKind.FAILED_JOB, subject=front.run.id)
+        return Wait(kind=WaitKind.TURN) if run.status == "pending" else None
 
     @functools.cached_property
-    def _crew(self) -> workers.Crew:
-        return workers.crew(self.db, self.connection)
+    def _workers(self) -> workers.LiveWorkers:
+        return workers.live(self.db, self.connection)
+
+
+def has_settled(db: Database, connection: Connection, run_id: str) -> bool:
+    """Whether the run is final, and so is its `on_finish` if a worker is getting on with that."""
+    table = db.tables.runs
+    query = select(*table.c["status", "finisher", "task", "attempt"])
+    run = connection.execute(query.where(table.c.id == run_id)).first()
+    if run is not None and not Status(run.status).final:
+        return False
+    if run is None or run.finisher is None:
+        return True
+    after = connection.execute(query.where(table.c.id == run.finisher)).first()
+    return (
+        after is None
+        or Status(after.status).final
+        or after.attempt > 0
+        or not workers.live(db, connection).knowing(after.task)
+    )

@@ -1,33 +1,27 @@
-"""Makes Corral's tables on first use, and refuses those of a newer Corral."""
+"""Makes and upgrades Corral's tables at first use, and refuses those of a newer Corral."""
 
 from __future__ import annotations
 
-import threading
-from pathlib import Path
-from typing import Any
-
-from sqlalchemy import Connection, column, inspect, select, table, text
+from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, select
 from sqlalchemy.exc import DBAPIError
 
 from corral.db.database import Database
-from corral.db.postgres.database import lock_key
-from corral.db.sqlite.database import SQLite
 from corral.model.errors import Unavailable
-from corral.model.text import digest
 
-VERSION = "1"
-"""The newest revision in migrations/versions. Revisions count up from 1."""
+VERSION = "2"
+"""The newest module in migrations/. They count up from 1."""
 
-_alembic = threading.Lock()  # its context is global, and two apps may begin at once
+
+def _versions(db: Database) -> Table:
+    number = Column("version_num", String(32), primary_key=True)
+    return Table(f"{db.tables.prefix}version", MetaData(db.tables.schema), number)
 
 
 def stored_version(db: Database, connection: Connection) -> str | None:
-    name, schema = f"{db.tables.prefix}version", db.tables.schema
-    if not inspect(connection).has_table(name, schema):
+    table = _versions(db)
+    if not inspect(connection).has_table(table.name, table.schema):
         return None
-    version: str | None = connection.scalar(
-        select(column("version_num")).select_from(table(name, schema=schema))
-    )
+    version: str | None = connection.scalar(select(table))
     if version is not None and int(version) > int(VERSION):
         raise Unavailable(
             f"Corral's tables in {db} are at version {version}, and this Corral knows only "
@@ -39,30 +33,29 @@ def stored_version(db: Database, connection: Connection) -> str | None:
 def prepare(db: Database) -> None:
     with db.read() as connection:
         version = stored_version(db, connection)
-    if isinstance(db, SQLite):
-        db.use_wal()
+    db.set_up()
     if version != VERSION:
         with db.write() as connection:
             migrate(db, connection)
 
 
 def migrate(db: Database, connection: Connection) -> None:
-    """Brings the tables to `VERSION`, inside the transaction that `connection` has open."""
-    from alembic import command, config  # slow to import, and seldom needed
+    """Brings the tables to `VERSION`, inside the transaction that `connection` has open.
 
-    settings = config.Config()
-    folder = str(Path(__file__).with_name("migrations"))
-    settings.set_main_option("script_location", folder.replace("%", "%%"))
-    attributes: dict[str, Any] = {"connection": connection, "tables": db.tables}
-    settings.attributes.update(attributes)
+    It leaves Alembic's process-wide `op` and `context` alone, so the app's migration may call it.
+    """
+    from corral.store.migrations import builder, v1, v2  # Alembic is slow to import.
+
     try:
-        if db.tables.schema:
-            connection.execute(text(f"SELECT pg_advisory_xact_lock({lock_key('migrate')})"))
-            # IF NOT EXISTS would ask for a privilege that the owner of a ready schema may lack.
-            if not connection.scalar(text(f"SELECT to_regnamespace('{db.tables.schema}')")):
-                connection.execute(text(f"CREATE SCHEMA {db.tables.schema}"))
-        with _alembic:
-            command.upgrade(settings, VERSION)
+        db.before_migration(connection)
+        version, table = int(stored_version(db, connection) or 0), _versions(db)
+        if version == int(VERSION):
+            return
+        for migration in (v1, v2)[version:]:
+            migration.upgrade(builder.Builder(db, connection))
+        table.create(connection, checkfirst=True)
+        connection.execute(table.delete())
+        connection.execute(table.insert().values(version_num=VERSION))
     except DBAPIError as error:
         raise Unavailable(
             db.scrub(
@@ -72,8 +65,9 @@ def migrate(db: Database, connection: Connection) -> None:
         ) from None
 
 
-def identity(db: Database) -> str:
-    """Names this app's work in Temporal. A copy of the database has another identity."""
-    with db.read() as connection:
-        app_id = connection.scalar(select(db.tables.meta.c.app_id))
-        return digest(f"{app_id} {db.place(connection)}")[:12]
+def app_id(db: Database, connection: Connection) -> str | None:
+    """The id that the database was given with its tables, if it has them and the row shows."""
+    meta = db.tables.meta
+    if not inspect(connection).has_table(meta.name, meta.schema):
+        return None
+    return connection.scalar(select(meta.c.app_id)) or ""

@@ -6,7 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, func, or_, select
 
 from corral.db.database import Database
-from corral.store import reading
+from corral.store import holds, reading
 
 _PAGE = 500
 
@@ -31,24 +31,32 @@ def ids(db: Database, which: reading.Filter, newest_first: bool) -> Iterator[str
         low, high = (low, page[-1].seq - 1) if newest_first else (page[-1].seq + 1, high)
 
 
-def oldest_wake(db: Database, connection: Connection) -> datetime | None:
-    oldest = select(db.tables.wakes.c.at).order_by("seq").limit(1)
-    return connection.execute(oldest).scalar_one_or_none()
-
-
 def stuck(db: Database, connection: Connection, due_by: datetime) -> tuple[int, str]:
     """How many runs are stuck, and the id of one."""
     runs = db.tables.runs
     head = runs.alias()
-    has_head = select(head.c.seq).where(head.c.line == runs.c.line, head.c.stage == "head")
+    has_head = select(head.c.seq).where(head.c.workflow == runs.c.workflow, head.c.stage == "head")
     overdue = (runs.c.scheduled_at < due_by) & (runs.c.status == "pending")
     stuck = or_(
         runs.c.status == "failed",
-        runs.c.waiting_for.is_not(None),
+        runs.c.wait.is_not(None),
         overdue & or_(runs.c.stage == "head", ~has_head.exists()),
     )
     query = select(func.count(), func.min(runs.c.id)).where(
-        runs.c.stage.is_not(None), runs.c.awaits.is_(None), stuck, ~reading.is_paused(db)
+        runs.c.stage.is_not(None), runs.c.awaits.is_(None), stuck, ~holds.is_paused(db)
     )
     many, first = connection.execute(query).one()
     return many, first
+
+
+def oldest_due(db: Database, connection: Connection, now: datetime) -> datetime | None:
+    """When the run was due that has waited longest for a worker to take it up."""
+    runs = db.tables.runs
+    head = runs.alias()
+    has_head = select(head.c.seq).where(head.c.workflow == runs.c.workflow, head.c.stage == "head")
+    is_next = or_(runs.c.stage == "head", ~has_head.exists())
+    query = select(func.min(runs.c.scheduled_at)).where(
+        runs.c.status == "pending", runs.c.scheduled_at <= now, runs.c.endless.is_not(True)
+    )
+    oldest: datetime | None = connection.scalar(query.where(is_next, ~holds.is_paused(db)))
+    return oldest

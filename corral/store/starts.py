@@ -1,4 +1,4 @@
-"""Stores a new run. It takes no lock, so callers' transactions never deadlock over it."""
+"""Stores new runs. It takes no lock, so callers' transactions never deadlock over it."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from typing import Any
 from sqlalchemy import Connection, Executable, select
 
 from corral.db.database import Database
-from corral.model.errors import InvalidInput
-from corral.model.info import Kind
-from corral.model.text import digest, printable, shorten
-from corral.store import lines, wakes
+from corral.model.info import Kind, Status
+from corral.model.rows import RunRow
+from corral.model.text import digest, printable
+from corral.store import lines, outbox
 
 
 @dataclass
@@ -31,62 +31,70 @@ class NewRun:
     depth: int = 0
     queue: str | None = None
     key: str | None = None
-    dedupe_key: str | None = None
-    aliases: Sequence[str] = ()
     total: int | None = None
+    context: str | None = None
+    trace: str | None = None
     id: str = field(default_factory=lambda: secrets.token_hex(10))
+
+    def row(self) -> dict[str, Any]:
+        copied = ("id", "task", "kind", "queue", "parent", "depth", "total", "args")
+        return {
+            **{name: getattr(self, name) for name in (*copied, "context", "trace")},
+            **lines.placement(self.due, self.now),
+            "status": Status.PENDING.value,
+            "workflow": lines.name(self.queue, self.key)
+            if self.queue
+            else f"{self.task}/{self.id}",
+            "key": None if self.key is None else printable(self.key),
+            "key_digest": None if self.key is None else digest(self.key),
+            "created_at": self.now,
+            "options": json.dumps(self.options),
+        }
 
 
 @functools.cache
 def _insert(db: Database, deduplicated: bool) -> Executable:
     runs = db.tables.runs
-    insert = db.insert(runs, unless=["dedupe"]) if deduplicated else runs.insert()
-    return insert.returning(runs.c.seq)
+    if deduplicated:
+        return db.insert(runs, unless=["dedupe"]).returning(runs.c.seq)
+    return runs.insert().inline()
 
 
-def add(db: Database, connection: Connection, new: NewRun) -> str:
-    """The id of the stored run: `new.id`, or that of an earlier run with its dedupe key."""
-    keys = [
-        digest(f"{name} {new.dedupe_key}") for name in (new.task, *new.aliases) if new.dedupe_key
-    ]
-    if new.aliases and keys and (earlier := _earlier(db, connection, new, keys)):
-        return earlier
-    line = lines.name(new.queue, new.key) if new.queue else f"{new.task}/{new.id}"
-    row = {
-        "id": new.id,
-        "task": new.task,
-        "kind": new.kind,
-        "status": "pending",
-        "line": line,
-        "queue": new.queue,
-        "key": None if new.key is None else printable(new.key),
-        "key_digest": None if new.key is None else digest(new.key),
-        "dedupe": keys[0] if keys else None,
-        "parent": new.parent,
-        "depth": new.depth,
-        "total": new.total,
-        "created_at": new.now,
-        "options": json.dumps(new.options),
-        "args": new.args,
-        **lines.placement(new.due, new.now),
-    }
-    while connection.scalar(_insert(db, bool(keys)), row) is None:
-        if earlier := _earlier(db, connection, new, keys):  # unless it was pruned just now
-            return earlier
-    wakes.add(db, connection, line, new.kind, new.id if new.queue else None)
-    return new.id
+def add(db: Database, connection: Connection, new: Sequence[NewRun]) -> None:
+    """Stores runs that are due at one time, in order."""
+    rows = [each.row() for each in new]
+    connection.execute(_insert(db, False), rows)
+    _announce(db, connection, rows)
 
 
-def _earlier(db: Database, connection: Connection, new: NewRun, keys: list[str]) -> str | None:
+def add_once(
+    db: Database, connection: Connection, new: NewRun, dedupe_key: str, aliases: Sequence[str]
+) -> RunRow | None:
+    """Stores `new`, unless the task has a run with that key. That run is then given."""
     runs = db.tables.runs
-    query = select(runs.c.id, runs.c.args, runs.c.options).where(runs.c.dedupe.in_(keys))
-    if (first := connection.execute(query).first()) is None:
-        return None
-    stored = json.loads(first.options)
-    same_list = stored.get("list") == new.options.get("list")
-    if json.loads(first.args) != json.loads(new.args) or not same_list:
-        raise InvalidInput(
-            f"The dedupe_key {new.dedupe_key!r} belongs to run {first.id} of {new.task}, which has "
-            f"other arguments or items: {shorten(first.args, 200)}. Use a new key."
-        )
-    return str(first.id)
+    keys = [digest(f"{name} {dedupe_key}") for name in (new.task, *aliases)]
+    earlier = select(runs).where(runs.c.dedupe.in_(keys))
+    row = new.row() | {"dedupe": keys[0]}
+    found = connection.execute(earlier).first() if aliases else None
+    while found is None:  # The run that is in the way may be pruned at any moment.
+        if connection.scalar(_insert(db, True), row) is not None:
+            _announce(db, connection, [row])
+            return None
+        found = connection.execute(earlier).first()
+    return RunRow(**found._asdict())
+
+
+def add_unlisted(db: Database, connection: Connection, new: NewRun) -> RunRow:
+    """Stores a run that no workflow will take up, for a caller that works on it itself."""
+    row = new.row() | {"stage": None}
+    return RunRow(
+        **connection.execute(db.tables.runs.insert().returning(db.tables.runs), row).one()._asdict()
+    )
+
+
+def _announce(db: Database, connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+    first = rows[0]
+    job = first["id"] if len(rows) == 1 and first["queue"] else None
+    workflows = dict.fromkeys(each["workflow"] for each in rows)
+    wakes = [outbox.row(each, first["kind"], "start", first["joins_at"], job) for each in workflows]
+    outbox.add(db, connection, wakes)

@@ -8,17 +8,14 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, Row, select
+from sqlalchemy import Connection, select
 
 from corral.db.database import Database
 from corral.model.errors import WrongState
 from corral.model.info import Status
-from corral.store import endings, lines, reading, wakes
-
-
-def tag(run_id: str, lane: int | None = None) -> str:
-    """Marks the transactions of a run's, or one lane's, handlers."""
-    return run_id if lane is None else f"{run_id}/{lane}"
+from corral.model.rows import RunRow
+from corral.model.transitions import Transition
+from corral.store import claims, endings, holds, lines, outbox, runs
 
 
 @dataclass
@@ -27,41 +24,38 @@ class Steering:
     connection: Connection
     now: datetime
     evicts: bool = True
+    """Whether stopping a run also ends its open transactions, which no rollback would undo."""
 
     def pause(self, run_id: str) -> None:
         run = self.live(run_id, "paused")
-        self.hold(run.id)
+        holds.add(self.db, self.connection, run.id)
         self.wake(run)
 
     def resume(self, run_id: str) -> None:
         run = self.live(run_id, "resumed")
-        self.lift(run.id)
-        if "paused" in lines.holds(self.db, self.connection, run):
+        holds.lift(self.db, self.connection, run.id)
+        if holds.PAUSED in holds.of(self.db, self.connection, run):
             raise WrongState(f"Job {run.id} waits in a paused line or queue. Resume that instead.")
         self.wake(run)
 
     def cancel(self, run_id: str) -> None:
-        run = reading.row(self.db, self.connection, run_id)
-        self.stop(run, Status.CANCELLED)
+        self.stop(runs.get(self.db, self.connection, run_id), Transition.CANCEL)
 
-    def stop(self, run: Row[Any], status: Status, **columns: Any) -> None:
+    def stop(self, run: RunRow, ending: Transition, **columns: Any) -> None:
         """Ends a run that may have handlers under way. It leaves one that has ended as it is."""
-        self._evict(run)  # one that hangs between its receipt and its commit has the row locked
-        run = reading.row(self.db, self.connection, run.id, lock=True)
+        self._evict(run)  # One that hangs between its receipt and its commit has the row locked.
+        run = runs.get(self.db, self.connection, run.id, lock=True)
         if run.stage is None:
             return
-        endings.end(self.db, self.connection, run, status, self.now, **columns)
         self._evict(run)
+        endings.end(self.db, self.connection, run, ending, self.now, **columns)
         self.wake(run)
 
     def retry(self, run_id: str, options: Mapping[str, Any], cap: int | None, depth: int) -> None:
         """`cap` and `depth` are the limits that hold from now on."""
         tables = self.db.tables
-        run = reading.row(self.db, self.connection, run_id, lock=True)
-        if run.status not in ("failed", "cancelled", "capped"):
-            raise WrongState(
-                f"Run {run.id} is {run.status}. Only a failed, cancelled or capped run is retried."
-            )
+        run = runs.get(self.db, self.connection, run_id, lock=True)
+        pending = Transition.RETRY.of(run)
         if run.started_at is None and run.depth > depth:
             raise WrongState(f"Run {run.id} is at depth {run.depth}. Raise App(max_depth=) first.")
         if run.kind == "chain" and cap is not None and run.iterations >= cap:
@@ -70,20 +64,19 @@ class Steering:
                 "retry(max_iterations=...), or `corral retry --max-iterations`."
             )
         due = min(run.scheduled_at, self.now) if run.attempt else run.scheduled_at
-        self._update(
+        self._change(
             run,
-            status="pending",
+            **pending,
             attempt=0,
             options=json.dumps(json.loads(run.options) | dict(options)),
             **dict.fromkeys(("finished_at", "finisher", "error", "traceback")),
             **({"scheduled_at": due} if run.stage else lines.placement(due, self.now)),
         )
-        setbacks, lanes = tables.setbacks, tables.lanes
+        holds.lift(self.db, self.connection, run.id, reason=None)
         for statement in (
-            setbacks.update().where(setbacks.c.run_id == run.id).values(due=self.now, attempt=0),
-            lanes.update().where(lanes.c.run_id == run.id).values(failed=0),
-            tables.holds.delete().where(tables.holds.c.target == run.id),
-            tables.rebuilds.delete().where(tables.rebuilds.c.line == run.line),
+            tables.failures.update().filter_by(run_id=run.id).values(due=self.now, attempt=0),
+            tables.lanes.update().filter_by(run_id=run.id).values(failed=0),
+            tables.rebuilds.delete().filter_by(workflow=run.workflow),
         ):
             self.connection.execute(statement)
 
@@ -91,53 +84,42 @@ class Steering:
         run = self.live(run_id, "rescheduled", lock=True)
         if run.status != "pending" or (run.kind == "bulk" and run.handed):
             raise WrongState(f"Run {run.id} is under way, so it has no time to move. Pause it.")
-        if run.stage == "head":
-            self._update(run, scheduled_at=at, step_at=None)
-        else:
-            joins = {"stage": "later", "joins_at": max(at, self.now)}
-            self._update(run, scheduled_at=at, step_at=None, **joins)
+        joins = {} if run.stage == "head" else {"stage": "later", "joins_at": max(at, self.now)}
+        self._change(run, scheduled_at=at, step_at=None, **joins)
 
-    def hold(self, target: str, reason: str = "paused") -> None:
-        insert = self.db.insert(self.db.tables.holds, unless=["target", "reason"])
-        self.connection.execute(insert, {"target": target, "reason": reason})
-
-    def lift(self, target: str) -> None:
-        holds = self.db.tables.holds
-        mine = holds.delete().where(holds.c.target == target, holds.c.reason == "paused")
-        self.connection.execute(mine)
+    def pause_lines(self, queue: str, line: str | None) -> None:
+        """Pauses one line, or the whole queue."""
+        holds.add(self.db, self.connection, holds.LINE + line if line else holds.QUEUE + queue)
 
     def resume_lines(self, queue: str, line: str | None) -> None:
         """Lifts the pause of one line, or of the whole queue."""
-        self.lift(lines.LINE + line if line else lines.QUEUE + queue)
-        runs = self.db.tables.runs
-        waiting = select(runs.c.line).distinct().where(runs.c.stage.is_not(None))
-        which = runs.c.line == line if line else runs.c.queue == queue
-        for each in self.connection.scalars(waiting.where(which)).all():
-            wakes.add(self.db, self.connection, each, "job")
+        holds.lift(self.db, self.connection, holds.LINE + line if line else holds.QUEUE + queue)
+        which = {"workflow": line} if line else {"queue": queue}
+        waiting = lines.live_workflows(self.db, self.connection, **which)
+        outbox.add(self.db, self.connection, [outbox.row(each, "job") for each in waiting])
 
     def cancel_line(self, line: str) -> None:
-        runs = self.db.tables.runs
-        jobs = select(runs).where(runs.c.line == line, runs.c.stage.is_not(None))
-        for job in self.connection.execute(jobs.order_by(runs.c.seq.desc())).all():
-            self.stop(job, Status.CANCELLED)
+        """It begins at the back, so that no job moves up and begins meanwhile."""
+        table = self.db.tables.runs
+        jobs = select(table.c.id).where(table.c.workflow == line, table.c.stage.is_not(None))
+        for job in self.connection.scalars(jobs.order_by(table.c.seq.desc())).all():
+            self.cancel(job)
 
-    def live(self, run_id: str, verb: str, *, lock: bool = False) -> Row[Any]:
-        run = reading.row(self.db, self.connection, run_id, lock=lock)
+    def live(self, run_id: str, verb: str, *, lock: bool = False) -> RunRow:
+        run = runs.get(self.db, self.connection, run_id, lock=lock)
         if Status(run.status).final:
             raise WrongState(f"Run {run.id} has ended {run.status}, so it can't be {verb}.")
         return run
 
-    def wake(self, run: Row[Any]) -> None:
-        wakes.add(self.db, self.connection, run.line, run.kind)
+    def wake(self, run: RunRow) -> None:
+        outbox.wake(self.db, self.connection, run.workflow, run.kind)
 
-    def _update(self, run: Row[Any], **columns: Any) -> None:
-        runs = self.db.tables.runs
-        update = runs.update().where(runs.c.id == run.id)
-        self.connection.execute(update.values(epoch=runs.c.epoch + 1, **columns))
+    def _change(self, run: RunRow, **columns: Any) -> None:
+        runs.change(self.db, self.connection, run, **columns)
         self.wake(run)
 
-    def _evict(self, run: Row[Any]) -> None:
+    def _evict(self, run: RunRow) -> None:
         if self.evicts and run.stage == "head":
             lanes = self.db.tables.lanes
             its = self.connection.scalars(select(lanes.c.lane).where(lanes.c.run_id == run.id))
-            self.db.evict(self.connection, [tag(run.id, lane) for lane in (None, *its)])
+            self.db.evict(self.connection, [claims.tag(run.id, lane) for lane in (None, *its)])

@@ -1,16 +1,18 @@
-"""Which workers are alive, and which tasks they know."""
+"""Which workers are alive, which tasks they know, and what they are trying again."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import Connection, or_, select
 
 from corral.db.database import Database
-from corral.db.sqlite.database import SQLite
+from corral.model.waits import FOR_A_WORKER, Wait, WaitKind
+from corral.store import outbox
 
 BEAT_SECONDS = 3
 _LATELY = timedelta(seconds=8)
@@ -19,48 +21,75 @@ _FORGOTTEN = timedelta(days=1)
 
 
 @dataclass
-class Crew:
-    size: int
-    tasks: set[str]
+class LiveWorkers:
+    tasks: dict[str, frozenset[str]]
+    """The tasks that each worker knows, by its id."""
     ui: str | None
     leader: str | None
-    """The one that repairs."""
+    """The one that does the chores that need doing only once."""
+    retrying: dict[str, Wait]
+    """What they are trying again, by the name of the workflow."""
 
-    def lacks(self, task: str) -> str | None:
-        if not self.size:
-            return "a worker: none is alive, so start `corral worker`"
-        return None if task in self.tasks else f"a worker that knows the task {task}"
+    def knowing(self, task: str) -> set[str]:
+        return {worker for worker, known in self.tasks.items() if task in known}
+
+    def lacks(self, task: str) -> Wait | None:
+        if not self.tasks:
+            return Wait(kind=WaitKind.ANY_WORKER)
+        return None if self.knowing(task) else Wait(kind=WaitKind.TASK, subject=task)
 
 
-def crew(db: Database, connection: Connection) -> Crew:
+def live(db: Database, connection: Connection) -> LiveWorkers:
     found = connection.execute(select(db.tables.workers)).all()
     now = datetime.now(UTC)
     alive = [each for each in found if now - each.seen_at < _SILENCE]
-    if not alive and isinstance(db, SQLite) and db.turnstile.taken():
-        alive = list(found)  # a slow handler keeps its own worker from signing in
-    tasks = {task for each in alive for task in json.loads(each.tasks)}
-    ui = next((each.ui for each in alive if each.ui), None)
-    leader = min((each.id for each in alive if now - each.seen_at < _LATELY), default=None)
-    return Crew(len(alive), tasks, ui, leader)
+    if not alive and db.has_writer():
+        alive = list(found)  # A slow handler keeps its own worker from signing in.
+    return LiveWorkers(
+        tasks={each.id: frozenset(json.loads(each.tasks)) for each in alive},
+        ui=next((each.ui for each in alive if each.ui), None),
+        leader=min((each.id for each in alive if now - each.seen_at < _LATELY), default=None),
+        retrying={
+            workflow: Wait.model_validate(wait)
+            for each in alive
+            for workflow, wait in json.loads(each.retrying or "{}").items()
+        },
+    )
 
 
 def is_alive(db: Database, connection: Connection, worker: str) -> bool:
-    """Stricter than `crew`, because work waits on the answer."""
+    """It is stricter than `live`, because work waits on the answer."""
     seen_at = connection.scalar(select(db.tables.workers.c.seen_at).filter_by(id=worker))
     return seen_at is not None and datetime.now(UTC) - seen_at < _LATELY
 
 
-def sign_in(db: Database, worker: str, tasks: Iterable[str], ui: str | None) -> None:
+def sign_in(
+    db: Database,
+    connection: Connection,
+    worker: str,
+    tasks: Iterable[str],
+    retrying: Mapping[str, Wait],
+    **about: Any,
+) -> None:
     workers, now = db.tables.workers, datetime.now(UTC)
-    with db.note() as connection:
-        update = workers.update().where(workers.c.id == worker).values(seen_at=now)
-        if not connection.execute(update).rowcount:
-            row = {"id": worker, "seen_at": now, "tasks": json.dumps(sorted(tasks)), "ui": ui}
-            connection.execute(workers.insert(), row)
+    waits = {workflow: wait.model_dump(mode="json") for workflow, wait in retrying.items()}
+    state = {"seen_at": now, "tasks": json.dumps(sorted(tasks)), "retrying": json.dumps(waits)}
+    if not connection.execute(workers.update().filter_by(id=worker).values(state)).rowcount:
+        connection.execute(workers.insert(), {"id": worker, "started_at": now, **state, **about})
 
 
-def sign_out(db: Database, worker: str) -> None:
+def sign_out(db: Database, connection: Connection, worker: str) -> None:
     workers = db.tables.workers
     gone = or_(workers.c.id == worker, workers.c.seen_at < datetime.now(UTC) - _FORGOTTEN)
-    with db.note() as connection:
-        connection.execute(workers.delete().where(gone))
+    connection.execute(workers.delete().where(gone))
+
+
+def wake_runs_that_wait_for_one(db: Database, connection: Connection) -> None:
+    runs = db.tables.runs
+    query = select(runs.c.workflow, runs.c.kind, runs.c.wait).where(runs.c.wait.is_not(None))
+    waiting = [
+        outbox.row(each.workflow, each.kind)
+        for each in connection.execute(query)
+        if Wait.model_validate_json(each.wait).kind in FOR_A_WORKER
+    ]
+    outbox.add(db, connection, waiting)

@@ -1,4 +1,4 @@
-"""Calls a handler with a real context, session and serialisation, but no run behind it."""
+"""Calls a handler once, by the worker's own code, with no Temporal and no run left behind."""
 
 from __future__ import annotations
 
@@ -8,43 +8,62 @@ from typing import Any
 from sqlalchemy import inspect
 from sqlalchemy.orm import InstanceState, Session
 
-from corral.api.tasks import Definition
-from corral.engine.session import open_session
-from corral.model.context import Context, Next, Scope, scope
+from corral.engine import steps
+from corral.engine.activity import Activity
+from corral.engine.attempts import transact
+from corral.engine.transaction import Transaction
+from corral.engine.worker import WorkerState
+from corral.model.contract import ActivityInput
 from corral.model.errors import InvalidInput
+from corral.store import runs, starts
+from corral.store.claims import Claim
+from corral.tasks import carrying
+from corral.tasks.definition import Definition
 from corral.values import keys
 from corral.values.codec import Codec, join
 
-_RUN = "test"
 
-
-def call(definition: Definition, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-    app, signature, settings = definition.app, definition.signature, definition.settings({})
-    if definition.kind == "flow":
-        raise InvalidInput(f"{definition.name} is a flow, which needs Temporal. Use run().")
-    is_bulk = int(definition.kind == "bulk")
+def call(
+    worker: WorkerState,
+    definition: Definition,
+    given: Mapping[str, Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    """`given` holds the options from `using`."""
+    db, signature, is_bulk = worker.db, definition.signature, int(definition.kind == "bulk")
+    if definition.kind == "flow" or definition.mode != "handler":
+        raise InvalidInput(f"{definition.name} is a {definition.option_kind}, which needs run().")
     if is_bulk and not args:
         raise InvalidInput(f"Give the item for {definition.name} before its arguments.")
-    arguments = signature.read(join(signature.store(args[is_bulk:], kwargs)))
-    db = app.binding.db
-    link, _, _ = db.enter(settings.isolation, settings.timeout, _RUN, (), ("1", ()))
-    session = open_session(db, link)
-    token = scope.set(Scope(app, session, _RUN, definition.name, 0, app.clock))
+    now, stored = worker.registry.clock.now(), join(signature.store(args[is_bulk:], kwargs))
+    new = starts.NewRun(
+        definition.name, definition.kind, stored, now, now, {}, total=is_bulk or None
+    )
+    new.context = carrying.capture(worker.registry, given.get("context"))
+    with db.write(durable=False) as connection:
+        run = starts.add_unlisted(db, connection, new)
+    outcomes = []
+
+    def body(transaction: Transaction) -> None:
+        if is_bulk:
+            item = _item(definition, transaction.session, args[0])
+            outcomes.append(transaction.call(definition, 1, now, (item,), signature.read(stored)))
+        else:
+            outcome = steps.call(transaction, definition, run, stored)
+            outcomes.append(signature.result.read(outcome) if isinstance(outcome, str) else outcome)
+        transaction.commit()
+
+    activity = Activity(worker, ActivityInput(run.workflow, now.timestamp()))
     try:
-        link.marked = True
-        items = [_item(definition, session, item) for item in args[:is_bulk]]
-        ctx = Context(session, _RUN, 1, 1, is_bulk or None, app.now())
-        value = definition.fn(ctx, *items, **arguments)
-        session.flush_strictly()
-        if not (is_bulk or value is None or isinstance(value, Next)):
-            value = signature.result.read(signature.result.store(value))
-        link.commit(session.commit_truly)
-        return value
+        fault = transact(activity, Claim(db, run, run), definition.settings(run), body)
     finally:
-        scope.reset(token)
-        link.marked = False
-        session.retire()
-        db.release(link)
+        activity.free_slot()
+        with db.write(durable=False) as connection:
+            runs.remove(db, connection, run.id)
+    if fault:
+        raise fault.exception or AssertionError(fault.error)
+    return outcomes[-1]
 
 
 def _item(definition: Definition, session: Session, given: Any) -> Any:

@@ -18,13 +18,15 @@ from corral.api.run import Run
 from corral.api.tasks import Task
 from corral.db.opening import DatabaseLike
 from corral.engine.activity import Abandoned
+from corral.engine.worker import WorkerState
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
 from corral.model.times import Duration, seconds
 from corral.runtime.background import working
 from corral.runtime.connect import Server
 from corral.runtime.worker import Worker
-from corral.testing import direct, horizon
+from corral.testing import direct
+from corral.testing.due import next_due
 from corral.testing.skipping import SkippingServer
 
 P = ParamSpec("P")
@@ -79,7 +81,8 @@ class Kit:
 
     def call(self, task: Task[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls a handler once and commits, with no Temporal. A bulk task's item comes first."""
-        return direct.call(task.definition, args, kwargs)
+        worker = WorkerState(self.app.registry, self.app.binding.db)
+        return direct.call(worker, task.definition, task.options, args, kwargs)
 
     def run(self, task: Task[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> RunInfo:
         """Starts a task and works until it ends, which must be `complete`."""
@@ -128,13 +131,13 @@ class Kit:
             if next(calls) == after:
                 raise Abandoned
 
-        self.work().station.after_call = count
+        self.work().state.after_call = count
 
     def settle(self) -> datetime | None:
         """Works until nothing is due. Gives the time at which something is, if there is one."""
         self.work()
         deadline = time.monotonic() + self.patience
-        while (due := horizon.next_due(self.app)) and due <= self.app.now():
+        while (due := next_due(self.app)) and due <= self.app.now():
             if time.monotonic() > deadline:
                 live = self.app.list_runs(status=["pending", "calculating"], limit=5)
                 listed = ", ".join(f"{run.task} ({run.waiting_for or run.status})" for run in live)
@@ -151,7 +154,7 @@ class Kit:
                 self._skipping = self._stack.enter_context(contextlib.closing(SkippingServer()))
                 server = self._skipping.server
                 self.app.clock.catch_up(self._skipping.skip_to(self.app.now().timestamp()))
-            self._worker = Worker(self.app, server.ui)
+            self._worker = Worker(self.app.registry, self.app.binding.db, server.ui)
             self._stack.enter_context(working(self._worker, server.connect))
         return self._worker
 

@@ -14,7 +14,7 @@ from sqlalchemy import Dialect, Enum, Integer, String, TypeDecorator, Uuid, insp
 from sqlalchemy.orm import Mapper
 
 from corral.model.errors import InvalidInput
-from corral.store.pages import Page
+from corral.model.pages import Page
 
 _KNOWN = (int, str, bool, float, bytes, UUID, Decimal, date, datetime, time, timedelta)
 TYPES: dict[str, Any] = {kind.__name__: kind for kind in _KNOWN}

@@ -91,7 +91,7 @@ def test_a_monthly_chain_runs_three_years_and_its_user_changes_the_schedule(app,
     info = run.info()
     assert (info.status, info.waiting_for) == ("pending", "its time")
     assert info.scheduled_at == datetime(year + 1, 7, 1, 9, tzinfo=UTC)
-    until(lambda: not skipping.work().station.shifts)
+    until(lambda: not skipping.work().state.activities)
     cron["now"] = "0 9 1 */2 *"
     skipping.advance(datetime(year + 2, 12, 31, tzinfo=UTC) - app.now())
     months = [*range(18), *range(18, 36, 2)]
@@ -144,7 +144,7 @@ def test_no_step_commits_after_cancel_returns(app, kit):
         until(lambda: kit.work() and run.info().iterations > goal)  # noqa: B023
         run.cancel()
         at_cancel = balances(kit)
-        until(lambda: not kit.work().station.shifts)
+        until(lambda: not kit.work().state.activities)
         assert balances(kit) == at_cancel == [run.info().iterations]
         run.retry()
 

@@ -13,7 +13,7 @@ from sqlalchemy import create_engine, make_url, select
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 
-from corral import App, InvalidInput, RunNotFound, Unavailable, WrongState
+from corral import App, Context, InvalidInput, RunNotFound, Unavailable, WrongState
 from tests.servers import free_port
 from tests.shop import Account, Entry, texts
 from tests.support import on_both
@@ -155,7 +155,7 @@ def test_an_argument_that_would_not_survive_is_refused(app, kit, kind, value, sa
     assert app.list_runs() == []
 
 
-async def coroutine(ctx): ...
+async def coroutine(ctx: Context): ...
 
 
 def without_context(account: Account, amount: int): ...
@@ -167,12 +167,11 @@ def handler(ctx, item=None): ...
 @pytest.mark.parametrize(
     ("mistake", "said"),
     [
-        (lambda app, _: app.action(coroutine), "async def"),
+        (lambda app, _: app.action(coroutine), "AsyncContext"),
         (lambda app, _: app.bulk(without_context), r"must begin with the parameters \(ctx, item\)"),
         (lambda app, _: app.flow(handler), "must be an `async def`"),
         (lambda app, _: app.action(name="write")(handler), "already has a task write"),
         (lambda app, _: app.action(retrys=1), "Did you mean retries"),
-        (lambda app, _: app.bulk(over=select(Account.id))(handler), "one whole mapped class"),
         (lambda app, _: app.bulk(over=Account)(handler), r"select\(Model\)"),
         (lambda app, _: app.bulk(commit_every=5), "database_only"),
         (lambda app, _: app.bulk(handler).start(), "has no list"),

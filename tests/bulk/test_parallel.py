@@ -7,7 +7,7 @@ import time
 import pytest
 from sqlalchemy import create_engine, select, text, update
 
-from corral.engine.activity import Shift
+from corral.engine.activity import Activity
 from tests.shop import Account, Entry, balances, numbers, open_accounts
 from tests.support import Gate, histories, on_both, on_postgres, until
 
@@ -165,7 +165,7 @@ def test_cancel_frees_locks_and_lets_no_call_commit(app, kit):
     run.cancel()
     assert kit.scalars(select(Account.balance).with_for_update(nowait=True)) == [0]
     gate.open()
-    until(lambda: woke and not kit.work().station.shifts)
+    until(lambda: woke and not kit.work().state.activities)
     assert (balances(kit), run.info().status) == ([0], "cancelled")
     run.retry()
     kit.finish(run)
@@ -174,19 +174,19 @@ def test_cancel_frees_locks_and_lets_no_call_commit(app, kit):
 
 @on_postgres
 def test_an_item_keeps_its_slot_when_its_activitys_time_runs_out(app, kit, monkeypatch):
-    holds, claims = Shift.holds, []
+    holds, claims = Activity.holds, []
 
-    def holds_too_late(shift, claim):
+    def holds_too_late(activity, claim):
         if claim.run is not claim.row and not claims:  # the first of a lane
             claims.append(claim)
-            shift._ends = 0
-        return holds(shift, claim)
+            activity._ends = 0
+        return holds(activity, claim)
 
     @app.bulk(over=range(2), interval=3600)
     def note(ctx, number: int):
         ctx.session.add(Entry(number=number))
 
-    monkeypatch.setattr(Shift, "holds", holds_too_late)
+    monkeypatch.setattr(Activity, "holds", holds_too_late)
     note.start()
     kit.work()
     assert until(lambda: numbers(kit), 30) == [0]

@@ -57,9 +57,9 @@ CHECKS = {
         SELECT run_id, effects_at_cancel, effects FROM reopening
         WHERE effects <> effects_at_cancel""",
     "stranded": """
-        SELECT run_id, task, status, waiting_for, error
+        SELECT run_id, task, status, wait, error
         FROM intent LEFT JOIN {corral}runs ON id = run_id WHERE id IS NULL
-        UNION ALL SELECT id, task, status, waiting_for, error FROM {corral}runs
+        UNION ALL SELECT id, task, status, wait, error FROM {corral}runs
         WHERE status <> 'complete' OR stage IS NOT NULL""",
     "message left over": "SELECT run_id, name, value FROM {corral}messages",
     # Each retry undid one ending, and the last still stands. Reports must match them one to one.

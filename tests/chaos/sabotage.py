@@ -1,5 +1,6 @@
 """Takes a safeguard out of a worker, to prove that the checker notices."""
 
+from dataclasses import replace
 from unittest.mock import patch
 
 from corral.db.postgres.database import Postgres
@@ -20,7 +21,8 @@ def without_receipt():
     def commit(self, also=None, /, **receipt):
         self.session.flush_strictly()
         self.link.commit(self.session.commit_truly)
-        with self._shift.db.write() as connection:
+        self.is_done = True
+        with self._activity.db.write() as connection:
             self._claim.write(connection, **receipt)
             if also:
                 also(connection)
@@ -39,7 +41,7 @@ def without_fence():
     _replace(Claim, "stands", lambda *_, **__: True)
     _replace(Postgres, "evict", lambda *_: None)
     _replace(
-        Postgres, "enter", lambda db, _, *rest, **more: enter(db, "read committed", *rest, **more)
+        Postgres, "enter", lambda db, entry: enter(db, replace(entry, isolation="read committed"))
     )
 
 

@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from corral.activities import plan_bulk as plan
-from corral.activities import work_jobs as line
-from corral.activities import work_lane as lane
-from corral.engine import admission as narrowing
-from corral.engine.activity import Shift, Station
-from corral.model.contract import Turn
+from corral.activities.plan_bulk import plan_bulk
+from corral.activities.work_jobs import work_jobs
+from corral.activities.work_lane import work_lane
+from corral.engine import admission
+from corral.engine.activity import Activity
+from corral.engine.worker import WorkerState
+from corral.model.contract import ActivityInput
 from tests.chaos import app as tasks
 from tests.chaos.rig import Rig
 from tests.servers import Postgres
@@ -36,7 +37,7 @@ def stalled(rig, monkeypatch):
 
     Gives the function that lets it go on to its end.
     """
-    enter, gates = narrowing.enter, []
+    enter, gates = admission.enter, []
 
     def held_once(*args, **kwargs):
         if gates:
@@ -55,14 +56,14 @@ def stalled(rig, monkeypatch):
 
         return finish
 
-    monkeypatch.setattr(narrowing, "enter", held_once)
+    monkeypatch.setattr(admission, "enter", held_once)
     with ThreadPoolExecutor(3) as threads, contextlib.ExitStack() as stack:
         yield start
 
 
 def work(activity, run, lane=None):
-    turn = Turn(f"{run.info().task}/{run.id}", time.time(), lane)
-    Shift(Station(tasks.app), turn).run(activity.work)
+    given = ActivityInput(f"{run.info().task}/{run.id}", time.time(), lane)
+    Activity(WorkerState(tasks.app.registry, tasks.app.binding.db), given).run(activity.__wrapped__)
 
 
 def administer(rig, *statements):
@@ -78,12 +79,12 @@ def crash(rig):
 
 def test_its_owner_does_not_commit_under_a_later_claim(rig, stalled):
     run = tasks.deposit_each.using(over=range(1, 7)).start()
-    work(plan, run)
+    work(plan_bulk, run)
     administer(rig, "CHECKPOINT")
-    former_owner = stalled(lane, run, 0)
+    former_owner = stalled(work_lane, run, 0)
     crash(rig)
-    neighbour = stalled(lane, run, 1)  # which gets the range that the undone claim had
-    new_owner = stalled(lane, run, 0)
+    neighbour = stalled(work_lane, run, 1)  # which gets the range that the undone claim had
+    new_owner = stalled(work_lane, run, 0)
     for finish in (former_owner, neighbour, new_owner):
         finish()
     assert rig.rows("SELECT position FROM effect ORDER BY 1") == [(n,) for n in range(1, 7)]
@@ -92,7 +93,7 @@ def test_its_owner_does_not_commit_under_a_later_claim(rig, stalled):
 def test_its_owner_does_not_commit_after_a_cancel(rig, stalled):
     run = tasks.deposit.start()
     administer(rig, "CHECKPOINT")
-    former_owner = stalled(line, run)
+    former_owner = stalled(work_jobs, run)
     crash(rig)
     run.cancel()
     former_owner()

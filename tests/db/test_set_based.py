@@ -18,11 +18,13 @@ from sqlalchemy import (
     create_engine,
     event,
     func,
+    literal_column,
     select,
     text,
 )
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 
+from corral.db.database import Entry
 from corral.db.opening import open_database
 from corral.db.shortcuts import set_based
 from corral.engine.session import open_session
@@ -187,11 +189,11 @@ def test_it_leaves_the_same_rows_events_and_errors(database, monkeypatch):
     def compare(change):
         with Session(engine) as plain:
             expected = outcome(plain, *change)
-        link, _, _ = db.enter("repeatable read", 60, "test", (), ("1", ()))
+        link, _ = db.enter(Entry("repeatable read", 60, "test", select(literal_column("1")), {}))
         try:
             assert outcome(open_session(db, link), *change) == expected
         finally:
-            db.release(link)
+            db.handlers.give_back(link)
 
     compare()
     assert len(used) == 6, used  # each verb was both taken and declined

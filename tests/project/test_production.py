@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 from sqlalchemy import make_url, text
 
-from corral.store import schema
+from corral.store import identities
 from tests import bank
 from tests.fleet import Fleet
 from tests.programs import is_open, postgres_tool
@@ -154,13 +154,13 @@ def test_a_restored_copy_finishes_its_runs_and_leaves_the_original_alone(
 
     postgres_tool("pg_dump", database, "--format=custom", f"--file={tmp_path}/backup")
     postgres_tool("pg_restore", second_database, "--exit-on-error", tmp_path / "backup")
-    original = schema.identity(bank.app.binding.db)
+    original = identities.current(bank.app.binding.db)
     (folder := tmp_path / "copy").mkdir()
     with (
         contextlib.closing(corral(bank.app, database=second_database)) as copy,
         contextlib.closing(Fleet(folder, fleet.environment)) as copiers,
     ):
-        assert schema.identity(bank.app.binding.db) != original
+        assert identities.current(bank.app.binding.db) != original
         copiers.worker(CORRAL_DATABASE_URL=second_database)
         assert finish(copy, folder, approved=False) == ["a", "b", "no"]
         strangers = actors(histories(corral_temporal, bank.app))

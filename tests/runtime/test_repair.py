@@ -104,7 +104,7 @@ def test_three_rebuilds_without_progress_fail_the_run(app, kit, temporal, monkey
 def test_a_workflow_that_sleeps_on_facts_that_sql_has_lost_is_woken(app, kit):
     run = app.action(name="later", after=86400)(lambda ctx: None).start()
     kit.settle()
-    until(lambda: not kit.work().station.shifts)
+    until(lambda: not kit.work().state.activities)
     with app.binding.db.write() as connection:  # as the restore of a backup might
         past = app.now() - timedelta(hours=1)
         connection.execute(app.binding.db.tables.runs.update().values(scheduled_at=past))

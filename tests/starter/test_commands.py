@@ -211,7 +211,7 @@ def test_doctor(command, bank, monkeypatch, corral_temporal):
     overdue = tasks.note.using(at=bank.app.now() - timedelta(hours=1)).start("late")
     with bank.app.binding.db.write() as connection:
         connection.execute(
-            bank.app.binding.db.tables.wakes.update().values(at=overdue.info().scheduled_at)
+            bank.app.binding.db.tables.outbox.update().values(at=overdue.info().scheduled_at)
         )
     assert faults() == {"workers", "relay", "stuck runs"}
     bank.settle()

@@ -6,7 +6,7 @@ from alembic.migration import MigrationContext
 from sqlalchemy import create_engine, text
 
 from corral import App, Unavailable
-from corral.store import schema
+from corral.store import identities, schema
 from tests.shop import Base
 from tests.support import on_both, on_postgres
 
@@ -38,7 +38,7 @@ def test_the_apps_own_alembic_does_not_see_them(app, kit):
 @on_both
 def test_many_first_uses_at_once_make_them_once(database):
     with ThreadPoolExecutor(4) as threads:
-        found = threads.map(lambda _: schema.identity(App(database).binding.db), range(4))
+        found = threads.map(lambda _: identities.current(App(database).binding.db), range(4))
     assert len(set(found)) == 1
 
 

@@ -2,31 +2,62 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-import json
 import os
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Insert, Table, Update, text
+from sqlalchemy import (
+    URL,
+    ColumnElement,
+    Connection,
+    Engine,
+    Insert,
+    Select,
+    Table,
+    TableValuedAlias,
+    Text,
+    Update,
+    any_,
+    bindparam,
+    cast,
+    func,
+    text,
+)
+from sqlalchemy.orm import sessionmaker
+from sqlalchemy.pool import ConnectionPoolEntry
+from sqlalchemy.types import JSON
 
-from corral.db.database import Checks, Database
-from corral.db.link import MARK, Link, NoRow, Trouble
-from corral.db.shortcuts.prepared import Prepared, must_find_a_row
-from corral.db.shortcuts.set_based import SetBased
-from corral.model.tables import Tables
+from corral.db.database import Access, Database, Entry, GateClosed
+from corral.db.link import SAVEPOINT, Link
+from corral.db.postgres import silence
+from corral.db.postgres.catalog import PostgresCatalog
+from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
+from corral.db.postgres.link import BAR_COMMITS, PostgresLink
+from corral.db.shortcuts.prepared import numbered
+from corral.model.errors import Unavailable
+from corral.model.tables import Moment, Tables
 from corral.model.text import digest
 
-CHANNEL = "corral_wakes"
-
-_DEALLOCATING = ("ROLLBACK", "DROP", "ALTER", "DISCARD", "DEALLOCATE")
+# The timeout frees the locks of a frozen worker's bookkeeping.
+_WRITE = (
+    "BEGIN ISOLATION LEVEL READ COMMITTED READ WRITE",
+    "SET LOCAL idle_in_transaction_session_timeout = '10s'",
+)
+_OPENINGS = {
+    "read": ("BEGIN ISOLATION LEVEL REPEATABLE READ",),
+    "write": _WRITE,
+    "undurable": (*_WRITE, "SET LOCAL synchronous_commit = off"),
+}
 _HOLDERS = """
     FROM pg_locks AS l JOIN pg_stat_activity AS a USING (pid)
     WHERE l.locktype = 'advisory' AND l.objsubid = 1 AND l.pid <> pg_backend_pid()
       AND a.datname = current_database()
-      AND (l.classid::bigint << 32 | l.objid::bigint) = ANY (:keys)
+      AND (l.classid::bigint << 32 | l.objid::bigint) IN ({keys})
       AND (pg_has_role(a.usesysid, 'USAGE') OR pg_has_role('pg_signal_backend', 'USAGE')
            AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = a.usesysid))
 """
@@ -37,91 +68,27 @@ def lock_key(name: str) -> int:
     return int(digest(f"corral {name}")[:15], 16)
 
 
-class PostgresLink(Link):
-    def __init__(self, raw: Any, like: Engine) -> None:
-        super().__init__(raw, like)
-        self._errors = like.dialect.loaded_dbapi.errors
-        self._set_based = SetBased(raw)
-        self.encoding = raw.info.encoding
-        self.prepared = Prepared(self)
-        self.pooled = self.send("SELECT pg_backend_pid()") != [raw.info.backend_pid]
-        if self.pooled:
-            raw.prepare_threshold = None
-
-    def send(self, *statements: str) -> list[Any]:
-        """In one round trip, and without a cursor's cost. Values are read as JSON."""
-        with self.raw.lock:
-            pgconn = self.raw.pgconn
-            pgconn.send_query(";".join(statements).encode(self.encoding))
-            results = self.raw.wait(_results(pgconn))
-        row: list[Any] = []
-        for result in results:
-            if result.error_message:
-                raise self._errors.error_from_result(result)
-            if result.ntuples:
-                values = (result.get_value(0, column) for column in range(result.nfields))
-                row = [json.loads(each.decode(self.encoding)) if each else None for each in values]
-        return row
-
-    def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
-        """It goes in the commit's round trip."""
-        sql, names = must_find_a_row(update, tuple(values))
-        self._last = sql, [values[name] for name in names]
-
-    def _send_commit(self) -> None:
-        try:
-            self.control(*([self.prepared.call(*self._last)] if self._last else []), "COMMIT")
-        except self._errors.DivisionByZero as error:
-            if error.diag.context:  # in a deferred trigger
-                raise
-            raise NoRow from None
-
-    def executed(self, cursor: Any) -> None:
-        if (cursor.statusmessage or "").startswith(_DEALLOCATING):
-            self.prepared.names.clear()
-
-    def execute_many(self, cursor: Any, sql: str, rows: Any, **options: Any) -> None:
-        if options or not self._set_based.execute(cursor, sql, rows):
-            cursor.executemany(sql, rows, **options)
-
-    def in_transaction(self) -> bool:
-        return bool(self.raw.pgconn.transaction_status)
-
-    def classify(self, error: BaseException) -> Trouble | None:
-        state = getattr(error, "sqlstate", None) or ""
-        if self.raw.closed or state.startswith(("08", "53", "57P")) or state == "25006":
-            return "outage"
-        if state == "26000":  # a prepared statement is gone
-            return "outage"
-        if state == "0A000" and "cached plan" in str(error):  # a table changed under the connection
-            return "outage"
-        return "conflict" if state in ("40001", "40P01") else None
-
-
-def _results(pgconn: Any) -> Any:
-    from psycopg.generators import execute  # an extra, which SQLite's users do not have
-
-    return execute(pgconn)
-
-
-@functools.cache
-def _entering(checks: str, values: int, locks: int) -> str:
-    passes = (f"pg_try_advisory_xact_lock_shared(${values + 1 + n}::int8)" for n in range(locks))
-    patience = f"set_config('idle_in_transaction_session_timeout', ${values + locks + 1}, true)"
-    return f"SELECT ({' AND '.join(passes)})::int, length({patience}), {checks}"
+@functools.lru_cache(maxsize=64)
+def _entering(checks: Select[Any], gate: str | None) -> tuple[str, Sequence[str]]:
+    """`gate` is the function that takes the gate's lock, if there is one."""
+    sql, names = numbered(checks)
+    tag, patience, key = (f"${len(names) + n}" for n in (1, 2, 3))
+    passes = f"pg_try_advisory_xact_lock_shared({tag}::int8)"
+    passes += f" AND {gate}({key}::int8)" if gate else ""
+    limit = f"set_config('idle_in_transaction_session_timeout', {patience}, true)"
+    return f"SELECT ({passes})::int, length({limit}), checks.* FROM ({sql}) AS checks", names
 
 
 class Postgres(Database):
     # Not "corral": a role of that name would have it first on its search path.
     tables = Tables(schema="corral_data", prefix="")
-    one_writer = False
-    BEGIN_READ = ("BEGIN ISOLATION LEVEL REPEATABLE READ",)
-    # The timeout frees the locks of a frozen worker's bookkeeping.
-    BEGIN_WRITE = (
-        "BEGIN ISOLATION LEVEL READ COMMITTED",
-        "SET LOCAL idle_in_transaction_session_timeout = '10s'",
-    )
-    BEGIN_NOTE = (*BEGIN_WRITE, "SET LOCAL synchronous_commit = off")
+    name = "postgresql"
+    drivers = ("psycopg", "psycopg2", "asyncpg")
+
+    def __init__(self, engine: Engine, sessions: sessionmaker[Any] | None) -> None:
+        super().__init__(engine, sessions)
+        self.catalog = PostgresCatalog()
+        self._watched_in: int | None = None
 
     @staticmethod
     def own_url(url: URL) -> URL:
@@ -130,89 +97,144 @@ class Postgres(Database):
             query["sslmode"] = query.pop("ssl")
         return url.set(drivername="postgresql+psycopg", query=query)
 
-    def _link(self, raw: Any) -> Link:
-        raw.commit()  # whatever the app's own connect hooks began
-        return PostgresLink(raw, self.engine)
+    def _link(self, record: ConnectionPoolEntry) -> Link:
+        if self._watched_in != os.getpid():
+            self._watched_in = os.getpid()
+            silence.watch(self)
+        kinds = {("psycopg", False): Psycopg, ("asyncpg", True): Asyncpg}
+        kind = kinds.get((self.engine.driver, self.engine.dialect.is_async), Driver)
+        return PostgresLink(record, self.engines, kind)
+
+    def _opening(self, access: Access) -> Sequence[str]:
+        return _OPENINGS[access]
+
+    def _enter(self, link: Link, entry: Entry) -> list[Any]:
+        assert isinstance(link, PostgresLink)
+        level = entry.isolation or self._usual_isolation
+        gate = entry.gate and f"pg_try_advisory_xact_lock{'' if entry.alone else '_shared'}"
+        sql, names = _entering(entry.checks, gate)
+        values = [entry.values[name] for name in names]
+        values += [lock_key(entry.tag), f"{int(entry.timeout + 10)}s"]
+        values += [lock_key(entry.gate)] if entry.gate else []
+        link.start()
+        passed, _, *row = link.send(
+            f"BEGIN ISOLATION LEVEL {level} READ WRITE",
+            BAR_COMMITS,
+            Query(link.prepared.call(sql, values)),
+            SAVEPOINT,
+        )
+        link.bars_commits, link.has_snapshot = True, level != "read committed"
+        if not passed:
+            raise GateClosed
+        if entry.rows:
+            self._lock_rows(link, entry.rows)
+        return row
+
+    @functools.cached_property
+    def _usual_isolation(self) -> str:
+        """Repeatable read loses no update. An app that asks for more gets more."""
+        return "serializable" if self.engines.isolation == "serializable" else "repeatable read"
+
+    def _lock_rows(self, link: PostgresLink, rows: Sequence[tuple[str, Any]]) -> None:
+        try:
+            for sql, parameters in rows:
+                link.call(link.through, link.cursor().execute, sql, parameters)
+        except Exception:
+            if link.trouble == "conflict":  # A row has changed since the snapshot was taken.
+                raise GateClosed from None
+            if link.trouble:
+                raise
+            link.return_to_savepoint()  # The query needs something that only the handler sets up.
+            link.error = None
+        link.set_savepoint()
 
     def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
-        from sqlalchemy.dialects.postgresql import insert  # 50 ms that SQLite's users are spared
+        from sqlalchemy.dialects.postgresql import insert  # SQLite's users are spared 50 ms.
 
         return insert(table).on_conflict_do_nothing(index_elements=list(unless))
 
-    def enter(
-        self, isolation: str, timeout: float, tag: str, gates: Iterable[str], checks: Checks
-    ) -> tuple[Link, bool, list[Any]]:
-        sql, values = checks
-        keys = [lock_key(name) for name in (tag, *gates)]
-        query = _entering(sql, len(values), len(keys))
-        given = [*values, *keys, f"{int(timeout + 10)}s"]
+    def texts(self, parameter: str) -> TableValuedAlias:
+        array = cast(cast(bindparam(parameter, type_=Text), Text), JSON)
+        return func.json_array_elements_text(array).table_valued("value")
 
-        def statements(link: Any) -> Sequence[str]:
-            return f"BEGIN ISOLATION LEVEL {isolation}", link.prepared.call(query, given), MARK
+    def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
+        return column == any_(func.array(few.scalar_subquery()))
 
-        link, (passed, _, *row) = self.begin(statements)
-        return link, bool(passed), row
+    def finds(self, query: Select[Any], values: Mapping[str, Any]) -> bool:
+        return bool(self._at_once(*numbered(query), values, writes=False))
 
-    def note_at_once(self, sql: str, values: Sequence[object]) -> list[Any]:
-        """A `note` of one statement, in one round trip. Gives its row, or none if it met a twin."""
+    def _at_once(
+        self, sql: str, names: Sequence[str], values: Mapping[str, Any], *, writes: bool
+    ) -> list[Any]:
+        """Runs one statement as a transaction, in one round trip. Gives its first row."""
 
-        def statements(link: Any) -> Sequence[str]:
-            return *self.BEGIN_NOTE, link.prepared.call(sql, values), "COMMIT"
+        def run(link: Any) -> list[Any]:
+            link.start()
+            query = Query(link.prepared.call(sql, [values[name] for name in names]))
+            # The plan is kept, so it must not be one that suits only a table that is still small.
+            opening = (
+                *_OPENINGS["undurable" if writes else "read"],
+                "SET LOCAL enable_seqscan = off",
+            )
+            row: list[Any] = link.send(*opening, query, "COMMIT")
+            return row
 
-        try:
-            link, row = self.begin(statements)
-        except self.engine.dialect.loaded_dbapi.errors.UniqueViolation:
-            return []
-        self.release(link)
+        link, row = self._begin(self.bookkeeping, writes, run)
+        self.bookkeeping.give_back(link)
         return row
 
-    def hold_gates(self, gates: dict[str, bool], patience: float) -> Link | None:
-        """A link that holds each gate, alone where its value is true. None if that took too long.
-
-        A handler's own transaction can't wait for a gate: its snapshot would date from before.
-        """
-        opening = (
-            "BEGIN ISOLATION LEVEL READ COMMITTED",
-            f"SET LOCAL lock_timeout = {int(patience * 1000)}",
-            "SET LOCAL idle_in_transaction_session_timeout = '60s'",
-        )
-        link, _ = self.begin(opening)
+    def update_at_once(self, update: Update, values: Mapping[str, Any]) -> list[Mapping[Any, Any]]:
+        """It takes one round trip, and changes nothing if it would break a unique index."""
+        sql, names = numbered(update, ())
+        sql = f"WITH changed AS ({sql}) SELECT json_agg(changed) FROM changed"
         try:
-            link.control(
-                *(
-                    f"SELECT pg_advisory_xact_lock{'' if alone else '_shared'}({lock_key(name)})"
-                    for name, alone in gates.items()
-                )
-            )
-        except self.engine.dialect.loaded_dbapi.Error:
-            self.release(link)
-            return None
-        return link
+            (rows,) = self._at_once(sql, names, values, writes=True)
+        except Exception as error:
+            if sqlstate(error) != "23505":
+                raise
+            return []
+        moments = _moments(update.table)
+        for row in rows or ():
+            for name in moments:
+                row[name] = row[name] and datetime.fromisoformat(row[name]).astimezone(UTC)
+        return list(rows or ())
 
     def kill(self, link: Link, tag: str) -> None:
-        link.dead = True
-        link.let_go()
-        with self.write() as connection:
+        super().kill(link, tag)
+        with contextlib.suppress(Unavailable), self.write() as connection:
             self.evict(connection, [tag])
 
     def evict(self, connection: Connection, tags: Iterable[str]) -> None:
-        keys = {"keys": [lock_key(tag) for tag in tags]}
-        ended = list(
-            connection.execute(text(f"SELECT pid, pg_terminate_backend(pid) {_HOLDERS}"), keys)
-        )
-        alive = text("SELECT count(*) FROM pg_locks WHERE pid = ANY (:pids)")
+        holders = _HOLDERS.format(keys=", ".join(str(lock_key(tag)) for tag in tags))
+        # A backend may be ended by the role that it logged in as, whichever it has taken since.
+        with connection.begin_nested() as as_login:
+            connection.execute(text("SET LOCAL ROLE NONE"))
+            ended = connection.execute(text(f"SELECT pid, pg_terminate_backend(pid) {holders}"))
+            pids = ", ".join(str(row.pid) for row in ended)
+            as_login.rollback()
         deadline = time.monotonic() + 5
-        while ended and time.monotonic() < deadline:
-            if not connection.scalar(alive, {"pids": [row.pid for row in ended]}):
+        while pids and time.monotonic() < deadline:
+            if not connection.scalar(text(f"SELECT count(*) FROM pg_locks WHERE pid IN ({pids})")):
                 return
             time.sleep(0.005)
 
     def is_busy(self, connection: Connection, tag: str) -> bool:
         return not connection.scalar(text(f"SELECT pg_try_advisory_xact_lock({lock_key(tag)})"))
 
+    def is_reached_by(self, connection: Connection) -> bool | None:
+        return None if connection.dialect.name == self.name else False
+
+    def before_migration(self, connection: Connection) -> None:
+        connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
+        connection.execute(text(f"SELECT pg_advisory_xact_lock({lock_key('migrate')})"))
+        # IF NOT EXISTS would ask for a privilege that the owner of a ready schema may lack.
+        exists = text("SELECT count(*) FROM pg_namespace WHERE nspname = :name")
+        if not connection.scalar(exists, {"name": self.tables.schema}):
+            connection.execute(text(f"CREATE SCHEMA {self.tables.schema}"))
+
     def place(self, connection: Connection) -> str:
         query = "SELECT oid || datname FROM pg_database WHERE datname = current_database()"
-        cluster = None  # every cluster gives its first database the same oid
+        cluster = None  # Every cluster gives its first database the same oid.
         if connection.scalar(
             text("SELECT has_function_privilege('pg_control_system()', 'EXECUTE')")
         ):
@@ -222,3 +244,8 @@ class Postgres(Database):
     def folder(self, identity: str) -> Path:
         state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
         return Path(state) / "corral" / identity
+
+
+@functools.cache
+def _moments(table: Any) -> list[str]:
+    return [each.name for each in table.c if isinstance(each.type, Moment)]

@@ -5,52 +5,56 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Sequence
+from typing import Any
 
-from sqlalchemy import Update
-
-if TYPE_CHECKING:
-    from corral.db.postgres.database import PostgresLink
+from sqlalchemy import Select, Update
 
 _numbers = itertools.count()
 
 
 class Prepared:
-    def __init__(self, link: PostgresLink) -> None:
-        from psycopg.pq import Escaping  # an extra, which SQLite's users do not have
-
-        self._link = link
-        self._escape = Escaping(link.raw.pgconn).escape_literal
-        self.names: dict[str, str] = {}
-        """By SQL. Cleared whenever psycopg may have deallocated them along with its own."""
+    def __init__(self, send: Callable[[str], object], keeps: bool) -> None:
+        """Unless it `keeps` them, as behind a pooler, each statement is sent whole."""
+        self._send, self._keeps = send, keeps
+        self._names: dict[str, str] = {}
 
     def call(self, sql: str, values: Sequence[object]) -> str:
-        """What runs `sql` with `values` in place of $1, $2 and so on."""
-        literals = [self._literal(value) for value in values]
-        if self._link.pooled:  # the next transaction may be on another server connection
+        """The statement that runs `sql` with `values` in place of $1, $2 and so on."""
+        literals = [_literal(value) for value in values]
+        if not self._keeps:
             return re.sub(r"\$(\d+)", lambda number: literals[int(number[1]) - 1], sql)
-        if sql not in self.names:
+        if sql not in self._names:
             name = f"corral_{next(_numbers)}"
-            self._link.control(f"PREPARE {name} AS {sql}")
-            self.names[sql] = name
-        return f"EXECUTE {self.names[sql]}({', '.join(literals)})"
+            self._send(f"PREPARE {name} AS {sql}")
+            self._names[sql] = name
+        return f"EXECUTE {self._names[sql]}" + (f"({', '.join(literals)})" if literals else "")
 
-    def _literal(self, value: object) -> str:
-        if type(value) is int:
-            return f"{value}"
-        if value is None:
-            return "NULL"
-        encoding = self._link.encoding
-        return bytes(self._escape(str(value).encode(encoding))).decode(encoding)
+    def forget(self) -> None:
+        """Call it whenever psycopg may have deallocated these along with its own."""
+        self._names.clear()
 
 
-def numbered(update: Update, columns: tuple[str, ...]) -> tuple[str, Sequence[str]]:
-    """`update` of `columns` as SQL with $1, $2 and so on, and the names of those values."""
-    from sqlalchemy.dialects.postgresql.base import PGDialect
+def _literal(value: object) -> str:
+    if type(value) is int:
+        return f"({value})"
+    if value is None:
+        return "NULL"
+    return "E'" + str(value).replace("\\", "\\\\").replace("'", "''") + "'"
+
+
+@functools.lru_cache(maxsize=256)
+def numbered(
+    statement: Update | Select[Any], columns: tuple[str, ...] | None = None
+) -> tuple[str, Sequence[str]]:
+    """`statement` as SQL with $1, $2 and so on, and the names of those values.
+
+    `columns` are those that an UPDATE sets.
+    """
+    from sqlalchemy.dialects.postgresql.base import PGDialect  # SQLite's users are spared 50 ms.
 
     dialect: Any = PGDialect
-    compiled: Any = update.compile(
+    compiled: Any = statement.compile(
         dialect=dialect(paramstyle="numeric_dollar"), column_keys=columns
     )
     return str(compiled), compiled.positiontup

@@ -1,54 +1,11 @@
-"""The first tables. A released revision never changes, so it does not import tables.py."""
+"""Version 1: the first tables."""
 
 import secrets
 from typing import Any
 
-from alembic import context, op
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    Column,
-    DateTime,
-    Double,
-    Index,
-    Integer,
-    Table,
-    Text,
-    text,
-)
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, Text
 
-revision = "1"
-down_revision = None
-
-serial = BigInteger().with_variant(Integer(), "sqlite")
-moment = DateTime(timezone=True)
-
-
-def table(name: str, *parts: Any, **options: Any) -> Table:
-    tables = context.config.attributes["tables"]
-    return op.create_table(tables.prefix + name, *parts, schema=tables.schema, **options)
-
-
-def index(name: str, *columns: str, where: str = "", unique: bool = False) -> Index:
-    partial: dict[str, Any] = {f"{op.get_bind().dialect.name}_where": text(where)} if where else {}
-    prefix = context.config.attributes["tables"].prefix
-    return Index(prefix + name, *columns, unique=unique, **partial)
-
-
-def required(name: str, kind: Any = Text) -> Column[Any]:
-    return Column(name, kind, nullable=False)
-
-
-def counter(name: str, kind: Any = BigInteger) -> Column[Any]:
-    return Column(name, kind, nullable=False, server_default="0")
-
-
-def run_id() -> Column[str]:
-    return Column("run_id", Text, primary_key=True)
-
-
-def part(name: str) -> Column[int]:
-    return Column(name, BigInteger, primary_key=True, autoincrement=False)
+from corral.store.migrations.builder import Builder, counter, moment, part, required, run_id, serial
 
 
 def claimable() -> list[Column[Any]]:
@@ -56,7 +13,8 @@ def claimable() -> list[Column[Any]]:
     return [Column("owner", Text), *counters, counter("seconds", Double)]
 
 
-def upgrade() -> None:
+def upgrade(build: Builder) -> None:
+    table, index = build.table, build.index
     meta = table("meta", Column("app_id", Text, primary_key=True))
     table(
         "runs",
@@ -176,4 +134,4 @@ def upgrade() -> None:
         required("tasks"),
         Column("ui", Text),
     )
-    op.execute(meta.insert().values(app_id=secrets.token_hex(16)))
+    build.connection.execute(meta.insert().values(app_id=secrets.token_hex(16)))

@@ -1,0 +1,94 @@
+"""Works on the lines, lone actions or chains that woke faster than Temporal can start workflows.
+
+Heads are claimed in batches, and a few threads work through them. Whenever those threads all stay
+in their calls, more are started, so that a slow job delays no other.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import time
+
+from temporalio import activity as temporal
+
+from corral.db.pool import NoRoom
+from corral.engine import jobs
+from corral.engine.activity import Activity
+from corral.engine.overflow import Overflow
+from corral.engine.threads import in_thread
+from corral.engine.watchdog import attend, heartbeats
+from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
+from corral.model.errors import Unavailable
+from corral.store.runs import Fenced
+
+_TICK = 0.02
+_BUSY = 0.5  # the share of a core above which another thread would only get in the way
+_LINGER_SECONDS = 1
+
+
+@temporal.defn
+async def work_overflow(given: ActivityInput) -> ActivityResult:
+    async with heartbeats() as worker:
+        lead = Activity(worker, given)
+        overflow, threads = Overflow(lead), set[asyncio.Future[ActivityResult]]()
+        worker.activities.add(lead)
+        try:
+            await _staff(lead, overflow, threads)
+        finally:
+            lead.stopping.set()
+            await asyncio.gather(*threads, return_exceptions=True)
+            with contextlib.suppress(Unavailable):
+                await in_thread(overflow.close)
+            worker.activities.discard(lead)
+    then: Then = "over" if overflow.is_empty and not worker.draining else "again"
+    return ActivityResult(then, progress=Progress("calculating", done=overflow.taken))
+
+
+async def _staff(
+    lead: Activity, overflow: Overflow, threads: set[asyncio.Future[ActivityResult]]
+) -> None:
+    """Keeps enough threads at work, until the overflow has been empty for a moment."""
+    worker, idle_since = lead.worker, time.monotonic()
+    while not worker.draining and time.monotonic() - idle_since < _LINGER_SECONDS:
+        with contextlib.suppress(Unavailable):
+            await in_thread(overflow.refill)
+        taken, used, began = overflow.taken, time.process_time(), time.monotonic()
+        if threads or not overflow.heads:
+            await asyncio.sleep(_TICK if overflow.heads else 5 * _TICK)
+        for ended in [each for each in threads if each.done()]:
+            threads.remove(ended)
+            ended.result()
+        has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
+        if overflow.taken == taken or (has_time and len(threads) < 3):
+            for _ in range(min(len(overflow.heads), worker.slots.free, len(threads) or 2)):
+                helper = Activity(worker, lead.input)
+                helper.name, helper.stopping = lead.name, lead.stopping
+                work = functools.partial(_work, overflow, [])
+                threads.add(asyncio.ensure_future(attend(helper, work)))
+        idle_since = idle_since if overflow.is_empty else time.monotonic()
+
+
+def _work(overflow: Overflow, held: list[str], activity: Activity) -> ActivityResult:
+    """`held` has the line that the thread was on, if a timeout or an outage interrupted it."""
+    while not activity.stopping.is_set() or (held and activity.failures):
+        if held and activity.failures and activity.claim:  # Its failure has yet to be recorded.
+            claim = activity.claim
+        else:
+            if held:
+                activity.release()
+                overflow.done(held.pop())
+            activity.take_slot()
+            if (taken := overflow.take()) is None:
+                break
+            claim = taken
+            held.append(claim.run.workflow)
+        try:
+            blocked = jobs.work(activity, claim)
+        except (Fenced, NoRoom):
+            blocked = None
+            activity.forget()
+        activity.release()
+        overflow.done(held.pop(), blocked)
+    return ActivityResult()

@@ -1,0 +1,68 @@
+"""The part of an app that its tasks, queues and runs use: its registry and its database."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+from collections.abc import Iterator
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from corral.api.binding import Binding
+from corral.db.database import Database
+from corral.db.opening import DatabaseLike
+from corral.model.errors import InvalidInput
+from corral.store.steering import Steering
+from corral.tasks.registry import Registry
+from corral.tasks.scope import USE_AN_ACTION, Scope, in_dry_run, in_flow, scope
+
+
+class AppBase:
+    def __init__(self, database: DatabaseLike | None, registry: Registry) -> None:
+        self.registry = registry
+        self.clock = registry.clock
+        self._binding = None if database is None else Binding(database)
+
+    @property
+    def binding(self) -> Binding:
+        if self._binding is None:
+            if not (url := os.environ.get("CORRAL_DATABASE_URL")):
+                raise InvalidInput(
+                    "The app has no database. Give App() a URL, call app.bind(...), "
+                    "or set CORRAL_DATABASE_URL."
+                )
+            self._binding = Binding(url)
+        return self._binding
+
+    def swap(self, binding: Binding | None) -> Binding | None:
+        former, self._binding = self._binding, binding
+        return former
+
+    def scope(self) -> Scope | None:
+        """The transaction of this app's handler that the calling code is in, if any."""
+        inside = scope.get()
+        return inside if inside and inside.registry is self.registry else None
+
+    def now(self) -> datetime:
+        return (self.scope() or self).clock.now()
+
+    @contextlib.contextmanager
+    def reading(self) -> Iterator[tuple[Database, Connection]]:
+        db = self.binding.db
+        with db.read() as connection:
+            yield db, connection
+
+    def writing(
+        self, session: object
+    ) -> contextlib.AbstractContextManager[tuple[Database, Connection]]:
+        """The transaction of `session`, of the handler that is running, or a new one."""
+        if in_flow.get():
+            raise InvalidInput(USE_AN_ACTION)
+        inside = self.scope()
+        return self.binding.writing(inside.session if inside and session is None else session)
+
+    @contextlib.contextmanager
+    def steering(self, session: object) -> Iterator[Steering]:
+        with self.writing(session) as (db, connection):
+            yield Steering(db, connection, self.now(), evicts=not in_dry_run.get())

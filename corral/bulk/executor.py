@@ -1,0 +1,75 @@
+"""What does the work of a bulk run: a handler, a statement or an undo."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from corral.engine.activity import Activity
+from corral.engine.transaction import Transaction
+from corral.model.faults import Fault
+from corral.model.options import Settings
+from corral.model.pages import Page
+from corral.model.rows import LaneRow, RunRow
+
+
+@dataclass
+class Batch:
+    """The items for one transaction. They are all on one page, in the list's order."""
+
+    page: Page
+    positions: list[int]
+    """Their places in the list. Items that are known to fail are left out."""
+    due: datetime
+    stops_at_failure: bool
+    """Whether no item may be applied after one that fails."""
+
+
+@dataclass
+class Applied:
+    end: int | None = None
+    """The position of the first item that was not begun, if the transaction ends early."""
+    skipped: int = 0
+    failed: dict[int, Fault] = field(default_factory=dict)
+    """Items that have failed and changed nothing, so that the others can commit."""
+    results: dict[int, str] = field(default_factory=dict)
+    """The JSON of what each call returned, in a run that keeps results."""
+    columns: dict[str, Any] = field(default_factory=dict)
+    """What else to store in the lane's row."""
+
+
+class Executor(ABC):
+    """One activity's. It may raise `Redo` to have its transaction made again.
+
+    To blame an item for an error, it names its position in `transaction.begin_call`. Any other
+    error in a batch has the items tried in smaller ones, and in the end alone.
+    """
+
+    def __init__(self, activity: Activity, run: RunRow) -> None:
+        self.activity, self.run = activity, run
+        self.definition = activity.registry[run.task]
+        self.settings = self.definition.settings(run)
+        self.alone: set[int] = set()
+        """The positions of items that must have a transaction to themselves."""
+        self.size: int = self.most_shared(self.settings)
+        """How many items the next transaction takes. It shrinks at trouble, and grows back."""
+
+    @abstractmethod
+    def pages(self, transaction: Transaction) -> Iterator[Page]:
+        """Takes the list, in a transaction that is then rolled back."""
+
+    def prepare(self, page: Page, lane: LaneRow) -> None:  # noqa: B027 (it is optional)
+        """Comes before a lane's first batch. An error here fails the whole run."""
+
+    def most_shared(self, settings: Settings) -> int:
+        return int(settings.commit_every)
+
+    def next_size(self, lane: LaneRow) -> int:
+        return self.size
+
+    @abstractmethod
+    def apply(self, transaction: Transaction, batch: Batch) -> Applied:
+        """Does the batch's work and flushes it. The caller commits."""

@@ -1,0 +1,125 @@
+"""What differs between PostgreSQL's drivers. Each is kept in autocommit, and Corral sends BEGIN."""
+
+from __future__ import annotations
+
+import asyncio
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from corral.db.blocking import background_loop
+from corral.db.internals.engines import asyncpg_socket
+
+
+class Query(str):
+    """Marks the one statement of a script whose first row is wanted."""
+
+
+class Driver:
+    """psycopg2, and psycopg's async connection, whose SQLAlchemy adapter behaves like it."""
+
+    prepares = False
+    """Whether Corral may keep prepared statements of its own on the connection."""
+
+    def __init__(self, raw: Any, native: Any, through: Callable[..., Any]) -> None:
+        """`raw` is the connection that SQLAlchemy uses, and `native` the driver's own."""
+        self.raw, self.native, self.through = raw, native, through
+
+    def use_autocommit(self) -> None:
+        self.through(setattr, self.raw, "autocommit", True)
+
+    def cursor(self, **options: Any) -> Any:
+        return self.through(self.raw.cursor, **options)
+
+    def send(self, statements: Sequence[str]) -> list[Any]:
+        row: list[Any] = self.through(self._send, statements)
+        return row
+
+    def _send(self, statements: Sequence[str]) -> list[Any]:
+        row: list[Any] = []
+        for is_query, some in itertools.groupby(statements, lambda each: isinstance(each, Query)):
+            if is_query:
+                cursor = self.raw.cursor()
+                cursor.execute(str(next(some)))
+                row = list(cursor.fetchone() or ())
+            else:
+                self._script(";".join(some))
+        return row
+
+    def _script(self, sql: str) -> None:
+        self.raw.cursor().execute(sql)
+
+    def in_transaction(self) -> bool:
+        return not self.closed and bool(self.native.info.transaction_status)
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.native.closed)
+
+    @property
+    def backend_pid(self) -> int:
+        """The id that the connection was given as it opened. A pooler makes one up."""
+        return int(self.native.info.backend_pid)
+
+    @property
+    def socket(self) -> int:
+        return int(self.native.fileno())
+
+    def cancel(self) -> None:
+        """Asks the server to stop the running statement. That takes none of its connections."""
+        self.native.cancel()
+
+    def stop_preparing(self) -> None:
+        if hasattr(self.native, "prepare_threshold"):
+            self.native.prepare_threshold = None
+
+
+class Psycopg(Driver):
+    prepares = True
+
+    def __init__(self, raw: Any, native: Any, through: Callable[..., Any]) -> None:
+        from corral.db.internals import libpq  # It imports psycopg, which is an extra.
+
+        super().__init__(raw, native, through)
+        self._send_script, self._encoding = libpq.send, raw.info.encoding
+
+    def send(self, statements: Sequence[str]) -> list[Any]:
+        return self._send_script(self.raw, ";".join(statements), self._encoding)
+
+    def in_transaction(self) -> bool:
+        return self.raw.pgconn.transaction_status in (1, 2, 3)
+
+    def cancel(self) -> None:
+        self.raw.cancel_safe(timeout=2)
+
+
+class Asyncpg(Driver):
+    def cursor(self, **options: Any) -> Any:
+        return self.raw.cursor()
+
+    def _script(self, sql: str) -> None:
+        self.raw.run_async(lambda native: native.execute(sql))
+
+    def in_transaction(self) -> bool:
+        return not self.closed and bool(self.native.is_in_transaction())
+
+    @property
+    def closed(self) -> bool:
+        return bool(self.native.is_closed())
+
+    @property
+    def backend_pid(self) -> int:
+        return int(self.native.get_server_pid())
+
+    @property
+    def socket(self) -> int:
+        return asyncpg_socket(self.native)
+
+    def cancel(self) -> None:
+        """asyncpg cancels the running statement as it closes."""
+        closing = self.native.close(timeout=2)
+        asyncio.run_coroutine_threadsafe(closing, background_loop("drivers")).result()
+
+
+def sqlstate(error: BaseException) -> str:
+    return str(getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or "")

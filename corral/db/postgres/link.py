@@ -1,0 +1,186 @@
+"""A link to PostgreSQL."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import socket
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
+
+from sqlalchemy import Update
+from sqlalchemy.pool import ConnectionPoolEntry
+
+from corral.db.guard import refusal
+from corral.db.internals.engines import Engines
+from corral.db.link import Link, NoRow
+from corral.db.postgres import statements
+from corral.db.postgres.drivers import Driver, Psycopg, Query, sqlstate
+from corral.db.postgres.streaming import StreamingCursor
+from corral.db.shortcuts.prepared import Prepared, must_find_a_row
+from corral.db.shortcuts.set_based import SetBased
+
+# A commit runs every cursor WITH HOLD to its end, and this one fails. So the server itself refuses
+# any commit until Corral has closed it.
+_GUARD = "corral: only Corral may commit"
+BAR_COMMITS = f"DECLARE corral_guard CURSOR WITH HOLD FOR SELECT current_setting('{_GUARD}')"
+
+# A table that was rewritten after a snapshot was taken looks empty in that snapshot. The catalog's
+# row is then as the snapshot saw it, while the function gives the table's present file.
+_REWRITTEN = "corral: a migration has rewritten "
+_CHECK_TABLES = f"""
+    SELECT CAST('{_REWRITTEN}' || relation::regclass AS int) FROM pg_catalog.pg_locks
+    WHERE pid = pg_backend_pid() AND relation >= 16384 AND pg_relation_filenode(relation)
+          <> coalesce((SELECT relfilenode FROM pg_catalog.pg_class WHERE oid = relation), 0)"""
+
+_RESET = ("RESET ALL", "RESET ROLE", "DISCARD TEMP", "DISCARD SEQUENCES")
+_UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
+_CONFLICTS = ("40001", "40P01")
+_REMEMBERED_WRITES = 50
+
+
+class PostgresLink(Link):
+    def __init__(self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver]) -> None:
+        super().__init__(record, engines)
+        self.driver = kind(self.raw, record.driver_connection, self.through)
+        self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
+        self.driver.use_autocommit()
+        self._notice_a_dead_peer()
+        self.pid, self._role = self.send(
+            Query("SELECT pg_backend_pid(), to_json(quote_ident(current_user))")
+        )
+        self.is_pooled = self.pid != self.driver.backend_pid
+        if self.is_pooled:
+            self.driver.stop_preparing()
+        self.prepared = Prepared(self.send, self.driver.prepares and not self.is_pooled)
+        self._set_based = SetBased(self.raw) if isinstance(self.driver, Psycopg) else None
+        self._resets = () if engines.has_own_creator else (*_RESET, _UNLOCK)
+
+    def start(self) -> None:
+        super().start()
+        self.has_snapshot = self.bars_commits = False
+        self._last: tuple[str, list[Any]] | None = None
+        self._switched_role = self._is_reset = False
+        self._written: list[tuple[str, Any]] = []
+
+    @contextlib.contextmanager
+    def _socket(self) -> Iterator[socket.socket]:
+        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self.driver.socket)) as copy:
+            yield copy
+
+    def _notice_a_dead_peer(self) -> None:
+        options = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
+        with self._socket() as its:
+            its.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+            for name in options.keys() & vars(socket).keys():
+                its.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), options[name])
+
+    def _send(self, statements: Sequence[str]) -> list[Any]:
+        return self.driver.send(statements)
+
+    def cursor(self, *args: Any, **kwargs: Any) -> Any:
+        if args or kwargs.get("server_side") or kwargs.get("name"):
+            return StreamingCursor(self.cursor(), self.through)
+        return self.call_here(self.driver.cursor, **kwargs)
+
+    def fetch(self, cursor: Any, method: str, *size: int) -> Any:
+        call = self.call if isinstance(cursor, StreamingCursor) else self.call_here
+        return call(getattr(cursor, method), *size)
+
+    def locks(self) -> list[tuple[str, Any]]:
+        return [statements.with_used_parameters(*each) for each in self._written]
+
+    def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
+        if isinstance(sql, bytes):
+            text = sql.decode(errors="replace")
+        else:
+            text = sql if isinstance(sql, str) else sql.as_string(self.driver.native)
+        reading = (statements.read if len(text) < 20_000 else statements.read.__wrapped__)(text)
+        if reading.ends:
+            raise refusal(reading.ends)
+        self.used_up |= reading.lasts or (reading.may_set and not self._resets)
+        self._switched_role |= reading.switches_role
+        if reading.deallocates:
+            self.prepared.forget()
+        if reading.locking and not self.shared:
+            rows = (
+                list(args[0])[:_REMEMBERED_WRITES] if many and isinstance(args[0], list) else args
+            )
+            self._written += [(reading.locking, each) for each in rows or [None]]
+            del self._written[:-_REMEMBERED_WRITES]
+        try:
+            if not many:
+                self.through(cursor.execute, sql, *args, **options)
+            elif options or not (self._set_based and self._set_based.execute(cursor, sql, *args)):
+                self.through(cursor.executemany, sql, *args, **options)
+        except Exception as error:
+            if _GUARD in str(error) or "cursor WITH HOLD" in str(error):
+                raise refusal("COMMIT") from None
+            raise
+
+    def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
+        """It goes in the commit's round trip."""
+        sql, names = must_find_a_row(update, tuple(values))
+        self._last = sql, [values[name] for name in names]
+
+    def resume_own_role(self) -> None:
+        if self._switched_role:  # Deferred triggers are the app's code, so they keep its role.
+            self.send("SET CONSTRAINTS ALL IMMEDIATE", f"SET LOCAL ROLE {self._role}")
+            self._switched_role = False
+
+    def check_snapshot(self) -> None:
+        if self.has_snapshot:
+            self.send(self.prepared.call(_CHECK_TABLES, ()))
+
+    def _send_commit(self) -> None:
+        script = ["COMMIT"]
+        if self.bars_commits:
+            checks = [self.prepared.call(_CHECK_TABLES, ())] if self.has_snapshot else []
+            script = [*checks, "CLOSE ALL", "COMMIT", *self._resets]
+        try:
+            self.send(*([self.prepared.call(*self._last)] if self._last else []), *script)
+        except Exception as error:
+            in_trigger = getattr(getattr(error, "diag", error), "context", None)
+            if sqlstate(error) == "22012" and self._last and not in_trigger:
+                raise NoRow from None
+            raise
+        self._is_reset = True
+
+    def _make_as_new(self) -> None:
+        if not self._resets:
+            return
+        if not self._is_reset:
+            self.send(*self._resets)
+        if listeners := self._engines.connect_listeners():  # The reset took their settings too.
+            for listener in listeners:
+                self.call(self.through, listener, self.raw, self._record)
+            self.through(self.raw.commit)
+            self.driver.use_autocommit()
+
+    def in_transaction(self) -> bool:
+        return self.driver.in_transaction()
+
+    def classify(self, error: BaseException) -> Literal["conflict", "lost"] | None:
+        state = sqlstate(error)
+        # A prepared statement that is gone, or whose table has changed, needs a new connection.
+        stale = state == "26000" or (state == "0A000" and "cached " in str(error))
+        if self.driver.closed or stale:
+            return "lost"
+        return "conflict" if state in _CONFLICTS or _REWRITTEN in str(error) else None
+
+    def is_outage(self, error: BaseException) -> bool:
+        state = sqlstate(error)
+        self.used_up |= state in ("25006", "0A000")  # It is a replica now, so connect anew.
+        return state.startswith(("08", "53", "57", "58", "55P03", "25006", "0A000"))
+
+    def interrupt(self) -> None:
+        self.dead = True
+        with contextlib.suppress(Exception):
+            if self.waiting_since:
+                self.driver.cancel()
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        """Makes the driver's call fail at once, as it would on a connection that was reset."""
+        with contextlib.suppress(Exception), self._socket() as its:
+            its.shutdown(socket.SHUT_RDWR)

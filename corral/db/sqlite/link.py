@@ -1,0 +1,119 @@
+"""A link to SQLite, whose transaction a watchdog can end safely."""
+
+from __future__ import annotations
+
+import contextlib
+import sqlite3
+import threading
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy.pool import ConnectionPoolEntry
+
+from corral.db.blocking import directly
+from corral.db.guard import refusal
+from corral.db.internals.engines import Checkout, Engines, sqlite3_connection
+from corral.db.link import SAVEPOINT, Link
+
+_BUSY_TIMEOUT_MS = 30_000
+_OUTAGES = {
+    sqlite3.SQLITE_BUSY,
+    sqlite3.SQLITE_CANTOPEN,
+    sqlite3.SQLITE_CORRUPT,
+    sqlite3.SQLITE_FULL,
+    sqlite3.SQLITE_IOERR,
+    sqlite3.SQLITE_NOTADB,
+    sqlite3.SQLITE_READONLY,
+}
+_OUTLIVE_THE_TRANSACTION = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH}
+_PRAGMAS_THAT_READ = ("table_", "index_", "foreign_key_list", "foreign_key_check")
+
+
+class SQLiteLink(Link):
+    """Every call passes a mutex and the dead flag, which also interrupts a running statement.
+
+    Without them, a rollback from another thread leaks writes, keeps the lock or crashes.
+    """
+
+    def __init__(self, record: ConnectionPoolEntry, engines: Engines) -> None:
+        # Even under aiosqlite, the standard library's connection is used, which needs no loop.
+        super().__init__(record, engines)
+        self.through = directly
+        self.raw = raw = sqlite3_connection(record.driver_connection)
+        self.mutex = threading.RLock()
+        self._is_apps = False
+        self._refused: str | None = None
+        raw.commit()  # whatever the app's listeners for a new connection began
+        raw.isolation_level = None
+        if hasattr(raw, "autocommit"):
+            raw.autocommit = True
+        raw.set_progress_handler(lambda: self.dead, 20_000)
+        raw.set_authorizer(self._authorize)
+        raw.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
+
+    def _authorize(
+        self, action: int, first: str | None, second: str | None, schema: str | None, _: object
+    ) -> int:
+        """SQLite asks this about each thing that a statement will do, as it compiles it."""
+        if not self._is_apps:
+            return sqlite3.SQLITE_OK
+        if action == sqlite3.SQLITE_TRANSACTION:
+            if first == "BEGIN":  # SQLAlchemy's manual has apps send it from a listener.
+                return sqlite3.SQLITE_IGNORE
+            self._refused = first
+            return sqlite3.SQLITE_DENY
+        sets = action == sqlite3.SQLITE_PRAGMA and second is not None
+        sets = sets and not (first or "").lower().startswith(_PRAGMAS_THAT_READ)
+        makes_temporary = action == sqlite3.SQLITE_INSERT and first == "sqlite_temp_master"
+        if (sets and not self.setting_up) or makes_temporary or action in _OUTLIVE_THE_TRANSACTION:
+            self.used_up = True
+        return sqlite3.SQLITE_OK
+
+    def _send(self, statements: Sequence[str]) -> list[Any]:
+        # The driver keeps compiled statements by their text, and the app must never be given these.
+        found = [self.raw.execute(f"{each} -- corral").fetchall() for each in statements]
+        return next((list(rows[0]) for rows in reversed(found) if rows), [])
+
+    def cursor(self, *args: Any, **kwargs: Any) -> Any:
+        return self.call_here(self.raw.cursor)
+
+    def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
+        self._is_apps, self._refused = True, None
+        try:
+            (cursor.executemany if many else cursor.execute)(sql, *args, **options)
+        except sqlite3.DatabaseError:
+            if self._refused:
+                raise refusal(self._refused) from None
+            raise
+        finally:
+            self._is_apps = False
+
+    def _check_out(self, checkout: Checkout) -> None:
+        """Some pragmas do nothing inside a transaction, so the listeners run outside of one."""
+        self.send("ROLLBACK")
+        self.call(self._engines.fire_checkout, Checkout(self.raw, checkout.info))
+        self.send(*self._opening, SAVEPOINT)
+
+    def begin(self, statements: Sequence[str]) -> list[Any]:
+        self._opening = [each for each in statements if each != SAVEPOINT]
+        return super().begin(statements)
+
+    def in_transaction(self) -> bool:
+        return bool(self.raw.in_transaction)
+
+    def classify(self, error: BaseException) -> None:
+        """A file has no connection to lose, and its one writer has no conflicts."""
+
+    def is_outage(self, error: BaseException) -> bool:
+        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _OUTAGES
+
+    def interrupt(self) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.dead = True
+        with self.mutex:
+            with contextlib.suppress(sqlite3.Error):
+                self.raw.set_progress_handler(None, 0)
+                self.raw.execute("ROLLBACK")  # Closing alone keeps the lock while a cursor lives.
+            super().close()

@@ -1,0 +1,91 @@
+"""The state of a link's transaction, and what the guard around its driver may ask of it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+R = TypeVar("R")
+
+_KEPT_STATEMENTS = 1000
+
+
+class Ended(Exception):
+    """The transaction is over, so nothing more can be done in it."""
+
+
+class TransactionState(ABC):
+    raw: Any
+    """The driver's connection, or SQLAlchemy's adapter of an async one."""
+    through: Callable[..., Any]
+    """Calls a method of `raw` or of one of its cursors, and blocks until it is done."""
+
+    def __init__(self) -> None:
+        self.dead = False
+        """The call has timed out or was cancelled, so the link may not be used again."""
+        self.used_up = False
+        """The app's code has changed the connection in a way that only closing it undoes."""
+        self.generation = 0
+        """It counts the transactions, so that a connection kept from an earlier one is refused."""
+        self.statements = 0
+        """How many statements the app's code has run."""
+        self.start()
+        self.open = False
+
+    def start(self) -> None:
+        self.open = True
+        self.guarded = False
+        """The app's code has the transaction, so its commits and rollbacks use a savepoint."""
+        self.setting_up = False
+        """The app's listeners are preparing the connection."""
+        self.shared = False
+        """The savepoint covers several handlers' work, which none of them may roll back."""
+        self.entangled = False
+        """One of those handlers has tried to roll back."""
+        self.committing = False
+        self.error: Exception | None = None
+        """The last SQL error that was not rolled back."""
+        self.trouble: Literal["conflict", "lost"] | None = None
+        self.sent: set[str] = set()
+        """The app's statements so far. A "?" stands for any that could not be kept."""
+        self.before_sql: Callable[[str], None] | None = None
+        """It is told of each of the app's statements before that runs."""
+
+    def note(self, sql: str) -> None:
+        """Comes before each statement of the app's."""
+        self.statements += 1
+        self.sent.add(sql if len(self.sent) < _KEPT_STATEMENTS else "?")
+        if self.before_sql:
+            self.before_sql(sql)
+
+    @abstractmethod
+    def call(self, work: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+        """Surrounds each use of the driver."""
+
+    @abstractmethod
+    def call_here(self, work: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+        """As `call`, for work that is quick enough to do on an event loop."""
+
+    def fetch(self, cursor: Any, method: str, *size: int) -> Any:
+        return self.call(getattr(cursor, method), *size)
+
+    @abstractmethod
+    def in_transaction(self) -> bool: ...
+
+    @abstractmethod
+    def set_savepoint(self) -> None: ...
+
+    @abstractmethod
+    def return_to_savepoint(self) -> None: ...
+
+    @abstractmethod
+    def commit_now(self) -> None: ...
+
+    @abstractmethod
+    def cursor(self, *args: Any, **kwargs: Any) -> Any:
+        """A cursor of the driver's, for the arguments with which SQLAlchemy asks for one."""
+
+    @abstractmethod
+    def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
+        """Runs a statement of the app's. The database itself must refuse to commit for it."""

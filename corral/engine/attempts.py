@@ -1,0 +1,127 @@
+"""The one way to run handlers: in a transaction that ends with their receipt.
+
+A conflict or a lost connection is not the handler's fault, so the transaction is then made again,
+a bounded number of times.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import logging
+import random
+import time
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from sqlalchemy import Connection
+
+from corral.engine import admission
+from corral.engine.activity import Activity, Workload
+from corral.engine.contention import Lock
+from corral.engine.transaction import SIGNALS, Redo, Transaction
+from corral.model import limits
+from corral.model.faults import Fault
+from corral.model.options import Settings
+from corral.model.rows import Claimable
+from corral.store.claims import Claim
+from corral.store.runs import Fenced
+
+_CRASHED = Fault(
+    f"The worker's process died {limits.CRASHES} times during this call, which last ran alone. "
+    "Look for an exit, a crash in native code, or a lack of memory."
+)
+_TROUBLES = {  # what each is called, how often it is borne, and what the failure then says
+    "conflict": (
+        "a conflict",
+        limits.CONFLICTS,
+        f"It conflicted with other writers {limits.CONFLICTS} times in a row. For a row that the "
+        'app writes all the time, use isolation="read committed" and lock it with with_for_update.',
+    ),
+    "lost": (
+        "a lost connection",
+        limits.LOST_CONNECTIONS,
+        f"It lost its connection {limits.LOST_CONNECTIONS} times in a row to a running database.",
+    ),
+}
+
+
+def transact(
+    activity: Activity,
+    claim: Claim[Claimable],
+    settings: Settings,
+    body: Callable[[Transaction], None],
+    *,
+    writes: bool = True,
+) -> Fault | None:
+    """Runs `body` in a transaction. Gives its fault, or None once it has committed."""
+    if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
+        return _CRASHED
+    record, workflow = activity.worker.contention.of(claim.run.id), claim.run.workflow
+    troubles = {"conflict": 0, "lost": 0}
+    rows: list[Lock] = [record.hot_row] if record.hot_row else []
+    try:
+        while True:
+            repeat = any(troubles.values())
+            link = admission.enter(
+                activity, claim, settings, repeat=repeat, rows=rows, writes=writes
+            )
+            transaction = Transaction(activity, claim, settings, link)
+            fault = transaction.run(body)
+            trouble, locks = link.trouble, link.locks() if fault or record.hot_row else []
+            activity.db.handlers.give_back(link)
+            if transaction.is_done:
+                record.committed(transaction.calls, settings.commit_every)
+                record.hot_row = record.hot_row if record.hot_row in locks else None
+                if writes:
+                    _committed(activity, claim, fault)
+                return None
+            assert fault and transaction.error
+            if isinstance(transaction.error, SIGNALS) and not (
+                trouble and isinstance(transaction.error, Redo)
+            ):
+                raise transaction.error
+            if trouble is None:
+                return fault
+            name, most, why = _TROUBLES[trouble]
+            troubles[trouble] += 1
+            activity.report_retry(workflow, name, fault.error)
+            if trouble == "lost":
+                _learn_whether_it_committed(activity, claim)
+            else:
+                record.conflicted(transaction.calls, locks[-1] if locks else None)
+                rows = [*(each for each in rows if each not in locks), *locks]
+                activity.sleep(random.uniform(0, min(0.002 * (2 ** troubles[trouble] - 2), 0.25)))
+            if troubles[trouble] == most:
+                said = f"{why} The last error was {fault.error}"
+                return Fault(said, fault.traceback, fault.call, exception=fault.exception)
+    finally:
+        activity.worker.retrying.pop(workflow, None)
+
+
+@contextlib.contextmanager
+def receipt_alone(
+    activity: Activity, claim: Claim[Claimable], **receipt: Any
+) -> Iterator[Connection]:
+    """A receipt with no handler's work, as for a failure."""
+    with activity.db.write() as connection:
+        claim.write(connection, **activity.workload.added_to(claim.row), **receipt)
+        yield connection
+    _committed(activity, claim, None)
+
+
+def _committed(activity: Activity, claim: Claim[Claimable], late: Fault | None) -> None:
+    claim.committed()
+    activity.workload = Workload()
+    if late:
+        message = f"a hook failed after the commit, which stands: {late.error}"
+        activity.worker.log(logging.ERROR, claim.run, message, fault=late)
+
+
+def _learn_whether_it_committed(activity: Activity, claim: Claim[Claimable]) -> None:
+    """Raises `Fenced` if the lost transaction did commit, or was ended by a cancel."""
+    time.sleep(0.1)  # A cancel ends the transaction first, and locks the row next.
+    with activity.db.write() as connection:
+        if claim.stands(connection):  # Otherwise the tag may be a new owner's by now.
+            activity.db.evict(connection, [claim.tag])
+        if not claim.stands(connection, wait=True):
+            raise Fenced

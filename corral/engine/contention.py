@@ -1,0 +1,49 @@
+"""What a worker remembers of each run's conflicts, so that at most one call in 200 is a repeat.
+
+Each committed call earns its run a credit, and each repeated one costs 200. A bulk run that is in
+debt makes one transaction at a time. A row on which a run keeps conflicting is locked beforehand.
+"""
+
+from __future__ import annotations
+
+import collections
+import threading
+from dataclasses import dataclass, field
+from typing import Any
+
+COST = 200
+_REMEMBERED_RUNS = 2000
+
+Lock = tuple[str, Any]
+"""A query that locks rows, and its parameters."""
+
+
+@dataclass
+class Record:
+    credit: int = 0
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    """Held by the one transaction that this worker has open for a run in debt."""
+    last_conflict: Lock | None = None
+    hot_row: Lock | None = None
+
+    def committed(self, calls: int, most_shared: int) -> None:
+        self.credit = min(self.credit + calls, COST * (5 + most_shared))
+
+    def conflicted(self, calls: int, on: Lock | None) -> None:
+        self.credit -= COST * calls
+        if on == self.last_conflict:
+            self.hot_row = on
+        self.last_conflict = on
+
+
+class Contention:
+    def __init__(self) -> None:
+        self._by_run: collections.OrderedDict[str, Record] = collections.OrderedDict()
+        self._mutex = threading.Lock()
+
+    def of(self, run_id: str) -> Record:
+        with self._mutex:
+            self._by_run[run_id] = record = self._by_run.pop(run_id, None) or Record()
+            if len(self._by_run) > _REMEMBERED_RUNS:
+                self._by_run.popitem(last=False)
+            return record

@@ -1,0 +1,83 @@
+"""During a deploy, old and new code run side by side. Each leaves to the other what it can't do."""
+
+from __future__ import annotations
+
+import logging
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from corral.db.database import Database
+from corral.engine.activity import Activity
+from corral.model import limits
+from corral.model.errors import InvalidInput
+from corral.model.rows import RunRow
+from corral.model.transitions import Transition
+from corral.model.waits import FOR_A_WORKER, Wait, WaitKind
+from corral.store import endings, lines, runs, workers
+from corral.tasks import carrying
+from corral.tasks.registry import Registry
+
+
+def obstacle(registry: Registry, run: RunRow) -> Wait | None:
+    """Why this worker's code can't do the run's next call, if it can't."""
+    step = run.current
+    kinds = (run.kind,) if run.kind in ("bulk", "flow") else ("action", "chain", "job")
+    if (definition := registry.find(step.task, *kinds)) is None:
+        return Wait(kind=WaitKind.TASK, subject=step.task)
+    try:
+        definition.signature.read(step.args)
+        if run.context:
+            carrying.restored(registry, run.context)
+    except Exception as error:  # A validator of the app's may raise anything.
+        said = str(error) if isinstance(error, InvalidInput) else repr(error)
+        return Wait(kind=WaitKind.ARGUMENTS, subject=step.task, detail=said)
+    return None
+
+
+def leave(
+    activity: Activity,
+    connection: Connection,
+    run: RunRow,
+    wait: Wait,
+    worker: str | None = None,
+) -> datetime | None:
+    """Leaves `run` to another worker than this one, or than `worker`. Gives when to look again.
+
+    With no time, the run is woken when a worker comes or goes. One whose arguments no live worker
+    has been able to read for longer than a deploy takes is failed.
+    """
+    db, now = activity.db, activity.clock.now()
+    former = run.stored_wait
+    if former is None or former.kind not in FOR_A_WORKER:
+        former = wait
+        activity.worker.log(logging.WARNING, run, f"waiting for {db.scrub(wait.words())}")
+    knowing = workers.live(db, connection).knowing(run.current.task)
+    tried = knowing & set(former.tried) if wait.kind is not WaitKind.TASK else set()
+    tried.add(worker or activity.worker.id)
+    since, detail = former.since or now, db.scrub(wait.detail)
+    ends = since + timedelta(seconds=limits.DEPLOY_SECONDS)
+    if wait.kind is WaitKind.ARGUMENTS and now >= ends and knowing <= tried:
+        error = f"InvalidInput: {detail}"
+        endings.end(db, connection, run, Transition.FAIL, now, error=error, traceback="")
+        activity.worker.log(logging.ERROR, run, f"failed. {error}")
+        return now
+    wait = wait.model_copy(update={"since": since, "tried": tuple(tried), "detail": detail})
+    if run.kind == "bulk":  # Its lanes may be at work in other workers.
+        runs.annotate(db, connection, run, wait=wait.model_dump_json())
+    else:
+        has_begun = run.calls or run.attempt or run.iterations or run.kind == "flow"
+        back = {} if has_begun else lines.placement(run.scheduled_at, run.created_at)
+        back |= {} if has_begun else {"started_at": None}
+        runs.change(
+            db, connection, run, Transition.WAIT, owner=None, wait=wait.model_dump_json(), **back
+        )
+    if knowing - tried:  # Temporal picks a worker by chance, so it may take some tries.
+        return now + min(max((now - since) / 4, timedelta(seconds=0.05)), timedelta(minutes=1))
+    return ends if wait.kind is WaitKind.ARGUMENTS else None
+
+
+def take_up(db: Database, connection: Connection, run: RunRow) -> None:
+    """Notes that a bulk run no longer waits for a worker. Any other run's claim does that."""
+    if (wait := run.stored_wait) and wait.kind in FOR_A_WORKER:
+        runs.annotate(db, connection, run, wait=None)

@@ -1,0 +1,150 @@
+"""The lines that one overflow activity has taken from the outbox, and the heads it has claimed.
+
+It keeps a line's rows, under a lease, until the line is idle or must wait. So if the worker dies,
+another finds the line again, and a line that must wait goes back to its own workflow.
+"""
+
+from __future__ import annotations
+
+import collections
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+
+from corral.engine import jobs
+from corral.engine.activity import Activity
+from corral.engine.jobs import Blocked
+from corral.model.rows import RunRow
+from corral.store import lines, outbox
+from corral.store.claims import Claim, Owner, Taken
+from corral.store.runs import Fenced
+
+_HEADS = 32
+_RENEW_SECONDS = 2
+_POLL_SECONDS = 0.05
+_NO_HURRY = timedelta(days=1)  # The relay hands such rows on whenever it has nothing more urgent.
+
+
+class Overflow:
+    def __init__(self, activity: Activity) -> None:
+        self._activity, self._db = activity, activity.db
+        self._group = lines.group_of(activity.input.workflow)
+        self._owner = Owner(activity.name, fresh=True)
+        self._rows: dict[str, list[outbox.Wake]] = {}
+        self._unclaimed: collections.deque[str] = collections.deque()
+        """The lines that are to be looked at again. No thread is working on one of these."""
+        self._blocked: collections.deque[tuple[str, Blocked | None]] = collections.deque()
+        self._mutex = threading.Lock()
+        self._renewed = time.monotonic()
+        self._polled = 0.0
+        self.heads: collections.deque[Claim[RunRow]] = collections.deque()
+        self.taken = 0
+        """How many heads threads have taken so far."""
+
+    @property
+    def is_empty(self) -> bool:
+        return not self._rows
+
+    def take(self) -> Claim[RunRow] | None:
+        """A claimed head for a thread, which must give its line back with `done`."""
+        if not self.heads:
+            self.refill()
+        try:
+            head = self.heads.popleft()
+        except IndexError:
+            return None
+        self.taken += 1
+        return head
+
+    def done(self, line: str, blocked: Blocked | None = None) -> None:
+        if blocked:
+            self._blocked.append((line, blocked))
+        else:
+            self._unclaimed.append(line)
+
+    def refill(self) -> None:
+        with self._mutex:
+            if time.monotonic() - self._renewed > _RENEW_SECONDS:
+                self._renew()
+            while not self.heads and not self._activity.stopping.is_set():
+                if len(self._unclaimed) < 2 * _HEADS and time.monotonic() > self._polled:
+                    self._lease()
+                if not (self._unclaimed or self._blocked):
+                    return
+                self._claim()
+
+    def _lease(self) -> None:
+        wakes = outbox.lease(self._db, "overflow", self._activity.clock.now(), _HEADS, self._group)
+        self._polled = 0 if wakes else time.monotonic() + _POLL_SECONDS
+        for wake in wakes:
+            if wake.workflow not in self._rows:
+                self._unclaimed.append(wake.workflow)
+            self._rows.setdefault(wake.workflow, []).append(wake)
+
+    def _claim(self) -> None:
+        activity, some = (
+            self._activity,
+            [self._unclaimed.popleft() for _ in range(len(self._unclaimed))],
+        )
+        left = set(some)
+        try:
+            for claim in jobs.claim_ready(activity, some, self._owner) if some else ():
+                self.heads.append(claim)
+                left.remove(claim.run.workflow)
+            fronts = jobs.fronts(activity, left) if left else {}
+            for line in list(left):
+                found = self._look(fronts[line]) if line in fronts else None
+                left.remove(line)
+                if isinstance(found, Claim):
+                    self.heads.append(found)
+                else:
+                    self._blocked.append((line, found))
+        except Fenced:  # A row has changed since it was read, so the rest get another look.
+            pass
+        finally:
+            self._unclaimed.extend(left)
+        self._let_go()
+
+    def _look(self, front: lines.Front) -> Claim[RunRow] | Blocked:
+        activity = self._activity
+        try:
+            return jobs.blocked(activity, front) or jobs.claim_front(
+                activity, front.run, self._owner
+            )
+        except Taken:
+            return Blocked(front.run, activity.clock.now() + timedelta(seconds=2))
+
+    def _let_go(self) -> None:
+        """Removes the rows of idle lines, and hands blocked lines back to the relay."""
+        if not (leaving := dict(self._blocked.copy())):
+            return
+        later, back = self._activity.clock.now() + _NO_HURRY, []
+        for line, blocked in leaving.items():
+            rows = self._rows[line]
+            # After a change or a timer, a workflow of the line's own may be waiting to hear.
+            if blocked or any(each.reason == "change" for each in rows):
+                due = blocked.until if blocked and blocked.until else later
+                back.append(outbox.row(line, rows[0].kind, "change", due))
+        with self._db.write(durable=False) as connection:
+            outbox.remove(self._db, connection, [w for line in leaving for w in self._rows[line]])
+            outbox.add(self._db, connection, back)
+        for _ in leaving:
+            del self._rows[self._blocked.popleft()[0]]
+
+    def _renew(self) -> None:
+        self._set_lease(datetime.now(UTC) + outbox.LEASE)
+        self._renewed = time.monotonic()
+
+    def _set_lease(self, until: datetime | None) -> None:
+        if held := [each for rows in self._rows.values() for each in rows]:
+            with self._db.write(durable=False) as connection:
+                outbox.update(self._db, connection, held, leased_until=until)
+
+    def close(self) -> None:
+        """Gives up the heads that no thread has begun, and all lines, for another activity."""
+        with self._mutex:
+            if self.heads:
+                with self._db.write(durable=False) as connection:
+                    for claim in self.heads:
+                        claim.release(connection)
+            self._set_lease(None)

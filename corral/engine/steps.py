@@ -1,0 +1,98 @@
+"""One call of a claimed job, action or chain, with its receipt."""
+
+from __future__ import annotations
+
+import json
+import logging
+from datetime import timedelta
+from typing import Any
+
+from corral.engine import receipts
+from corral.engine.activity import Activity
+from corral.engine.attempts import transact
+from corral.engine.transaction import Transaction
+from corral.model.context import Next
+from corral.model.errors import InvalidInput
+from corral.model.rows import RunRow
+from corral.model.transitions import Transition
+from corral.store.claims import Claim
+from corral.tasks.definition import Definition
+
+
+def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
+    """Makes one attempt at the run's next call, and records how it went."""
+    run, worker = claim.row, activity.worker
+    step = run.current
+    definition = activity.registry[step.task]
+    settings = definition.settings(run, step.options)
+    which = (run.id, run.iterations, run.attempt)
+
+    def body(transaction: Transaction) -> None:
+        transaction.begin_call(which)
+        outcome = call(transaction, definition, run, step.args)
+        counted = {"iterations": run.iterations + 1, "attempt": 0, "step_at": None}
+        if isinstance(outcome, Next):
+            _commit_step(activity, transaction, run, outcome, counted)
+        else:
+            complete = Transition.COMPLETE
+            receipts.commit_end(activity, transaction, run, complete, result=outcome, **counted)
+
+    if fault := activity.failures.get(which) or transact(activity, claim, settings, body):
+        activity.failures = {which: fault}
+        receipts.record_fault(activity, claim, fault, settings.retries)
+    else:
+        worker.count(step.task, done=1)
+        if run.status == "capped":
+            worker.log(logging.ERROR, run, f"capped. {run.error}")
+        elif run.status == "complete":
+            worker.log(logging.INFO if run.kind == "chain" else logging.DEBUG, run, "complete.")
+    activity.failures.clear()
+
+
+def call(
+    transaction: Transaction, definition: Definition, run: RunRow, args: str
+) -> Next | str | None:
+    """Calls the handler and flushes. Gives the next step, or else the result as JSON."""
+    due = run.step_at or run.scheduled_at
+    value = transaction.call(
+        definition, run.iterations + 1, due, (), definition.signature.read(args)
+    )
+    transaction.session.flush_strictly(last=value is None or isinstance(value, Next))
+    made = transaction.scope.made
+    if not isinstance(value, Next) and not made:
+        return None if value is None else definition.signature.result.store(value)
+    if definition.kind != "chain":
+        raise InvalidInput(
+            f"{definition.name} is not a chain task, so it has no next step. "
+            "Define it with @app.chain, or use start()."
+        )
+    if not isinstance(value, Next) or any(each is not value for each in made):
+        lost = next(each for each in made if each is not value)
+        raise InvalidInput(
+            f"{lost.task}.next(...) was made but not returned, so it would never run. "
+            "Return it; a step has one successor."
+        )
+    if transaction.scope.registry.find(value.task, "chain") is None:
+        raise InvalidInput(f"{value.task} is a chain task of another app. Use its start().")
+    return value
+
+
+def _commit_step(
+    activity: Activity, transaction: Transaction, run: RunRow, step: Next, counted: dict[str, Any]
+) -> None:
+    """The successor commits with the step. At the cap it is kept too, for a retry."""
+    now = activity.clock.now()
+    due = step.at or now + timedelta(seconds=step.after)
+    stored = json.dumps({"task": step.task, "args": step.args, "options": step.options})
+    receipt = {**counted, "step": stored, "scheduled_at": due, "error": None, "traceback": None}
+    cap = activity.registry.cap_of(run)
+    if cap is not None and counted["iterations"] >= cap:
+        receipt["error"] = (
+            f"The chain asked for another step after its cap of {cap:,}. If it should go on, "
+            "retry it with a higher max_iterations."
+        )
+        receipts.commit_end(activity, transaction, run, Transition.CAP, **receipt)
+    elif due > now:
+        transaction.commit(**receipt, **Transition.WAIT.of(run), owner=None)
+    else:
+        transaction.commit(**receipt)

@@ -1,0 +1,86 @@
+"""What the activities of one worker share."""
+
+from __future__ import annotations
+
+import asyncio
+import collections
+import logging
+import secrets
+import threading
+import traceback
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any
+
+from corral.db.blocking import background_loop
+from corral.db.database import Database
+from corral.engine.contention import Contention
+from corral.engine.slots import Slots
+from corral.model.faults import Fault
+from corral.model.rows import RunRow
+from corral.model.waits import Wait
+from corral.tasks.registry import Registry
+
+log = logging.getLogger("corral")
+
+
+class WorkerState:
+    def __init__(self, registry: Registry, db: Database) -> None:
+        self.registry, self.db = registry, db
+        self.id = secrets.token_hex(6)
+        self.slots = Slots(lambda: db.handlers.limit)
+        self.contention = Contention()
+        self.activities: set[Any] = set()
+        """The activities that are under way."""
+        self.draining = False
+        self.peers = 0
+        """How many other workers are alive."""
+        self.retrying: dict[str, Wait] = {}
+        """What is being tried again, by workflow. It is published with each sign of life."""
+        self.after_call: Callable[[], None] | None = None
+        """Lets the test kit interrupt."""
+        self.callers_loop: asyncio.AbstractEventLoop | None = None
+        self._counts: collections.Counter[tuple[str, bool]] = collections.Counter()
+        self._counting = threading.Lock()
+
+    @property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """Where async handlers run. It is never the loop that sends Temporal's heartbeats."""
+        return self.callers_loop or background_loop("handlers")
+
+    def count(self, task: str, done: int = 0, failed: int = 0) -> None:
+        with self._counting:
+            self._counts[task, True] += done
+            self._counts[task, False] += failed
+
+    def take_counts(self) -> dict[str, tuple[int, int]]:
+        """The items, steps and jobs done and failed since the last call, by task."""
+        with self._counting:
+            counts, self._counts = self._counts, collections.Counter()
+        return {task: (counts[task, True], counts[task, False]) for task, _ in counts}
+
+    def log(
+        self,
+        level: int,
+        run: RunRow,
+        message: str,
+        *,
+        item: int | None = None,
+        fault: Fault | None = None,
+    ) -> None:
+        if not log.isEnabledFor(level):
+            return
+        what = f"Run {run.id} of {run.task}" + (f", item {item}" if item else "")
+        error = fault.exception if fault else None
+        if fault and error and self._shows_a_password(error):
+            error, message = None, f"{message}\n{fault.traceback}"
+        extra = {"run": run.id, "task": run.task, "item": item}
+        log.log(level, "%s: %s", what, message, exc_info=error, extra=extra)
+
+    def _shows_a_password(self, error: BaseException) -> bool:
+        text = "".join(traceback.format_exception(error))
+        return self.db.scrub(text).count("***") > text.count("***")
+
+
+current: ContextVar[WorkerState] = ContextVar("corral_worker")
+"""A worker sets it before it takes work from Temporal, so its activities inherit it."""

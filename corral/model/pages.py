@@ -1,0 +1,34 @@
+"""A page: a part of a bulk run's list, which is stored as one row."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass, field
+from typing import Any
+
+
+@dataclass
+class Page:
+    items: list[Any]
+    """JSON values. For rows, each is a primary key: one value, or a list of them."""
+    key_types: list[str] | None = None
+    lines: list[int] | None = None
+    """Where each item begins in the list's file."""
+    errors: dict[str, str] = field(default_factory=dict)
+    """Why the file's row is bad, by its index in `items`."""
+    first: int = 0
+    columns: dict[str, str] | None = None
+    """The name and type of each column, where the items are the rows of a select of columns."""
+    parts: list[list[int]] | None = None
+    """Where an undo finds the old values of these items."""
+
+    @property
+    def end(self) -> int:
+        return self.first + len(self.items)
+
+    def stored(self, first: int) -> str:
+        fields = {**vars(self), "first": first}
+        for name in ("columns", "parts"):
+            if fields[name] is None:
+                del fields[name]
+        return json.dumps(fields, separators=(",", ":"))

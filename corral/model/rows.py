@@ -1,0 +1,126 @@
+"""Rows of Corral's tables, with their types. Each has its table's columns, by name."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any, Literal
+
+from corral.model.info import Kind
+from corral.model.waits import Wait
+
+Stage = Literal["later", "ready", "head"]
+
+
+@dataclass(slots=True)
+class Claimable:
+    """A row that a worker claims, and then updates in each of a handler's transactions."""
+
+    owner: str | None
+    """The activity that has claimed it: the worker's id, a slash, and the activity's."""
+    epoch: int
+    """Every write by or against the owner raises it, which is what stops a former owner."""
+    crashes: int
+    """How many owners have died since the last commit."""
+    attempt: int
+    """How many attempts at the current step or item have failed."""
+    calls: int
+    transactions: int
+    seconds: float
+
+
+@dataclass(slots=True)
+class RunRow(Claimable):
+    seq: int
+    id: str
+    task: str
+    kind: Kind
+    status: str
+    workflow: str
+    """The name of the workflow that works on it. The jobs of one line share theirs."""
+    stage: Stage | None
+    """Due later, due, or begun. It is None once the run needs no workflow any more."""
+    joins_at: datetime | None
+    """When a run in the stage "later" joins those that are due."""
+    queue: str | None
+    key: str | None
+    key_digest: str | None
+    dedupe: str | None
+    parent: str | None
+    """The run whose handler, or whose end, started it."""
+    depth: int
+    created_at: datetime
+    scheduled_at: datetime
+    step_at: datetime | None
+    """When the step was first due, while `scheduled_at` is the time of a further attempt."""
+    started_at: datetime | None
+    finished_at: datetime | None
+    finisher: str | None
+    """The run of its `on_finish`."""
+    wait: str | None
+    """A `Wait` that can't be worked out from the other columns."""
+    awaits: str | None
+    """The name and JSON Schema of the message that a flow awaits."""
+    endless: bool | None
+    """Whether that wait has no timeout."""
+    iterations: int
+    total: int | None
+    handed: int
+    """How much of a bulk run's list the lanes have taken."""
+    next_at: datetime | None
+    """When the next item of a bulk run with an interval is due."""
+    options: str
+    args: str
+    step: str | None
+    """A chain's next step."""
+    result: str | None
+    error: str | None
+    traceback: str | None
+    context: str | None
+    """The values of the app's carried variables at the start."""
+    trace: str | None
+    """The trace context of the code that started it."""
+
+    def option(self, name: str) -> Any:
+        """One of the options that were stored at the start, or None."""
+        return json.loads(self.options).get(name)
+
+    @property
+    def current(self) -> Step:
+        """What the run calls next. Only a chain goes on to other tasks and arguments."""
+        return Step(**json.loads(self.step)) if self.step else Step(self.task, self.args, {})
+
+    @property
+    def stored_wait(self) -> Wait | None:
+        return Wait.model_validate_json(self.wait) if self.wait else None
+
+    def is_early(self, now: datetime) -> bool:
+        """Whether it waits for its time. One started as due never does, whatever the clocks say."""
+        return self.status == "pending" and self.stage != "ready" and self.scheduled_at > now
+
+
+@dataclass(frozen=True)
+class Step:
+    task: str
+    args: str
+    options: dict[str, Any]
+
+
+@dataclass(slots=True)
+class LaneRow(Claimable):
+    """One of a bulk run's parallel workers. Its range of items goes from `next` up to `end`."""
+
+    run_id: str
+    lane: int
+    next: int
+    end: int
+    done: int
+    failed: int
+    skipped: int
+    ended_at: datetime | None
+    """When its last item ended, in a run with an interval."""
+    sharing: str | None
+    """What its executor has learned about how far the items may share a transaction."""
+    changes: str | None
+    """Its part of a dry run's report."""

@@ -1,0 +1,67 @@
+"""What a run waits for. It becomes words only where a person reads it."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from enum import StrEnum
+
+from pydantic import BaseModel, ConfigDict
+
+
+class WaitKind(StrEnum):
+    TIME = "time"
+    ATTEMPT = "attempt"
+    TURN = "turn"
+    RESUME = "resume"
+    FAILED_JOB = "failed job"
+    MESSAGE = "message"
+    RUN = "run"
+    ANY_WORKER = "any worker"
+    TASK = "task"
+    ARGUMENTS = "arguments"
+    CODE = "code"
+    RETRY = "retry"
+    LIMIT = "limit"
+    THROTTLE = "throttle"
+    WORKFLOW = "workflow"
+
+
+FOR_A_WORKER = (WaitKind.TASK, WaitKind.ARGUMENTS, WaitKind.CODE)
+"""The waits that a worker with other code may end."""
+
+_WORDS = {
+    WaitKind.TIME: "its time",
+    WaitKind.ATTEMPT: "its next attempt",
+    WaitKind.TURN: "its turn",
+    WaitKind.RESUME: "resume{}",
+    WaitKind.FAILED_JOB: "the failed job {} to be retried or cancelled",
+    WaitKind.MESSAGE: "the message {}",
+    WaitKind.RUN: "the run {}",
+    WaitKind.ANY_WORKER: "a worker: none is alive, so start `corral worker`",
+    WaitKind.TASK: "a worker that knows the task {}",
+    WaitKind.ARGUMENTS: "a worker whose {} takes the run's arguments",
+    WaitKind.CODE: "the flow's code to match this run",
+    WaitKind.RETRY: "another try after {}",
+    WaitKind.LIMIT: "the limit {}",
+    WaitKind.THROTTLE: "the throttle {}",
+    WaitKind.WORKFLOW: "its workflow, {}",
+}
+
+
+class Wait(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    kind: WaitKind
+    subject: str = ""
+    """The name of the task, message, job or other thing that is awaited."""
+    detail: str = ""
+    """An error or an explanation. It may hold users' data, so it stays out of Temporal."""
+    since: datetime | None = None
+    tried: tuple[str, ...] = ()
+    """The workers that have found that they can't do the run's work."""
+
+    def words(self, *, detailed: bool = True) -> str:
+        """What follows "waiting for"."""
+        whose = self.kind is WaitKind.RESUME and self.subject
+        brief = _WORDS[self.kind].format(f" of its {self.subject}" if whose else self.subject)
+        return f"{brief}: {self.detail}" if detailed and self.detail else brief

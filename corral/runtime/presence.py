@@ -1,0 +1,64 @@
+"""A worker's sign of life in SQL, with what it knows, what it retries, and what it has done."""
+
+from __future__ import annotations
+
+import os
+import socket
+from datetime import UTC, datetime
+
+from temporalio.common import MetricMeter
+
+from corral.engine.worker import WorkerState
+from corral.store import searches, tallies, workers
+
+
+class Presence:
+    def __init__(self, worker: WorkerState, ui: str | None, meter: MetricMeter | None) -> None:
+        self._worker, self._db, self._ui = worker, worker.db, ui
+        self._metrics = meter and _Metrics(meter)
+        self._seen: dict[str, frozenset[str]] = {}
+        self._rounds_to_wake = 0
+        self.is_leader = False
+
+    def sign_in(self) -> None:
+        worker, db = self._worker, self._db
+        about = {"ui": self._ui, "name": f"{socket.gethostname()}:{os.getpid()}"}
+        counts = worker.take_counts()
+        with db.write(durable=False) as connection:
+            tasks, retrying = worker.registry.by_name, dict(worker.retrying)
+            workers.sign_in(
+                db, connection, worker.id, tasks, retrying, slots=db.handlers.size, **about
+            )
+            tallies.add(db, connection, counts, datetime.now(UTC))
+            live = workers.live(db, connection)
+            worker.peers, self.is_leader = len(live.tasks) - 1, live.leader == worker.id
+            # It wakes them twice, for a run that was just beginning to wait the first time.
+            if live.tasks != self._seen and (self.is_leader or not self._seen):
+                self._rounds_to_wake = 2
+            if self._rounds_to_wake:
+                workers.wake_runs_that_wait_for_one(db, connection)
+        self._seen, self._rounds_to_wake = live.tasks, max(0, self._rounds_to_wake - 1)
+        if self._metrics:
+            with db.read() as connection:
+                oldest = searches.oldest_due(db, connection, worker.registry.clock.now())
+            self._metrics.report(counts, oldest)
+
+    def sign_out(self) -> None:
+        with self._db.write(durable=False) as connection:
+            tallies.add(self._db, connection, self._worker.take_counts(), datetime.now(UTC))
+            workers.sign_out(self._db, connection, self._worker.id)
+
+
+class _Metrics:
+    def __init__(self, meter: MetricMeter) -> None:
+        self._done = meter.create_counter("corral_items_done", "Items, steps and jobs committed")
+        self._failed = meter.create_counter("corral_items_failed", "Those that failed for good")
+        self._age = meter.create_gauge_float(
+            "corral_oldest_due_seconds", "How long the oldest due run has waited for a worker"
+        )
+
+    def report(self, counts: dict[str, tuple[int, int]], oldest: datetime | None) -> None:
+        for task, (done, failed) in counts.items():
+            self._done.add(done, {"task": task})
+            self._failed.add(failed, {"task": task})
+        self._age.set(max(0.0, (datetime.now(UTC) - oldest).total_seconds()) if oldest else 0.0)

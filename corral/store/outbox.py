@@ -1,0 +1,168 @@
+"""The outbox. A row commits with the change that a workflow must look at, and a relay hands it on.
+
+It takes no lock and sends no notification, so callers' transactions commit side by side.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Collection, Iterable, Sequence
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Select,
+    bindparam,
+    func,
+    literal_column,
+    or_,
+    select,
+    text,
+)
+
+from corral.db.database import Database
+from corral.model.tables import Moment
+from corral.store import lines
+
+Reason = Literal["start", "change", "timer"]
+"""A new run, any other change, or a time at which a sleeping workflow should have woken."""
+
+LEASE = timedelta(seconds=8)
+AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
+"""The due time of a row that is due now, whatever the clocks of callers and workers say."""
+
+
+class Wake(NamedTuple):
+    seq: int
+    workflow: str
+    kind: str
+    reason: Reason
+    run_id: str | None
+
+
+def row(
+    workflow: str,
+    kind: str,
+    reason: Reason = "change",
+    due: datetime | None = None,
+    run_id: str | None = None,
+) -> dict[str, Any]:
+    """`run_id` is that of a job that has been started."""
+    named = {"workflow": workflow, "kind": kind, "reason": reason, "run_id": run_id}
+    return {**named, "at": datetime.now(UTC), "due": due or AT_ONCE}
+
+
+@functools.cache
+def _insert(db: Database) -> Executable:
+    return db.tables.outbox.insert().inline()
+
+
+def add(db: Database, connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
+    if rows:
+        connection.execute(_insert(db), rows)
+
+
+def wake(db: Database, connection: Connection, workflow: str, kind: str) -> None:
+    add(db, connection, [row(workflow, kind)])
+
+
+def _is_free(db: Database) -> ColumnElement[bool]:
+    until = db.tables.outbox.c.leased_until
+    return or_(until.is_(None), until < bindparam("real_now", type_=Moment))
+
+
+@functools.cache
+def _waiting(db: Database, which: str) -> Select[Any]:
+    outbox, now = db.tables.outbox, bindparam("now", type_=Moment)
+    query = select(outbox.c.seq).where(_is_free(db))
+    if which == "overflow":
+        return query.where(outbox.c.overflow == bindparam("group")).order_by(outbox.c.seq)
+    reason = text(f"reason {'=' if which == 'timers' else '<>'} 'timer' AND overflow IS NULL")
+    due = outbox.c.due > now if which == "early" else outbox.c.due <= now
+    return query.where(reason, due).order_by(outbox.c.due, outbox.c.seq)
+
+
+@functools.cache
+def _first(db: Database, which: str) -> Select[Any]:
+    return _waiting(db, which).limit(literal_column("1"))
+
+
+def lease(
+    db: Database,
+    which: Literal["due", "early", "timers", "overflow"],
+    now: datetime,
+    most: int,
+    group: str | None = None,
+) -> list[Wake]:
+    """Takes rows for `LEASE`: those that are due, those that are not yet, or an overflow's."""
+    outbox, real_now = db.tables.outbox, datetime.now(UTC)
+    given = {"now": now, "real_now": real_now, "group": group}
+    if not db.finds(_first(db, which), given):
+        return []
+    some = _waiting(db, which).limit(most).with_for_update(skip_locked=True)
+    taking = outbox.update().where(db.among(outbox.c.seq, some))
+    taking = taking.values(leased_until=real_now + LEASE).returning(*outbox.c[Wake._fields])
+    with db.write(durable=False) as connection:
+        return sorted(Wake(*each) for each in connection.execute(taking, given))
+
+
+def needed(
+    db: Database, wakes: Sequence[Wake], now: datetime, newest_first: Collection[str]
+) -> list[Wake]:
+    """Leaves out the rows whose workflow has nothing to do, or will find its work anyway."""
+    outbox = db.tables.outbox
+    with db.read() as connection:
+        doubtful = {each.workflow for each in wakes if each.reason != "change"}
+        fronts = lines.fronts(db, connection, doubtful, now, newest_first)
+        named = {each.run_id for each in wakes}
+        if others := [run.id for run, _ in fronts.values() if run.queue and run.id not in named]:
+            named.update(
+                connection.scalars(select(outbox.c.run_id).where(outbox.c.run_id.in_(others)))
+            )
+
+    def is_needed(wake: Wake) -> bool:
+        if wake.reason == "change" or wake.workflow not in fronts:
+            return wake.reason == "change"
+        run, is_held = fronts[wake.workflow]
+        if wake.reason == "timer":
+            return not (run.owner or is_held or run.is_early(now) or run.status == "failed")
+        # A workflow that has been told of the job in front looks again once that one is done.
+        return run.stage != "head" and (wake.run_id is None or run.id in named)
+
+    return list(filter(is_needed, wakes))
+
+
+def _among(db: Database, wakes: Iterable[Wake]) -> ColumnElement[bool]:
+    return text(f"seq IN ({', '.join(str(each.seq) for each in wakes)})")  # type: ignore[return-value]
+
+
+def remove(db: Database, connection: Connection, wakes: Collection[Wake]) -> None:
+    if wakes:
+        connection.execute(db.tables.outbox.delete().where(_among(db, wakes)))
+
+
+def update(db: Database, connection: Connection, wakes: Collection[Wake], **columns: Any) -> None:
+    """Sets `columns`, and ends the lease unless they say otherwise."""
+    if wakes:
+        change = db.tables.outbox.update().where(_among(db, wakes))
+        connection.execute(change.values({"leased_until": None, **columns}))
+
+
+def unattended_overflows(db: Database) -> list[str]:
+    """The queues and tasks whose overflow has rows that no activity has taken."""
+    outbox = db.tables.outbox
+    query = select(outbox.c.overflow).distinct().where(outbox.c.overflow.is_not(None), _is_free(db))
+    with db.read() as connection:
+        return list(connection.scalars(query, {"real_now": datetime.now(UTC)}))
+
+
+def oldest_due(db: Database, connection: Connection, now: datetime) -> datetime | None:
+    """Since when the relay has had something to hand on, if it has."""
+    outbox = db.tables.outbox
+    due = select(func.min(outbox.c.at), func.min(outbox.c.due)).where(
+        outbox.c.due <= now, outbox.c.overflow.is_(None), outbox.c.reason != "timer"
+    )
+    return max(filter(None, connection.execute(due).one()), default=None)

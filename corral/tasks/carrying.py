@@ -1,0 +1,49 @@
+"""Carries context variables, such as the tenant, from the start of a run to all of its work."""
+
+from __future__ import annotations
+
+import contextlib
+import contextvars
+import json
+from collections.abc import Mapping
+from typing import Any
+
+from corral.model import limits
+from corral.model.checks import suggestion
+from corral.model.errors import InvalidInput
+from corral.tasks.registry import Registry
+from corral.values.codec import Codec
+
+
+def capture(registry: Registry, given: Mapping[str, Any] | None) -> str | None:
+    """The carried variables' present values, with those `given` by name in their place."""
+    values = dict(given or {})
+    _check_known(registry, values)
+    for variable in registry.carry:
+        with contextlib.suppress(LookupError):
+            values.setdefault(variable.name, variable.get())
+    for name, value in values.items():
+        try:
+            Codec(Any, f"The carried value {name}").store(value, limits.CARRIED_BYTES)
+        except InvalidInput as refusal:
+            raise InvalidInput(f"A carried value must be plain JSON. {refusal}") from None
+    return json.dumps(values, sort_keys=True) if values else None
+
+
+def restored(registry: Registry, stored: str | None) -> contextvars.Context:
+    """A context in which nothing is set but the carried variables."""
+    context, values = contextvars.Context(), json.loads(stored or "{}")
+    _check_known(registry, values)
+    for variable in registry.carry:
+        if variable.name in values:
+            context.run(variable.set, values[variable.name])
+    return context
+
+
+def _check_known(registry: Registry, values: Mapping[str, Any]) -> None:
+    known = [each.name for each in registry.carry]
+    for name in values.keys() - known:
+        raise InvalidInput(
+            f"The app carries no variable {name}.{suggestion(name, known)} "
+            "List its ContextVar in App(carry=[...])."
+        )

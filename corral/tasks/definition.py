@@ -1,0 +1,95 @@
+"""What a decorator was given, and the settings that follow from it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic_core import to_jsonable_python
+
+from corral.model.errors import InvalidInput
+from corral.model.info import Kind
+from corral.model.options import Settings
+from corral.model.rows import RunRow
+from corral.values.signature import Signature
+
+Mode = Literal["handler", "statement", "undo"]
+
+FIXED_AT_THE_START = ("in_order", "dry_run", "undoable", "keep_results")
+"""A list keeps its order, a dry run stays dry and so on, whatever the code says by then."""
+
+
+def key_text(value: object) -> str:
+    """The text that names a key's line, by which 7 and "7" are one key."""
+    plain = to_jsonable_python(value, bytes_mode="base64", fallback=str)
+    return plain if isinstance(plain, str) else json.dumps(plain, sort_keys=True)
+
+
+@dataclass(frozen=True)
+class QueueRules:
+    name: str
+    key: str | None
+    on_failure: Literal["continue", "hold"]
+    newest_first: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    kind: Kind
+    name: str
+    fn: Callable[..., Any]
+    signature: Signature
+    options: Mapping[str, Any]
+    """The decorator's, on top of the app's defaults."""
+    on_finish: Definition | None = None
+    queue: QueueRules | None = None
+    mode: Mode = "handler"
+    """What does the work of a bulk run."""
+
+    @functools.cached_property
+    def is_async(self) -> bool:
+        return inspect.iscoroutinefunction(self.fn) or inspect.iscoroutinefunction(
+            inspect.unwrap(self.fn)
+        )
+
+    @property
+    def option_kind(self) -> str:
+        """The name under which model/options.py lists the options that it takes."""
+        return self.kind if self.mode == "handler" else "statement"
+
+    def settings(self, run: RunRow | None = None, *later: Mapping[str, Any]) -> Settings:
+        """The one rule for which settings apply: the code's, then the run's own, then `later`.
+
+        Options that a start did not give follow the code, so a deploy can change them.
+        """
+        stored = run.options if run else None
+        if not any(later):
+            return self._settings(stored)
+        return Settings.of(functools.reduce(lambda a, b: {**a, **b}, later, self._given(stored)))
+
+    @functools.cached_property
+    def _settings(self) -> Callable[[str | None], Settings]:
+        return functools.lru_cache(64)(lambda stored: Settings.of(self._given(stored)))
+
+    def _given(self, stored: str | None) -> Mapping[str, Any]:
+        if stored is None:
+            return self.options
+        return {**self.options, **dict.fromkeys(FIXED_AT_THE_START, False), **json.loads(stored)}
+
+    def key_of(self, arguments: Mapping[str, str]) -> str | None:
+        """The key of a job with these stored arguments."""
+        if self.queue is None or (name := self.queue.key) is None:
+            return None
+        value = self.signature.parameters[name].default
+        if name in arguments:
+            value = self.signature.codecs[name].read(arguments[name])
+        if value is None:
+            raise InvalidInput(
+                f"{name} is None, but it names the line of {self.name} in the queue "
+                f"{self.queue.name}. Give it a value."
+            )
+        return key_text(value)

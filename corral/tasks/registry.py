@@ -1,0 +1,72 @@
+"""All that an app has defined, by name. It is what a worker knows of the app."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+from typing import Any
+
+from corral.model.checks import suggestion
+from corral.model.context import Work
+from corral.model.errors import InvalidInput
+from corral.model.rows import RunRow
+from corral.model.times import Clock
+from corral.tasks.definition import Definition, QueueRules
+
+
+@dataclass(eq=False)
+class Registry:
+    max_iterations: int | None
+    max_depth: int
+    carry: Sequence[ContextVar[Any]] = ()
+    throttle: Sequence[Callable[[Any], str | None]] = ()
+    arounds: list[Callable[[Work], Iterator[None]]] = field(default_factory=list)
+    by_name: dict[str, Definition] = field(default_factory=dict)
+    """Each task under its name and under each of its aliases."""
+    queues: dict[str, QueueRules] = field(default_factory=dict)
+    clock: Clock = field(default_factory=Clock)
+
+    def __iter__(self) -> Iterator[Definition]:
+        return (each for name, each in self.by_name.items() if name == each.name)
+
+    def __getitem__(self, name: str) -> Definition:
+        if name not in self.by_name:
+            known = ", ".join(sorted(each.name for each in self))
+            raise InvalidInput(
+                f"There is no task {name}.{suggestion(name, self.by_name)} The app's tasks are: "
+                f"{known or 'none'}. The module that names the app must import every module that "
+                "defines one."
+            )
+        return self.by_name[name]
+
+    def add(self, definition: Definition) -> Definition:
+        names = (definition.name, *definition.options.get("aliases", ()))
+        for name in self.by_name.keys() & names:
+            raise InvalidInput(f"The app already has a task {name}. Give this one another name=.")
+        self.by_name = self.by_name | dict.fromkeys(names, definition)
+        return definition
+
+    def find(self, name: str, *kinds: str) -> Definition | None:
+        found = self.by_name.get(name)
+        return found if found and found.kind in kinds else None
+
+    def owns(self, definition: object) -> bool:
+        return (
+            isinstance(definition, Definition) and self.by_name.get(definition.name) is definition
+        )
+
+    def names_of(self, name: str) -> list[str]:
+        """Every name under which the task's runs may be stored."""
+        found = self.by_name.get(name)
+        return [each for each, other in self.by_name.items() if other is found] or [name]
+
+    def cap_of(self, chain: RunRow, *later: Mapping[str, Any]) -> int | None:
+        """The most steps that a chain may make. Its first task's cap counts them all."""
+        first = self.find(chain.task, "chain")
+        return first.settings(chain, *later).max_iterations if first else self.max_iterations
+
+    @property
+    def newest_first(self) -> set[str]:
+        """The queues whose newest job goes first."""
+        return {name for name, rules in self.queues.items() if rules.newest_first}

@@ -1,0 +1,178 @@
+"""Starts runs of one task, with one set of options: for callers, handlers, flows and schedules."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import json
+import logging
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from corral.db.database import Database
+from corral.model import limits, options
+from corral.model.errors import InvalidInput
+from corral.model.rows import RunRow
+from corral.model.text import shorten
+from corral.model.transitions import Transition
+from corral.sources import iterables
+from corral.store import endings, pages, runs, starts
+from corral.store.starts import NewRun
+from corral.tasks import carrying, tracing
+from corral.tasks.definition import FIXED_AT_THE_START, Definition
+from corral.tasks.registry import Registry
+from corral.values.codec import join
+
+Arguments = tuple[str, str | None]
+"""A run's arguments as JSON, and a job's key."""
+
+_RUNS_IN_A_WRITE = 1000
+
+log = logging.getLogger("corral")
+
+
+class Start(contextlib.ExitStack):
+    """Whatever can be refused is checked before `store`, which writes in the caller's commit."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        definition: Definition,
+        given: Mapping[str, Any],
+        now: datetime,
+        parent: RunRow | None = None,
+    ) -> None:
+        """`given` holds the options from `using`."""
+        super().__init__()
+        self._registry, self._definition, self._now = registry, definition, now
+        self._options = every = {**definition.options, **given}
+        self.dedupe_key: str | None = None if every.get("dry_run") else every.get("dedupe_key")
+        self._parent = parent.id if parent else None
+        self._depth = parent.depth + 1 if parent else 0
+        self._due = every.get("at") or now + timedelta(seconds=every.get("after") or 0)
+        self._context = carrying.capture(registry, every.get("context"))
+        self._trace = tracing.capture()
+        self._stored = self._options_to_store(given)
+        self._list = self._copy_list(given.get("over"))
+
+    def _options_to_store(self, given: Mapping[str, Any]) -> dict[str, Any]:
+        definition, every = self._definition, self._options
+        stored = {k: v for k, v in given.items() if k not in options.ONLY_FOR_THE_START}
+        stored |= {name: every[name] for name in FIXED_AT_THE_START if every.get(name)}
+        if queue := definition.queue:
+            stored |= {"on_failure": queue.on_failure, "newest_first": queue.newest_first}
+        # A run that is capped for its depth reports that, but what its report starts does not.
+        reports = self._depth <= self._registry.max_depth + 1 and not every.get("dry_run")
+        if reports and (action := definition.on_finish):
+            stored["on_finish"] = [action.name, next(iter(action.signature.parameters))]
+        return stored
+
+    def _copy_list(self, over: object) -> iterables.Spool | None:
+        definition = self._definition
+        if over is None:
+            if definition.option_kind == "bulk" and definition.options.get("over") is None:
+                raise InvalidInput(
+                    f"{definition.name} has no list. Give it one with using(over=...) or "
+                    "--over FILE, or with over= in its decorator."
+                )
+            return None
+        listed = iterables.paged(over, definition.signature.item_type, definition.name)
+        with contextlib.ExitStack() as stack:
+            file = stack.enter_context(iterables.Spool.scratch())
+            spool = iterables.Spool(file, pages.rows("", listed))
+            self.push(stack.pop_all())
+        self._stored["list"] = spool.digest
+        return spool
+
+    def checked(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
+        limit = limits.FLOW_VALUE_BYTES if self._definition.kind == "flow" else limits.VALUE_BYTES
+        stored = self._definition.signature.store(args, kwargs, limit)
+        return join(stored), self._definition.key_of(stored)
+
+    def all_checked(self, many: Iterable[Mapping[str, Any]]) -> Iterator[Arguments]:
+        """Checks all of them now, and keeps them in a file until they are stored."""
+        name = self._definition.name
+        if isinstance(many, str | bytes | Mapping) or not isinstance(many, Iterable):
+            raise InvalidInput(f"start_many of {name} takes an iterable of dictionaries.")
+        file = self.enter_context(tempfile.SpooledTemporaryFile(limits.MB, "w+"))  # noqa: SIM115
+        for place, each in enumerate(many, 1):
+            try:
+                if place > limits.STARTS_AT_ONCE:
+                    raise InvalidInput(f"The limit is {limits.STARTS_AT_ONCE:,} starts in a call.")
+                if not isinstance(each, Mapping) or not all(isinstance(k, str) for k in each):
+                    raise InvalidInput("It must be a dictionary of arguments by their names.")
+                file.write(json.dumps(self.checked((), each)) + "\n")
+            except InvalidInput as refusal:
+                raise InvalidInput(
+                    f"Element {place:,} for {name} is refused, so nothing is started. {refusal}"
+                ) from None
+        file.seek(0)
+        return map(json.loads, file)
+
+    def store(self, db: Database, connection: Connection, arguments: Arguments) -> str:
+        """Gives the run's id, which is that of an earlier run with the same dedupe key."""
+        return self._store_one(db, connection, self._new(arguments), self.dedupe_key)
+
+    def store_many(
+        self, db: Database, connection: Connection, many: Iterable[Arguments]
+    ) -> list[str]:
+        new = map(self._new, many)
+        if key := self.dedupe_key:
+            numbered = enumerate(new, 1)
+            return [self._store_one(db, connection, each, f"{key} #{n}") for n, each in numbered]
+        ids = []
+        while some := list(itertools.islice(new, _RUNS_IN_A_WRITE)):
+            starts.add(db, connection, some)
+            ids += [self._finish(db, connection, each) for each in some]
+        return ids
+
+    def _new(self, arguments: Arguments) -> NewRun:
+        definition, (args, key) = self._definition, arguments
+        return NewRun(
+            *(definition.name, definition.kind, args, self._now, self._due, self._stored),
+            parent=self._parent,
+            depth=self._depth,
+            queue=definition.queue.name if definition.queue else None,
+            key=key,
+            total=self._list.total if self._list else None,
+            context=self._context,
+            trace=self._trace,
+        )
+
+    def _store_one(self, db: Database, connection: Connection, new: NewRun, key: str | None) -> str:
+        if key is None:
+            starts.add(db, connection, [new])
+        elif first := starts.add_once(db, connection, new, key, self._options.get("aliases", ())):
+            if not self._is_same(db, connection, first, new):
+                raise InvalidInput(
+                    f"The dedupe_key {key!r} belongs to run {first.id} of {new.task}, which has "
+                    f"other arguments, items or carried values: {shorten(first.args, 200)}. "
+                    "If this is other work, give it another key."
+                )
+            return first.id
+        return self._finish(db, connection, new)
+
+    def _is_same(self, db: Database, connection: Connection, first: RunRow, new: NewRun) -> bool:
+        signature = self._definition.signature
+        if first.context != new.context or not signature.same(first.args, new.args):
+            return False
+        if self._list is None or first.option("list") in (None, self._list.digest):
+            return bool(first.option("list") == self._stored.get("list"))
+        return self._list.holds(pages.contents(db, connection, first.id), signature.item_type)
+
+    def _finish(self, db: Database, connection: Connection, new: NewRun) -> str:
+        if self._list:
+            pages.add(db, connection, self._list.rows(new.id))
+        if new.depth > (most := self._registry.max_depth):
+            error = (
+                f"Runs that start runs went past a depth of {most}. "
+                "Use a chain for recursion, or raise App(max_depth=)."
+            )
+            run = runs.get(db, connection, new.id)
+            endings.end(db, connection, run, Transition.CAP, new.now, error=error)
+            log.error("Run %s of %s is capped: %s", new.id, new.task, error)
+        return new.id

@@ -1,0 +1,46 @@
+"""When an app next has something to do."""
+
+from __future__ import annotations
+
+import json
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from corral.api.app import App
+from corral.db.database import Database
+from corral.model.rows import RunRow
+from corral.store import holds, lines, messages, outbox
+from corral.store.ranges import Ranges
+
+
+def next_due(app: App) -> datetime | None:
+    now = app.now()
+    with app.reading() as (db, connection):
+        if outbox.oldest_due(db, connection, now):
+            return now
+        live = lines.live_workflows(db, connection)
+        fronts = lines.fronts(db, connection, live, now, app.registry.newest_first)
+        times = [_due(app, db, connection, front.run, now) for front in fronts.values()]
+    return min(filter(None, times), default=None)
+
+
+def _due(
+    app: App, db: Database, connection: Connection, run: RunRow, now: datetime
+) -> datetime | None:
+    definition = app.registry.by_name.get(run.current.task)
+    if not definition or run.status == "failed" or holds.PAUSED in holds.of(db, connection, run):
+        return None
+    if run.wait:
+        return None
+    if run.status == "pending":
+        if run.awaits and messages.has_one(db, connection, run.id, json.loads(run.awaits)["name"]):
+            return now
+        return None if run.endless else run.scheduled_at if run.is_early(now) else now
+    if run.kind != "bulk" or run.total is None:
+        return now
+    ranges = Ranges(db, connection, run, definition.settings(run), now)
+    lanes, (_, free) = ranges.lanes(), ranges.free(1)
+    if not lanes or not free or ranges.is_held() or any(lane.owner for lane in lanes):
+        return now
+    return max(free, ranges.next_slot(lanes[0]))

@@ -1,0 +1,53 @@
+"""A queue's or a task's singleton, which takes a burst that is too fast for a workflow each.
+
+It runs an activity for each live worker, and ends when they all have found nothing more to do.
+"""
+
+from __future__ import annotations
+
+import asyncio
+
+from temporalio import workflow
+
+from corral.activities.work_overflow import work_overflow
+from corral.model.contract import DOORBELL, WORKFLOW_TYPES, ActivityInput, Progress, WorkflowInput
+from corral.workflows.base import ACTIVITY_OPTIONS, history_is_long
+
+_MOST_ACTIVITIES = 64
+
+
+@workflow.defn(name=WORKFLOW_TYPES["overflow"])
+class Overflow:
+    def __init__(self) -> None:
+        self._wanted = self._running = self._calls = 0
+
+    @workflow.signal(
+        name=DOORBELL, description="Says that there is more, and how many workers live"
+    )
+    def doorbell(self, workers: int = 1) -> None:
+        self._wanted = min(workers, _MOST_ACTIVITIES)
+
+    @workflow.run
+    async def run(self, given: WorkflowInput) -> Progress:
+        workflow.set_current_details(
+            "This works on a burst of runs. To pause or cancel them, use `corral` or the dashboard."
+        )
+        self._wanted = self._wanted or 1
+        while self._wanted or self._running:
+            if history_is_long():
+                await workflow.wait_condition(lambda: not self._running)
+                workflow.continue_as_new(given)
+            while self._running < self._wanted:
+                self._running += 1
+                asyncio.ensure_future(self._work(given.name))  # noqa: RUF006 (the workflow holds it)
+            self._wanted = 0
+            await workflow.wait_condition(lambda: self._wanted > 0 or not self._running)
+        return Progress("idle", done=self._calls)
+
+    async def _work(self, name: str) -> None:
+        given = ActivityInput(name, workflow.time())
+        result = await workflow.execute_activity(work_overflow, given, **ACTIVITY_OPTIONS)
+        self._calls += result.progress.done
+        if result.then == "again":
+            self._wanted = max(self._wanted, self._running)
+        self._running -= 1
