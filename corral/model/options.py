@@ -15,7 +15,7 @@ from pydantic import AfterValidator, BaseModel, Field, ValidationError, create_m
 from pydantic.fields import FieldInfo
 
 from corral.model import limits
-from corral.model.checks import checked_by, label, suggestion
+from corral.model.checks import checked_by, label, suggestion, whole
 from corral.model.errors import InvalidInput
 from corral.model.times import Duration, moment, seconds
 
@@ -158,6 +158,9 @@ def checked(kind: str, options: Mapping[str, Any], *, decorator: bool = False) -
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
+        rules = _model().model_fields[name].metadata
+        if bounds := [getattr(r, end) for end in ("ge", "le") for r in rules if hasattr(r, end)]:
+            whole(options[name], name, *bounds)
         said = f"{name} is not valid. {fault['msg']}, not {options[name]!r}."
         raise fault.get("ctx", {}).get("error") or InvalidInput(said) from None
     return {name: getattr(valid, name) for name in options}

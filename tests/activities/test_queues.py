@@ -190,7 +190,7 @@ def test_no_job_is_stranded_as_its_line_goes_idle(app, kit, jobs):
 
     kit.work()
     with pytest.MonkeyPatch.context() as patch:  # or the repairs would hide a lost wake
-        patch.setattr("corral.store.rebuilds.live_lines", lambda *_: [])
+        patch.setattr("corral.store.rebuilds.live_workflows", lambda *_: [])
         with ThreadPoolExecutor(4) as producers:
             list(producers.map(produce, range(4)))
         kit.settle()
