@@ -81,6 +81,8 @@ class RunRow(Claimable):
     """The values of the app's carried variables at the start."""
     trace: str | None
     """The trace context of the code that started it."""
+    ending: str | None
+    """How a flow that has failed or was cancelled ends, once its compensations have run."""
 
     def option(self, name: str) -> Any:
         """One of the options that were stored at the start, or None."""

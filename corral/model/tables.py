@@ -121,6 +121,7 @@ class Tables:
             Column("traceback", Text),
             Column("context", Text),
             Column("trace", Text),
+            Column("ending", Text),
             index("runs_id", "id", unique=True),
             index("runs_live", "workflow", "stage", "joins_at", "seq", where="stage IS NOT NULL"),
             index("runs_one_head", "workflow", where="stage = 'head'", unique=True),
@@ -214,6 +215,26 @@ class Tables:
         )
 
         self.journal = table("journal", run_id(), part("position"), _required("entry"))
+
+        # The runs that a flow has got from flow.start.
+        self.started = table(
+            "started",
+            run_id(),
+            Column("child", Text, primary_key=True),
+            _required("owned", Boolean),  # false if a dedupe key gave somebody else's run
+            _required("retry", Boolean),  # whether a retry of the flow retries it too
+            index("started_child", "child"),
+        )
+
+        self.compensations = table(
+            "compensations",
+            run_id(),
+            part("iteration"),
+            _required("action"),
+            _required("args"),
+            Column("done_at", Moment),
+            Column("error", Text),
+        )
 
         self.messages = table(
             "messages",

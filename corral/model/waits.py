@@ -16,6 +16,7 @@ class WaitKind(StrEnum):
     FAILED_JOB = "failed job"
     MESSAGE = "message"
     RUN = "run"
+    COMPENSATION = "compensation"
     ANY_WORKER = "any worker"
     TASK = "task"
     ARGUMENTS = "arguments"
@@ -37,6 +38,7 @@ _WORDS = {
     WaitKind.FAILED_JOB: "the failed job {} to be retried or cancelled",
     WaitKind.MESSAGE: "the message {}",
     WaitKind.RUN: "the run {}",
+    WaitKind.COMPENSATION: "its compensations",
     WaitKind.ANY_WORKER: "a worker: none is alive, so start `corral worker`",
     WaitKind.TASK: "a worker that knows the task {}",
     WaitKind.ARGUMENTS: "a worker whose {} takes the run's arguments",

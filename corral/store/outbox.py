@@ -27,8 +27,9 @@ from corral.db.database import Database
 from corral.model.tables import Moment
 from corral.store import lines
 
-Reason = Literal["start", "change", "timer"]
-"""A new run, any other change, or a time at which a sleeping workflow should have woken."""
+Reason = Literal["start", "change", "timer", "end"]
+"""A new run, any other change, a time at which a sleeping workflow should have woken, or the end
+of a run that a flow may be waiting for."""
 
 LEASE = timedelta(seconds=8)
 AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
@@ -50,7 +51,7 @@ def row(
     due: datetime | None = None,
     run_id: str | None = None,
 ) -> dict[str, Any]:
-    """`run_id` is that of a job that has been started."""
+    """`run_id` is that of a job that has been started, or of the run that has ended."""
     named = {"workflow": workflow, "kind": kind, "reason": reason, "run_id": run_id}
     return {**named, "at": datetime.now(UTC), "due": due or AT_ONCE}
 
@@ -127,6 +128,9 @@ def needed(
         if wake.reason == "change" or wake.workflow not in fronts:
             return wake.reason == "change"
         run, is_held = fronts[wake.workflow]
+        if wake.reason == "end":  # A flow that begins to wait later then looks at the run itself.
+            wait = run.stored_wait
+            return wait is not None and wait.subject == wake.run_id
         if wake.reason == "timer":
             return not (run.owner or is_held or run.is_early(now) or run.status == "failed")
         # A workflow that has been told of the job in front looks again once that one is done.

@@ -157,6 +157,8 @@ class Reader:
             front = lines.fronts(self.db, self.connection, [run.workflow], self.now)[run.workflow]
             if front.run.status == "failed":
                 return Wait(kind=WaitKind.FAILED_JOB, subject=front.run.id)
+        if run.ending:
+            return Wait(kind=WaitKind.COMPENSATION)
         return Wait(kind=WaitKind.TURN) if run.status == "pending" else None
 
     @functools.cached_property

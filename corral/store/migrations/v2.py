@@ -1,6 +1,6 @@
 """Version 2: waits as data, an outbox with due times, and tables for the new features."""
 
-from sqlalchemy import Column, Integer, LargeBinary, Text
+from sqlalchemy import Boolean, Column, Integer, LargeBinary, Text
 
 from corral.model.text import digest
 from corral.store.migrations.builder import Builder, counter, moment, part, required, run_id, serial
@@ -17,6 +17,7 @@ def _change_tables(build: Builder) -> None:
     build.alter("runs", "RENAME COLUMN waiting_for TO wait")
     build.sql(f"UPDATE {build.name('runs')} SET wait = NULL WHERE wait IS NOT NULL")
     build.add_columns("runs", Column("context", Text), Column("trace", Text))
+    build.add_columns("runs", Column("ending", Text))
     build.add_index("runs", "runs_task", "task, seq", "queue IS NULL")
     build.add_index("runs", "runs_later", "joins_at", "stage = 'later'")
     build.add_index("runs", "runs_waiting", "seq", "wait IS NOT NULL")
@@ -57,6 +58,23 @@ def _add_tables(build: Builder) -> None:
         sqlite_autoincrement=True,
     )
     table("results", run_id(), part("first"), required("content"))
+    table(
+        "started",
+        run_id(),
+        Column("child", Text, primary_key=True),
+        required("owned", Boolean),
+        required("retry", Boolean),
+        index("started_child", "child"),
+    )
+    table(
+        "compensations",
+        run_id(),
+        part("iteration"),
+        required("action"),
+        required("args"),
+        Column("done_at", moment),
+        Column("error", Text),
+    )
     table("identities", Column("identity", Text, primary_key=True), required("place"))
     table(
         "events",
