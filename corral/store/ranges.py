@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import functools
+import json
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -15,6 +17,7 @@ from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
 from corral.store import claims, endings, holds, pages, runs
 from corral.store.claims import Claim
+from corral.store.steering import Steering
 
 _RESERVE = timedelta(seconds=0.25)  # how far ahead a lane may take an item that has an interval
 _RANGE_SECONDS = 1
@@ -190,6 +193,19 @@ class Ranges:
 
     def _set_run(self, **columns: Any) -> None:
         runs.annotate(self.db, self.connection, self.run, **columns)
+
+
+def adjust(steering: Steering, run: RunRow, interval: float, changes: Mapping[str, Any]) -> None:
+    """Stores new options, which lanes read at each claim. `interval` is the one until now."""
+    longer = timedelta(seconds=changes.get("interval", interval) - interval)
+    runs.annotate(
+        steering.db,
+        steering.connection,
+        run,
+        options=json.dumps(json.loads(run.options) | dict(changes)),
+        next_at=run.next_at + longer if run.next_at and interval else None,
+    )
+    steering.wake(run)
 
 
 @functools.cache
