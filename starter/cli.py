@@ -10,7 +10,7 @@ import typer
 
 from corral.model.errors import CorralError
 from corral.starter import failures, listing, reports, running, serving, steering, upkeep
-from corral.starter.common import AppOption, chosen, warn
+from corral.starter.common import AppOption, DatabaseOption, chosen, warn
 from corral.starter.demo.tour import demo
 
 cli = typer.Typer(
@@ -30,26 +30,32 @@ def _version(asked: bool) -> None:
 
 @cli.callback()
 def _options(
+    context: typer.Context,
     app: AppOption = None,
+    database: DatabaseOption = None,
     _: Annotated[bool, typer.Option("--version", callback=_version, is_eager=True)] = False,
 ) -> None:
-    chosen.spec = app
+    needs_tasks = context.invoked_subcommand in ("run", "dev", "worker", "tasks", "schedules")
+    chosen.choose(app, database, needs_tasks=needs_tasks)
 
 
 for _command in (
     running.run,
     serving.dev,
     serving.worker,
+    serving.ui,
     listing.tasks,
     listing.list_,
     reports.show,
     running.watch,
     failures.failures,
+    failures.results,
     steering.pause,
     steering.resume,
     steering.cancel,
     steering.retry,
     steering.reschedule,
+    steering.adjust,
     steering.send,
     upkeep.migrate,
     upkeep.prune,
@@ -70,9 +76,13 @@ def main(arguments: Sequence[str] | None = None) -> None:
 
 
 def _app_first(arguments: Sequence[str]) -> list[str]:
-    """Lets --app stand after the command too."""
-    for place, each in enumerate(arguments):
-        if each == "--app" or each.startswith("--app="):
-            end = place + (2 if each == "--app" else 1)
-            return [*arguments[place:end], *arguments[:place], *arguments[end:]]
-    return list(arguments)
+    """Lets --app and --database stand after the command too."""
+    first: list[str] = []
+    rest, left = [], iter(arguments)
+    for each in left:
+        name, equals, _ = each.partition("=")
+        if name in ("--app", "--database"):
+            first += [each] if equals else [each, next(left, "")]
+        else:
+            rest.append(each)
+    return first + rest

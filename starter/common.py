@@ -12,13 +12,32 @@ import typer
 from pydantic_core import to_jsonable_python
 
 from corral.api.app import App
+from corral.api.run import Run
+from corral.model.errors import InvalidInput
 from corral.model.text import printable
+from corral.ops import exports, selection
+from corral.ops.audit import Actor, login
 from corral.ops.words import span as span
 from corral.processes.loading import load
 
 
 class Chosen:
+    """The app that the command works on."""
+
     spec: str | None = None
+    """What worker processes load."""
+    database: str | None = None
+    """The URL that was given in place of an app."""
+
+    def choose(self, app: str | None, database: str | None, *, needs_tasks: bool) -> None:
+        """The URL reaches workers through the environment, where other users can't read it."""
+        if app and database:
+            raise InvalidInput("Give --app or --database, not both. An app names its own database.")
+        self.spec, self.database = app or os.environ.get("CORRAL_APP"), database
+        if not (self.spec or database or needs_tasks):
+            self.database = os.environ.get("CORRAL_DATABASE_URL")
+        if self.database:
+            self.spec, os.environ["CORRAL_DATABASE_URL"] = "corral.starter.bare:app", self.database
 
     @functools.cached_property
     def app(self) -> App:
@@ -35,6 +54,15 @@ class Chosen:
 chosen = Chosen()
 
 
+def person() -> Actor:
+    return Actor(login(), "command line")
+
+
+def run_named(name: str) -> Run[Any]:
+    """A line's workflow id means the job that the line is on."""
+    return Run(chosen.app, selection.named(chosen.app, name).run.id)
+
+
 def task_names(context: typer.Context, incomplete: str) -> list[str]:
     """For shell completion."""
     with contextlib.suppress(Exception):
@@ -44,11 +72,15 @@ def task_names(context: typer.Context, incomplete: str) -> list[str]:
 
 
 AppOption = Annotated[
-    str | None, typer.Option(envvar="CORRAL_APP", metavar="FILE.py|MODULE:NAME", help="The app.")
+    str | None, typer.Option(metavar="FILE.py|MODULE:NAME", help="The app. Default: CORRAL_APP.")
 ]
+DatabaseOption = Annotated[
+    str | None, typer.Option(metavar="URL", help="A database to work on with no app.")
+]
+RUN_HELP = "Its id, a unique start of that, or a workflow's id from Temporal's UI."
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 Local = Annotated[bool, typer.Option("--local", help="Use the embedded Temporal server.")]
-RunId = Annotated[str, typer.Argument(metavar="RUN")]
+RunId = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 TaskFilter = Annotated[
     str | None, typer.Option(help="Runs of this task.", autocompletion=task_names)
 ]
@@ -69,6 +101,14 @@ def warn(text: str) -> None:
 
 def say_json(value: Any) -> None:
     print(json.dumps(to_jsonable_python(value, inf_nan_mode="strings"), indent=2), flush=True)
+
+
+def say_json_list(values: Iterable[Any]) -> None:
+    """An element on each line, so that a long list is never held in memory."""
+    print("[", end="")
+    for place, value in enumerate(values):
+        print("," * bool(place), json.dumps(exports.plain(value)), sep="\n  ", end="")
+    print("\n]", flush=True)
 
 
 def tell(as_json: bool, value: Any, text: str) -> None:

@@ -1,40 +1,49 @@
-"""`failures`."""
+"""`failures` and `results`."""
 
-import contextlib
 import itertools
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from corral.model.errors import InvalidInput
-from corral.model.info import Failure
 from corral.ops import exports
 from corral.ops.words import brief
-from corral.starter.common import Json, RunId, chosen, say, say_json, say_table, warn
+from corral.starter.common import (
+    Json,
+    RunId,
+    chosen,
+    run_named,
+    say,
+    say_json_list,
+    say_table,
+    warn,
+)
 from corral.store import outcomes
+
+Csv = Annotated[
+    Path | None, typer.Option("--csv", help="Write all to a file for a spreadsheet, or to -.")
+]
+Limit = Annotated[int | None, typer.Option(min=1, help="Default: 20 as text, or else all.")]
 
 
 def failures(
     run: RunId,
-    to_csv: Annotated[
-        Path | None, typer.Option("--csv", help="Write all to a file for a spreadsheet, or to -.")
-    ] = None,
-    limit: Annotated[int | None, typer.Option(min=1, help="Default: 20 as text, or all.")] = None,
+    to_csv: Csv = None,
+    limit: Limit = None,
     json: Json = False,
 ) -> None:
     """List a run's failures, each with its item and error."""
     app = chosen.app
-    info = app.get_run(run).info()
+    info = run_named(run).info()
     most = limit or (None if to_csv or json else 20)
     found = itertools.islice(outcomes.failures(app.binding.db, info.id), most)
     if to_csv:
-        _write_csv(to_csv, found)
-        return warn(f"The failures are in {to_csv}.") if str(to_csv) != "-" else None
+        return _write_csv(to_csv, exports.failures(found), "failures")
     if json:
-        return say_json(list(found))
+        return say_json_list(found)
     shown = list(found)
     rows = [
         (str(each.line or each.iteration or ""), brief(each.item), each.error) for each in shown
@@ -49,12 +58,28 @@ def failures(
         warn(info.error or "Nothing has failed.")
 
 
-def _write_csv(path: Path, found: Iterable[Failure]) -> None:
+def results(run: RunId, to_csv: Csv = None, limit: Limit = None, json: Json = False) -> None:
+    """List what each item's call returned, in a run with keep_results."""
+    every = run_named(run).results()
+    found = itertools.islice(every, limit or (None if to_csv or json else 20))
+    if to_csv:
+        return _write_csv(to_csv, exports.results(found), "results")
+    if json:
+        return say_json_list({"item": item, "result": value} for item, value in found)
+    if rows := [[brief(exports.plain(part)) for part in pair] for pair in found]:
+        say_table([("ITEM", "RESULT"), *rows])
+    if not rows or next(every, None):
+        warn("There are more. --csv FILE writes them all." if rows else "There are none yet.")
+
+
+def _write_csv(path: Path, lines: Iterator[str], what: str) -> None:
+    head = list(itertools.islice(lines, 2))  # A refusal comes here, before any file is replaced.
+    if str(path) == "-":
+        sys.stdout.writelines(itertools.chain(head, lines))
+        return
     try:
-        with contextlib.ExitStack() as stack:
-            file = sys.stdout
-            if str(path) != "-":  # the BOM tells Excel that it is UTF-8
-                file = stack.enter_context(path.open("w", encoding="utf-8-sig", newline=""))
-            file.writelines(exports.failures(found))
+        with path.open("w", encoding="utf-8", newline="") as file:
+            file.writelines(itertools.chain(exports.BOM, head, lines))
     except OSError as error:
         raise InvalidInput(f"{path} can't be written: {error.strerror}.") from None
+    warn(f"The {what} are in {path}.")

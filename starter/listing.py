@@ -11,11 +11,11 @@ from corral.model.checks import suggestion
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
 from corral.model.text import shorten
-from corral.ops import progress, selection
+from corral.ops import details, progress, selection
 from corral.ops.words import brief, when
 from corral.starter import common
 from corral.starter.common import Json, chosen, say_json, say_table, warn
-from corral.store import outcomes, reading, runs
+from corral.store import outcomes, reading
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
 
@@ -60,8 +60,8 @@ def list_(
     if items:
         return _list_items(app, items, limit, json)
     which = selection.filter_of(app, given)
+    start = selection.named(app, before).run.seq if before else None
     with app.reading() as (db, connection):
-        start = runs.get(db, connection, before).seq if before else None
         found = [*dict(reading.listed(db, connection, which, app.now(), limit + 1, start)).values()]
     if json:
         say_json(found[:limit])
@@ -83,13 +83,12 @@ def _row(run: RunInfo) -> tuple[str, ...]:
     return run.id, run.task, key, run.status, when(run.scheduled_at), "; ".join(notes)
 
 
-def _list_items(app: App, run_id: str, limit: int, json: bool) -> None:
-    with app.reading() as (db, connection):
-        run = runs.get(db, connection, run_id)
+def _list_items(app: App, name: str, limit: int, json: bool) -> None:
+    run = selection.named(app, name).run
     if run.kind != "bulk":
         raise InvalidInput(f"Run {run.id} has no items, since {run.task} is no bulk task.")
-    interval = app.registry[run.task].settings(run).interval
-    found = outcomes.scheduled(db, run.id, interval, limit)
+    interval = details.settings(app, run).interval
+    found = outcomes.scheduled(app.binding.db, run.id, interval, limit)
     if run.total is None:
         warn("The run takes its list when it is due.")
     if json:

@@ -1,6 +1,7 @@
 """Follows a run on standard error: a bar on a terminal, and plain lines elsewhere."""
 
 import contextlib
+import functools
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -9,14 +10,20 @@ from corral.api.run import Run
 from corral.model.errors import Unavailable
 from corral.model.info import RunInfo
 from corral.model.text import printable
-from corral.ops.progress import Meter, waiting
+from corral.ops import details
+from corral.ops.progress import Meter, Pace, counts, waiting
 from corral.starter.common import warn
+from corral.store import runs
 
 _LINE_SECONDS = 5
 
 
 def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
     """Returns when the run is final. `tend` is false while this command's workers come up."""
+    app = run._app
+    with app.reading() as (db, connection):
+        row = runs.get(db, connection, run.id)
+    usual = functools.partial(details.usual_rate, app, row)
     meter, began, away = Meter(), time.monotonic(), False
     with (_bar if sys.stderr.isatty() else _lines)() as show:
         while True:
@@ -32,8 +39,15 @@ def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
                 why = waiting(info)
                 if not tend() and why.startswith("a worker"):
                     why = "the workers to start"
-                show(info, why, meter.describe(info, why))
+                show(
+                    info, why, _describe(info, why, Pace.of(info, meter.rate(info) or usual(info)))
+                )
             time.sleep(min(0.05 + (time.monotonic() - began) / 50, 0.5))
+
+
+def _describe(info: RunInfo, why: str, pace: Pace) -> str:
+    state = f"waiting for {why}" if why else str(pace)
+    return ", ".join(filter(None, [f"{info.status}: {counts(info)}", state]))
 
 
 _Show = Callable[[RunInfo, str, str], None]

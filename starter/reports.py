@@ -1,32 +1,37 @@
 """`show`, and the report with which other commands end."""
 
+import time
 from collections.abc import Iterator
-from urllib.parse import quote
 
 from corral.api.app import App
-from corral.model.contract import workflow_id
+from corral.api.run import Run
 from corral.model.info import RunInfo, Status, TableChanges
+from corral.model.rows import RunRow
 from corral.model.text import shorten
-from corral.ops import progress
+from corral.ops import details, progress, selection
 from corral.ops.words import brief, counted, span, when
-from corral.starter.common import Json, RunId, chosen, say, say_json, say_table, warn
-from corral.store import identities, outcomes, runs, workers
+from corral.starter.common import Json, RunId, chosen, run_named, say, say_json, say_table, warn
+from corral.store import events, failure_groups, outcomes, searches
+
+_RELATED = 10
 
 
 def show(run: RunId, json: Json = False) -> None:
     """Show how a run stands."""
-    report(chosen.app, chosen.app.get_run(run).info(), json)
+    report(chosen.app, run_named(run).info(), json)
 
 
 def report(app: App, info: RunInfo, json: bool) -> None:
     if json:
-        return say_json(info)
+        return say_json(details.document(app, info))
     db = app.binding.db
     say_table((name, text) for name, text in _facts(app, info).items() if text)
     if info.kind == "bulk" and info.failed:
-        some = f", of the first {outcomes.GROUPED:,}" if info.failed > outcomes.GROUPED else ""
-        say(f"\nFailures{some}")
-        say_table((f"{count:,}", shorten(e, 200)) for count, e in outcomes.grouped(db, info.id, 10))
+        among = failure_groups.AMONG
+        say("\nFailures" + f", of the first {among:,}" * (info.failed > among))
+        groups = failure_groups.commonest(db, info, 10)
+        say_table((f"{count:,}", shorten(some[0].error, 200)) for count, some in groups)
+    _say_related(app, info)
     if info.changes is not None:
         say(f"\nNothing was kept. {'These would change:' if info.changes else 'No row would.'}")
         for table, changes in info.changes.items():
@@ -42,12 +47,11 @@ def report(app: App, info: RunInfo, json: bool) -> None:
 
 
 def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
-    with app.reading() as (db, connection):
-        run, ui = runs.get(db, connection, info.id), workers.live(db, connection).ui
+    run = selection.named(app, info.id).run
     ended = info.finished_at or app.now()
     took = (ended - (info.started_at or ended)).total_seconds()
     place, work = f"(place {info.place:,})" if info.place else "", info.workload
-    workflow = ui and quote(workflow_id(run.workflow, identities.current(db)), safe="")
+    left = progress.Pace.of(info, _rate(app, run, info)).left
     return {
         "Run": f"{info.id} of {info.task}" + " (dry run)" * (info.changes is not None),
         "Status": info.status.value,
@@ -55,7 +59,7 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         "Arguments": brief(info.args) if info.args else "",
         "Line": " ".join(filter(None, [info.queue, info.key, place])),
         "Counts": progress.counts(info) if info.kind in ("bulk", "chain", "flow") else "",
-        "Time left": span(left) if (left := progress.time_left(info, ended)) else "",
+        "Time left": span(left) if left else "",
         "Due": "" if info.finished_at else when(info.scheduled_at),
         "Started": when(info.started_at),
         "Finished": f"{when(ended)}, after {span(took)}" if info.finished_at else "",
@@ -63,8 +67,32 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         f"{span(work.seconds)} in handlers",
         "Result": "" if run.result in (None, "null") else shorten(run.result, 300),
         "Error": info.error,
-        "Temporal": ui and f"{ui}/workflows/{workflow}",
+        "Temporal": details.temporal_address(app, run),
     }
+
+
+def _rate(app: App, run: RunRow, info: RunInfo) -> float | None:
+    """A run that is at work is watched for a moment, so that a past pause does not count."""
+    if info.status is not Status.CALCULATING or not info.total:
+        return None
+    meter = progress.Meter()
+    meter.rate(info)
+    time.sleep(1)
+    return meter.rate(Run(app, run.id).info()) or details.usual_rate(app, run, info)
+
+
+def _say_related(app: App, info: RunInfo) -> None:
+    with app.reading() as (db, connection):
+        which = searches.Search(parent=info.id)
+        rows, more = searches.newest(db, connection, which, _RELATED, None)
+        started = searches.infos(db, connection, rows, app.now())
+        history = events.latest(db, connection, info.id, _RELATED)
+    if started:
+        say(f"\nRuns that it started{f', the latest {_RELATED}' * bool(more)}")
+        say_table((run.id, run.task, run.status) for run in reversed(started))
+    if history:
+        say("\nWho did what")
+        say_table((when(e.at), e.who, e.via, f"{e.action} {e.detail}") for e in reversed(history))
 
 
 def _changes(table: str, changes: TableChanges) -> Iterator[str]:

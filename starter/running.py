@@ -12,14 +12,26 @@ import typer
 from corral.api.app import App
 from corral.api.run import Run
 from corral.model.errors import InvalidInput
-from corral.model.info import Status
+from corral.model.info import RunInfo, Status
+from corral.ops import details, starting
 from corral.ops.words import duration_of, time_of
 from corral.processes.supervisor import Orders
 from corral.runtime import embedded
 from corral.sources.files import File
 from corral.starter import progress, reports, serving
-from corral.starter.common import Json, Local, RunId, chosen, say, say_json, task_names, warn
+from corral.starter.common import (
+    Json,
+    Local,
+    RunId,
+    chosen,
+    person,
+    run_named,
+    task_names,
+    tell,
+    warn,
+)
 from corral.store import reading
+from corral.values.codec import Codec
 
 Duration = Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 90s, 10m or 2h.")]
 
@@ -35,12 +47,19 @@ def run(
     at: Annotated[str | None, typer.Option(metavar="TIME", help="When it is due.")] = None,
     after: Duration = None,
     dedupe_key: Annotated[str | None, typer.Option(help="Start only once with this key.")] = None,
+    context: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A carried value. Repeatable.")
+    ] = None,
     retries: Annotated[int | None, typer.Option(help="Further attempts after an error.")] = None,
     timeout: Duration = None,
     concurrency: Annotated[int | None, typer.Option(help="Transactions at a time.")] = None,
     commit_every: Annotated[int | None, typer.Option(help="Most items in a transaction.")] = None,
     interval: Duration = None,
     in_order: Annotated[bool, typer.Option("--in-order", help="One item at a time.")] = False,
+    keep_results: Annotated[
+        bool, typer.Option("--keep-results", help="Store what each call returns.")
+    ] = False,
+    undoable: Annotated[bool, typer.Option("--undoable", help="Keep the old values.")] = False,
     max_failures: Annotated[int | None, typer.Option(help="Stop past this many.")] = None,
     max_iterations: Annotated[int | None, typer.Option(help="A chain's cap.")] = None,
     dates: Annotated[str | None, typer.Option(help="day-first or month-first.")] = None,
@@ -66,6 +85,9 @@ def run(
             at=at and time_of(at, "--at"),
             dry_run=dry_run or None,
             in_order=in_order or None,
+            keep_results=keep_results or None,
+            undoable=undoable or None,
+            context=context and {n: Codec(Any, n).parse(v) for n, v in _pairs(context).items()},
             dedupe_key=dedupe_key,
             retries=retries,
             concurrency=concurrency,
@@ -75,16 +97,21 @@ def run(
         ),
     )
     values = found.definition.signature.parse(_pairs(arguments or []))
-    works_here = not detach and _is_embedded(app, local)
-    started = found.start(**values)
+    works_here = not detach and is_embedded(app, local)
+    started = starting.start(app, person(), found, values, f"with {over.name}" if over else "")
+    info = finish(app, started, works_here, detach, json)
+    raise typer.Exit(int(not detach and info.status is not Status.COMPLETE))
+
+
+def finish(app: App, run: Run[Any], works_here: bool, detach: bool, json: bool) -> RunInfo:
+    """What follows a start: the run's id, or else its progress and its report."""
+    info = run.info()
     if not detach:
-        warn(f"Run {started.id} of {found.name}")
-        _watch(app, started, works_here, json)
-    elif json:
-        say_json(started.info())
-    else:
-        say(started.id)
-        reports.warn_without_worker(started.info())
+        warn(f"Run {run.id} of {info.task}")
+        return _watch(app, run, works_here, json)
+    tell(json, details.document(app, info), run.id)
+    reports.warn_without_worker(info)
+    return info
 
 
 def watch(
@@ -95,7 +122,8 @@ def watch(
     json: Json = False,
 ) -> None:
     """Show a run's progress until it ends."""
-    _watch(chosen.app, chosen.app.get_run(run), local, json)
+    info = _watch(chosen.app, run_named(run), local, json)
+    raise typer.Exit(int(info.status is not Status.COMPLETE))
 
 
 def _given(**options: Any) -> dict[str, Any]:
@@ -108,13 +136,13 @@ def _pairs(arguments: list[str]) -> dict[str, str]:
         name, equals, value = each.partition("=")
         if not equals or name in pairs:
             raise InvalidInput(
-                f"Give each argument once, as name=value, not {each!r}. A file goes after --over."
+                f"Give each value once, as name=value, not {each!r}. A file goes after --over."
             )
         pairs[name] = value
     return pairs
 
 
-def _is_embedded(app: App, local: bool) -> bool:
+def is_embedded(app: App, local: bool) -> bool:
     """Also makes sure of Temporal, before anything is stored."""
     from corral.runtime.connect import configured  # most commands are spared Temporal's import
 
@@ -137,7 +165,7 @@ def own_workers(app: App, spec: str) -> Iterator[Callable[[], bool]]:
         yield tend
 
 
-def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> None:
+def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> RunInfo:
     alone = contextlib.nullcontext(lambda: True)
     try:
         with own_workers(app, chosen.spec or "") if works_here else alone as tend:
@@ -152,7 +180,7 @@ def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> None:
         )
         raise typer.Exit(1) from None
     reports.report(app, info, json)
-    raise typer.Exit(int(info.status is not Status.COMPLETE))
+    return info
 
 
 def _has_busy_offspring(app: App, run_id: str, workers_are_up: bool) -> bool:

@@ -1,9 +1,10 @@
-"""`worker` and `dev`, and the workers that other commands bring up."""
+"""`worker`, `dev` and `ui`, and the workers that other commands bring up."""
 
 import contextlib
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
 from typing import Annotated
 
 import typer
@@ -11,17 +12,21 @@ import typer
 from corral.api.app import App
 from corral.model import limits
 from corral.model.checks import one_of
-from corral.model.errors import InvalidInput
+from corral.model.errors import InvalidInput, Unavailable
 from corral.processes import logs
 from corral.processes.loading import source_stamps
 from corral.processes.supervisor import Orders, Supervisor
-from corral.starter.common import Local, chosen, warn
+from corral.starter.common import Local, chosen, say, warn
 
 Processes = Annotated[
     int | None,
     typer.Option(min=1, max=256, help="Default: the CPU count on PostgreSQL, 1 on SQLite."),
 ]
 Slots = Annotated[int, typer.Option(min=2, max=1000, help="Handlers at a time in each process.")]
+Port = Annotated[
+    int | None,
+    typer.Option(min=0, max=65535, help="The dashboard's. Default: 8377, or any if that is taken."),
+]
 LogLevel = Annotated[str, typer.Option(help="debug, info, warning or error.")]
 
 
@@ -64,10 +69,40 @@ def worker(
 
 
 def dev(
-    processes: Processes = None, slots: Slots = limits.SLOTS, log_level: LogLevel = "info"
+    processes: Processes = None,
+    slots: Slots = limits.SLOTS,
+    port: Port = None,
+    log_level: LogLevel = "info",
 ) -> None:
-    """Run the embedded Temporal server, its web UI, and workers. They restart on a code change."""
-    _serve(Orders(chosen.spec or "", True, slots, _level(log_level)), processes, reloads=True)
+    """Run the embedded Temporal server, workers and the dashboard. They follow code changes."""
+    orders, _ = Orders(chosen.spec or "", True, slots, _level(log_level)), chosen.app
+    if missing := _lacks_web():
+        warn(missing)
+        return _serve(orders, processes, on_change=lambda: None)
+    from corral.starter.ui_process import Process  # an extra
+
+    with contextlib.closing(Process(orders.app, port)) as dashboard:
+        warn(f"Dashboard: {dashboard.address}")
+        _serve(orders, processes, on_change=dashboard.renew)
+
+
+def ui(port: Port = None) -> None:
+    """Serve the dashboard on loopback. The address that it prints holds its token."""
+    if missing := _lacks_web():
+        raise Unavailable(missing)
+    from corral.web import alone  # an extra
+
+    app, token = chosen.app, alone.new_token()
+    logs.set_up("WARNING", app.binding.db.scrub)
+    with alone.listen(port) as listener, contextlib.suppress(KeyboardInterrupt):
+        say(alone.address(listener, token))
+        alone.server(app, token, listener).run([listener])
+
+
+def _lacks_web() -> str | None:
+    if all(map(find_spec, ("starlette", "jinja2", "python_multipart", "uvicorn"))):
+        return None
+    return "The dashboard needs Corral's extra `web`: pip install 'corral[web]'"
 
 
 def _level(given: str) -> str:
@@ -75,9 +110,13 @@ def _level(given: str) -> str:
     return given.upper()
 
 
-def _serve(orders: Orders, processes: int | None, *, reloads: bool = False) -> None:
+def _serve(
+    orders: Orders,
+    processes: int | None,
+    on_change: Callable[[], None] | None = None,
+) -> None:
     app = chosen.app
-    stamps = source_stamps() if reloads else {}
+    stamps = source_stamps() if on_change else {}
     with (
         contextlib.suppress(KeyboardInterrupt),
         workers(app, orders, processes) as (supervisor, ui),
@@ -89,9 +128,10 @@ def _serve(orders: Orders, processes: int | None, *, reloads: bool = False) -> N
         try:
             while True:
                 supervisor.tend()
-                if reloads and stamps != (stamps := source_stamps()):
+                if on_change and stamps != (stamps := source_stamps()):
                     warn("The code has changed, so the workers restart.")
                     supervisor.renew()
+                    on_change()
                 time.sleep(0.3)
         except KeyboardInterrupt:
             warn("Stopping once the calls under way have committed. Ctrl-C again rolls them back.")

@@ -1,4 +1,4 @@
-"""`pause`, `resume`, `cancel`, `retry`, `reschedule` and `send`: on a run, a line or a filter."""
+"""The commands that steer a run, a line, a queue, or all that a filter matches."""
 
 import functools
 import inspect
@@ -8,19 +8,19 @@ from typing import Annotated, Any
 
 import typer
 
-from corral.api.queues import Whole
-from corral.api.run import Keep, Run
-from corral.model.errors import InvalidInput
+from corral.api.run import Run
+from corral.model.errors import InvalidInput, RunNotFound, WrongState
 from corral.model.info import Status
-from corral.ops import selection
-from corral.ops.words import counted, time_of
+from corral.model.waits import WaitKind
+from corral.ops import details, selection, steering
+from corral.ops.steering import VERBS, Verb
+from corral.ops.words import counted, duration_of, time_of
 from corral.starter import common, reports
-from corral.starter.common import chosen, tell, warn
+from corral.starter.common import chosen, person, tell, warn
 from corral.store import searches
-from corral.store.reading import Filter
+from corral.store.searches import Search
 from corral.values.codec import Codec
 
-_LIVE = [Status.PENDING, Status.CALCULATING, Status.PAUSED]
 _SEND = "Give a run or --task, a name and a value, as in: corral send RUN approved true"
 
 
@@ -28,7 +28,7 @@ _SEND = "Give a run or --task, a name and a value, as in: corral send RUN approv
 class Target:
     """The options that every one of these commands has."""
 
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]")] = None
+    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help=common.RUN_HELP)] = None
     task: common.TaskFilter = None
     status: common.StatusFilter = None
     queue: common.QueueFilter = None
@@ -40,38 +40,59 @@ class Target:
 
     def __post_init__(self) -> None:
         self.which = selection.filter_of(chosen.app, vars(self))
-        if bool(self.run) == (self.which != Filter()):
+        if bool(self.run) == (self.which != Search()):
             raise InvalidInput(
                 "Name either a run, a line with --queue and --key, or a filter such as --task."
             )
-        self.is_queue = bool(self.queue) and self.which == Filter(queue=self.queue, key=self.key)
-
-    def apply(self, done: str, act: Callable[[Run[Any]], None], usual: list[Status]) -> None:
-        """`usual` are the statuses that a filter means if it names none."""
         if self.run:
-            run = chosen.app.get_run(self.run)
-            act(run)
-            info = run.info()
-            tell(self.json, info, f"Run {run.id} of {info.task} is {info.status}.")
+            found = selection.named(chosen.app, self.run)
+            self.run = None if found.is_line else found.run.id
+            if found.is_line:
+                self.queue, self.key = found.run.queue, found.run.key
+                self.which = Search(queue=self.queue, key=self.key)
+        self.is_queue = bool(self.queue) and self.which == Search(queue=self.queue, key=self.key)
+
+    def steer(self, name: str, **given: Any) -> None:
+        verb = VERBS[name]
+        if self.is_queue and name in ("pause", "resume"):
+            return self._on_queue(verb)
+        self.apply(verb, lambda id: steering.steer(chosen.app, person(), verb, id, **given))
+
+    def apply(self, verb: Verb, act: Callable[[str], object]) -> None:
+        app = chosen.app
+        if self.run:
+            act(self.run)
+            info = Run(app, self.run).info()
+            tell(
+                self.json,
+                details.document(app, info),
+                f"Run {info.id} of {info.task} is {info.status}.",
+            )
             return reports.warn_without_worker(info)
-        self.which.statuses = self.which.statuses or usual
-        if not self.yes and not (self.is_queue and self.key is not None):
-            with chosen.app.reading() as (db, connection):
-                matches = counted(searches.count(db, connection, self.which), "run")
-            raise InvalidInput(f"This matches {matches}. To go ahead, add --yes.")
+        self.which.statuses = self.which.statuses or verb.usual
+        with app.reading() as (db, connection):
+            span = 0, searches.last(db, connection)
+            if not self.yes and not (self.is_queue and self.key is not None):
+                matches = sum(searches.counts(db, connection, self.which, span).values())
+                raise InvalidInput(
+                    f"This matches {counted(matches, 'run')}. To go ahead, add --yes."
+                )
         count = refused = 0
-        for refusal in selection.steer(chosen.app, self.which, act):
-            count, refused = count + (not refusal), refused + bool(refusal)
-            if refusal:
-                warn(str(refusal))
-        tell(self.json, {"runs": count, "refused": refused}, f"{count:,} {done}.")
+        for run_id, _, _ in searches.each(db, self.which, verb.from_the_back, span):
+            try:
+                act(run_id)
+                count += 1
+            except (WrongState, RunNotFound) as error:
+                refused += 1
+                warn(str(error))
+        tell(self.json, {"runs": count, "refused": refused}, f"{count:,} {verb.done}.")
         raise typer.Exit(int(refused > 0))
 
-    def on_queue(self, verb: str) -> None:
+    def _on_queue(self, verb: Verb) -> None:
         queue = chosen.app.get_queue(self.queue or "")
-        getattr(queue, verb)(Whole.QUEUE if self.key is None else self.key)
+        steering.steer_queue(chosen.app, person(), verb, queue, self.key)
         what = f"The queue {self.queue}" if self.key is None else f"The line {self.key}"
-        tell(self.json, {"queue": self.queue, "key": self.key}, f"{what} is {verb}d.")
+        tell(self.json, {"queue": self.queue, "key": self.key}, f"{what} is {verb.done}.")
 
 
 def _targeted(command: Callable[..., None]) -> Callable[..., None]:
@@ -97,23 +118,19 @@ def _targeted(command: Callable[..., None]) -> Callable[..., None]:
 @_targeted
 def pause(target: Target) -> None:
     """Let the calls under way commit, and no other begin."""
-    if target.is_queue:
-        return target.on_queue("pause")
-    return target.apply("paused", Run.pause, _LIVE[:2])
+    target.steer("pause")
 
 
 @_targeted
 def resume(target: Target) -> None:
     """Lift a pause."""
-    if target.is_queue:
-        return target.on_queue("resume")
-    return target.apply("resumed", Run.resume, [Status.PAUSED])
+    target.steer("resume")
 
 
 @_targeted
 def cancel(target: Target) -> None:
     """End runs now. The calls under way are rolled back, and what has committed stays."""
-    target.apply("cancelled", Run.cancel, _LIVE)
+    target.steer("cancel")
 
 
 @_targeted
@@ -122,9 +139,10 @@ def retry(
     max_iterations: Annotated[int | None, typer.Option(help="A chain's new cap.")] = None,
 ) -> None:
     """Do what a failed, cancelled or capped run has not committed."""
-    cap = Keep.CAP if max_iterations is None else max_iterations
-    usual = [Status.FAILED if max_iterations is None else Status.CAPPED]
-    target.apply("retried", lambda run: run.retry(max_iterations=cap), usual)
+    if max_iterations is None:
+        return target.steer("retry")
+    target.which.statuses = target.which.statuses or [Status.CAPPED]
+    target.steer("retry", max_iterations=max_iterations)
 
 
 @_targeted
@@ -133,8 +151,22 @@ def reschedule(
     at: Annotated[str, typer.Option(metavar="TIME", help="As 2027-01-31T09:00Z, now or +2h.")],
 ) -> None:
     """Move the time that pending runs wait for."""
-    time = time_of(at, "--at")
-    target.apply("rescheduled", lambda run: run.reschedule(time), [Status.PENDING])
+    target.steer("reschedule", at=time_of(at, "--at"))
+
+
+def adjust(
+    run: common.RunId,
+    concurrency: Annotated[int | None, typer.Option(help="Transactions at a time.")] = None,
+    interval: Annotated[
+        str | None, typer.Option(metavar="DURATION", help="How far apart the items start.")
+    ] = None,
+    commit_every: Annotated[int | None, typer.Option(help="Most items in a transaction.")] = None,
+    json: common.Json = False,
+) -> None:
+    """Change the pace of a bulk run that is under way."""
+    apart = None if interval is None else duration_of(interval, "--interval")
+    given = {"concurrency": concurrency, "interval": apart, "commit_every": commit_every}
+    Target(run, json=json).steer("adjust", **{n: v for n, v in given.items() if v is not None})
 
 
 @_targeted
@@ -144,15 +176,15 @@ def send(
     value: Annotated[str | None, typer.Argument(metavar="VALUE", help="JSON, or text.")] = None,
 ) -> None:
     """Send a message to a flow."""
-    parsed = Codec(Any, "The value").parse(value or "")
+    app, verb, parsed = chosen.app, VERBS["send"], Codec(Any, "The value").parse(value or "")
 
-    def deliver(run: Run[Any]) -> None:
-        why = run.info().waiting_for or ""
+    def deliver(run_id: str) -> None:
+        wait = Run(app, run_id).info().wait
         try:
-            run.send(name, parsed)
-        except InvalidInput:
-            run.send(name, value)  # 123 is text to a flow that waits for text
-        if why.startswith("the message ") and why != f"the message {name}":
-            warn(f"Run {run.id} waits for {why}. It keeps {name} until it asks for that.")
+            steering.steer(app, person(), verb, run_id, name=name, value=parsed)
+        except InvalidInput:  # 123 is text to a flow that waits for text.
+            steering.steer(app, person(), verb, run_id, name=name, value=value)
+        if wait and wait.kind is WaitKind.MESSAGE and wait.subject != name:
+            warn(f"Run {run_id} waits for {wait.words()}. It keeps {name} until it asks for that.")
 
-    target.apply("sent the message", deliver, _LIVE)
+    target.apply(verb, deliver)

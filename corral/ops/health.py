@@ -1,8 +1,9 @@
 """Checks of the set-up, which change nothing. Each says what it found, or raises its fault."""
 
 import asyncio
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING
 
 from corral.api.app import App
 from corral.model.errors import CorralError, Unavailable
@@ -10,15 +11,22 @@ from corral.ops.words import span
 from corral.runtime import embedded
 from corral.store import identities, outbox, reading, schema, searches, workers
 
+if TYPE_CHECKING:
+    from corral.runtime.connect import Server
+
 _LAG = timedelta(seconds=15)
 _OVERDUE = timedelta(minutes=5)
 
 
-def findings(app: App) -> Iterator[tuple[str, bool, str]]:
+QUICK = ("workers", "retries", "relay")
+"""The checks that read only a few rows, and so suit a page."""
+
+
+def findings(app: App, only: Collection[str] | None = None) -> Iterator[tuple[str, bool, str]]:
     """Each check's name, whether it passed, and what it says."""
-    for name, check in _CHECKS.items():
+    for name in only or _CHECKS:
         try:
-            yield name, True, check(app)
+            yield name, True, _CHECKS[name](app)
         except CorralError as error:
             yield name, False, str(error)
             if name in ("database", "tables"):  # the rest need them
@@ -40,28 +48,62 @@ def _tables(app: App) -> str:
     return f"version {version}"
 
 
-def _temporal(app: App) -> str:
-    from corral.runtime.connect import Server, configured  # most commands are spared this import
+def _server(app: App) -> "Server | None":
+    from corral.runtime.connect import Server, configured  # Most commands are spared this import.
 
     db, server = app.binding.db, configured()
     if server is None and (running := embedded.running(db.folder(identities.current(db)))):
-        server = Server({"target_host": running[0]}, running[1])
-    if server:
+        return Server({"target_host": running[0]}, running[1])
+    return server
+
+
+def _temporal(app: App) -> str:
+    if server := _server(app):
         client = asyncio.run(server.connect())
         return f"{server.options['target_host']}, namespace {client.namespace}"
-    if not db.is_local:
+    if not app.binding.db.is_local:
         raise Unavailable("No server is set. Set TEMPORAL_ADDRESS, or run `corral dev`.")
     program = embedded.installed("temporal", "CORRAL_TEMPORAL_BIN") or "downloaded at first use"
     return f"embedded ({program}), not running now"
+
+
+def _former_workflows(app: App) -> str:
+    """A database that is renamed, restored or copied gets a new identity, and new workflows."""
+    from corral.runtime.upgrade import open_workflows  # Most commands are spared this import.
+
+    async def left_open(server: "Server") -> dict[str, int]:
+        client = await server.connect()
+        return {q: (await client.count_workflows(q)).count for q in map(open_workflows, former)}
+
+    db = app.binding.db
+    former = identities.former(db, identities.current(db))
+    if not former or not (server := _server(app)):
+        return "none"
+    for query, count in asyncio.run(left_open(server)).items():
+        if count:
+            raise Unavailable(
+                f"{count:,} are open under a former identity of this database. If this is a copy "
+                "and its original still runs, leave them. Otherwise nothing will end them but: "
+                f'temporal workflow terminate --query "{query}"'
+            )
+    return "none"
+
+
+def _retries(app: App) -> str:
+    with app.reading() as (db, connection):
+        retrying = workers.live(db, connection).retrying
+    for workflow, wait in retrying.items():
+        raise Unavailable(f"{len(retrying):,}, such as {workflow}, which waits for {wait.words()}")
+    return "none"
 
 
 def _workers(app: App) -> str:
     with app.reading() as (db, connection):
         live = workers.live(db, connection)
     if not live.tasks:
-        raise Unavailable("None is alive. Start `corral worker` or `corral dev`.")
+        raise Unavailable("No worker is alive. Start `corral worker` or `corral dev`.")
     if unknown := sorted(task.name for task in app.registry if not live.knowing(task.name)):
-        raise Unavailable(f"None knows {', '.join(unknown)}. Restart them with this code.")
+        raise Unavailable(f"No worker knows {', '.join(unknown)}. Restart them with this code.")
     return f"{len(live.tasks)} alive"
 
 
@@ -101,7 +143,9 @@ _CHECKS: dict[str, Callable[[App], str]] = {
     "tables": _tables,
     "temporal": _temporal,
     "workers": _workers,
+    "retries": _retries,
     "relay": _relay,
     "capped runs": _capped,
     "stuck runs": _stuck,
+    "former workflows": _former_workflows,
 }

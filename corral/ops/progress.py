@@ -1,14 +1,17 @@
 """How far a run is, how fast it goes, and how long it has left."""
 
 import collections
+import threading
 import time
-from datetime import datetime
+from dataclasses import dataclass
 
 from corral.model.info import RunInfo, Status
 from corral.model.waits import WaitKind
 from corral.ops.words import span, when
 
 _WINDOW_SECONDS = 15
+_ENOUGH_ITEMS = 20
+_METERS = 200
 
 
 def counts(info: RunInfo) -> str:
@@ -20,31 +23,63 @@ def counts(info: RunInfo) -> str:
 
 
 def waiting(info: RunInfo) -> str:
-    timed = info.wait is not None and info.wait.kind in (WaitKind.TIME, WaitKind.ATTEMPT)
+    timed = info.wait and info.wait.kind in (WaitKind.TIME, WaitKind.ATTEMPT)
     return f"{info.waiting_for}, {when(info.scheduled_at)}" if timed else info.waiting_for or ""
 
 
-def time_left(info: RunInfo, now: datetime) -> float | None:
-    left = (info.total or 0) - info.iterations if info.status is Status.CALCULATING else 0
-    took = (now - (info.started_at or now)).total_seconds()
-    return left * took / info.iterations if left > 0 < info.iterations else None
+@dataclass(frozen=True)
+class Pace:
+    rate: float | None = None
+    """Items or steps in a second."""
+    left: float | None = None
+    """In seconds."""
+
+    @classmethod
+    def of(cls, info: RunInfo, rate: float | None) -> "Pace":
+        if not rate or info.status is not Status.CALCULATING:
+            return cls()
+        return cls(rate, (info.total - info.iterations) / rate if info.total else None)
+
+    @property
+    def rate_text(self) -> str:
+        rate = self.rate or 0
+        return f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s"
+
+    def __str__(self) -> str:
+        return ", ".join(
+            [self.rate_text] * bool(self.rate) + [f"{span(self.left or 0)} left"] * bool(self.left)
+        )
 
 
 class Meter:
+    """Measures a run's rate over the last few seconds in which it was seen at work."""
+
     def __init__(self) -> None:
         self._seen: collections.deque[tuple[float, int]] = collections.deque()
 
-    def describe(self, info: RunInfo, why: str) -> str:
+    def rate(self, info: RunInfo) -> float | None:
+        """None until it has seen enough to tell."""
         now, seen = time.monotonic(), self._seen
-        if seen and seen[0][1] == info.iterations == 0:
+        if info.status is not Status.CALCULATING or not info.iterations:
             seen.clear()
+            return None
         seen.append((now, info.iterations))
         while now - seen[0][0] > _WINDOW_SECONDS:
             seen.popleft()
-        parts = [f"{info.status}: {counts(info)}"]
-        if info.iterations > seen[0][1] and not why:
-            rate = (info.iterations - seen[0][1]) / (now - seen[0][0])
-            parts.append(f"{rate:,.0f}/s" if rate >= 10 else f"{rate:.2g}/s")
-            if info.total:
-                parts.append(f"{span((info.total - info.iterations) / rate)} left")
-        return ", ".join(parts + [f"waiting for {why}"] * bool(why))
+        items, seconds = info.iterations - seen[0][1], now - seen[0][0]
+        return items / seconds if items >= _ENOUGH_ITEMS and seconds > 0.4 else None
+
+
+class Meters:
+    """A meter for each of the runs that were looked at last, for several threads."""
+
+    def __init__(self) -> None:
+        self._meters: collections.OrderedDict[str, Meter] = collections.OrderedDict()
+        self._lock = threading.Lock()
+
+    def rate(self, info: RunInfo) -> float | None:
+        with self._lock:
+            meter = self._meters[info.id] = self._meters.pop(info.id, Meter())
+            if len(self._meters) > _METERS:
+                self._meters.popitem(last=False)
+            return meter.rate(info)

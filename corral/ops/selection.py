@@ -1,33 +1,73 @@
-"""Chooses runs by a filter that a person has typed, and steers all of them."""
+"""Chooses runs by what a person has typed: a filter, or one of a run's names."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 from corral.api.app import App
-from corral.api.run import Run
-from corral.model.errors import CorralError, RunNotFound, WrongState
-from corral.model.text import printable
+from corral.model.errors import InvalidInput, RunNotFound
+from corral.model.rows import RunRow
+from corral.model.text import printable, shorten
 from corral.ops.words import time_of
-from corral.store import reading, searches
+from corral.store import identities, runs, searches
+from corral.store.searches import Search
+
+_SHORTEST_PREFIX = 4
 
 
-def filter_of(app: App, given: dict[str, Any]) -> reading.Filter:
-    """`given` has the texts task, status (a list), queue, key, due_after and due_before."""
-    names = ("due_after", "due_before")
-    after, before = (given[n] and time_of(given[n], f"--{n.replace('_', '-')}") for n in names)
-    which = app.filter(given["status"], given["task"], given["key"], after or None, before or None)
-    which.queue = given["queue"] and printable(given["queue"])
+def filter_of(
+    app: App,
+    given: Mapping[str, Any],
+    labels: tuple[str, str] = ("--due-after", "--due-before"),
+    zone: str | None = None,
+) -> Search:
+    """`given` may have the texts task, status (a list), queue, key, due_after and due_before.
+
+    Errors call the two times by their `labels`. `zone` is for a time that names none.
+    """
+    after, before = (
+        time_of(given[name], label, zone) if given.get(name) else None
+        for name, label in zip(("due_after", "due_before"), labels, strict=True)
+    )
+    task, queue, parent = given.get("task"), given.get("queue"), given.get("parent")
+    which = Search(**vars(app.filter(given.get("status"), task, given.get("key"), after, before)))
+    which.queue, which.parent = queue and printable(queue), parent and printable(parent)
+    known = app.registry.by_name.get(task or "")
+    which.outside_queues = known is not None and known.queue is None
     return which
 
 
-def steer(
-    app: App, which: reading.Filter, act: Callable[[Run[Any]], None]
-) -> Iterator[CorralError | None]:
-    """Acts on each run that matches, and gives its refusal if there is one."""
-    # A line is cancelled from its back, so that no job moves up and begins meanwhile.
-    for run_id in searches.ids(app.binding.db, which, newest_first=act is Run.cancel):
-        try:
-            act(Run(app, run_id))
-            yield None
-        except (WrongState, RunNotFound) as error:
-            yield error
+@dataclass(frozen=True)
+class Named:
+    run: RunRow
+    is_line: bool = False
+    """The name was that of a queue's line, and `run` is the job that it is on."""
+
+
+def named(app: App, name: str) -> Named:
+    """By a run's id, a unique start of one, or a workflow's id from Temporal's UI."""
+    name = shorten(printable(unquote(name.strip())), 300)
+    workflow, _, identity = name.rpartition("@")
+    if found := re.fullmatch(r"[^/~]+/([^/~]+)(/lane-\d+)?", workflow or name):
+        name = found[1]
+    elif workflow:
+        return Named(_of_line(app, workflow, identity), is_line=True)
+    with app.reading() as (db, connection):
+        some = searches.beginning_with(db, connection, name, 3)
+        if not some or len(name) < _SHORTEST_PREFIX or some[0].id == name:
+            return Named(runs.get(db, connection, name))
+    if len(some) > 1:
+        ids = ", ".join(run.id for run in some)
+        raise InvalidInput(f"Several runs begin with {name}, such as {ids}. Give more of the id.")
+    return Named(some[0])
+
+
+def _of_line(app: App, line: str, identity: str) -> RunRow:
+    if identity != identities.current(app.binding.db):
+        raise RunNotFound(f"The workflow {line}@{identity} belongs to another database.")
+    with app.reading() as (db, connection):
+        if job := searches.of_line(db, connection, line):
+            return job
+    raise RunNotFound(f"The workflow {line} has no stored job. Its jobs may have been pruned.")

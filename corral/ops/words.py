@@ -3,6 +3,7 @@
 import json
 import re
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from corral.model.errors import InvalidInput
 from corral.model.text import shorten
@@ -18,7 +19,14 @@ def duration_of(text: str, name: str) -> float:
     return seconds(float(found[1]) * _UNITS[found[2] or "s"], name)
 
 
-def time_of(text: str, name: str) -> datetime:
+def duration_text(length: float) -> str:
+    """As `duration_of` reads it."""
+    unit = next((u for u in "dhm" if length and not length % _UNITS[u]), "s")
+    return f"{length / _UNITS[unit]:g}{unit}"
+
+
+def time_of(text: str, name: str, zone: str | None = None) -> datetime:
+    """`zone` is that of a time which names none. Without it, such a time is refused."""
     if text == "now":
         return datetime.now(UTC)
     if text.startswith(("+", "-")):
@@ -29,11 +37,23 @@ def time_of(text: str, name: str) -> datetime:
         raise InvalidInput(
             f"{name} must be a time such as 2027-01-31T09:00Z, now, +2h or -1d, not {text!r}."
         ) from None
-    return moment(parsed, name)
+    if not 1 < parsed.year < 9999:  # Its UTC could fall outside the calendar.
+        raise InvalidInput(f"{name} must be in the years 2 to 9998, not {text!r}.")
+    if zone and not parsed.tzinfo:
+        return parsed.replace(tzinfo=_zone(zone))
+    moment(parsed, name)
+    return parsed
+
+
+def _zone(name: str) -> ZoneInfo:
+    try:
+        return ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InvalidInput(f"{name!r} is not a time zone, such as Europe/Paris.") from None
 
 
 def brief(value: object) -> str:
-    return shorten(json.dumps(value, ensure_ascii=False), 200)
+    return shorten(json.dumps(value, ensure_ascii=False, default=str), 200)
 
 
 def counted(count: int, noun: str) -> str:
@@ -41,7 +61,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def when(time: datetime | None) -> str:
-    return f"{time:%Y-%m-%d %H:%M:%S}Z" if time else ""
+    return f"{time.astimezone(UTC):%Y-%m-%d %H:%M:%S}Z" if time else ""
 
 
 def span(length: float) -> str:

@@ -1,34 +1,148 @@
-"""Finds runs for an operator: those that a filter matches, and those that are stuck."""
+"""Finds runs for a person: by a filter, by due time, by name, or because they are stuck."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, func, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, func, or_, select, text
 
 from corral.db.database import Database
+from corral.model.info import RunInfo, Status
+from corral.model.rows import RunRow
 from corral.store import holds, reading
 
+WINDOW = 200_000
+"""The most runs that one page of a search reads, where no index has the answer."""
 _PAGE = 500
+_FURTHEST = 10_000
+
+Span = tuple[int, int]
+"""The first and the last of a range of runs, by their numbers."""
 
 
-def count(db: Database, connection: Connection, which: reading.Filter) -> int:
-    query = select(func.count()).select_from(db.tables.runs)
-    return connection.execute(query.where(*which.conditions(db, connection))).scalar_one()
+@dataclass
+class Search(reading.Filter):
+    parent: str | None = None
+    other_than: Sequence[str] = ()
+    """Tasks to leave out."""
+    outside_queues: bool = False
+    """None of `tasks` belongs to a queue. Only such runs are indexed by task."""
+    held_alone: bool = False
+    """Only runs with a pause of their own."""
+
+    def conditions(self, db: Database, connection: Connection) -> list[ColumnElement[bool]]:
+        runs, found = db.tables.runs, super().conditions(db, connection)
+        if self.parent:
+            found.append(runs.c.parent == self.parent)
+        if self.other_than:
+            found.append(runs.c.task.not_in(self.other_than))
+        if self.outside_queues:
+            found.append(runs.c.queue.is_(None))
+        if self.held_alone:
+            found.append(runs.c.id.in_(select(db.tables.holds.c.target)))
+        return found
 
 
-def ids(db: Database, which: reading.Filter, newest_first: bool) -> Iterator[str]:
-    """Runs that are started meanwhile are left out, and no transaction is held between pages."""
+def _rows(connection: Connection, query: Select[Any]) -> list[RunRow]:
+    return [RunRow(**row) for row in connection.execute(query).mappings()]
+
+
+def infos(db: Database, connection: Connection, rows: list[RunRow], now: datetime) -> list[RunInfo]:
+    reader = reading.Reader(db, connection, now)
+    return [reader.info(run, None) for run in rows]
+
+
+def last(db: Database, connection: Connection) -> int:
+    return connection.scalar(select(func.max(db.tables.runs.c.seq))) or 0
+
+
+def newest(
+    db: Database, connection: Connection, which: Search, most: int, before: int | None
+) -> tuple[list[RunRow], int | None]:
+    """A page of runs, and the `before` of the next page if there may be one."""
+    runs, end = db.tables.runs, before or last(db, connection) + 1
+    floor = _floor(db, connection, which, end)
+    query = select(runs).where(
+        runs.c.seq.between(floor, end - 1), *which.conditions(db, connection)
+    )
+    found = _rows(connection, query.order_by(runs.c.seq.desc()).limit(most + 1))
+    return found[:most], found[most - 1].seq if len(found) > most else floor or None
+
+
+def _floor(db: Database, connection: Connection, which: Search, end: int) -> int:
+    """The number of the oldest run that this page may read, or 0 for all."""
+    if which.key is not None or which.parent or which.outside_queues or which.held_alone:
+        return 0
     runs = db.tables.runs
-    query = select(runs.c.seq, runs.c.id).order_by(runs.c.seq.desc() if newest_first else "seq")
-    with db.read() as connection:
-        low, high = 0, connection.scalar(select(func.max(runs.c.seq))) or 0
+    older = select(runs.c.seq).where(runs.c.seq < end).order_by(runs.c.seq.desc())
+    stored = {Status.PENDING if each is Status.PAUSED else each for each in which.statuses}
+    candidates = [older.where(runs.c.status == each.value) for each in stored] or [older]
+    return max(connection.scalar(each.offset(WINDOW).limit(1)) or 0 for each in candidates)
+
+
+def soonest(
+    db: Database, connection: Connection, which: Search, most: int, skipped: int | None
+) -> tuple[list[RunRow], int | None]:
+    """A page of the runs that wait for a time, and how many to skip for the next page."""
+    runs, start = db.tables.runs, min(skipped or 0, _FURTHEST)
+    query = select(runs).where(*which.conditions(db, connection)).limit(start + most + 1)
+    later = query.where(text("stage = 'later'")).order_by(runs.c.joins_at, runs.c.seq)
+    if which.due_after:
+        later = later.where(runs.c.joins_at >= which.due_after)
+    begun = query.where(text("stage = 'head'"), runs.c.finished_at.is_(None))
+    found = _rows(connection, later) + _rows(connection, begun.order_by("scheduled_at", "seq"))
+    found.sort(key=lambda run: (run.scheduled_at, run.seq))
+    has_more = start + most < min(len(found), _FURTHEST)
+    return found[start : start + most], start + most if has_more else None
+
+
+def counts(db: Database, connection: Connection, which: Search, span: Span) -> dict[str, int]:
+    """How many runs match, by task."""
+    runs = db.tables.runs
+    query = select(runs.c.task, func.count()).where(runs.c.seq.between(*span))
+    found = connection.execute(query.where(*which.conditions(db, connection)).group_by("task"))
+    return dict(sorted((task, count) for task, count in found))
+
+
+def each(
+    db: Database, which: Search, newest_first: bool, span: Span
+) -> Iterator[tuple[str, str, Span]]:
+    """The id and task of each run that matches, and the span that is left after it.
+
+    No transaction is held while the caller works.
+    """
+    runs, (low, high) = db.tables.runs, span
+    query = select(*runs.c["seq", "id", "task"]).limit(_PAGE)
+    query = query.order_by(runs.c.seq.desc() if newest_first else runs.c.seq)
     while True:
         with db.read() as connection:
             left = query.where(runs.c.seq.between(low, high), *which.conditions(db, connection))
-            if not (page := connection.execute(left.limit(_PAGE)).all()):
+            if not (page := connection.execute(left).all()):
                 return
-        yield from (row.id for row in page)
-        low, high = (low, page[-1].seq - 1) if newest_first else (page[-1].seq + 1, high)
+        for seq, run_id, task in page:
+            low, high = (low, seq - 1) if newest_first else (seq + 1, high)
+            yield run_id, task, (low, high)
+
+
+def with_ids(db: Database, connection: Connection, ids: Sequence[str]) -> list[RunRow]:
+    runs = db.tables.runs
+    return _rows(connection, select(runs).where(runs.c.id.in_(ids)).order_by(runs.c.seq))
+
+
+def beginning_with(db: Database, connection: Connection, start: str, most: int) -> list[RunRow]:
+    runs = db.tables.runs
+    query = select(runs).where(runs.c.id >= start).order_by(runs.c.id).limit(most)
+    return [run for run in _rows(connection, query) if run.id.startswith(start)]
+
+
+def of_line(db: Database, connection: Connection, line: str) -> RunRow | None:
+    """The job that a line is on, or else its newest."""
+    runs, (queue, _, key) = db.tables.runs, line.partition("/")
+    head = select(runs).where(runs.c.workflow == line, text("stage = 'head'"))
+    jobs = select(runs).where(runs.c.queue == queue).order_by(runs.c.seq.desc()).limit(1)
+    jobs = jobs.where(runs.c.key_digest == (key.rpartition("~")[2] or None))
+    return next(iter(_rows(connection, head) or _rows(connection, jobs)), None)
 
 
 def stuck(db: Database, connection: Connection, due_by: datetime) -> tuple[int, str]:

@@ -10,6 +10,7 @@ from urllib.parse import quote
 import pytest
 
 from corral.starter import cli, common
+from corral.store import schema
 from tests import bank as tasks
 from tests.shop import balances, open_accounts, texts
 from tests.support import on_both, workflow_of
@@ -207,7 +208,7 @@ def test_doctor(command, bank, monkeypatch, corral_temporal):
 
     monkeypatch.setenv("TEMPORAL_ADDRESS", corral_temporal.options["target_host"])
     assert faults() == {"tables"}
-    assert "version 1" in command("migrate")
+    assert f"version {schema.VERSION}" in command("migrate")
     overdue = tasks.note.using(at=bank.app.now() - timedelta(hours=1)).start("late")
     with bank.app.binding.db.write() as connection:
         connection.execute(

@@ -1,0 +1,78 @@
+"""Starts runs for a person: directly, or as a dry run that is then confirmed."""
+
+import collections
+import json
+import threading
+from collections.abc import Callable, Mapping
+from datetime import datetime
+from typing import Any
+
+from corral.api.app import App
+from corral.api.run import Run
+from corral.api.tasks import Task
+from corral.model import options
+from corral.model.errors import InvalidInput, WrongState
+from corral.model.info import Status
+from corral.ops.audit import Actor, recording
+from corral.sources.iterables import Paged
+from corral.store import previews, runs
+
+_REMEMBERED = 1000
+
+
+def start(
+    app: App, actor: Actor, task: Task[..., Any], arguments: Mapping[str, Any], detail: str = ""
+) -> Run[Any]:
+    with recording(app, actor) as session:
+        run = task.using(session=session).start(**arguments)
+        session.record_start(run.id, detail)
+    return run
+
+
+def can_preview(task: Task[..., Any]) -> bool:
+    try:
+        task._using({"dry_run": True})
+    except InvalidInput:
+        return False
+    return True
+
+
+def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run[Any]:
+    """Starts for real what a dry run tried: its arguments, options, carried values and list.
+
+    However often one dry run is confirmed, there is one real run.
+    """
+    with app.reading() as (db, connection):
+        tried = runs.get(db, connection, preview_id)
+    if not tried.option("dry_run") or not Status(tried.status).final:
+        raise WrongState(f"Run {tried.id} is no finished dry run, so there is nothing to confirm.")
+    task = app.get_task(tried.task)
+    allowed = options.fields(task.definition.option_kind)
+    given = {name: value for name, value in json.loads(tried.options).items() if name in allowed}
+    given |= {"dry_run": False, "at": at, "dedupe_key": f"confirms {tried.id}"}
+    if tried.context:
+        given["context"] = json.loads(tried.context)
+    if tried.option("list"):
+        given["over"] = Paged(previews.pages_of(db, tried.id))
+    with recording(app, actor) as session:
+        arguments = task.definition.signature.read(tried.args)
+        run = task.using(session=session, **given).start(**arguments)
+        if previews.link(db, session.connection(), tried.id, run.id):
+            session.record(run.id, "started", "after a preview")
+    return run
+
+
+class Previews:
+    """The latest dry runs, by the form that asked for each, since they take no dedupe key."""
+
+    def __init__(self) -> None:
+        self._started: collections.OrderedDict[str, Run[Any]] = collections.OrderedDict()
+        self._lock = threading.Lock()
+
+    def once(self, form: str, start: Callable[[], Run[Any]]) -> Run[Any]:
+        with self._lock:
+            if form not in self._started:
+                self._started[form] = start()
+                if len(self._started) > _REMEMBERED:
+                    self._started.popitem(last=False)
+            return self._started[form]

@@ -1,0 +1,104 @@
+"""Steers a run or a queue for a person, and records it."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from corral.api.app import App
+from corral.api.queues import Queue, Whole
+from corral.api.run import Run
+from corral.model.info import RunInfo, Status
+from corral.model.rows import RunRow
+from corral.model.transitions import Transition
+from corral.ops.audit import Actor, recording
+from corral.ops.words import brief, when
+from corral.store import holds, lines, runs
+
+_WORKING = (Status.PENDING, Status.CALCULATING)
+_LIVE = (*_WORKING, Status.PAUSED)
+
+
+@dataclass(frozen=True)
+class Verb:
+    name: Any
+    """Of the method of `Run`, and of the command."""
+    done: str
+    usual: tuple[Status, ...]
+    """The statuses that a filter means if it names none."""
+    about: str
+
+    @property
+    def possible(self) -> tuple[Status, ...]:
+        """The statuses that it can act on."""
+        return {"retry": Transition.RETRY.sources}.get(self.name, self.usual)
+
+    @property
+    def from_the_back(self) -> bool:
+        """A line is cancelled from its back, so that no job moves up and begins meanwhile."""
+        return bool(self.name == "cancel")
+
+
+VERBS = {
+    verb.name: verb
+    for verb in (
+        Verb("resume", "resumed", (Status.PAUSED,), "Lifts a pause."),
+        Verb("pause", "paused", _WORKING, "The calls under way commit, and no other begins."),
+        Verb("retry", "retried", (Status.FAILED,), "Does what has not committed, and no more."),
+        Verb("adjust", "adjusted", _LIVE, "Changes the pace, within a few seconds."),
+        Verb("reschedule", "rescheduled", (Status.PENDING,), "Moves the time that it waits for."),
+        Verb("send", "sent the message", _LIVE, "Gives a flow the message that it waits for."),
+        Verb(
+            "cancel",
+            "cancelled",
+            _LIVE,
+            "The calls under way are rolled back. What has committed stays.",
+        ),
+    )
+}
+
+
+def offered(run: RunRow, info: RunInfo) -> list[Verb]:
+    """What makes sense for a run as it stands. The methods themselves have the last word."""
+    is_live, is_real = info.status in _LIVE, info.changes is None
+    fits = {
+        "resume": info.status is Status.PAUSED and not (info.wait and info.wait.subject),
+        "pause": info.status in _WORKING,
+        "retry": info.status in VERBS["retry"].possible and is_real,
+        "adjust": is_live and run.kind == "bulk",
+        "reschedule": run.status == "pending" and not run.handed and not run.awaits and is_real,
+        "cancel": run.stage is not None,
+    }
+    return [verb for verb in VERBS.values() if fits.get(verb.name)]
+
+
+def steer(app: App, actor: Actor, verb: Verb, run_id: str, /, **given: Any) -> bool:
+    """Calls the method `verb` of the run with `given`. False if that had nothing to do."""
+    with app.reading() as (db, connection):
+        if verb.name == "cancel" and runs.get(db, connection, run_id).stage is None:
+            return False
+    with recording(app, actor) as session:
+        getattr(Run(app, run_id), verb.name)(session=session, **given)
+        session.record(run_id, verb.done, _detail(given))
+    return True
+
+
+def _detail(given: dict[str, Any]) -> str:
+    if "value" in given:
+        return f"{given['name']}: {brief(given['value'])}"
+    parts = (
+        when(value) if isinstance(value, datetime) else f"{name}={value}"
+        for name, value in given.items()
+    )
+    return f"to {', '.join(parts)}" if given else ""
+
+
+def target_of(queue: str, key: str | None) -> str:
+    """The name under which a line's or a whole queue's pause and history are stored."""
+    return holds.QUEUE + queue if key is None else holds.LINE + lines.name(queue, key)
+
+
+def steer_queue(app: App, actor: Actor, verb: Verb, queue: Queue, key: str | None) -> None:
+    """Pauses or resumes the line of `key`, or the whole queue."""
+    with recording(app, actor) as session:
+        getattr(queue, verb.name)(Whole.QUEUE if key is None else key, session=session)
+        session.record(target_of(queue.name, key), verb.done)

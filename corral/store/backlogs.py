@@ -1,0 +1,87 @@
+"""What waits in queues and their lines. Each query reads a bounded number of rows."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, Subquery, case, func, select, text
+
+from corral.db.database import Database
+from corral.model.rows import RunRow
+from corral.store import lines
+
+SAMPLE = 100_000
+"""Backlogs are counted among this many of the oldest pending runs."""
+
+
+@dataclass(frozen=True)
+class Backlog:
+    waiting: int = 0
+    later: int = 0
+    oldest: datetime | None = None
+    """When the job that has waited longest fell due."""
+
+
+def _pending(db: Database) -> Subquery:
+    runs = db.tables.runs
+    query = select(*runs.c["queue", "workflow", "scheduled_at"]).where(runs.c.status == "pending")
+    return query.order_by(runs.c.seq).limit(SAMPLE).subquery()
+
+
+def of_queues(
+    db: Database, connection: Connection, now: datetime
+) -> tuple[dict[str, Backlog], bool]:
+    """Each queue's backlog, and whether there may be more than was counted."""
+    some = _pending(db)
+    due = case((some.c.scheduled_at <= now, 1))
+    query = select(some.c.queue, func.count(), func.count(due), func.min(some.c.scheduled_at))
+    rows = connection.execute(query.group_by(some.c.queue)).all()
+    found = {
+        queue: Backlog(waiting, every - waiting, oldest if waiting else None)
+        for queue, every, waiting, oldest in rows
+    }
+    return found, sum(row[1] for row in rows) == SAMPLE
+
+
+def busiest_lines(db: Database, connection: Connection, queue: str, most: int) -> list[str]:
+    """The lines that are held, those that are running, and those that have waited longest."""
+    runs, some = db.tables.runs, _pending(db)
+    heads = select(runs.c.workflow).where(text("stage = 'head'"), runs.c.queue == queue)
+    heads = heads.order_by(runs.c.status != "failed", runs.c.scheduled_at)
+    waiting = select(some.c.workflow).where(some.c.queue == queue).group_by(some.c.workflow)
+    waiting = waiting.order_by(func.min(some.c.scheduled_at), some.c.workflow)
+    found = [line for query in (heads, waiting) for line in connection.scalars(query.limit(most))]
+    return list(dict.fromkeys(found))[:most]
+
+
+def in_order(
+    db: Database, connection: Connection, line: str, newest_first: bool, now: datetime, most: int
+) -> list[RunRow]:
+    """The first jobs of a line: the one whose turn it is, and then the rest as they joined."""
+    queues = [lines.group_of(line)] * newest_first
+    if not (front := lines.fronts(db, connection, [line], now, queues).get(line)):
+        return []
+    runs, found = db.tables.runs, []
+    for stage in ("ready", "later") if most > 1 else ():
+        order = [
+            c.desc() if newest_first and stage == "ready" else c for c in runs.c["joins_at", "seq"]
+        ]
+        query = select(runs).where(runs.c.workflow == line, text(f"stage = '{stage}'"))
+        rows = connection.execute(query.order_by(*order).limit(most)).mappings()
+        found += [RunRow(**row) for row in rows if row["seq"] != front.run.seq]
+    due = [run for run in found if not run.joins_at or run.joins_at <= now]
+    due.sort(key=lambda run: run.joins_at or run.created_at, reverse=newest_first)
+    return [front.run, *due, *(run for run in found if run not in due)][:most]
+
+
+def length(db: Database, connection: Connection, line: str, most: int) -> int:
+    runs = db.tables.runs
+    jobs = select(runs.c.stage).where(runs.c.workflow == line, runs.c.stage.is_not(None))
+    return connection.execute(
+        select(func.count()).select_from(jobs.limit(most).subquery())
+    ).scalar_one()
+
+
+def paused(db: Database, connection: Connection, targets: list[str]) -> set[str]:
+    holds = db.tables.holds
+    query = select(holds.c.target).where(holds.c.reason == "paused", holds.c.target.in_(targets))
+    return set(connection.scalars(query))

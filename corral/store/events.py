@@ -1,0 +1,48 @@
+"""Who started or steered what, from the dashboard or the command line."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from sqlalchemy import Connection, exists, select
+
+from corral.db.database import Database
+from corral.model.text import printable, shorten
+
+
+@dataclass(frozen=True)
+class Event:
+    target: str
+    """A run's id, or a line, queue or schedule, named as its pause is."""
+    at: datetime
+    who: str
+    via: str
+    action: str
+    """In the past tense."""
+    detail: str
+    task: str | None = None
+    """Of the run that is the target."""
+
+
+def add(db: Database, connection: Connection, event: Event) -> None:
+    row = {name: getattr(event, name) for name in ("target", "at", "via", "action")}
+    texts = {name: shorten(printable(getattr(event, name)), 300) for name in ("who", "detail")}
+    connection.execute(db.tables.events.insert(), row | texts)
+
+
+def has(db: Database, connection: Connection, target: str, action: str) -> bool:
+    events = db.tables.events
+    found = exists().where(events.c.target == target, events.c.action == action)
+    return bool(connection.scalar(select(found)))
+
+
+def latest(db: Database, connection: Connection, target: str | None, most: int) -> list[Event]:
+    """Newest first, of one target or of all."""
+    events, runs = db.tables.events, db.tables.runs
+    task = select(runs.c.task).where(runs.c.id == events.c.target).scalar_subquery()
+    query = select(*events.c["target", "at", "who", "via", "action", "detail"], task.label("task"))
+    if target is not None:
+        query = query.where(events.c.target == target)
+    return [
+        Event(**row._asdict())
+        for row in connection.execute(query.order_by(events.c.seq.desc()).limit(most))
+    ]

@@ -1,0 +1,135 @@
+"""The form that starts a task: its arguments, carried values, file and options."""
+
+import json
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+from starlette.datastructures import FormData, UploadFile
+
+from corral.api.tasks import Task
+from corral.model import options
+from corral.model.errors import InvalidInput
+from corral.model.times import Duration
+from corral.ops import starting
+from corral.ops.words import duration_of, duration_text
+from corral.sources.files import File
+from corral.values.codec import Codec
+from corral.web import forms
+from corral.web.forms import Field
+
+# A browser may not turn off what the code has asked to keep, or skip the preview.
+_NOT_OFFERED = options.ONLY_FOR_THE_START | {"dry_run", "undoable"}
+
+
+class TaskForm:
+    def __init__(self, task: Task[..., Any], carried: list[str]) -> None:
+        definition = task.definition
+        self._task, self.previews = task, starting.can_preview(task)
+        self.arguments = [_argument_field(task, name) for name in definition.signature.parameters]
+        self.carried = [_carried_field(name) for name in carried]
+        kind = definition.option_kind
+        self.options = option_fields(kind, definition.settings()) + [later()] * (not self.previews)
+        self.file, self.file_name, self.spelling = None, "", _spelling()
+        if "over" in options.fields(kind):
+            needed = definition.options.get("over") is None
+            hint = "CSV, TSV, JSON Lines or an Excel workbook, with a row for each item."
+            hint += "" if needed else " Without one, the task uses its own list."
+            self.file = Field(
+                "file", "List" if needed else "List (optional)", "file", needed, hint=hint
+            )
+
+    def read(self, sent: FormData) -> tuple[Task[..., Any], dict[str, Any]] | None:
+        """The task with its options, and its arguments. None if a field has an error."""
+        groups = (self.arguments, self.carried, self.options, self.spelling)
+        arguments, carried, given, spelling = (
+            values and {name.partition(".")[2] or name: value for name, value in values.items()}
+            for values in [forms.read(group, sent) for group in groups]
+        )
+        upload = sent.get("file")
+        self.file_name = upload.filename or "" if isinstance(upload, UploadFile) else ""
+        if self.file and self.file.required and not self.file_name:
+            self.file.error = "Choose a file."
+            return None
+        if arguments is None or carried is None or given is None or spelling is None:
+            return None
+        if isinstance(upload, UploadFile) and self.file_name:
+            given["over"] = File(upload.file, name=self.file_name, **spelling)
+        return self._task._using(given | ({"context": carried} if carried else {})), arguments
+
+    def explain(self, error: str) -> str:
+        """Puts a refusal of the file beside it. Gives what to say above the form."""
+        if self.file and self.file_name:
+            if error.startswith(("Can't use", "Can't read")):
+                self.file.error, error = error, ""
+            else:
+                self.file.error = "Choose the file again, since browsers don't keep it."
+        return error or "Nothing was started. Mend what is marked below."
+
+
+def _argument_field(task: Task[..., Any], name: str) -> Field:
+    signature = task.definition.signature
+    parameter, codec, default = signature.parameters[name], signature.codecs[name], forms.LEFT_OUT
+    if parameter.default is not parameter.empty:
+        default = to_jsonable_python(parameter.default, bytes_mode="base64", fallback=str)
+    made = forms.from_schema(f"arg.{name}", forms.label_of(name), codec.schema(), default)
+    made.convert = partial(_argument, codec, made.control == "datetime-local")
+    return made
+
+
+def _argument(codec: Codec, is_time: bool, value: Any) -> Any:
+    try:
+        return codec.read(json.dumps(value))
+    except InvalidInput as error:
+        if is_time and value:  # It may be a NaiveDatetime, whose schema is the same.
+            return _argument(codec, False, value[: len("2027-01-31T09:00:00")])
+        raise InvalidInput(str(error).removeprefix(f"{codec.what} is not valid: ")) from None
+
+
+def _carried_field(name: str) -> Field:
+    hint = "A value that the app carries into the run's work. Text, or JSON."
+    return Field(f"context.{name}", forms.label_of(name), hint=hint, convert=Codec(Any, name).parse)
+
+
+def later() -> Field:
+    return forms.when("at", "Start at", required=False, hint="If empty, it starts now.")
+
+
+def option_fields(kind: str, now: options.Settings) -> list[Field]:
+    """The options that `kind` takes. One that is left alone keeps the value that it has `now`."""
+    found = []
+    for name, declared in options.fields(kind).items():
+        if name in _NOT_OFFERED or (name == "commit_every" and not now.database_only):
+            continue
+        value, is_duration = getattr(now, name), declared.annotation == Duration
+        made = Field(name, forms.label_of(name), hint=declared.description or "")
+        made.convert = partial(_option, kind, name, is_duration)
+        if declared.annotation is bool:
+            made.control, made.default = "checkbox", ["on"] * value
+        elif is_duration:
+            made.placeholder, made.hint = duration_text(value), f"{made.hint} As 30s, 10m or 2h."
+        else:
+            made.control, made.is_json_number = "number", True
+            made.placeholder = "no limit" if value is None else str(value)
+        found.append(made)
+    return sorted(found, key=lambda each: each.control == "checkbox")
+
+
+def _option(kind: str, name: str, is_duration: bool, value: Any) -> Any:
+    value = duration_of(value, "This") if is_duration else value
+    return options.checked(kind, {name: value})[name]
+
+
+def _spelling() -> list[Field]:
+    """The options of `File`, for a file that can be read in two ways."""
+    dates = {"day-first": "day-first", "month-first": "month-first"}
+    found = [
+        Field("file.dates", "Dates", "select", choices=dates),
+        Field("file.decimal", "Decimal mark", "select", choices={"point": ".", "comma": ","}),
+        Field("file.encoding", "Encoding", hint="Such as utf-8 or cp1252."),
+        Field("file.delimiter", "Delimiter", hint="The character between cells."),
+        Field("file.sheet", "Sheet", hint="Its name, in a workbook with several."),
+    ]
+    for each in found:
+        each.placeholder = "From the file"
+    return found

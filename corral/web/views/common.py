@@ -1,0 +1,69 @@
+"""What several pages need: runs, history and health, cut down to what the visitor may see."""
+
+from dataclasses import replace
+
+from corral.model.info import RunInfo
+from corral.model.rows import RunRow
+from corral.ops import health
+from corral.store import events, holds, reading, runs, searches
+from corral.store.searches import Search
+from corral.web.visit import Action, Visit
+
+
+def run_for(visit: Visit, action: Action, run_id: str) -> tuple[RunRow, RunInfo]:
+    with visit.app.reading() as (db, connection):
+        run = runs.get(db, connection, run_id)
+        info = reading.info(db, connection, run.id, visit.app.now())
+    visit.require(action, subject(visit, run))
+    return run, info
+
+
+def subject(visit: Visit, run: RunRow | RunInfo) -> str:
+    """The task for which leave is asked."""
+    return run.task
+
+
+def narrowed(visit: Visit, which: Search) -> Search:
+    """`which` without the app's tasks that the visitor may not see."""
+    hidden = [name for name in visit.app.registry.by_name if not visit.may("view", name)]
+    return replace(which, other_than=hidden)
+
+
+def shown(visit: Visit, runs: list[RunInfo]) -> list[RunInfo]:
+    return [run for run in runs if visit.may("view", subject(visit, run))]
+
+
+def search(
+    visit: Visit, which: Search, most: int, before: int | None = None
+) -> tuple[list[RunInfo], int | None]:
+    """The newest runs that match, and the `before` of the next page if there may be one."""
+    which = narrowed(visit, which)
+    with visit.app.reading() as (db, connection):
+        rows, older = searches.newest(db, connection, which, most, before)
+        found = searches.infos(db, connection, rows, visit.app.now())
+    return shown(visit, found), older
+
+
+def tasks_of(visit: Visit, queue: str) -> list[str]:
+    return [each.name for each in visit.app.registry if each.queue and each.queue.name == queue]
+
+
+def may_on_queue(visit: Visit, action: Action, queue: str) -> bool:
+    """A line mixes the jobs of all of its queue's tasks, so it takes leave for each."""
+    tasks = tasks_of(visit, queue)
+    return bool(tasks) and all(visit.may(action, task) for task in tasks)
+
+
+def may_see(visit: Visit, event: events.Event) -> bool:
+    if event.target.startswith((holds.LINE, holds.QUEUE)):
+        return may_on_queue(visit, "view", event.target.partition(" ")[2].partition("/")[0])
+    return event.task is not None and visit.may("view", event.task)
+
+
+def findings(visit: Visit) -> list[tuple[str, bool, str]]:
+    """What a fault says may name any task, so only those who may see them all can read it."""
+    sees_all = all(visit.may("view", task.name) for task in visit.app.registry)
+    return [
+        (name, ok, says if ok or sees_all else "Tell whoever runs the app.")
+        for name, ok, says in health.findings(visit.app, health.QUICK)
+    ]

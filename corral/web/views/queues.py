@@ -1,0 +1,102 @@
+"""Queues, their lines, and the jobs in one line."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+
+from corral.ops import steering
+from corral.store import backlogs, events, lines, overview, searches
+from corral.tasks.definition import QueueRules
+from corral.web.views import common
+from corral.web.visit import Action, Visit
+
+_SHOWN = 25
+_COUNTED = 10_000
+
+
+@dataclass(frozen=True)
+class State:
+    waiting: int
+    later: int
+    oldest: datetime | None
+    is_partial: bool
+    paused: bool
+    held: int
+
+
+def index(visit: Visit) -> Response:
+    now, known = visit.app.now(), visit.app.registry.queues
+    queues = [known[name] for name in sorted(known) if common.may_on_queue(visit, "view", name)]
+    with visit.app.reading() as (db, connection):
+        counted, is_partial = backlogs.of_queues(db, connection, now)
+        paused = backlogs.paused(
+            db, connection, [steering.target_of(each.name, None) for each in queues]
+        )
+        stalled = overview.stalled(db, connection)
+
+    def state(queue: QueueRules) -> State:
+        return State(
+            **vars(counted.get(queue.name, backlogs.Backlog())),
+            is_partial=is_partial,
+            paused=steering.target_of(queue.name, None) in paused,
+            held=sum(each.count for each in stalled if each.queue == queue.name),
+        )
+
+    return visit.page("queues", queues=[(each, state(each)) for each in queues], now=now)
+
+
+def _queue(visit: Visit, action: Action, name: str) -> tuple[QueueRules, str | None]:
+    if not (tasks := common.tasks_of(visit, name)):
+        raise HTTPException(404, "The app has no such queue, or it has no tasks.")
+    visit.require(action, *tasks)
+    queue = visit.app.registry.queues[name]
+    return queue, visit.query.get("key") or None if queue.key else None
+
+
+def show(visit: Visit, name: str) -> Response:
+    queue, key = _queue(visit, "view", name)
+    now, target = visit.app.now(), steering.target_of(queue.name, key)
+    values: dict[str, Any] = {"jobs": None, "length": 0, "lines": []}
+    with visit.app.reading() as (db, connection):
+
+        def front(line: str, most: int) -> tuple[list[Any], int]:
+            rows = backlogs.in_order(db, connection, line, queue.newest_first, now, most)
+            length = backlogs.length(db, connection, line, _COUNTED)
+            return searches.infos(db, connection, rows, now), length
+
+        if key is not None or not queue.key:
+            values["jobs"], values["length"] = front(lines.name(name, key), _SHOWN)
+        else:
+            fronts = (
+                front(each, 1) for each in backlogs.busiest_lines(db, connection, name, _SHOWN)
+            )
+            values["lines"] = [(jobs[0], length) for jobs, length in fronts if jobs]
+        paused = bool(backlogs.paused(db, connection, [target]))
+        history = events.latest(db, connection, target, 10)
+    verb: Action = "resume" if paused else "pause"
+    order = "newest first" if queue.newest_first else "in order"
+    failure = "holds its line" if queue.on_failure == "hold" else "lets the next one go on"
+    return visit.page(
+        "queue",
+        queue=queue,
+        key=key,
+        about=f"Jobs run one at a time, {order}. One that fails {failure}.",
+        paused=paused,
+        verb=verb if common.may_on_queue(visit, verb, name) else None,
+        events=history,
+        most=_COUNTED,
+        **values,
+    )
+
+
+def steer(visit: Visit, name: str, verb: str) -> Response:
+    if verb not in ("pause", "resume"):
+        raise HTTPException(404, "There is no such action on a queue.")
+    chosen = steering.VERBS[verb]
+    _, key = _queue(visit, chosen.name, name)
+    actor = visit.require(chosen.name, *common.tasks_of(visit, name))
+    steering.steer_queue(visit.app, actor, chosen, visit.app.get_queue(name), key)
+    return visit.redirect("queues", name, key=key)

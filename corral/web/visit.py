@@ -1,0 +1,108 @@
+"""One request to the dashboard: who makes it, what they may do, and how to answer."""
+
+import inspect
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, Literal, get_args
+from urllib.parse import quote, urlencode
+
+from anyio import from_thread
+from starlette.datastructures import FormData
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, RedirectResponse, Response
+
+from corral.api.app import App
+from corral.ops.audit import Actor
+from corral.ops.progress import Meters
+from corral.ops.starting import Previews
+from corral.web import guards, rendering
+
+Action = Literal[
+    "view", "start", "pause", "resume", "cancel", "retry", "reschedule", "adjust", "send", "undo"
+]
+Authorize = Callable[[Request, Action, str | None], str | Awaitable[str | None] | None]
+
+ACTIONS: tuple[Action, ...] = get_args(Action)
+
+
+@dataclass
+class Site:
+    """What one dashboard keeps between requests. Losing it costs nothing that is stored."""
+
+    app: App
+    authorize: Authorize
+    alone: bool = False
+    """`corral ui` serves it, so no host application sets the carried values."""
+    meters: Meters = field(default_factory=Meters)
+    previews: Previews = field(default_factory=Previews)
+
+
+class Visit:
+    """Views run in threads, so these methods block."""
+
+    def __init__(self, site: Site, request: Request) -> None:
+        self.site, self.app, self.request = site, site.app, request
+        self.query = request.query_params
+        self.is_post = request.method == "POST"
+        self.person: str | None = None
+        self.form = FormData()
+        self._answers: dict[tuple[Action, str | None], str | None] = {}
+
+    def may(self, action: Action, task: str | None) -> bool:
+        """Acting on a task takes leave to see it too."""
+        return bool(self._ask("view", task) and self._ask(action, task))
+
+    def require(self, action: Action, *tasks: str | None) -> Actor:
+        """Refuses the request unless it has leave for each of `tasks`."""
+        for task in tasks or (None,):
+            if not self.may(action, task):
+                what = f"{action} this" if task else "open this dashboard"
+                raise HTTPException(
+                    403, f"You may not {what}. Sign in, or ask whoever runs the app for access."
+                )
+        return Actor(str(self._ask(action, task)), "dashboard")
+
+    def visible(self, tasks: Iterable[str]) -> list[str]:
+        return [task for task in tasks if self.may("view", task)]
+
+    def _ask(self, action: Action, task: str | None) -> str | None:
+        known = self.app.registry.by_name.get(task or "")
+        question = action, known.name if known else task  # a run may be stored under an alias
+        if question not in self._answers:
+            answer = self.site.authorize(self.request, *question)
+            if inspect.isawaitable(answer):
+                answer = from_thread.run(_awaited, answer)
+            if answer and not isinstance(answer, str):
+                raise TypeError(f"authorize must give the person's name or None, not {answer!r}.")
+            self._answers[question] = answer or None
+        return self._answers[question]
+
+    def read_form(self, *, upload: bool = False) -> FormData:
+        """Call it after `require`, so that a stranger's upload is never stored."""
+        self.form = from_thread.run(partial(guards.read_form, self.request, upload=upload))
+        return self.form
+
+    def number(self, name: str) -> int | None:
+        """A whole number in the address."""
+        text = self.query.get(name, "")
+        return int(text) if text.isdecimal() and len(text) < 19 else None
+
+    def url(self, *parts: str, **query: Any) -> str:
+        """An address within the dashboard. Values of None and empty ones are left out."""
+        path = "/".join(quote(part, safe="") for part in parts)
+        given = {name: value for name, value in query.items() if value not in (None, "", [])}
+        root = quote(self.request.scope.get("root_path", "").rstrip("/"))
+        return f"{root}/{path}" + f"?{urlencode(given, doseq=True)}" * bool(given)
+
+    def page(self, template: str, status: int = 200, /, **values: Any) -> Response:
+        html = rendering.render(f"{template}.html", visit=self, url=self.url, **values)
+        return HTMLResponse(html, status)
+
+    def redirect(self, *parts: str, **query: Any) -> Response:
+        return RedirectResponse(self.url(*parts, **query), 303)
+
+
+async def _awaited(answer: Awaitable[str | None]) -> str | None:
+    return await answer
