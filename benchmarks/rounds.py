@@ -23,7 +23,7 @@ class Rounds:
         self._rigs: dict[tuple[object, ...], Rig] = {}
 
     def close(self) -> None:
-        for rig in self._rigs.values():
+        for rig in list(self._rigs.values()):  # an interrupted set-up may still be dropping one
             rig.close()
 
     def play(self, name: str, entrants: list[Entrant], repeats: int) -> Iterator[Runs]:

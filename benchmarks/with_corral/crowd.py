@@ -56,7 +56,7 @@ def measure(load: Load) -> Figures:
         crowd = [conflict.using(over=range(10_000)).start(account_id=account.first_id)]
         crowd += [paced.using(over=range(10_000)).start() for _ in range(12)]
         crowd += [hang.start(number=-number) for number in range(1, 5)]
-        while any(run.info().status == "pending" for run in crowd):
+        while any(run.info().started_at is None for run in crowd):
             time.sleep(0.2)
         # The first quick job comes straight after these, while Corral may still be taking them in.
         reminders = ({"number": number} for number in range(REMINDERS_FOR_A_JOB * load.items))
