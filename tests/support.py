@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from corral.model.contract import workflow_id
+from corral.model.contract import task_queue, workflow_id
 from corral.store import identities, runs
 
 on_both = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
@@ -54,9 +54,11 @@ def workflow_of(app, run):
     return workflow_id(line, identities.current(db))
 
 
-def histories(server, app):
+def histories(server, app, *, overflow=False):
     """Of every workflow run of `app`, children and continued runs too."""
-    query = f"TaskQueue = 'corral-{identities.current(app.binding.db)}'"
+    identity = identities.current(app.binding.db)
+    queues = {task_queue(identity), task_queue(identity, overflow=overflow)}
+    query = " OR ".join(f"TaskQueue = '{each}'" for each in queues)
 
     async def fetch(client):
         return [each async for each in client.list_workflows(query).map_histories()]

@@ -9,7 +9,7 @@ from decimal import Decimal
 
 import pytest
 from pydantic import BaseModel, SecretStr
-from sqlalchemy import create_engine, make_url, select
+from sqlalchemy import create_engine, make_url
 from sqlalchemy.ext.asyncio import AsyncSession, create_async_engine
 from sqlalchemy.orm import Session
 

@@ -6,38 +6,32 @@ import sqlite3
 from pathlib import Path
 
 import pytest
-from sqlalchemy import make_url
+from sqlalchemy import make_url, select
 from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
+from corral.model.text import digest
 from corral.runtime.worker import WORKFLOWS
+from corral.workflows.overflow import Overflow
 from tests.released import tasks
 from tests.shop import balances, texts
-from tests.support import on_both
+from tests.support import histories, on_both, until, with_temporal
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/histories.json.gz"))
+KINDS = {"Action", "BulkRun", "BulkLane", "Chain", "Flow", "QueueLine"}
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
 
 
-@each_release
-def test_the_history_of_every_workflow_replays(release):
+def recorded_histories(release):
     recorded = json.loads(gzip.decompress((release / "histories.json.gz").read_bytes()))
-    found = [WorkflowHistory.from_json(name, history) for name, history in recorded]
-
-    async def replay():
-        replayer = Replayer(workflows=WORKFLOWS, workflow_runner=UnsandboxedWorkflowRunner())
-        for history in found:
-            await replayer.replay_workflow(history)
-
-    asyncio.run(replay())
-    starts = (history.events[0].workflow_execution_started_event_attributes for history in found)
-    kinds = {"Action", "BulkRun", "BulkLane", "Chain", "Flow", "QueueLine"}
-    assert {start.workflow_type.name for start in starts} == kinds
+    return [WorkflowHistory.from_json(name, history) for name, history in recorded]
 
 
-@each_release
-@on_both
-def test_a_database_opens_and_its_work_in_flight_ends(release, database, corral):
+def start_of(history):
+    return history.events[0].workflow_execution_started_event_attributes
+
+
+def restored(release, database, corral):
     kit = corral(tasks.app, database=database)
     dump = (release / f"{kit.engine.name}.sql").read_text()
     if kit.engine.name == "sqlite":
@@ -46,6 +40,56 @@ def test_a_database_opens_and_its_work_in_flight_ends(release, database, corral)
     else:
         with kit.engine.begin() as connection:
             connection.connection.driver_connection.execute(dump)
+    return kit
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)
+def test_the_history_of_every_workflow_replays(release):
+    found = recorded_histories(release)
+
+    async def replay():
+        runner = UnsandboxedWorkflowRunner()
+        replayer = Replayer(workflows=[*WORKFLOWS, Overflow], workflow_runner=runner)
+        for history in found:
+            await replayer.replay_workflow(history)
+
+    asyncio.run(replay())
+    assert {start_of(history).workflow_type.name for history in found} >= KINDS
+
+
+@on_both
+def test_the_first_releases_open_workflows_are_ended_and_rebuilt(database, corral, corral_temporal):
+    kit = restored(RELEASES[0], database, corral)
+    db = tasks.app.binding.unprepared
+    with db.read() as connection:  # This is how 0.1.0 worked its identity out.
+        app_id = connection.scalar(select(db.tables.meta.c.app_id))
+        identity = digest(f"{app_id} {db.place(connection)}")[:12]
+    types = {start_of(each).workflow_type.name for each in recorded_histories(RELEASES[0])}
+
+    async def leave_open(client):
+        for name in types:
+            await client.start_workflow(
+                name, id=f"{name}@{identity}", task_queue=f"corral-{identity}"
+            )
+
+    async def statuses(client):
+        found = client.list_workflows(f"TaskQueue = 'corral-{identity}'")
+        return [each.status.name async for each in found]
+
+    with_temporal(corral_temporal, leave_open)
+    until(lambda: with_temporal(corral_temporal, statuses) == ["RUNNING"] * len(KINDS))
+    kit.work()
+    until(lambda: with_temporal(corral_temporal, statuses) == ["TERMINATED"] * len(KINDS))
+    (flow,) = tasks.app.list_runs(task="approve")
+    until(
+        lambda: any(flow.id in each.workflow_id for each in histories(corral_temporal, tasks.app))
+    )
+
+
+@each_release
+@on_both
+def test_a_database_opens_and_its_work_in_flight_ends(release, database, corral):
+    kit = restored(release, database, corral)
     before = len(texts(kit))
 
     def run(task, status):

@@ -78,7 +78,9 @@ def test_a_chain_goes_on_with_new_code_and_a_new_default(deploy):
 
 
 @pytest.mark.parametrize("bulk", [False, True])
-def test_arguments_that_no_longer_fit_fail_once_and_lose_nothing(deploy, bulk):
+def test_arguments_that_no_longer_fit_fail_once_and_lose_nothing(deploy, bulk, monkeypatch):
+    monkeypatch.setattr("corral.model.limits.DEPLOY_SECONDS", 1)
+
     def release(handler):
         app = (kit := deploy()).app
         task = (app.bulk(name="task", over=range(50)) if bulk else app.action(name="task"))(handler)
