@@ -9,7 +9,7 @@ import time
 from collections.abc import AsyncIterator, Iterator
 from datetime import datetime
 from enum import Enum
-from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, cast
 
 from corral.api.base import AppBase
 from corral.engine.threads import async_version, in_thread, nap
@@ -19,7 +19,7 @@ from corral.model.errors import InvalidInput, RunFailed, WaitTimeout, WrongState
 from corral.model.info import Failure, RunInfo, Status
 from corral.model.pages import Page
 from corral.model.times import Duration, moment, seconds
-from corral.store import messages, outcomes, reading, runs
+from corral.store import messages, outcomes, ranges, reading, runs
 from corral.values import keys
 from corral.values.codec import Codec, message
 
@@ -158,6 +158,22 @@ class Run(Generic[R]):
         with self._app.steering(session) as steering:
             steering.reschedule(self.id, at)
 
+    def adjust(
+        self, *, session: AnySession | None = None, **given: Unpack[options.PaceOptions]
+    ) -> None:
+        """Changes the pace of a bulk run that has not ended, within a few seconds."""
+        if not (changes := options.checked("adjustment", given)):
+            raise InvalidInput(
+                "Give adjust at least one of concurrency, interval and commit_every."
+            )
+        with self._app.steering(session) as steering:
+            run = steering.live(self.id, "adjusted", lock=True)
+            if run.kind != "bulk":
+                raise WrongState(f"Run {run.id} is no bulk run, so it has no pace to adjust.")
+            definition = self._app.registry[run.task]
+            options.check_together({**definition.options, **changes})
+            ranges.adjust(steering, run, definition.settings(run).interval, changes)
+
     def send(self, name: str, value: Any, *, session: AnySession | None = None) -> None:
         """Gives a flow the message that `flow.wait_for(name, ...)` returns."""
         what = f"The message {label(name, 'The name of a message')!r}"
@@ -174,6 +190,7 @@ class Run(Generic[R]):
     cancel_async = async_version(cancel)
     retry_async = async_version(retry)
     reschedule_async = async_version(reschedule)
+    adjust_async = async_version(adjust)
     send_async = async_version(send)
 
     def __repr__(self) -> str:

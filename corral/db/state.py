@@ -43,6 +43,8 @@ class TransactionState(ABC):
         """The savepoint covers several handlers' work, which none of them may roll back."""
         self.entangled = False
         """One of those handlers has tried to roll back."""
+        self.give_way = False
+        """The app waits for this transaction, so it should begin no further call."""
         self.committing = False
         self.error: Exception | None = None
         """The last SQL error that was not rolled back."""

@@ -83,6 +83,8 @@ class RunRow(Claimable):
     """The trace context of the code that started it."""
     ending: str | None
     """How a flow that has failed or was cancelled ends, once its compensations have run."""
+    schedule: str | None
+    """The name of the schedule that started it."""
 
     def option(self, name: str) -> Any:
         """One of the options that were stored at the start, or None."""

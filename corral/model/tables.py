@@ -122,6 +122,7 @@ class Tables:
             Column("context", Text),
             Column("trace", Text),
             Column("ending", Text),
+            Column("schedule", Text),
             index("runs_id", "id", unique=True),
             index("runs_live", "workflow", "stage", "joins_at", "seq", where="stage IS NOT NULL"),
             index("runs_one_head", "workflow", where="stage = 'head'", unique=True),
@@ -132,6 +133,7 @@ class Tables:
             index("runs_task", "task", "seq", where="queue IS NULL"),
             index("runs_later", "joins_at", where="stage = 'later'"),
             index("runs_waiting", "seq", where="wait IS NOT NULL"),
+            index("runs_schedule", "schedule", "seq", where="schedule IS NOT NULL"),
             sqlite_autoincrement=True,
         )
 
@@ -293,4 +295,49 @@ class Tables:
             Column("task", Text, primary_key=True),
             _counter("done"),
             _counter("failed"),
+        )
+
+        # store/schedules.py explains the columns.
+        self.schedules = table(
+            "schedules",
+            Column("name", Text, primary_key=True),
+            _required("definition"),
+            _required("versions"),
+            _required("beside"),
+            _required("changed_at", Moment),
+            _required("declared_at", Moment),
+            Column("removed_at", Moment),
+            _required("cursor", Moment),
+            Column("chain", Text),
+        )
+
+        # Each row is one tick of a schedule that started no run, or several in a row.
+        self.skipped_ticks = table(
+            "skipped_ticks",
+            Column("schedule", Text, primary_key=True),
+            Column("first", Moment, primary_key=True),
+            _required("last", Moment),
+            _counter("ticks"),
+            _required("reason"),
+            _required("detail"),
+        )
+
+        # The time of the last call that each limit has allowed. Its row is also the limit's lock.
+        self.limits = table(
+            "limits", Column("name", Text, primary_key=True), Column("last_at", Moment)
+        )
+
+        # The calls that wait for a limit or are under way. store/permits.py explains the states.
+        self.permits = table(
+            "permits",
+            Column("seq", Serial, primary_key=True),
+            _required("name"),
+            _required("holder"),
+            _required("run_id"),
+            _required("state"),
+            Column("worker", Text),
+            _required("at", Moment),
+            index("permits_line", "name", "state", "seq"),
+            index("permits_run", "run_id"),
+            sqlite_autoincrement=True,
         )

@@ -9,6 +9,7 @@ from corral.store.migrations.builder import Builder, counter, moment, part, requ
 def upgrade(build: Builder) -> None:
     _change_tables(build)
     _add_tables(build)
+    _add_schedules_and_limits(build)
     _retire_workflows(build)
 
 
@@ -18,6 +19,8 @@ def _change_tables(build: Builder) -> None:
     build.sql(f"UPDATE {build.name('runs')} SET wait = NULL WHERE wait IS NOT NULL")
     build.add_columns("runs", Column("context", Text), Column("trace", Text))
     build.add_columns("runs", Column("ending", Text))
+    build.add_columns("runs", Column("schedule", Text))
+    build.add_index("runs", "runs_schedule", "schedule, seq", "schedule IS NOT NULL")
     build.add_index("runs", "runs_task", "task, seq", "queue IS NULL")
     build.add_index("runs", "runs_later", "joins_at", "stage = 'later'")
     build.add_index("runs", "runs_waiting", "seq", "wait IS NOT NULL")
@@ -102,6 +105,39 @@ def _add_tables(build: Builder) -> None:
         required("shapes"),
         required("content", LargeBinary),
         index("old_values_run", "run_id", "seq"),
+        sqlite_autoincrement=True,
+    )
+
+
+def _add_schedules_and_limits(build: Builder) -> None:
+    table, index = build.table, build.index
+    table(
+        "schedules",
+        Column("name", Text, primary_key=True),
+        *map(required, ("definition", "versions", "beside")),
+        required("changed_at", moment),
+        required("declared_at", moment),
+        Column("removed_at", moment),
+        required("cursor", moment),
+        Column("chain", Text),
+    )
+    table(
+        "skipped_ticks",
+        Column("schedule", Text, primary_key=True),
+        Column("first", moment, primary_key=True),
+        required("last", moment),
+        counter("ticks"),
+        *map(required, ("reason", "detail")),
+    )
+    table("limits", Column("name", Text, primary_key=True), Column("last_at", moment))
+    table(
+        "permits",
+        Column("seq", serial, primary_key=True),
+        *map(required, ("name", "holder", "run_id", "state")),
+        Column("worker", Text),
+        required("at", moment),
+        index("permits_line", "name", "state", "seq"),
+        index("permits_run", "run_id"),
         sqlite_autoincrement=True,
     )
 
