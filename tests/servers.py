@@ -67,6 +67,7 @@ class Postgres:
 
     def start(self) -> None:
         if not self._data.exists():
+            self._create_home()
             self._create_cluster()
         settings = {
             "port": self.port,
@@ -89,8 +90,12 @@ class Postgres:
     def create_database(self) -> str:
         """Create an empty database and return its URL."""
         name = f"db_{secrets.token_hex(6)}"
-        self._run("createdb", "-h", HOST, "-p", str(self.port), "-U", self.user, name)
+        self._run("createdb", *self._address(), name)
         return self.url(name)
+
+    def sql(self, statement: str) -> str:
+        """Run a statement as the superuser, and return what it selects, as text."""
+        return self._run("psql", *self._address(), "-XAtqc", statement, "postgres").strip()
 
     def __enter__(self) -> Self:
         try:
@@ -105,12 +110,17 @@ class Postgres:
         if self._temporary:
             shutil.rmtree(self.folder)
 
-    def _create_cluster(self) -> None:
+    def _address(self) -> list[str]:
+        return ["-h", HOST, "-p", str(self.port), "-U", self.user]
+
+    def _create_home(self) -> None:
         self._home.mkdir(mode=0o700, parents=True, exist_ok=True)
         if self._owner:
             os.chown(self._home, self._owner.pw_uid, self._owner.pw_gid)
             if self._temporary:
                 self.folder.chmod(0o711)
+
+    def _create_cluster(self) -> None:
         password = self._home / "password"
         password.write_text(self.password)
         password.chmod(0o644)  # the folder around it is private
@@ -126,7 +136,7 @@ class Postgres:
         )
         password.unlink()
 
-    def _run(self, program: str, *arguments: str | Path) -> None:
+    def _run(self, program: str, *arguments: str | Path) -> str:
         binaries = self.binaries()
         if binaries is None:
             raise RuntimeError("PostgreSQL is not installed: put `initdb` on PATH.")
@@ -144,6 +154,68 @@ class Postgres:
         )
         if done.returncode:
             raise RuntimeError(f"{program} failed:\n{done.stderr}{_tail(self.log)}")
+        return done.stdout
+
+
+class Replica(Postgres):
+    """A streaming replica of a running cluster, whose first `start()` takes the base backup.
+
+    It has the primary's databases, user and password, on a port of its own. Once promoted it is
+    an ordinary cluster, and can have replicas itself.
+    """
+
+    def __init__(self, primary: Postgres, folder: Path | None = None) -> None:
+        super().__init__(folder, fsync=primary._fsync)
+        self.primary = primary
+        self.password = primary.password
+
+    def pause_replay(self) -> None:
+        """Go on receiving the primary's changes but apply none, so that the lag grows."""
+        self.sql("SELECT pg_wal_replay_pause()")
+        self._wait_for("pg_get_wal_replay_pause_state() = 'paused'")
+
+    def resume_replay(self) -> None:
+        self.sql("SELECT pg_wal_replay_resume()")
+
+    def catch_up(self) -> None:
+        """Return once all that the primary has written so far is applied here."""
+        written = self.primary.sql("SELECT pg_current_wal_flush_lsn()")
+        self._wait_for(f"pg_last_wal_replay_lsn() >= '{written}'")
+
+    def promote(self) -> None:
+        """Apply what has been received, and take writes. The primary is left as it is."""
+        self._run("pg_ctl", "promote", "--wait", "-D", self._data)
+
+    def __enter__(self) -> Self:
+        """Start, and return once the primary's changes stream in."""
+        super().__enter__()
+        try:
+            self._wait_for("EXISTS (SELECT FROM pg_stat_wal_receiver WHERE status = 'streaming')")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def _create_cluster(self) -> None:
+        # A checkpoint must not remove the log between the backup's end and the replica's start.
+        self.primary.sql("ALTER SYSTEM SET wal_keep_size = '256MB'")
+        self.primary.sql("SELECT pg_reload_conf()")
+        self._run(
+            "pg_basebackup",
+            *self.primary._address(),
+            f"--pgdata={self._data}",
+            "--write-recovery-conf",
+            "--checkpoint=fast",
+            "--no-manifest",
+            "--no-sync",
+        )
+
+    def _wait_for(self, condition: str) -> None:
+        deadline = time.monotonic() + START_SECONDS
+        while self.sql(f"SELECT {condition}") != "t":
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"The replica never reached {condition}:\n{_tail(self.log)}")
+            time.sleep(0.05)
 
 
 class Temporal:
