@@ -66,7 +66,7 @@ def transact(
                 activity, claim, settings, repeat=repeat, rows=rows, writes=writes
             )
             transaction = Transaction(activity, claim, settings, link)
-            fault = transaction.run(body)
+            fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
             trouble, locks = link.trouble, link.locks() if fault or record.hot_row else []
             activity.db.handlers.give_back(link)
             if transaction.is_done:

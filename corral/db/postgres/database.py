@@ -53,6 +53,13 @@ _OPENINGS = {
     "write": _WRITE,
     "undurable": (*_WRITE, "SET LOCAL synchronous_commit = off"),
 }
+# A kept plan must not be one that suits only a small table. A plain index scan also marks the dead
+# entries at the front of a busy line, which a bitmap scan would read again and again.
+_BY_INDEX = (
+    "SET LOCAL enable_seqscan = off",
+    "SET LOCAL enable_bitmapscan = off",
+    "SET LOCAL plan_cache_mode = force_generic_plan",
+)
 _HOLDERS = """
     FROM pg_locks AS l JOIN pg_stat_activity AS a USING (pid)
     WHERE l.locktype = 'advisory' AND l.objsubid = 1 AND l.pid <> pg_backend_pid()
@@ -171,11 +178,7 @@ class Postgres(Database):
         def run(link: Any) -> list[Any]:
             link.start()
             query = Query(link.prepared.call(sql, [values[name] for name in names]))
-            # The plan is kept, so it must not be one that suits only a table that is still small.
-            opening = (
-                *_OPENINGS["undurable" if writes else "read"],
-                "SET LOCAL enable_seqscan = off",
-            )
+            opening = (*_OPENINGS["undurable" if writes else "read"], *_BY_INDEX)
             row: list[Any] = link.send(*opening, query, "COMMIT")
             return row
 

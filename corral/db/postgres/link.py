@@ -32,6 +32,11 @@ _CHECK_TABLES = f"""
     SELECT CAST('{_REWRITTEN}' || relation::regclass AS int) FROM pg_catalog.pg_locks
     WHERE pid = pg_backend_pid() AND relation >= 16384 AND pg_relation_filenode(relation)
           <> coalesce((SELECT relfilenode FROM pg_catalog.pg_class WHERE oid = relation), 0)"""
+# Reading the locks is dear. In a small catalog it is cheaper to see first that no row is outdated.
+_IF_ANY_CHANGED = " AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid >= 16384 AND xmax <> 0)"
+_SMALL_CATALOG = 1500
+_ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)),
+                   (SELECT reltuples::int FROM pg_class WHERE oid = 'pg_class'::regclass)"""
 
 _RESET = ("RESET ALL", "RESET ROLE", "DISCARD TEMP", "DISCARD SEQUENCES")
 _UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
@@ -46,9 +51,8 @@ class PostgresLink(Link):
         self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
         self.driver.use_autocommit()
         self._notice_a_dead_peer()
-        self.pid, self._role = self.send(
-            Query("SELECT pg_backend_pid(), to_json(quote_ident(current_user))")
-        )
+        self.pid, self._role, relations = self.send(Query(_ABOUT))
+        self._check_tables = _CHECK_TABLES + _IF_ANY_CHANGED * (relations < _SMALL_CATALOG)
         self.is_pooled = self.pid != self.driver.backend_pid
         if self.is_pooled:
             self.driver.stop_preparing()
@@ -130,12 +134,12 @@ class PostgresLink(Link):
 
     def check_snapshot(self) -> None:
         if self.has_snapshot:
-            self.send(self.prepared.call(_CHECK_TABLES, ()))
+            self.send(self.prepared.call(self._check_tables, ()))
 
     def _send_commit(self) -> None:
         script = ["COMMIT"]
         if self.bars_commits:
-            checks = [self.prepared.call(_CHECK_TABLES, ())] if self.has_snapshot else []
+            checks = [self.prepared.call(self._check_tables, ())] if self.has_snapshot else []
             script = [*checks, "CLOSE ALL", "COMMIT", *self._resets]
         try:
             self.send(*([self.prepared.call(*self._last)] if self._last else []), *script)
