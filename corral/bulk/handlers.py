@@ -1,20 +1,27 @@
 """Calls a bulk run's handler for each item.
 
-A shared transaction must give what one transaction for each item would. While handlers touch only
-their own item, rows are loaded and flushed together. Once one reaches further, the lane turns
-careful: it loads, calls and flushes item by item.
+A shared transaction must give what one transaction for each item would. A lane starts in the
+quickest of three ways, and moves down for good once the rules in sharing.py are in doubt:
+
+    together    the items are loaded with one statement, and flushed at once
+    in turn     each item is loaded, called and flushed, in an emptied session; an item that may
+                have left something in the transaction is its last
+    alone       each item has a transaction
 """
 
 from __future__ import annotations
 
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextvars import copy_context
 from typing import Any
 
 from sqlalchemy import Executable
 
+from corral.bulk import sharing
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.items import GONE, MappedRows, Values, source_of
+from corral.bulk.items import GONE, MappedRows, Values, rechecks, source_of
+from corral.db.catalog import Schema
+from corral.db.internals import hooks
 from corral.engine import contention
 from corral.engine.activity import Abandoned
 from corral.engine.transaction import Redo, Transaction
@@ -23,16 +30,18 @@ from corral.model.pages import Page
 from corral.model.rows import LaneRow
 from corral.sources import iterables, selects
 
+TOGETHER, IN_TURN, ALONE = "together", "in turn", "alone"
+
 _TRANSACTION_SECONDS = 0.5
 
 
 class HandlerExecutor(Executor):
     def pages(self, transaction: Transaction) -> Iterator[Page]:
-        definition = self.definition
-        source = source_of(definition, self.run.args)
+        definition, session = self.definition, transaction.session
+        source = source_of(definition, self.run.args, session)
         if isinstance(source, Executable):
-            item_type, recheck = definition.signature.item_type, self.settings.recheck
-            return selects.pages(source, transaction.session, item_type, definition.name, recheck)
+            item_type, recheck = definition.signature.item_type, rechecks(definition, self.settings)
+            return selects.pages(source, session, item_type, definition.name, recheck)
         return iterables.paged(source, definition.signature.item_type, definition.name)
 
     def prepare(self, page: Page, lane: LaneRow) -> None:
@@ -41,71 +50,121 @@ class HandlerExecutor(Executor):
                 f"{self.run.task} is no longer database_only, so its dry run has ended."
             )
         self._items: Values | MappedRows = (
-            Values(self.definition)
+            Values(self.definition.signature.item_type)
             if page.key_types is None
-            else MappedRows(self.definition, self.run, self.settings)
+            else MappedRows(self.definition, self.run, self.settings, page)
         )
-        self._careful = lane.sharing == "careful" or self._items.entwined
+        self._way = lane.sharing or TOGETHER
+        args = self._read_arguments()
+        is_fixed = sharing.is_immutable(args.values())
+        self._arguments: Callable[[], dict[str, Any]] = (
+            args.copy if is_fixed else self._read_arguments
+        )
+
+    def _read_arguments(self) -> dict[str, Any]:
+        return self.definition.signature.read(self.run.args)
 
     def next_size(self, lane: LaneRow) -> int:
-        if lane.sharing is None:  # The first item shows what kind of handler it is.
+        if (
+            lane.sharing is None or self._way == ALONE
+        ):  # The first item shows what the handler does.
             return 1
-        if self._careful and not self.activity.db.one_writer and not self.settings.in_order:
+        if self._way == IN_TURN and not self.activity.db.one_writer and not self.settings.in_order:
             # It may conflict, so it risks no more repeats than the run can afford.
             credit = self.activity.worker.contention.of(self.run.id).credit
             return self.size if credit < 0 else min(self.size, 1 + credit // contention.COST)
         return self.size
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
-        applied, session, shared = Applied(), transaction.session, transaction.link.shared
-        args = self.definition.signature.read(self.run.args)
-        together = shared and not self._careful
-        loaded = self._items.many(session, batch.page, batch.positions) if together else None
-        if loaded is None:
-            self._one_by_one(transaction, batch, args, applied)
+        applied, link = Applied(), transaction.link
+        if not link.shared:
+            self._one(transaction, batch, batch.positions[0], applied)
         else:
-            self._together(transaction, batch, loaded, args, applied)
-        if shared:
-            transaction.begin_call(range(batch.positions[0], batch.positions[-1] + 1))
-        session.flush_strictly(last=True)
-        if self.settings.commit_every > 1 and (self._careful or transaction.calls):
-            applied.columns["sharing"] = "careful" if self._careful else "together"
+            transaction.session.connection()
+            schema = self.activity.db.catalog.open(transaction.own)
+            if not sharing.may_share(transaction.session, schema, link.sent):
+                self._way = ALONE
+                raise Redo
+            loaded = self._load_ahead(transaction, batch, schema) if self._way == TOGETHER else None
+            if loaded is None:
+                self._in_turn(transaction, batch, schema, applied)
+            else:
+                self._together(transaction, batch, schema, loaded, applied)
+        if self.settings.commit_every > 1:
+            applied.columns["sharing"] = self._way
         return applied
 
-    def _one_by_one(
-        self, transaction: Transaction, batch: Batch, args: dict[str, Any], applied: Applied
+    def _one(self, transaction: Transaction, batch: Batch, position: int, applied: Applied) -> None:
+        session, link = transaction.session, transaction.link
+        item = self._items.one(session, batch.page, position)
+        if item is GONE:
+            applied.skipped += 1
+            return
+        statements, session.reached = link.statements, False
+        self._call(transaction, batch, position, item, applied)
+        if self._way == TOGETHER and (session.reached or link.statements != statements):
+            self._way = IN_TURN
+        if link.entangled:
+            self.alone.add(position)
+            raise Redo
+        session.flush_strictly(last=True)
+
+    def _in_turn(
+        self, transaction: Transaction, batch: Batch, schema: Schema, applied: Applied
     ) -> None:
         session, link = transaction.session, transaction.link
-        ends = time.monotonic() + _TRANSACTION_SECONDS
-        for position in batch.positions:
-            if position != batch.positions[0] and time.monotonic() > ends:
-                applied.end = position
-                return
+        ends, context = transaction.watch.began + _TRANSACTION_SECONDS, copy_context()
+        settings = hooks.settings(session)
+        infos = [(info, info.copy()) for info in (session.info, session.connection().info)]
+        for position, following in zip(batch.positions, [*batch.positions[1:], None], strict=True):
+            link.sent.clear()
             transaction.begin_call(position)
-            item = self._items.one(session, batch.page, position)
-            if item is GONE:
-                applied.skipped += 1
-                continue
-            statements, session.reached = link.statements, False
-            self._call(transaction, batch, position, item, args, applied)
-            self._careful |= session.reached or link.statements != statements
-            if link.entangled:
-                self.alone.add(position)
-                raise Redo
-            if link.shared:
-                session.flush_strictly(last=True)
-                session.expunge_all()
+            self._one(transaction, batch, position, applied)
+            if following is None:
+                return
+            if (
+                transaction.watch.began > ends
+                or hooks.pending_mappers(session)  # A listener has left more for the commit.
+                or copy_context() != context
+                or hooks.settings(session) != settings
+                or sharing.leaves_something(schema, link.sent)
+            ):
+                applied.end = following
+                return
+            session.expunge_all()
+            for info, at_first in infos:
+                info.clear()
+                info.update(at_first)
+
+    def _load_ahead(
+        self, transaction: Transaction, batch: Batch, schema: Schema
+    ) -> list[Any] | None:
+        session, link = transaction.session, transaction.link
+        tables = self._items.tables(session)
+        if tables is None or not sharing.may_load_ahead(session, schema, tables):
+            self._way = IN_TURN
+            return None
+        link.sent.clear()
+        info, session.reached = session.info.copy(), False
+        loaded = self._items.many(session, batch.page, batch.positions)
+        if session.reached or session.info != info:
+            raise self._slow_down()
+        if link.sent and not sharing.loaded_independently(schema, link.sent):
+            raise self._slow_down()
+        return loaded
 
     def _together(
         self,
         transaction: Transaction,
         batch: Batch,
+        schema: Schema,
         loaded: list[Any],
-        args: dict[str, Any],
         applied: Applied,
     ) -> None:
         session, link, watch = transaction.session, transaction.link, transaction.watch
-        statements, session.reached = link.statements, False
+        settings, context, statements = hooks.settings(session), copy_context(), link.statements
+        infos = session.info, session.connection().info
+        at_first, session.reached = tuple(info.copy() for info in infos), False
         ends, raised = watch.began + _TRANSACTION_SECONDS, []
         for position, item in zip(batch.positions, loaded, strict=True):
             if item is GONE:
@@ -116,29 +175,36 @@ class HandlerExecutor(Executor):
                 applied.end = position
                 break
             try:
-                self._call(transaction, batch, position, item, args, applied)
+                self._call(transaction, batch, position, item, applied)
             except Abandoned:
                 raise
             except BaseException:
                 raised.append(position)
-            if session.reached or link.statements != statements or link.dead:
-                self._careful = True
-                raise Redo
+            reached = session.reached or link.statements != statements or link.entangled
+            if reached or link.dead or infos != at_first or copy_context() != context:
+                raise self._slow_down()
             if raised and batch.stops_at_failure:
                 break
         if raised:
             self.alone.update(raised)
             raise Redo
+        if hooks.settings(session) != settings or not sharing.may_flush_together(session):
+            raise self._slow_down()
+        transaction.begin_call(range(batch.positions[0], batch.positions[-1] + 1))
+        link.sent.clear()
+        session.flush_strictly(last=True)
+        missed = self._items.tables(session) if applied.skipped else None
+        if not sharing.flushed_independently(schema, link.sent, missed or ()):
+            raise self._slow_down()
+
+    def _slow_down(self) -> Redo:
+        self._way = IN_TURN
+        return Redo()
 
     def _call(
-        self,
-        transaction: Transaction,
-        batch: Batch,
-        position: int,
-        item: Any,
-        args: dict[str, Any],
-        applied: Applied,
+        self, transaction: Transaction, batch: Batch, position: int, item: Any, applied: Applied
     ) -> None:
+        args = self._arguments()
         value = transaction.call(self.definition, position + 1, batch.due, (item,), args)
         if self.settings.keep_results:
             applied.results[position] = self.definition.signature.result.store(value)

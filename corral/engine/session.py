@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import copy
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import Connection
 from sqlalchemy.orm import Session, SessionTransaction
+from sqlalchemy.util import IdentitySet
 
 from corral.db.database import Database
+from corral.db.internals.column_flush import flush_columns
 from corral.db.internals.sessions import NoticesLookups, after_commit_muted
 from corral.db.link import Link
-from corral.db.shortcuts.column_flush import flush_columns
 from corral.db.state import Ended
 from corral.model.errors import InvalidInput
 
@@ -60,6 +62,25 @@ class HandlerSession(NoticesLookups):
     def expunge_all(self) -> None:
         self.reached = True
         super().expunge_all()
+
+    def __iter__(self) -> Iterator[object]:
+        self.reached = True
+        return super().__iter__()
+
+    @property
+    def new(self) -> IdentitySet:
+        self.reached = True
+        return super().new
+
+    @property
+    def dirty(self) -> IdentitySet:
+        self.reached = True
+        return super().dirty
+
+    @property
+    def deleted(self) -> IdentitySet:
+        self.reached = True
+        return super().deleted
 
     def flush_strictly(self, *, last: bool = False) -> None:
         """Also raises the SQL error that a handler swallowed without rolling back.

@@ -51,7 +51,7 @@ def _with_their_types(rows: Sequence[Any], names: list[str], task: str) -> Itera
         else:
             columns[name] = "json"
     for page in iterables.paged(map(tuple, rows), stored_type(columns), task):
-        vars(page)["columns"] = columns
+        page.columns = columns
         yield page
 
 

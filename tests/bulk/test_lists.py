@@ -210,3 +210,27 @@ def test_a_file_may_list_primary_keys(app, kit, tmp_path, content):
     (tmp_path / "ids.csv").write_text(content)
     kit.run(add.using(over=tmp_path / "ids.csv"))
     assert balances(kit) == [1, 0, 1]
+
+
+@on_both
+@either_way
+def test_kept_results_come_in_the_lists_order_each_once(app, kit, database_only):
+    broken = {7}
+
+    @app.bulk(
+        over=select(Account).order_by(Account.id.desc()),
+        keep_results=True,
+        database_only=database_only,
+    )
+    def half(ctx, account) -> Decimal:
+        assert account.id not in broken
+        return Decimal(account.id) / 2
+
+    open_accounts(kit, 60)
+    run = half.start()
+    kit.finish(run, expect="failed")
+    assert [item for item, _ in run.results()] == [n for n in range(60, 0, -1) if n != 7]
+    broken.clear()
+    run.retry()
+    kit.finish(run)
+    assert list(run.results()) == [(n, Decimal(n) / 2) for n in range(60, 0, -1)]

@@ -10,7 +10,7 @@ from sqlalchemy import JSON, ForeignKey, String, TypeDecorator, create_engine, e
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, relationship
 from sqlalchemy.orm.attributes import flag_modified
 
-from corral.db.shortcuts.column_flush import flush_columns
+from corral.db.internals.column_flush import flush_columns
 from tests.shop import Account, balances, open_accounts
 from tests.support import on_both
 

@@ -19,23 +19,27 @@ _OWN_STATE = {
 
 
 def settings(session: Session) -> list[object]:
-    """What code could set on a session or its connection, apart from the session's `info`."""
+    """What code could set on a session or its connection, apart from their `info`."""
     connection = session.connection()
     return [
         {name: value for name, value in vars(session).items() if name not in _OWN_STATE},
         listeners(session),
         listeners(connection),
         connection.get_execution_options(),
-        dict(connection.info),
         session.in_nested_transaction() or connection.in_nested_transaction(),
     ]
 
 
 def listeners(target: Session | Connection) -> dict[str, int]:
-    """How many listeners each event has, for the events that have any."""
+    """How many listeners of the app's each event has, for the events that have any."""
     dispatch: Any = target.dispatch
     names = getattr(dispatch, "local", dispatch)._event_names
-    return {name: count for name in names if (count := len(getattr(dispatch, name)))}
+    found = ((name, every) for name in names if (every := getattr(dispatch, name)))
+    return {name: count for name, every in found if (count := sum(map(_is_apps, every)))}
+
+
+def _is_apps(listener: object) -> bool:
+    return not (getattr(listener, "__module__", None) or "").startswith("corral.")
 
 
 def has_flush_listeners(mapper: Mapper[Any]) -> bool:

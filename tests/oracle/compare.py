@@ -1,0 +1,142 @@
+"""Generates programs, and runs each of them three ways."""
+
+import asyncio
+import collections
+import contextvars
+import itertools
+from dataclasses import dataclass
+
+from hypothesis import strategies as st
+from sqlalchemy import inspect
+
+from tests.oracle import handlers, hooks, schemas, selects
+
+
+@dataclass(frozen=True)
+class Program:
+    features: frozenset
+    hooks: frozenset
+    source: str
+    parts: frozenset
+    order: str
+    limit: str
+    recheck: bool
+    steps: tuple
+    is_async: bool
+    in_order: bool
+
+
+@st.composite
+def programs(draw):
+    """Most are plain in all but a way or two, since one hazard hides another."""
+
+    def some(names, often):
+        size = draw(st.sampled_from([0] * often + [1, 1, 2, 3]))
+        return frozenset(draw(st.sampled_from(sorted(names))) for _ in range(size))
+
+    def usually(first, names):
+        return draw(st.sampled_from([first] * 2 * len(names) + sorted(names)))
+
+    names = st.sampled_from(sorted(handlers.SIMPLE)) | st.sampled_from(sorted(handlers.STEPS))
+    step = st.tuples(names, st.sampled_from([1, 1, 2, 3, 13]), st.integers(0, 12))
+    return Program(
+        features=some(schemas.FEATURES, 2),
+        hooks=some(hooks.HOOKS, 8),
+        source=usually("class", selects.SOURCES),
+        parts=some(selects.PARTS, 6),
+        order=draw(st.sampled_from(sorted(selects.ORDERS))),
+        limit=usually("none", selects.LIMITS),
+        recheck=draw(st.sampled_from([True, True, False])),
+        steps=tuple(draw(st.lists(step, min_size=1, max_size=4))),
+        is_async=draw(st.sampled_from([False, False, True])),
+        in_order=draw(st.booleans()),
+    )
+
+
+class Oracle:
+    def __init__(self, kit, sessions):
+        self._kit, self._sessions = kit, sessions
+        self._numbers = itertools.count()
+        self.counts = collections.Counter()
+
+    def compare(self, program):
+        schemas.drop(self._kit.engine)
+        schema = schemas.Schema(program.features)
+        schema.create(self._kit.engine)
+        matching = selects.build(schema, program.source, program.parts, program.order)
+        over = selects.LIMITS[program.limit](matching)
+
+        def outcome(run, *args):
+            with self._kit.session() as session:
+                schema.fill(session)
+            with hooks.listening(program.hooks, schema, self._sessions, self._kit.engine):
+                counts = run(program, schema, over, *args)
+            with self._kit.session() as session:
+                return {**counts, **schema.rows(session)}
+
+        try:
+            expected = outcome(self._loop, matching)
+            for database_only in (False, True):
+                found = outcome(self._run, database_only)
+                for part, value in expected.items():
+                    assert found[part] == value, f"{part} differs, with {database_only=}"
+        finally:
+            schema.base.registry.dispose()
+        self.counts["programs"] += 1
+
+    def _loop(self, program, schema, over, matching):
+        """What a careful person would write with SQLAlchemy alone."""
+        with self._sessions() as session:
+            keys = [inspect(row).identity[0] for row in session.scalars(over).unique()]
+        failures, skipped = {}, 0
+
+        def handle(key):
+            if not program.recheck:
+                by_key = matching.get_execution_options()
+                with self._sessions() as session:
+                    model = inspect(matching.column_descriptions[0]["entity"]).mapper
+                    wanted = session.get(model, key, execution_options=by_key) is not None
+            else:
+                with self._sessions() as session:
+                    wanted = key in [row.id for row in session.scalars(matching).unique()]
+            with self._sessions() as session, session.begin():
+                session.connection()
+                if wanted:
+                    row = selects.load(session, schema, program, key)
+                    handlers.perform(program.steps, schema, session, row, [])
+            return wanted
+
+        for key in keys:
+            try:
+                skipped += not contextvars.copy_context().run(handle, key)
+            except Exception as error:
+                failures[key] = type(error).__name__
+        return {"total": len(keys), "skipped": skipped, "failures": failures}
+
+    def _run(self, program, schema, over, database_only):
+        def plain(ctx, row, trail: list[int]):
+            handlers.perform(program.steps, schema, ctx.session, row, trail)
+
+        async def awaiting(ctx, row, trail: list[int]):
+            await asyncio.sleep(0)
+            await ctx.session.run_sync(
+                lambda session: handlers.perform(program.steps, schema, session, row, trail)
+            )
+
+        # One lane takes the list in its order too, which gives one right answer to compare with.
+        one_by_one = {"in_order": True, "max_failures": 999} if program.in_order else {}
+        task = self._kit.app.bulk(
+            name=f"program-{next(self._numbers)}",
+            over=over,
+            recheck=program.recheck,
+            database_only=database_only,
+            **one_by_one or {"concurrency": 1},
+        )(awaiting if program.is_async else plain)
+        run = task.start(trail=[])
+        self._kit.work()
+        info = run.wait(self._kit.patience)
+        assert info.total is not None, info.error
+        if database_only:
+            self.counts["shared a transaction"] += 0 < info.workload.transactions < info.done
+        failures = {each.item: each.error.partition(":")[0] for each in run.failures()}
+        return {"total": info.total, "skipped": info.skipped, "failures": failures}
