@@ -124,6 +124,7 @@ class HandlerExecutor(Executor):
                 return
             if (
                 transaction.watch.began > ends
+                or link.give_way
                 or hooks.pending_mappers(session)  # A listener has left more for the commit.
                 or copy_context() != context
                 or hooks.settings(session) != settings
@@ -171,7 +172,7 @@ class HandlerExecutor(Executor):
                 applied.skipped += 1
                 continue
             transaction.begin_call(position)
-            if watch.began > ends and transaction.calls:
+            if (watch.began > ends or link.give_way) and transaction.calls:
                 applied.end = position
                 break
             try:
