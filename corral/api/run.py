@@ -12,6 +12,7 @@ from enum import Enum
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, cast
 
 from corral.api.base import AppBase
+from corral.bulk.items import Values
 from corral.engine.threads import async_version, in_thread, nap
 from corral.model import limits, options
 from corral.model.checks import label
@@ -21,7 +22,7 @@ from corral.model.pages import Page
 from corral.model.times import Duration, moment, seconds
 from corral.store import messages, outcomes, ranges, reading, runs
 from corral.values import keys
-from corral.values.codec import Codec, message
+from corral.values.codec import message
 
 if TYPE_CHECKING:
     from sqlalchemy import Connection
@@ -105,11 +106,10 @@ class Run(Generic[R]):
         definition = self._app.registry.find(run.task, "bulk")
         signature = definition and definition.signature
         is_value = signature and not keys.mapper_of(signature.item_type)
-        items = Codec(signature.item_type if signature and is_value else Any, "The item")
+        values = Values(signature.item_type if signature and is_value else Any)
 
         def pair(page: Page, index: int, value: str) -> tuple[Any, Any]:
-            item = page.items[index]
-            item = items.read(json.dumps(item)) if is_value and not page.columns else item
+            item = values.one(None, page, page.first + index)
             return item, signature.result.read(value) if signature else json.loads(value)
 
         return itertools.starmap(pair, outcomes.results(db, run.id))
