@@ -3,13 +3,25 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo test lint chaos bench
+# These need no Temporal server, but for the last, which runs a task from start to end.
+QUICK := tests/model tests/values tests/sources/files tests/store tests/db/test_internals.py \
+	tests/api/test_starts.py::test_a_wrong_call_is_named_and_stores_nothing tests/testing/test_kit.py
+# These lean most on SQLAlchemy and psycopg.
+OLDEST := tests/db tests/engine/test_sessions.py tests/bulk/test_lists.py tests/model tests/values
+
+.PHONY: demo quick test oldest lint chaos bench
 
 demo: .venv/corral
 	$(BIN)/corral demo
 
+quick: .venv/dev
+	$(BIN)/pytest -q -n 2 -k "not postgresql" $(QUICK)
+
 test: .venv/dev
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
+
+oldest: .venv-oldest/corral
+	.venv-oldest/bin/pytest -n 3 --dist worksteal $(OLDEST)
 
 lint: .venv/dev
 	$(BIN)/ruff check
@@ -39,4 +51,11 @@ bench: .venv/bench
 
 .venv/bench: .venv/corral benchmarks/requirements.txt
 	$(INSTALL) --requirement benchmarks/requirements.txt
+	touch $@
+
+.venv-oldest/corral: pyproject.toml constraints-oldest.txt
+	$(PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet "pip>=25.1"
+	.venv-oldest/bin/python -m pip install --quiet --constraint constraints-oldest.txt \
+		--editable ".[offline,postgres,web]" --group test
 	touch $@

@@ -74,6 +74,7 @@ class PostgresLink(Link):
 
     def _notice_a_dead_peer(self) -> None:
         options = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
+        options["TCP_USER_TIMEOUT"] = 35_000
         with self._socket() as its:
             its.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
             for name in options.keys() & vars(socket).keys():
