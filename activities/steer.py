@@ -1,29 +1,47 @@
-"""Carries out a pause, resume or cancel that was asked of a workflow, as in Temporal's UI."""
+"""Carries out what a person has asked of a workflow. A refusal shows as a failed activity."""
 
 from __future__ import annotations
 
-import contextlib
+from temporalio import activity as temporal
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from corral.engine import requests
 from corral.engine.activity import Activity
-from corral.engine.watchdog import blocking_activity
-from corral.model.contract import ActivityResult
-from corral.model.errors import WrongState
-from corral.store import lines
-from corral.store.steering import Steering
+from corral.engine.watchdog import attend, heartbeats
+from corral.model.contract import ActivityInput, ActivityResult
+from corral.model.errors import InvalidInput, RunNotFound, WrongState
 
 
-@blocking_activity
-def steer(activity: Activity) -> ActivityResult:
-    name, order = activity.input.workflow, activity.input.order
-    assert order is not None
-    with contextlib.suppress(WrongState), activity.db.write() as connection:
-        steering = Steering(activity.db, connection, activity.clock.now())
-        if not lines.is_line(name):
-            getattr(steering, order)(activity.input.run_id)
-        elif order == "pause":
-            steering.pause_lines(lines.group_of(name), name)
-        elif order == "resume":
-            steering.resume_lines(lines.group_of(name), name)
-        else:
-            steering.cancel_line(name)
-    return ActivityResult()
+@temporal.defn
+async def steer(given: ActivityInput) -> ActivityResult:
+    if given.request and given.request.kind == "confirm cancel":
+        return await _request_cancellation()
+    async with heartbeats() as worker:
+        result = await attend(Activity(worker, given), _carry_out)
+    if result.is_refused:
+        raise ApplicationError(
+            result.answer or "",
+            type="Refused",
+            non_retryable=True,
+            category=ApplicationErrorCategory.BENIGN,
+        )
+    return result
+
+
+def _carry_out(activity: Activity) -> ActivityResult:
+    request = activity.input.request
+    assert request is not None
+    try:
+        with activity.db.write() as connection:
+            return ActivityResult(answer=requests.carry_out(activity, connection, request))
+    except (InvalidInput, RunNotFound, WrongState) as refusal:
+        return ActivityResult(answer=str(refusal), is_refused=True)
+
+
+async def _request_cancellation() -> ActivityResult:
+    """A workflow can end Canceled only after a request, which it may not send to itself."""
+    info = temporal.info()
+    assert info.workflow_id is not None
+    handle = temporal.client().get_workflow_handle(info.workflow_id, run_id=info.workflow_run_id)
+    await handle.cancel()
+    return ActivityResult(answer="The run is cancelled.")

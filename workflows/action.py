@@ -6,14 +6,14 @@ from temporalio import workflow
 
 from corral.activities.work_jobs import work_jobs
 from corral.model.contract import WORKFLOW_TYPES, Progress, WorkflowInput
-from corral.workflows.base import Steered, history_is_long
+from corral.workflows.base import Steered
 
 
 @workflow.defn(name=WORKFLOW_TYPES["action"])
 class Action(Steered):
     @workflow.run
     async def run(self, given: WorkflowInput) -> Progress:
-        while not history_is_long():
+        while not await self.should_continue_as_new():
             result = await self.execute(work_jobs, "Call the action")
             self.show(result.progress)
             if await self.may_end(result):

@@ -1,149 +1,135 @@
-"""What every workflow has: a doorbell, steering from Temporal's UI, and a report of progress."""
+"""What every workflow does: it runs an activity, shows how things stand, and waits or ends."""
 
 from __future__ import annotations
 
 import asyncio
 import contextlib
-import re
-from collections.abc import Awaitable, Callable
-from datetime import timedelta
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NoReturn
 
 from temporalio import workflow
-from temporalio.common import RetryPolicy
-from temporalio.exceptions import ApplicationError
+from temporalio.exceptions import ActivityError, ApplicationError
 
-from corral.activities.steer import steer
+from corral.activities.check_page import check_page
 from corral.engine.watchdog import Defined
-from corral.model.contract import (
-    DOORBELL,
-    ActivityInput,
-    ActivityResult,
-    Order,
-    Progress,
-    WorkflowInput,
-)
+from corral.model.contract import ActivityResult, Progress, WorkflowInput
+from corral.workflows import details
+from corral.workflows.details import plain
+from corral.workflows.receiver import ACTIVITY_OPTIONS, Receiver
 
-R = TypeVar("R")
+__all__ = ["ACTIVITY_OPTIONS", "Steered", "history_is_long", "plain"]
 
-ACTIVITY_OPTIONS: dict[str, Any] = {
-    "heartbeat_timeout": timedelta(seconds=10),
-    # An activity times its handlers itself. It fails only if its worker dies, or at a bug.
-    "start_to_close_timeout": timedelta(days=365),
-    "retry_policy": RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=1)),
-}
 _MOST_EVENTS = 4000
 _MOST_BYTES = 20 * 2**20
+_RECURSION_SECONDS = 300
+_BEFORE = "Progress before this execution"
 
 
-class Steered:
+class Steered(Receiver):
     @workflow.init
     def __init__(self, given: WorkflowInput) -> None:
-        self.given = given
-        self.rung = False
-        self.report = Progress(done=given.done)
-        self.cancelled = False
-
-    @workflow.signal(name=DOORBELL, description="Says that the run's rows have changed")
-    def doorbell(self) -> None:
-        self.rung = True
-
-    @workflow.signal(description="Lets the calls under way commit, and no other begin")
-    async def pause(self) -> None:
-        await self._steer("pause")
-
-    @workflow.signal(description="Lifts a pause")
-    async def resume(self) -> None:
-        await self._steer("resume")
+        super().__init__(given)
+        self.report: Progress = workflow.memo_value(_BEFORE, Progress(), type_hint=Progress)
+        self._seen: float | None = None
+        self._page_closes = 0.0
 
     @workflow.query(description="The status and counts, as last seen")
     def progress(self) -> Progress:
         return self.report
 
-    async def execute(self, activity: Defined, summary: str, **details: Any) -> ActivityResult:
+    async def execute(self, activity: Defined, summary: str, **more: Any) -> ActivityResult:
         self.rung = False  # before the activity reads, so that no change is missed
-        return await self._despite_cancel(self._activity(activity, summary, **details))
+        if self.report.status in ("pending", "paused"):  # It answers at once if that is still so.
+            self.report = replace(self.report, status="calculating", waiting_for=None, due=None)
+        self._write_details()
+        result = await self.despite_cancel(self.activity(activity, summary, **more))
+        if result.then == "wait" and result.until and result.progress.status != "paused":
+            due = datetime.fromtimestamp(result.until, UTC)
+            result.progress.due = due.isoformat(timespec="seconds")
+        return result
 
     def show(self, progress: Progress) -> None:
-        self.report = progress
-        name = self.given.name.partition("/")[0]
-        workflow.set_current_details(
-            f"{plain(name)} is **{progress.status}**: {plain(self._counts())}"
-        )
+        if progress.done == 0 < self.report.done:  # The activity did not get to read the counts.
+            progress = replace(
+                self.report, status=progress.status, waiting_for=progress.waiting_for, due=None
+            )
+        self.report, self._seen = progress, workflow.time()
+        self._write_details()
 
-    def _counts(self) -> str:
-        report = self.report
-        total = "" if report.total is None else f" of {report.total:,}"
-        parts = [f"{report.done:,}{total} done"]
-        parts += [f"{report.failed:,} failed"] * bool(report.failed)
-        parts += [f"{report.skipped:,} skipped"] * bool(report.skipped)
-        parts += [f"waiting for {report.waiting_for}"] * bool(report.waiting_for)
-        return ", ".join(parts)[:180]
+    def _write_details(self) -> None:
+        kind = workflow.info().workflow_type
+        text = details.page(self.given.name, kind, self.report, self._seen, self.answer)
+        workflow.set_current_details(text)
 
     async def rest(self, result: ActivityResult, also: Callable[[], bool] = bool) -> None:
         """Waits as `result` says, or until the doorbell rings or `also` holds."""
+        if self.cancelled and not self.rung:  # There is work again, so Cancel must work again.
+            await self.continue_as_new()
         seconds = None if result.until is None else result.until - workflow.time()
         if result.then != "wait" or self.rung or (seconds is not None and seconds <= 0):
             return
+        label = details.summary(f"{self.report.status}: {details.counts(self.report)}")
         with contextlib.suppress(TimeoutError):
-            await self._despite_cancel(
+            await self.despite_cancel(
                 workflow.wait_condition(
                     lambda: self.rung or also(),
                     timeout=seconds and seconds + 0.001,  # Temporal rounds down
-                    timeout_summary=self._counts(),
+                    timeout_summary=label,
                 )
             )
 
-    async def until(self, condition: Callable[[], bool]) -> None:
-        await self._despite_cancel(workflow.wait_condition(condition))
-
     async def may_end(self, result: ActivityResult) -> bool:
         """Temporal refuses to end a workflow past a signal, so this last look leaves no gap."""
-        if result.then == "over":
-            await self.until(workflow.all_handlers_finished)
-        return result.then == "over" and not self.rung
+        if result.then != "over" or self.rung:
+            return False
+        await self.prepare_to_end()
+        return not self.rung
+
+    async def prepare_to_end(self) -> None:
+        if self.report.status == "cancelled" and not self.cancelled:
+            await self.have_cancel_requested()
+        await self.until(workflow.all_handlers_finished)
 
     def ending(self) -> Progress:
-        if self.cancelled:
-            raise asyncio.CancelledError
-        if self.report.status in ("failed", "capped"):
+        """The workflow ends as its run did, though a Cancel may have come too late."""
+        status = self.report.status
+        if status in ("failed", "capped"):
             run_id = self.given.name.rpartition("/")[2]
-            message = f"The run ended {self.report.status}. `corral show {run_id}` says why."
+            message = f"The run ended {status}. `corral show {run_id}` says why."
             raise ApplicationError(message, type="RunFailed", non_retryable=True)
+        if self.cancelled and status != "complete":
+            raise asyncio.CancelledError
         return self.report
 
+    async def should_continue_as_new(self, *, recurs: bool = False) -> bool:
+        """After a long history, or with `recurs` after a long wait or a few minutes of work.
+
+        That would leave the buttons of an open page without effect, so it waits for such a page.
+        """
+        age = workflow.time() - workflow.info().start_time.timestamp()
+        is_time = history_is_long() or (recurs and age > _RECURSION_SECONDS)
+        if not is_time or self.rung or workflow.time() < self._page_closes:
+            return history_is_long(times=2)
+        with contextlib.suppress(ActivityError):
+            check = workflow.execute_local_activity(
+                check_page, workflow.info().run_id, schedule_to_close_timeout=timedelta(seconds=5)
+            )
+            seconds = await self.despite_cancel(check)
+            self._page_closes = workflow.time() + seconds
+        return history_is_long(times=2) or not (self.rung or workflow.time() < self._page_closes)
+
     async def continue_as_new(self) -> NoReturn:
-        """The new run begins by reading SQL, so it needs to know of no doorbell."""
+        """The new execution begins by reading SQL, so it needs to know of no doorbell."""
         await self.until(workflow.all_handlers_finished)
-        workflow.continue_as_new(WorkflowInput(self.given.name, self.given.lane, self.report.done))
-
-    async def _activity(self, activity: Defined, summary: str, **details: Any) -> ActivityResult:
-        given = ActivityInput(self.given.name, workflow.time(), self.given.lane, **details)
-        return await workflow.execute_activity(activity, given, summary=summary, **ACTIVITY_OPTIONS)
-
-    async def _steer(self, order: Order) -> None:
-        await self._activity(steer, order.capitalize(), order=order)
-        self.rung = True
-
-    async def _despite_cancel(self, work: Awaitable[R]) -> R:
-        """Turns Temporal's cancel into Corral's, which the next activity then finds in SQL."""
-        task = asyncio.ensure_future(work)
-        try:
-            return await asyncio.shield(task)
-        except asyncio.CancelledError:
-            self.cancelled = True
-            await self._steer("cancel")
-            return await task
+        workflow.continue_as_new(self.given, memo={_BEFORE: self.report})
 
 
-def history_is_long() -> bool:
+def history_is_long(times: int = 1) -> bool:
+    """Temporal's own limits are over twice as far."""
     info = workflow.info()
     return (
-        info.get_current_history_length() > _MOST_EVENTS
-        or info.get_current_history_size() > _MOST_BYTES
+        info.get_current_history_length() > times * _MOST_EVENTS
+        or info.get_current_history_size() > times * _MOST_BYTES
     )
-
-
-def plain(text: str) -> str:
-    """`text`, shown as it is by Temporal's UI, which reads Markdown."""
-    return re.sub(r"[\\`*\[\]<>&~|#!]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

@@ -8,14 +8,23 @@ from __future__ import annotations
 import asyncio
 import contextlib
 from dataclasses import replace
+from typing import NoReturn
 
 from temporalio import workflow
-from temporalio.exceptions import FailureError
+from temporalio.exceptions import CancelledError, FailureError, TerminatedError
 
 from corral.activities.plan_bulk import plan_bulk
 from corral.activities.work_lane import work_lane
-from corral.model.contract import WORKFLOW_TYPES, ActivityResult, Progress, WorkflowInput
-from corral.workflows.base import Steered, history_is_long
+from corral.model.contract import (
+    DOORBELL,
+    WORKFLOW_TYPES,
+    ActivityResult,
+    LaneInput,
+    Progress,
+    Request,
+    WorkflowInput,
+)
+from corral.workflows.base import Steered
 from corral.workflows.lane import Lane
 
 
@@ -29,24 +38,38 @@ class BulkRun(Steered):
 
     @workflow.run
     async def run(self, given: WorkflowInput) -> Progress:
-        while not history_is_long():
+        recurs = False
+        while not await self.should_continue_as_new(recurs=recurs):
             running = len(self._running)
             plan = await self.execute(plan_bulk, "Plan the lanes", lanes_running=running)
             self.show(plan.progress)
+            recurs = plan.in_order and bool(plan.lanes)
             if plan.then == "over":
                 await self._drain()
                 if await self.may_end(plan):
                     return self.ending()
-            elif plan.in_order and plan.lanes:
-                result = await self.execute(work_lane, "Items, in order")
-                if result.then != "over":
-                    await self.rest(result)
-                    if not self.cancelled:
-                        break
+            elif recurs:
+                await self._in_order()
             elif len(self._running) == running:  # or else the plan is out of date
                 await self._fan_out(plan)
-        await self._drain()  # continue-as-new would terminate the children
         await self.continue_as_new()
+
+    async def continue_as_new(self) -> NoReturn:
+        await self._drain()  # It would terminate the children.
+        await super().continue_as_new()
+
+    def ring(self) -> None:
+        """A lane that waits for its next item must hear of a new interval, or of the run's end."""
+        super().ring()
+        self._tell_lanes(DOORBELL)
+
+    async def _in_order(self) -> None:
+        was_rung = self.rung  # since the plan was made, which the next activity does not renew
+        result = await self.execute(work_lane, "Items, in order")
+        self.rung |= was_rung
+        if result.then != "over":
+            self.show(replace(result.progress, total=self.report.total))
+            await self.rest(result)
 
     async def _fan_out(self, plan: ActivityResult) -> None:
         for lane in plan.lanes:
@@ -65,23 +88,31 @@ class BulkRun(Steered):
         try:
             self._children[lane] = await workflow.start_child_workflow(
                 Lane.run,
-                WorkflowInput(self.given.name, lane),
+                LaneInput(self.given.name, lane),
                 id=f"{name}/lane-{lane + 1}@{identity}",
                 static_summary=f"Lane {lane + 1}",
             )
             await self._children[lane]
-        except FailureError:  # it was terminated, or its namesake is still closing
-            await workflow.sleep(1, summary="Before the lane starts again")
+        except FailureError as error:
+            if isinstance(error.cause, TerminatedError):
+                execution = self._children.pop(lane).first_execution_run_id or ""
+                with contextlib.suppress(FailureError):
+                    await self.ask(Request("terminate", execution), "Pause: a lane was terminated")
+            elif not isinstance(error.cause, CancelledError):  # Its namesake is still closing.
+                await workflow.sleep(1, summary="Before the lane starts again")
         finally:
             self._children.pop(lane, None)
             self._running.discard(lane)
 
     async def _drain(self) -> None:
         await self.until(lambda: self._running == self._children.keys())
-        for child in self._children.values():
-            asyncio.ensure_future(self._dismiss(child))  # noqa: RUF006
+        self._tell_lanes("leave", self.report.status)
         await self.until(lambda: not self._running)
 
-    async def _dismiss(self, child: workflow.ChildWorkflowHandle[Lane, Progress]) -> None:
-        with contextlib.suppress(FailureError):  # it has ended meanwhile
-            await child.signal(Lane.leave)
+    def _tell_lanes(self, signal: str, *args: str) -> None:
+        async def tell(child: workflow.ChildWorkflowHandle[Lane, Progress]) -> None:
+            with contextlib.suppress(FailureError):  # It has ended meanwhile.
+                await child.signal(signal, args=args)
+
+        for child in self._children.values():
+            asyncio.ensure_future(tell(child))  # noqa: RUF006 (the workflow holds it)

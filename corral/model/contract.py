@@ -22,7 +22,13 @@ WORKFLOW_TYPES = {
 LANE_PATIENCE = 30
 """A lane ends rather than wait for more seconds than this. Its parent starts it again."""
 
-Order = Literal["pause", "resume", "cancel"]
+RETRY_JOB = "retry_failed_job"
+DROP_JOB = "drop_failed_job"
+"""The updates for the failed job that holds a line."""
+
+MOST_COUNTED = 10_000
+"""The jobs that wait in a line are counted up to this."""
+
 Then = Literal["again", "wait", "over"]
 
 
@@ -38,9 +44,36 @@ def task_queue(identity: str, *, overflow: bool = False) -> str:
 @dataclass
 class WorkflowInput:
     name: str
-    lane: int = 0
+
+
+@dataclass
+class LaneInput(WorkflowInput):
+    lane: int
+
+
+@dataclass
+class Request:
+    """What a person has asked of a workflow, as in Temporal's UI."""
+
+    kind: Literal["cancel", "terminate", "send", "confirm cancel"]
+    """`send` is any signal or update. `confirm cancel` is the workflow's own, to end Canceled."""
+    id: str
+    """It tells a second request from a second attempt at the first."""
+    name: str = ""
+    data: str | None = None
+    """The JSON that came with the signal or update, if any did."""
+    via_lane: bool = False
+
+
+@dataclass
+class LineNotes:
+    """What a line's workflow remembers from one activity to the next."""
+
     done: int = 0
-    """The steps or jobs of the executions before this one, which continued as new."""
+    failed_among: tuple[int, int] | None = None
+    """The least and the greatest `seq` of the jobs that it has seen fail."""
+    front: str | None = None
+    """The job that it last waited for."""
 
 
 @dataclass
@@ -52,8 +85,8 @@ class ActivityInput:
     lanes_running: int = 0
     command: Command | None = None
     """What a flow's code asks for."""
-    order: Order | None = None
-    """What a person has asked for in Temporal's UI."""
+    request: Request | None = None
+    line: LineNotes = field(default_factory=LineNotes)
 
     @property
     def run_id(self) -> str:
@@ -69,6 +102,9 @@ class Progress:
     skipped: int = 0
     total: int | None = None
     waiting_for: str | None = None
+    due: str | None = None
+    """When the wait ends, in ISO 8601."""
+    jobs_waiting: int | None = None
 
 
 @dataclass
@@ -83,3 +119,7 @@ class ActivityResult:
     """The lanes that have work."""
     in_order: bool = False
     reply: Reply | None = None
+    line: LineNotes | None = None
+    answer: str | None = None
+    """What came of a request."""
+    is_refused: bool = False

@@ -30,6 +30,11 @@ class Server:
     ui: str | None
     """The address of the namespace's pages."""
 
+    @property
+    def list_page(self) -> str | None:
+        """The page to give a person. `ui` itself shows the namespace's settings."""
+        return self.ui and f"{self.ui}/workflows"
+
     async def connect(self, runtime: Runtime | None = None) -> Client:
         try:
             async with asyncio.timeout(_CONNECT_SECONDS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import math
 import time
 from datetime import timedelta
 
@@ -14,13 +15,15 @@ from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, log
 from corral.model import contract
 from corral.model.waits import Wait, WaitKind
+from corral.runtime import terminations
 from corral.runtime.presence import Presence
 from corral.store import rebuilds
 
 _DUE_WORKFLOWS = 25
 _OTHER_WORKFLOWS = 2  # one that sleeps needs no workflow until it is due, so these can go slowly
 _PAUSE_SECONDS = 3
-_RING_SECONDS = 60
+_RING_SECONDS = 60  # and twice as long each time that it turns out to have been right to sleep
+_LONGEST_RING_SECONDS = 3600
 _STUCK_ATTEMPTS = 3
 _RPC_TIMEOUT = timedelta(seconds=5)
 
@@ -32,14 +35,17 @@ class Repair:
         self._registry, self._db = worker.registry, worker.db
         self._client, self._identity, self._presence = client, identity, presence
         self._after = {True: "", False: ""}  # the last name seen of the due ones, and of all
-        self._rung: dict[str, float] = {}
+        self._rung: dict[str, tuple[float, float]] = {}
+        """When each workflow was last nudged, and for how many seconds it is left alone then."""
 
     async def round(self) -> None:
         began = time.monotonic()
         names = await in_thread(self._next_names)
         took = time.monotonic() - began
         lost = [await self._check(name, due) for name, due in names.items()]
-        self._rung = {name: at for name, at in self._rung.items() if began - at < _RING_SECONDS}
+        self._rung = {
+            name: (at, gap) for name, (at, gap) in self._rung.items() if began - at < 2 * gap
+        }
         await asyncio.sleep(0.2 if any(lost) else max(_PAUSE_SECONDS, min(20 * took, 20)))
 
     def _next_names(self) -> dict[str, bool]:
@@ -48,9 +54,15 @@ class Repair:
             return {}
         found: dict[str, bool] = {}
         for due, most in ((False, _OTHER_WORKFLOWS), (True, _DUE_WORKFLOWS)):
-            now = self._registry.clock.now() if due else None
-            names = rebuilds.live_workflows(self._db, self._after[due], most, now)
-            self._after[due] = names[-1] if len(names) == most else ""
+            after = self._after[due]
+            if due:
+                now, newest_first = self._registry.clock.now(), self._registry.newest_first
+                names, self._after[due] = rebuilds.due_workflows(
+                    self._db, after, most, now, newest_first
+                )
+            else:
+                names = rebuilds.live_workflows(self._db, after, most)
+                self._after[due] = names[-1] if len(names) == most else ""
             found |= dict.fromkeys(names, due)
         coming = rebuilds.on_their_way(self._db, found)
         return {name: due for name, due in found.items() if name not in coming}
@@ -70,11 +82,11 @@ class Repair:
             )
         )
         if outcome:
-            log.warning("The workflow of %s was terminated or lost, and %s.", name, outcome)
+            log.warning("The workflow of %s was lost, and %s.", name, outcome)
         return outcome is not None
 
     async def _is_running(self, name: str, due: bool) -> bool:
-        """Also reports or nudges one that runs without moving."""
+        """Also reports or nudges one that runs without moving, and pauses a terminated one."""
         handle = self._client.get_workflow_handle(contract.workflow_id(name, self._identity))
         try:
             found = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
@@ -83,15 +95,23 @@ class Repair:
                 busy = state.pending_activities or state.pending_children
                 if why := _stuck(state):
                     await in_thread(lambda: rebuilds.report_stuck(self._db, name, why))
-                elif due and not busy and name not in self._rung:
+                elif due and not busy and self._may_nudge(name):
                     # After a restore or a failover, it may sleep on facts that SQL has lost.
-                    self._rung[name] = time.monotonic()
                     await handle.signal(contract.DOORBELL, rpc_timeout=_RPC_TIMEOUT)
                 return True
+            if found.status == WorkflowExecutionStatus.TERMINATED:
+                await in_thread(lambda: terminations.pause(self._db, [found]))
         except RPCError as error:
             if error.status != RPCStatusCode.NOT_FOUND:
                 raise
         return False
+
+    def _may_nudge(self, name: str) -> bool:
+        now = time.monotonic()
+        at, gap = self._rung.get(name, (-math.inf, _RING_SECONDS / 2))
+        if now - at >= gap:
+            self._rung[name] = now, min(2 * gap, _LONGEST_RING_SECONDS)
+        return now - at >= gap
 
 
 def _stuck(state: DescribeWorkflowExecutionResponse) -> Wait | None:

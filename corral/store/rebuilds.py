@@ -6,7 +6,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, and_, exists, or_, select
+from sqlalchemy import Connection, Select, and_, exists, or_, select, text
 
 from corral.db.database import Database
 from corral.model import limits
@@ -17,6 +17,7 @@ from corral.store import holds, journal, lines, outbox, reading
 from corral.store.steering import Steering
 
 _GRACE = timedelta(seconds=2)
+_RUNS_A_ROUND = 5000
 
 
 def _is_on_its_way(db: Database, workflow: Any) -> Any:
@@ -24,22 +25,48 @@ def _is_on_its_way(db: Database, workflow: Any) -> Any:
     return exists().where(table.c.workflow == workflow, table.c.reason != "timer")
 
 
-def live_workflows(db: Database, after: str, most: int, due_by: datetime | None) -> list[str]:
-    """The next workflows by name. With `due_by`, only those that should be moving."""
-    runs, messages = db.tables.runs, db.tables.messages
-    conditions: list[Any] = [runs.c.stage.is_not(None), runs.c.workflow > after]
-    if due_by:
-        mail = exists().where(messages.c.run_id == runs.c.id, messages.c.refused.is_(None))
-        due = and_(runs.c.scheduled_at < due_by - _GRACE, runs.c.endless.is_not(True))
-        conditions += [
-            or_(due, and_(runs.c.awaits.is_not(None), mail)),
-            runs.c.status != "failed",
-            runs.c.wait.is_(None),
-            ~holds.is_paused(db),
-        ]
-    query = select(runs.c.workflow).distinct().where(*conditions).order_by(runs.c.workflow)
+def _names_after(db: Database, after: str) -> Select[Any]:
+    runs = db.tables.runs
+    query = select(runs.c.workflow).where(runs.c.stage.is_not(None), runs.c.workflow > after)
+    return query.order_by(runs.c.workflow)
+
+
+def live_workflows(db: Database, after: str, most: int) -> list[str]:
+    """The next workflows by name."""
     with db.read() as connection:
-        return list(connection.scalars(query.limit(most)))
+        return list(connection.scalars(_names_after(db, after).distinct().limit(most)))
+
+
+def due_workflows(
+    db: Database, after: str, most: int, now: datetime, newest_first: Collection[str]
+) -> tuple[list[str], str]:
+    """The next workflows that should be moving, and the name after which to go on.
+
+    It reads only so many runs, so that it costs the same however many of them wait.
+    """
+    runs, messages, head = db.tables.runs, db.tables.messages, db.tables.runs.alias()
+    mail = exists().where(messages.c.run_id == runs.c.id, messages.c.refused.is_(None))
+    due = and_(runs.c.scheduled_at < now - _GRACE, runs.c.endless.is_not(True))
+    has_head = exists().where(head.c.workflow == runs.c.workflow, head.c.stage == text("'head'"))
+    query = _names_after(db, after).where(
+        or_(due, and_(runs.c.awaits.is_not(None), mail)),
+        or_(runs.c.next_at.is_(None), runs.c.next_at < now),
+        runs.c.status != "failed",
+        runs.c.wait.is_(None),
+        or_(runs.c.stage == "head", ~has_head),
+        ~holds.is_paused(db),
+    )
+    with db.read() as connection:
+        last = connection.scalar(_names_after(db, after).offset(_RUNS_A_ROUND).limit(1))
+        query = query.where(runs.c.workflow <= last) if last else query
+        names = list(connection.scalars(query.distinct().limit(most)))
+        fronts = lines.fronts(db, connection, names, now, newest_first)
+    moving = [  # A job may be due, and wait behind one that is paused or lacks a worker.
+        name
+        for name, (run, is_held) in fronts.items()
+        if not (run.kind == "job" and (is_held or run.wait))
+    ]
+    return moving, names[-1] if len(names) == most else last or ""
 
 
 def on_their_way(db: Database, workflows: Collection[str]) -> set[str]:
@@ -59,11 +86,13 @@ def rebuild(
         if front is None or connection.scalar(select(_is_on_its_way(db, workflow))):
             return None
         run = front.run
+        if (pause := holds.of(db, connection, run).get(holds.PAUSED)) and pause.detail:
+            return None  # It was terminated, and gets its workflow back when it is resumed.
         if _count(db, connection, run, now) <= limits.REBUILDS or run.status == "failed":
             outbox.wake(db, connection, workflow, run.kind)
             return "is rebuilt"
         error = (
-            f"Its workflow was terminated or lost again after {limits.REBUILDS} rebuilds without "
+            f"Its workflow was lost again after {limits.REBUILDS} rebuilds without "
             "progress. Find what ends it in Temporal, then retry the run."
         )
         Steering(db, connection, now).stop(run, Transition.FAIL, error=error)

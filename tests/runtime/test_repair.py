@@ -1,104 +1,111 @@
-"""Steering from Temporal's side, and workflows that are terminated there."""
+"""Workflows that are terminated, lost or stuck."""
 
+import functools
 import threading
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import select
-from temporalio.client import WorkflowExecutionStatus, WorkflowFailureError
-from temporalio.exceptions import CancelledError
 
-from corral import Flow, Next
-from tests.shop import Account, balances, open_accounts
-from tests.support import Gate, histories, on_both, on_postgres, until, with_temporal, workflow_of
+from corral import Flow
+from corral.model import contract
+from corral.store import identities, rebuilds
+from tests.shop import balances, open_accounts
+from tests.support import Gate, on_both, on_postgres, until, with_temporal
+from tests.workflows.handles import KINDS, Handle, task_of
 
-KINDS = ["action", "bulk", "chain", "flow", "job"]
+WHY = "its workflow was terminated in Temporal"
 
 
 @pytest.fixture
-def temporal(app, corral_temporal):
-    """Calls a method of the handle of a run's workflow, or of one of its lanes."""
-
-    def call(run, method, *args, lane=""):
-        name = workflow_of(app, run).replace("@", f"{lane}@")
-        return with_temporal(
-            corral_temporal, lambda client: getattr(client.get_workflow_handle(name), method)(*args)
-        )
-
-    return call
-
-
-def task_of(app, kind, gate):
-    """A task of any kind that adds 1 to account 1, and holds at `gate` on the way."""
-
-    def add(ctx, account=None):
-        ctx.session.get_one(Account, 1).balance += 1
-        gate.hold()
-
-    action = app.action(add)
-
-    async def flow(flow: Flow):
-        await flow.call(action)
-
-    if kind in ("action", "flow"):
-        return action if kind == "action" else app.flow(flow)
-    decorators = {"bulk": app.bulk(over=select(Account), name=kind), "chain": app.chain(name=kind)}
-    return decorators.get(kind, app.queue("jobs").task(name=kind))(add)
+def handle(app, kit, corral_temporal):
+    return functools.partial(Handle, corral_temporal, app)
 
 
 @on_postgres
-@pytest.mark.parametrize("kind", KINDS)
-def test_a_terminated_workflow_is_rebuilt_and_its_call_goes_on(app, kit, temporal, kind):
+@pytest.mark.parametrize("kind", [*KINDS, "lane"])
+def test_terminate_pauses_and_resume_rebuilds(app, kit, handle, kind):
     open_accounts(kit, 1)
-    run = task_of(app, kind, gate := Gate()).start()
+    run = task_of(app, kind.replace("lane", "bulk"), gate := Gate()).using(after=3600).start()
     kit.work()
-    gate.await_arrival()
-    first = temporal(run, "describe").run_id
-    temporal(run, "terminate")
-    until(lambda: temporal(run, "describe").run_id != first)
+    workflow = handle(run, lane=1 if kind == "lane" else None)
+    if kind == "lane":
+        run.reschedule(app.now())
+        gate.await_arrival()
+    workflow.await_status("RUNNING").call("terminate")
+    until(lambda: WHY in (run.info().waiting_for or ""))
+    assert (run.info().status, workflow.status()) == ("paused", "TERMINATED")
     gate.open()
-    assert (kit.finish(run).workload.calls, balances(kit)) == (1, [1])
-
-
-@on_postgres
-@pytest.mark.parametrize("kind", KINDS)
-def test_cancel_in_temporal_is_cancel(app, kit, temporal, kind):
-    open_accounts(kit, 1)
-    run = task_of(app, kind, gate := Gate()).start()
-    kit.work()
-    gate.await_arrival()
-    temporal(run, "cancel")
-    kit.finish(run, expect="cancelled")
-    with pytest.raises(WorkflowFailureError) as caught:
-        temporal(run, "result")
-    gate.open()
-    assert (isinstance(caught.value.cause, CancelledError), balances(kit)) == (True, [0])
-
-
-@on_postgres
-def test_a_terminated_lane_is_started_again(app, kit, temporal):
-    open_accounts(kit, 1)
-    run = task_of(app, "bulk", gate := Gate()).start()
-    kit.work()
-    gate.await_arrival()
-    first = temporal(run, "describe", lane="/lane-1").run_id
-    temporal(run, "terminate", lane="/lane-1")
-    until(lambda: temporal(run, "describe", lane="/lane-1").run_id != first)
-    gate.open()
-    kit.finish(run)
-    assert balances(kit) == [1]
+    with app.steering(None) as steering:
+        steering.resume_lines("jobs", "jobs") if kind == "job" else steering.resume(run.id)
+    if kind != "lane":
+        workflow.await_status("RUNNING")
+        run.reschedule(app.now())
+    assert (kit.finish(run).done, balances(kit)) == (1, [1])
 
 
 @on_both
-def test_three_rebuilds_without_progress_fail_the_run(app, kit, temporal, monkeypatch):
+def test_a_terminate_while_no_worker_runs_holds_against_a_doorbell(
+    app, kit, handle, corral_temporal
+):
+    run = app.action(name="now")(lambda ctx: None).start()
+    workflow, queue = handle(run), contract.task_queue(identities.current(app.binding.db))
+    given = contract.WorkflowInput(f"now/{run.id}")
+    with_temporal(
+        corral_temporal,
+        lambda client: client.start_workflow("Action", given, id=workflow.id, task_queue=queue),
+    )
+    workflow.call("terminate")
+    query = f"TaskQueue = '{queue}' AND ExecutionStatus = 'Terminated'"
+    until(
+        lambda: with_temporal(corral_temporal, lambda client: client.count_workflows(query)).count
+    )
+    kit.work()
+    workflow.await_status("RUNNING").await_details("**paused**")
+    assert WHY in run.info().waiting_for
+    run.resume()
+    kit.finish(run)
+
+
+@on_both
+def test_a_lost_workflow_is_rebuilt_until_three_rebuilds_bring_no_progress(app, kit, monkeypatch):
     monkeypatch.setattr("corral.runtime.repair._PAUSE_SECONDS", 0.1)
+    started = []
+
+    async def start_nothing(relay, name, kind):
+        started.append(name)
+
+    monkeypatch.setattr("corral.runtime.relay.Relay._signal_with_start", start_nothing)
     run = app.action(name="later", after=3600)(lambda ctx: None).start()
-    kit.settle()
-    for _ in range(4):
-        until(lambda: temporal(run, "describe").status == WorkflowExecutionStatus.RUNNING)
-        assert run.info().status == "pending"
-        temporal(run, "terminate")
     assert "after 3 rebuilds" in kit.finish(run, expect="failed").error
+    assert len(started) >= 4
+
+
+@on_postgres
+def test_a_run_that_temporal_has_never_heard_of_gets_its_workflow(app, kit):
+    run, db = app.action(name="now")(lambda ctx: None).start(), app.binding.db
+    with db.write() as connection:  # as if Temporal had lost its state after the start
+        connection.execute(db.tables.outbox.delete())
+    kit.finish(run)
+
+
+@on_both
+def test_the_sweep_passes_over_lines_that_wait_and_reads_only_so_many(app, kit, monkeypatch):
+    monkeypatch.setattr("corral.store.rebuilds._RUNS_A_ROUND", 4)
+    queue, db = app.queue("jobs", key="key"), app.binding.db
+    job = queue.task(name="job")(lambda ctx, key: None)
+    fronts = {key: job.start(key) for key in "abcdef"}
+    for key in fronts:
+        job.start(key)
+    queue.pause("a")
+    fronts["b"].pause()
+    with db.write() as connection:
+        held = db.tables.runs.update().where(db.tables.runs.c.id == fronts["c"].id)
+        connection.execute(held.values(status="failed", stage="head"))
+    rounds, after = [], ""
+    while after or not rounds:
+        names, after = rebuilds.due_workflows(db, after, 25, app.now() + timedelta(minutes=1), ())
+        rounds.append(sorted(name[5] for name in names))
+    assert rounds == [[], ["d", "e", "f"], []]
 
 
 def test_a_workflow_that_sleeps_on_facts_that_sql_has_lost_is_woken(app, kit):
@@ -123,32 +130,3 @@ def test_flow_code_that_blocks_says_so_and_goes_on_once_it_is_mended(app, kit):
     until(lambda: "blocks for over 2 seconds" in (run.info().waiting_for or ""))
     mended.set()
     kit.finish(run)
-
-
-def test_signals_pause_and_resume_and_a_query_gives_progress(app, kit, temporal):
-    @app.chain
-    def hourly(ctx) -> Next:
-        return hourly.using(after=3600).next()
-
-    run = hourly.start()
-    kit.settle()
-    temporal(run, "signal", "pause")
-    until(lambda: temporal(run, "query", "progress")["status"] == run.info().status == "paused")
-    temporal(run, "signal", "resume")
-    until(lambda: temporal(run, "query", "progress")["waiting_for"] == "its time")
-    assert temporal(run, "query", "progress")["done"] == 1
-
-
-def test_a_failed_run_looks_failed_and_histories_hold_no_rows(app, kit, temporal, corral_temporal):
-    @app.bulk
-    def fail(ctx, item: str, argument: str):
-        raise ValueError(item)
-
-    run = fail.using(over=["private item"]).start("private argument")
-    kit.finish(run, expect="failed")
-    with pytest.raises(WorkflowFailureError):
-        temporal(run, "result")
-    events = [event for history in histories(corral_temporal, app) for event in history.events]
-    stored = b"".join(event.SerializeToString() for event in events)
-    assert run.id.encode() in stored
-    assert b"private" not in stored

@@ -1,0 +1,118 @@
+"""Carries out what a person has asked of a workflow, or refuses it in words for that person."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import dataclass
+
+from sqlalchemy import Connection
+
+from corral.engine.activity import Activity
+from corral.model import limits
+from corral.model.checks import label
+from corral.model.contract import DROP_JOB, RETRY_JOB, Request
+from corral.model.errors import InvalidInput, WrongState
+from corral.model.rows import RunRow
+from corral.model.text import printable, shorten
+from corral.store import holds, lines, messages, requests, runs
+from corral.store.steering import Steering
+from corral.values.codec import message
+
+
+@dataclass
+class _OwnSteering(Steering):
+    """The workflow that asks looks again by itself. A late doorbell would start it anew."""
+
+    asker: str | None = None
+
+    def wake(self, run: RunRow) -> None:
+        if run.workflow != self.asker:
+            super().wake(run)
+
+
+def carry_out(activity: Activity, connection: Connection, request: Request) -> str:
+    """Gives the answer. A refusal is an `InvalidInput` or a `WrongState`."""
+    db, workflow, now = activity.db, activity.input.workflow, activity.clock.now()
+    if request.kind == "terminate":
+        requests.pause_terminated(db, connection, workflow, request.id, now)
+        return "A lane was terminated, so the run is paused."
+    if requests.is_recorded(db, connection, workflow, request.id):
+        return "It is done."
+    steering = _OwnSteering(db, connection, now, asker=None if request.via_lane else workflow)
+    if lines.is_line(workflow):
+        action, answer = _of_line(activity, steering, request)
+    else:
+        action, answer = _of_run(steering, runs.get(db, connection, activity.input.run_id), request)
+    requests.record(db, connection, workflow, request.id, action, now)
+    return answer
+
+
+def _of_run(steering: Steering, run: RunRow, request: Request) -> tuple[str, str]:
+    """Gives what was done, for the run's events, and the answer."""
+    if request.kind == "cancel":
+        steering.cancel(steering.live(run.id, "cancelled").id)
+        return "cancelled", "The run is cancelled."
+    if run.kind == "flow" and (request.data or request.name not in ("pause", "resume")):
+        return "sent a message to", _send(steering, run, request)
+    if request.name == "pause":
+        steering.pause(run.id)
+        return "paused", "The run is paused. The calls under way may still commit."
+    if request.name == "resume":
+        steering.resume(run.id)
+        return "resumed", "The run goes on."
+    raise InvalidInput(f"This run takes pause and resume, and no {_shown(request.name)}.")
+
+
+def _send(steering: Steering, run: RunRow, request: Request) -> str:
+    what = f"The message {label(request.name, 'The name of a message')!r}"
+    value = message(_value(request), what, limits.FLOW_VALUE_BYTES)
+    messages.send(steering, run.id, request.name, value)
+    awaited = json.loads(run.awaits or "{}").get("name")
+    if awaited == request.name:
+        return f"{what} is delivered."
+    now = f" It now waits for {awaited!r}." if awaited else ""
+    return f"{what} is kept until the flow waits for it.{now}"
+
+
+def _of_line(activity: Activity, steering: Steering, request: Request) -> tuple[str, str]:
+    db, connection, line = steering.db, steering.connection, activity.input.workflow
+    found = lines.fronts(db, connection, [line], steering.now, activity.registry.newest_first)
+    front, target = found[line].run if found else None, requests.target_of(line)
+    if request.kind == "cancel":
+        steering.cancel_line(line)
+        holds.lift(db, connection, target)
+        return "cancelled", "The line's jobs are cancelled."
+    if request.name == "pause":
+        holds.add(db, connection, target)
+        return "paused", "The line is paused. The job under way may still commit."
+    if request.name == "resume":
+        for each in (target, front.id) if front else (target,):
+            holds.lift(db, connection, each)
+        if front and holds.PAUSED in holds.of(db, connection, front):
+            raise WrongState(f"The whole queue is paused. Use: corral resume --queue {front.queue}")
+        return "resumed", "The line is no longer paused."
+    if request.name not in (RETRY_JOB, DROP_JOB):
+        known = f"pause, resume, {RETRY_JOB} and {DROP_JOB}"
+        raise InvalidInput(f"A line takes {known}, and no {_shown(request.name)}.")
+    if front is None or front.status != "failed":
+        raise WrongState("No failed job holds this line.")
+    if _value(request) not in (None, front.id):
+        raise WrongState(f"The failed job that holds this line is {front.id}, and no other.")
+    if request.name == DROP_JOB:
+        steering.cancel(front.id)
+        return "dropped the failed job of", f"Job {front.id} is cancelled, and the rest go on."
+    steering.retry(front.id, {}, None, activity.registry.max_depth)
+    return "retried the failed job of", f"Job {front.id} is tried again."
+
+
+def _value(request: Request) -> object:
+    if len(request.data or "") > limits.FLOW_VALUE_BYTES:
+        raise InvalidInput(f"The data is over the limit of {limits.FLOW_VALUE_BYTES // 1024} KB.")
+    try:
+        return json.loads(request.data or "null")
+    except (ValueError, RecursionError):
+        raise InvalidInput("The data must be one JSON value. Put text in double quotes.") from None
+
+
+def _shown(name: str) -> str:
+    return repr(shorten(printable(name), 60))

@@ -1,0 +1,87 @@
+"""Terminate is an emergency stop: this finds the terminated workflows, and pauses their runs.
+
+It asks Temporal's index, so one call does for any number of workflows. That also finds a terminated
+execution whose workflow a doorbell has started again since.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import contextlib
+import functools
+import time
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
+
+from temporalio.client import Client, WorkflowExecution
+from temporalio.service import RPCError, RPCStatusCode
+
+from corral.db.database import Database
+from corral.engine.threads import in_thread
+from corral.engine.worker import WorkerState, log
+from corral.model import contract
+from corral.model.errors import Unavailable
+from corral.runtime.presence import Presence
+from corral.store import requests
+
+_BUSY_SECONDS = 1
+_QUIET_SECONDS = 5
+_INDEX_LAG = timedelta(seconds=30)
+_AT_ONCE = 200
+_RPC_TIMEOUT = timedelta(seconds=5)
+
+
+class Terminations:
+    def __init__(
+        self, worker: WorkerState, client: Client, identity: str, presence: Presence
+    ) -> None:
+        self._db, self._clock = worker.db, worker.registry.clock
+        self._client, self._identity, self._presence = client, identity, presence
+        self._since: datetime | None = None
+        self._seen: set[str] = set()
+        self._looked = 0.0
+
+    async def catch_up(self) -> None:
+        """Finds what was terminated while no worker ran, before the relay starts it again."""
+        with contextlib.suppress(RPCError, Unavailable):  # The rounds report an outage.
+            await self._look()
+
+    async def round(self) -> None:
+        await asyncio.sleep(_BUSY_SECONDS)
+        if self._presence.is_leader and await in_thread(self._is_time):
+            try:
+                await self._look()
+            except RPCError as error:  # The time-skipping server has no index.
+                if error.status != RPCStatusCode.UNIMPLEMENTED:
+                    raise
+
+    def _is_time(self) -> bool:
+        if time.monotonic() - self._looked > _QUIET_SECONDS:
+            return requests.has_live_runs(self._db)
+        return requests.has_moving_runs(self._db, self._clock.now())
+
+    async def _look(self) -> None:
+        began, self._looked = datetime.now(UTC), time.monotonic()
+        query = f"TaskQueue = '{contract.task_queue(self._identity)}'"
+        query += " AND ExecutionStatus = 'Terminated'"
+        if since := self._since or await in_thread(lambda: requests.last_termination(self._db)):
+            query += f" AND CloseTime > '{(since - _INDEX_LAG).isoformat()}'"
+        listed = self._client.list_workflows(query, rpc_timeout=_RPC_TIMEOUT)
+        found = [each async for each in listed if not each.parent_id]  # A lane's parent sees to it.
+        new = [each for each in found if each.run_id not in self._seen]
+        new.sort(key=lambda each: each.close_time or began)  # A restart goes on from the latest.
+        for first in range(0, len(new), _AT_ONCE):
+            await in_thread(functools.partial(pause, self._db, new[first : first + _AT_ONCE]))
+        self._since, self._seen = began, {each.run_id for each in found}
+
+
+def pause(db: Database, terminated: Sequence[WorkflowExecution]) -> None:
+    """Pauses the run or line of each execution, unless that has been done before."""
+    paused = []
+    with db.write() as connection:
+        for each in terminated:
+            name, at = each.id.rpartition("@")[0], each.close_time or datetime.now(UTC)
+            if requests.pause_terminated(db, connection, name, each.run_id, at):
+                paused.append(name)
+    for name in paused:
+        log.warning("The workflow of %s was terminated, so it is paused until resumed.", name)
