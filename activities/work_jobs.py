@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from corral.engine import jobs
+from corral.engine import jobs, line_reports
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
 from corral.engine.watchdog import blocking_activity
-from corral.model.contract import ActivityResult, Progress, Then
+from corral.model.contract import ActivityResult, Then
 from corral.model.rows import RunRow
 from corral.store import lines, outbox
 from corral.store.claims import Claim
@@ -19,25 +19,26 @@ _LATE = timedelta(seconds=1)
 
 @blocking_activity
 def work_jobs(activity: Activity) -> ActivityResult:
-    tally = Progress("calculating")
+    notes = activity.input.line
+    if activity.claim and activity.claim.row.stage:  # A cancel or a timeout has interrupted it.
+        notes.front = activity.claim.run.id
     while not activity.over:
         found = _claim_next(activity)
         if found is None:
-            return _result(activity, tally, "over")
+            return _result(activity, "over")
         if isinstance(found, Claim):
             claim = found
             try:
                 found = jobs.work(activity, claim)
             except Fenced:
                 activity.forget()
-            tally.done += claim.row.status == "complete"
-            tally.failed += claim.row.status == "failed"
+            line_reports.note(notes, claim.row)
         if isinstance(found, Blocked):
             run, until = found.run, found.until
             if until is None or run.attempt or run.wait or not activity.waits(until):
                 _back_up_timer(activity, found)
-                return _result(activity, tally, "wait", found.until, run)
-    return _result(activity, tally, "again")
+                return _result(activity, "wait", found.until, run)
+    return _result(activity, "again")
 
 
 def _claim_next(activity: Activity) -> Claim[RunRow] | Blocked | None:
@@ -71,17 +72,10 @@ def _back_up_timer(activity: Activity, blocked: Blocked) -> None:
 
 def _result(
     activity: Activity,
-    tally: Progress,
     then: Then,
     until: datetime | None = None,
     front: RunRow | None = None,
 ) -> ActivityResult:
-    if not lines.is_line(activity.input.workflow):
-        return activity.result(activity.input.run_id, then, until)
-    if front:
-        seen = activity.result(front.id).progress
-        tally.status = "paused" if seen.status == "paused" else "pending"
-        tally.waiting_for = seen.waiting_for or f"job {front.id} to be retried or cancelled"
-    elif then == "over":
-        tally.status = "idle"
-    return ActivityResult(then, until.timestamp() if until else None, tally)
+    if lines.is_line(activity.input.workflow):
+        return line_reports.result(activity, then, until, front)
+    return activity.result(activity.input.run_id, then, until)

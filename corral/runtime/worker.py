@@ -13,6 +13,7 @@ from temporalio import worker as sdk
 from temporalio.client import Client
 from temporalio.common import MetricMeter
 
+from corral.activities.check_page import check_page
 from corral.activities.plan_bulk import plan_bulk
 from corral.activities.steer import steer
 from corral.activities.step_flow import step_flow
@@ -25,9 +26,11 @@ from corral.engine.threads import in_thread
 from corral.engine.watchdog import HEARTBEAT_SECONDS
 from corral.engine.worker import WorkerState, current, log
 from corral.model import contract, limits
+from corral.runtime.open_pages import OpenPages
 from corral.runtime.presence import Presence
 from corral.runtime.relay import Relay
 from corral.runtime.repair import Repair
+from corral.runtime.terminations import Terminations
 from corral.runtime.upgrade import retire_former_workflows
 from corral.store import identities, workers
 from corral.tasks.registry import Registry
@@ -40,7 +43,7 @@ from corral.workflows.overflow import Overflow
 from corral.workflows.queue_line import QueueLine
 
 WORKFLOWS = [Action, BulkRun, Chain, FlowRun, Lane, QueueLine]
-_ACTIVITIES = [plan_bulk, steer, step_flow, work_jobs, work_lane]
+_ACTIVITIES = [check_page, plan_bulk, steer, step_flow, work_jobs, work_lane]
 _WAITING_ACTIVITIES = 200  # An activity that sleeps or waits for a slot costs only a thread.
 _FAREWELL_SECONDS = 5
 
@@ -97,6 +100,7 @@ class Worker:
             task_queue=contract.task_queue(self.identity, overflow=overflow),
             workflows=workflows,
             activities=activities,
+            interceptors=[OpenPages()],
             # The sandbox would import the app anew for every run.
             workflow_runner=sdk.UnsandboxedWorkflowRunner(),
             max_concurrent_activities=self._db.handlers.size + _WAITING_ACTIVITIES,
@@ -113,6 +117,11 @@ class Worker:
     def _start_chores(self, client: Client, presence: Presence) -> list[asyncio.Future[None]]:
         relay = Relay(self.state, client, self.identity)
         repair = Repair(self.state, client, self.identity, presence)
+        terminations = Terminations(self.state, client, self.identity, presence)
+
+        async def hand_on() -> None:
+            await terminations.catch_up()
+            await in_thread(lambda: relay.run(self._stopping))
 
         async def beat() -> None:
             await asyncio.sleep(workers.BEAT_SECONDS)
@@ -123,7 +132,8 @@ class Worker:
             await asyncio.Event().wait()
 
         chores: dict[str, Callable[[], Awaitable[None]]] = {
-            "The relay": lambda: in_thread(lambda: relay.run(self._stopping)),
+            "The relay": hand_on,
+            "The watch for terminated workflows": terminations.round,
             "The repair of lost workflows": repair.round,
             "The end of an earlier version's workflows": upgrade,
             "The worker's sign of life": beat,

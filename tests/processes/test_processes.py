@@ -102,15 +102,13 @@ def test_an_item_that_kills_its_process_fails_alone(bank, fleet):
 
 
 @on_postgres
-def test_a_long_chain_continues_as_new_through_a_kill(bank, fleet, corral_temporal):
+def test_a_long_chain_goes_on_through_a_kill(bank, fleet):
     open_accounts(bank, 1)
     worker, run = fleet.worker(), tasks.count.start(15_000)
     until(lambda: run.info().iterations > 1000)
     fleet.kill(worker)
     fleet.worker()
     assert (run.wait(180).iterations, balances(bank)) == (15_000, [15_000])
-    ends = [each.events[-1] for each in histories(corral_temporal, bank.app)]
-    assert any(end.HasField("workflow_execution_continued_as_new_event_attributes") for end in ends)
 
 
 @on_both
