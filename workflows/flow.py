@@ -6,6 +6,8 @@ the user's code can break Temporal's replay: the code is held to the journal ins
 
 from __future__ import annotations
 
+import contextlib
+
 from temporalio import workflow
 
 from corral.activities.step_flow import step_flow
@@ -13,7 +15,7 @@ from corral.engine.worker import WorkerState
 from corral.flows.script import Script
 from corral.model.commands import Command
 from corral.model.contract import WORKFLOW_TYPES, Progress, WorkflowInput
-from corral.workflows.base import Steered, history_is_long
+from corral.workflows.base import Steered
 
 WORKERS: dict[str, WorkerState] = {}
 """The workers of this process by their task queue, from which a flow gets its code."""
@@ -23,19 +25,20 @@ WORKERS: dict[str, WorkerState] = {}
 class FlowRun(Steered):
     @workflow.run
     async def run(self, given: WorkflowInput) -> Progress:
-        script = Script()
-        while not history_is_long():
-            replaying = workflow.unsafe.is_replaying()
-            command = (
-                Command() if replaying else script.command(WORKERS[workflow.info().task_queue])
-            )
-            result = await self.execute(step_flow, _summary(command), command=command)
-            self.show(result.progress)
-            if await self.may_end(result):
-                return self.ending()
-            if result.then == "over" or not script.hear(result.reply):
-                script = Script()  # it may have been retried, which can cut its journal
-            await self.rest(result)
+        with contextlib.closing(Script()) as script:
+            while not await self.should_continue_as_new():
+                command = Command()
+                if not workflow.unsafe.is_replaying():
+                    command = script.command(WORKERS[workflow.info().task_queue])
+                result = await self.execute(step_flow, _summary(command), command=command)
+                self.show(result.progress)
+                if await self.may_end(result):
+                    return self.ending()
+                if result.then == "over" or not script.hear(result.reply):
+                    script.forget()  # it may have been retried, which can cut its journal
+                await self.rest(result)
+                if result.reply and result.reply.move:
+                    break  # Temporal keeps a workflow on one worker, but not its next execution.
         await self.continue_as_new()
 
 

@@ -1,16 +1,20 @@
-"""Runs a flow's batch: its actions in the order written, and its journal entry, as one commit."""
+"""Runs a flow's batch: its actions in the order written, then its starts, as one commit."""
 
 from __future__ import annotations
 
 import functools
+import itertools
 import logging
 from datetime import timedelta
 from typing import Any
+
+from sqlalchemy import Connection
 
 from corral.engine import receipts
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.transaction import Redo, Transaction
+from corral.flows import starts
 from corral.model import limits
 from corral.model.commands import Command, Entry
 from corral.model.errors import ActionFailed, InvalidInput
@@ -18,14 +22,44 @@ from corral.model.faults import Fault
 from corral.model.options import ISOLATIONS, Settings
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import journal
+from corral.model.waits import Wait, WaitKind
+from corral.store import compensations, endings, journal, runs
 from corral.store.claims import Claim
+from corral.store.compensations import Compensation
 from corral.tasks.definition import Definition
+from corral.tasks.registry import Registry
 
 _SAVEPOINTS = 60  # past 64 in one transaction, PostgreSQL slows down for everyone
 
 
-def commit_batch(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
+def obstacle(registry: Registry, command: Command) -> Wait | None:
+    """Why this worker can't commit a batch that another worker's code has made, if it can't."""
+    reasons = itertools.chain(
+        (
+            obstacle_to_call(registry, name, args, "action")
+            for name, args in zip(command.actions, command.arguments, strict=True)
+        ),
+        (obstacle_to_call(registry, each.task, None) for each in command.starts),
+    )
+    why = next(filter(None, reasons), None)
+    return Wait(kind=WaitKind.CODE, detail=why) if why else None
+
+
+def obstacle_to_call(
+    registry: Registry, name: str, args: str | None, kind: str | None = None
+) -> str | None:
+    definition = registry.by_name.get(name)
+    if definition is None or kind not in (None, definition.kind):
+        return f"this worker has no {kind or 'task'} {name}"
+    try:
+        if args is not None:
+            definition.signature.read(args)
+    except Exception as error:  # A validator of the app's may raise anything.
+        return f"this worker's {name} does not take its arguments: {error}"
+    return None
+
+
+def commit(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
     run, registry = claim.row, activity.registry
     flow = registry[run.task]
     # An action's own options go before its flow's, and the batch takes the strictest isolation.
@@ -50,16 +84,33 @@ def commit_batch(activity: Activity, claim: Claim[RunRow], command: Command) -> 
     except Redo:
         fault = transact(activity, claim, settings, functools.partial(body, False))
     if fault:
-        name = (
-            command.actions[fault.call if isinstance(fault.call, int) else -1]
-            if command.actions
-            else ""
-        )
+        name = _culprit(run, command, fault)
         if not receipts.put_off(activity, claim, fault, rules.get(name, settings).retries):
-            _record_failure(activity, claim, command, name or run.task, fault)
+            _record_failure(activity, claim, command, name, fault)
     elif command.kind == "finish":
         activity.worker.log(logging.INFO, run, "complete.")
     activity.failures.clear()
+
+
+def _culprit(run: RunRow, command: Command, fault: Fault) -> str:
+    """An action's call is known by its index, and a start's by its task."""
+    if isinstance(fault.call, str):
+        return fault.call
+    index = fault.call if isinstance(fault.call, int) else -1
+    return command.actions[index] if command.actions else run.task
+
+
+def call_action(
+    transaction: Transaction, run: RunRow, action: Definition, iteration: int, args: str
+) -> Any:
+    due = run.step_at or run.scheduled_at
+    value = transaction.call(action, iteration, due, (), action.signature.read(args))
+    if transaction.link.entangled:
+        raise Redo
+    if transaction.scope.made:
+        raise InvalidInput(f"{action.name} is not a chain task, so it has no next step.")
+    transaction.session.flush_strictly()
+    return value
 
 
 def _call(
@@ -69,13 +120,8 @@ def _call(
     link, session = transaction.link, transaction.session
     if index and not link.shared:
         link.set_savepoint()  # the action's own rollback goes back no further
-    due, args = run.step_at or run.scheduled_at, action.signature.read(command.arguments[index])
-    value = transaction.call(action, command.iteration + index, due, (), args)
-    if link.entangled:
-        raise Redo
-    if transaction.scope.made:
-        raise InvalidInput(f"{action.name} is not a chain task, so it has no next step.")
-    transaction.session.flush_strictly()
+    iteration = command.iteration + index
+    value = call_action(transaction, run, action, iteration, command.arguments[index])
     wanted = command.point == "call" and index == len(command.actions) - 1
     stored = action.signature.result.store(value, limits.FLOW_VALUE_BYTES) if wanted else None
     session.commit()  # only in the session's eyes, so that a later rollback spares its objects
@@ -86,21 +132,28 @@ def _call(
 def _commit(
     activity: Activity, transaction: Transaction, run: RunRow, command: Command, value: str | None
 ) -> None:
-    now = activity.clock.now()
+    db, now = activity.db, activity.clock.now()
     counted = {"iterations": run.iterations + len(command.actions), "attempt": 0, "step_at": None}
+
+    def store(connection: Connection) -> None:
+        last_call = transaction.watch.call
+        ids = starts.store(activity, transaction, run, command.starts)
+        transaction.begin_call(last_call)
+        if command.kind == "finish":
+            endings.follow_up(db, connection, run, now)
+            return
+        numbered = enumerate(command.compensations, command.iteration + len(command.actions))
+        new = [Compensation(run.id, place, each.task, each.args) for place, each in numbered]
+        compensations.add(db, connection, new)
+        entry = Entry.answering(command, now.timestamp(), value=value, started=ids)
+        journal.add(db, connection, run.id, command.position, entry)
+
     if command.kind == "finish":
-        receipts.commit_end(
-            activity, transaction, run, Transition.COMPLETE, result=command.value, **counted
-        )
-        return
-    entry = Entry.answering(command, now.timestamp(), value=value)
-    transaction.commit(
-        lambda connection: journal.add(activity.db, connection, run.id, command.position, entry),
-        **counted,
-        owner=None,
-        error=None,
-        scheduled_at=now + timedelta(seconds=command.seconds or 0),
-    )
+        receipt = endings.final_columns(run, Transition.COMPLETE, now, result=command.value)
+    else:
+        due = now + timedelta(seconds=command.seconds or 0)
+        receipt = {"owner": None, "error": None, "scheduled_at": due}
+    transaction.commit(store, **counted, **receipt)
 
 
 def _record_failure(
@@ -109,9 +162,12 @@ def _record_failure(
     run = claim.row
     if command.kind == "finish":  # the flow has returned, so nothing can catch it
         error = f"ActionFailed: {ActionFailed(action, fault.error)}"
-        receipts.record_fault(
-            activity, claim, Fault(error, fault.traceback, exception=fault.exception), 0
-        )
+        failure = {"error": error, "traceback": fault.traceback}
+        with receipt_alone(activity, claim, owner=None, attempt=run.attempt + 1) as connection:
+            flow, now = runs.get(activity.db, connection, run.id), activity.clock.now()
+            endings.end(activity.db, connection, flow, Transition.FAIL, now, **failure)
+        activity.worker.count(run.task, failed=1)
+        activity.worker.log(logging.ERROR, run, f"failed. {error}", fault=fault)
         return
     now = activity.clock.now()
     entry = Entry.answering(command, now.timestamp(), failed=action, error=fault.error)

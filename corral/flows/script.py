@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import time
-from collections.abc import Coroutine, Iterable
+from collections.abc import Coroutine, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from corral.engine.worker import WorkerState
-from corral.flows.flow import Flow
+from corral.flows.batch import obstacle_to_call
+from corral.flows.flow import SIDE_BY_SIDE, Flow
 from corral.model import limits
 from corral.model.commands import Command, Entry, Reply
 from corral.model.errors import InvalidInput
@@ -21,8 +23,9 @@ from corral.tasks.scope import in_flow
 _SLICE = 0.3  # Temporal takes two seconds of workflow code for a deadlock
 _FOREIGN = (
     "A flow may await only the methods of `flow`. Use flow.sleep to wait, "
-    "and an action for anything outside."
+    f"and an action for anything outside. {SIDE_BY_SIDE}"
 )
+_CLOSINGS = 100  # how many awaits in `finally` and `except` blocks a dropped flow is let past
 
 
 class Script:
@@ -31,12 +34,23 @@ class Script:
         self._length = 0
         self._opened: Reply | None = None
         self._play: _Play | None = None
+        self._unwinding = False
+
+    def close(self) -> None:
+        if self._play:
+            self._play.close()
+        self._play = None
+
+    def forget(self) -> None:
+        """Begins again from what is stored."""
+        self.close()
+        self._journal, self._length, self._opened, self._unwinding = [], 0, None, False
 
     def hear(self, reply: Reply | None) -> bool:
         """False if the stored journal has lost an entry that this script has."""
         if reply:
             self._journal += reply.entries
-            self._length = reply.length
+            self._length, self._unwinding = reply.length, reply.unwinding
             self._opened = reply if reply.task else self._opened
         return self._length >= len(self._journal)
 
@@ -45,13 +59,16 @@ class Script:
 
     def _command(self, worker: WorkerState) -> Command:
         registry = worker.registry
+        if self._unwinding:
+            return Command("look", point="clean up")
         if self._opened is None or self._opened.task is None:
             return Command("open")
         if len(self._journal) < self._length:
             return Command("look")
-        definition = registry.find(self._opened.task, "flow")
-        if definition is None:
-            return Command("stall", error=f"this worker has no flow {self._opened.task}")
+        task = self._opened.task
+        if not self._play and (why := obstacle_to_call(registry, task, self._opened.args, "flow")):
+            return Command("stall", error=why)
+        definition = registry[task]
         play = self._play = self._play or _Play(worker, definition, self._journal, self._opened)
         began = time.monotonic()
         while play.position < len(self._journal):
@@ -60,8 +77,10 @@ class Script:
             entry = Entry.read(self._journal[play.position])
             did = _told(registry, entry.point, entry.actions)
             does = _told(registry, play.command.point, play.command.shape())
+            if did == does and entry.run != play.command.run:
+                did, does = f"{did} for run {entry.run}", f"{does} for run {play.command.run}"
             if did != does:
-                self._play = None
+                self.close()
                 return Command(
                     "stall",
                     error=f"at step {play.position + 1} it "
@@ -73,10 +92,26 @@ class Script:
 
 
 def _told(registry: Registry, point: str, actions: Iterable[tuple[str, int]]) -> str:
-    """What happened at one position, with each action under its present name."""
-    names = ((registry.find(name, "action"), name, count) for name, count in actions)
-    listed = ", ".join(f"{count} {now.name if now else name}" for now, name, count in names)
+    """What happened at one position, with each task under its present name."""
+
+    def renamed(name: str) -> str:
+        use, space, task = name.rpartition(" ")
+        now = registry.by_name.get(task)
+        return f"{use}{space}{now.name}" if now else name
+
+    listed = ", ".join(f"{count} {renamed(name)}" for name, count in actions)
     return f"{point} with {listed}" if listed else point
+
+
+@contextlib.contextmanager
+def _as_flow_code() -> Iterator[None]:
+    loop, token = asyncio._get_running_loop(), in_flow.set(True)
+    asyncio._set_running_loop(None)  # or the code could set timers that a replay would miss
+    try:
+        yield
+    finally:
+        asyncio._set_running_loop(loop)
+        in_flow.reset(token)
 
 
 class _Play:
@@ -102,11 +137,17 @@ class _Play:
         result = signature.result.store(value, limits.FLOW_VALUE_BYTES)
         return replace(self._flow._close_batch("return"), kind="finish", value=result)
 
+    def close(self) -> None:
+        """Ends the code here, under a flow's rules. Nothing that it asks for on its way is done."""
+        with _as_flow_code(), contextlib.suppress(BaseException):
+            for _ in range(_CLOSINGS):
+                self._code.throw(GeneratorExit)
+        self._flow._drop_unbegun()
+
     def _resume(self, entry: Entry | None) -> Command:
-        loop, token = asyncio.get_running_loop(), in_flow.set(True)
-        asyncio._set_running_loop(None)  # or the code could set timers that a replay would miss
         try:
-            command = self._code.send(entry)
+            with _as_flow_code():
+                command = self._code.send(entry)
             return command if isinstance(command, Command) else self._failed(InvalidInput(_FOREIGN))
         except StopIteration as returned:
             finish: Command = returned.value
@@ -115,9 +156,6 @@ class _Play:
             if isinstance(error, RuntimeError) and "event loop" in str(error):
                 error = InvalidInput(_FOREIGN).with_traceback(error.__traceback__)
             return self._failed(error)
-        finally:
-            asyncio._set_running_loop(loop)
-            in_flow.reset(token)
 
     def _failed(self, error: BaseException) -> Command:
         fault = Fault.of(error, self._scrub)
@@ -129,5 +167,6 @@ class _Play:
             point=f"raise {type(error).__name__}",
             error=fault.error,
             traceback=fault.traceback,
-            forget=cause is not None,
+            run=self._flow._failed_run,
+            forget=cause is not None or self._flow._failed_run is not None,
         )

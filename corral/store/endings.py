@@ -1,7 +1,12 @@
-"""How a run becomes final. Every ending passes here, so that `on_finish` follows each one."""
+"""How a run becomes final. Every ending passes here, so that what follows an end follows each one.
+
+A flow that must clean up first stays live, with its ending put by in its row. That is called
+unwinding, and flows/unwinding.py does it.
+"""
 
 from __future__ import annotations
 
+import json
 from datetime import datetime
 from typing import Any
 
@@ -10,7 +15,7 @@ from sqlalchemy import Connection
 from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import reading, runs, starts
+from corral.store import compensations, holds, outbox, reading, runs, started, starts
 from corral.values.codec import join
 
 _CLEARED = ("joins_at", "owner", "wait", "awaits", "endless", "error", "traceback")
@@ -30,14 +35,17 @@ def final_columns(run: RunRow, ending: Transition, now: datetime, **more: Any) -
 
 
 def has_follow_up(run: RunRow) -> bool:
-    return run.option("on_finish") is not None
+    options = json.loads(run.options)
+    return bool(options.get("on_finish") or options.get(started.WAKES))
 
 
 def follow_up(db: Database, connection: Connection, run: RunRow, now: datetime) -> None:
-    """Starts the `on_finish` action of a run that has just become final."""
-    if not has_follow_up(run):
+    """For a run that has just become final: wakes the flows that may wait, starts `on_finish`."""
+    flows = run.option(started.WAKES) or ()
+    outbox.add(db, connection, [outbox.row(each, "flow", "end", run_id=run.id) for each in flows])
+    if not (on_finish := run.option("on_finish")):
         return
-    task, parameter = run.option("on_finish")
+    task, parameter = on_finish
     args = join({parameter: reading.info(db, connection, run.id, now).model_dump_json()})
     new = starts.NewRun(task, "action", args, now, now, {}, parent=run.id, depth=run.depth + 1)
     new.context, new.trace = run.context, run.trace
@@ -54,9 +62,56 @@ def end(
     **more: Any,
 ) -> None:
     """Ends a run whose row the caller has locked. No handler of it can commit afterwards."""
+    if run.kind == "flow" and run.ending is None and _must_unwind(db, connection, run, ending):
+        _begin_unwinding(db, connection, run, ending, now, more)
+        return
     runs.change(db, connection, run, **final_columns(run, ending, now, **more))
     if run.kind == "bulk":
         lanes = db.tables.lanes
         fenced = {"epoch": lanes.c.epoch + 1, "owner": None, "crashes": 0}
         connection.execute(lanes.update().where(lanes.c.run_id == run.id).values(fenced))
     follow_up(db, connection, run, now)
+
+
+def _must_unwind(db: Database, connection: Connection, flow: RunRow, ending: Transition) -> bool:
+    """A flow that fails with nothing to compensate lets its runs go on, for its retry to find."""
+    if ending is Transition.CANCEL and started.first_live(db, connection, flow.id):
+        return True
+    return ending is not Transition.COMPLETE and compensations.exist(db, connection, flow.id)
+
+
+def _begin_unwinding(
+    db: Database,
+    connection: Connection,
+    flow: RunRow,
+    ending: Transition,
+    now: datetime,
+    more: dict[str, Any],
+) -> None:
+    runs.change(
+        db,
+        connection,
+        flow,
+        Transition.WAIT,
+        **dict.fromkeys((*_CLEARED, "step_at")),
+        ending=json.dumps({"transition": ending.name, "columns": more}),
+        stage="head",
+        scheduled_at=now,
+        attempt=0,
+        crashes=0,
+    )
+    if ending is Transition.CANCEL:
+        holds.lift(db, connection, flow.id)
+
+
+def cause_of_unwinding(flow: RunRow) -> str:
+    error = json.loads(flow.ending or "{}")["columns"].get("error")
+    return f"the flow failed: {error}" if error else "the flow was cancelled."
+
+
+def end_unwinding(db: Database, connection: Connection, flow: RunRow, now: datetime) -> None:
+    """Gives the flow the ending that was put by. One that was compensated keeps the note of it."""
+    put_by = json.loads(flow.ending or "{}")
+    end(db, connection, flow, Transition[put_by["transition"]], now, **put_by["columns"])
+    if not compensations.exist(db, connection, flow.id):
+        runs.annotate(db, connection, flow, ending=None)

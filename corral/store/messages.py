@@ -19,6 +19,8 @@ def send(steering: Steering, run_id: str, name: str, value: str) -> None:
     run = steering.live(run_id, "sent a message")
     if run.kind != "flow":
         raise WrongState(f"Run {run.id} is of {run.task}, which is no flow and takes no messages.")
+    if run.ending:
+        raise WrongState(f"Run {run.id} is cleaning up before it ends, and takes no more messages.")
     awaited = json.loads(run.awaits or "{}")
     if awaited.get("name") == name:
         _check(name, value, awaited["schema"])

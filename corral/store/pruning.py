@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import and_, exists, func, select
+from sqlalchemy import and_, exists, func, or_, select
 
 from corral.db.database import Database
 
@@ -15,10 +15,18 @@ _ROWS = 200
 
 
 def _prunable(db: Database, before: datetime) -> Any:
-    """A failed job that holds its line has a stage. Live runs may look their parent up."""
-    runs, child = db.tables.runs, db.tables.runs.alias()
+    """A failed job that holds its line has a stage. Live runs may look their parent up.
+
+    A flow may ask for the runs that it has started while it is live, or is kept and can be retried.
+    """
+    runs, links = db.tables.runs, db.tables.started
+    child, flow = runs.alias(), runs.alias()
     needed = exists().where(child.c.parent == runs.c.id, child.c.stage.is_not(None))
-    return and_(runs.c.stage.is_(None), runs.c.finished_at < before, ~needed)
+    may_go_on = or_(
+        flow.c.stage.is_not(None), and_(flow.c.status != "complete", flow.c.finished_at >= before)
+    )
+    awaited = exists().where(links.c.child == runs.c.id, flow.c.id == links.c.run_id, may_go_on)
+    return and_(runs.c.stage.is_(None), runs.c.finished_at < before, ~needed, ~awaited)
 
 
 def count(db: Database, before: datetime) -> int:
@@ -64,6 +72,8 @@ def _remove_parts(db: Database) -> None:
         (tables.results, "first"),
         (tables.old_values, "seq"),
         (tables.journal, "position"),
+        (tables.started, "child"),
+        (tables.compensations, "iteration"),
         (tables.lanes, "lane"),
         (tables.messages, "seq"),
     ):

@@ -15,7 +15,7 @@ from corral.model.errors import WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import claims, endings, holds, lines, outbox, runs
+from corral.store import claims, compensations, endings, holds, lines, outbox, runs, started
 
 
 @dataclass
@@ -25,6 +25,8 @@ class Steering:
     now: datetime
     evicts: bool = True
     """Whether stopping a run also ends its open transactions, which no rollback would undo."""
+    inside: str | None = None
+    """The run whose handler is steering, if one is."""
 
     def pause(self, run_id: str) -> None:
         run = self.live(run_id, "paused")
@@ -43,19 +45,79 @@ class Steering:
 
     def stop(self, run: RunRow, ending: Transition, **columns: Any) -> None:
         """Ends a run that may have handlers under way. It leaves one that has ended as it is."""
-        self._evict(run)  # One that hangs between its receipt and its commit has the row locked.
-        run = runs.get(self.db, self.connection, run.id, lock=True)
-        if run.stage is None:
+        run, is_live = self._seize(run, ending)
+        if not is_live:
             return
-        self._evict(run)
+        if run.kind == "flow" and ending is Transition.CANCEL:
+            self.cancel_started(run)
         endings.end(self.db, self.connection, run, ending, self.now, **columns)
         self.wake(run)
 
+    def cancel_started(self, flow: RunRow) -> None:
+        """Cancels the runs that a flow has started, and theirs.
+
+        They are locked from the top, so that none starts more, and ended from the bottom, so that
+        each flow can tell whether its own have stopped. A handler can't cancel its own run, so that
+        one is left for the flow's unwinding.
+        """
+        flows, live = [flow], []
+        for parent in flows:
+            for child in started.to_cancel(self.db, self.connection, parent.id):
+                if child.id == self.inside:
+                    continue
+                run, is_live = self._seize(child, Transition.CANCEL)
+                flows += [run] * (run.kind == "flow")
+                live += [run] * is_live
+                was_failed = run.status == Status.FAILED
+                if (is_live and not was_failed) or run.status == Status.COMPLETE:
+                    started.mark_for_retry(self.db, self.connection, parent.id, run.id)
+        for run in reversed(live):
+            endings.end(self.db, self.connection, run, Transition.CANCEL, self.now)
+            self.wake(run)
+
+    def _seize(self, run: RunRow, ending: Transition) -> tuple[RunRow, bool]:
+        """Locks the run's row, and says whether it can be stopped. A compensation is let be."""
+        if run.ending and ending is Transition.CANCEL:
+            return run, False
+        self._evict(run)  # One that hangs between its receipt and its commit has the row locked.
+        run = runs.get(self.db, self.connection, run.id, lock=True)
+        if run.stage is None or (run.ending and ending is Transition.CANCEL):
+            return run, False
+        self._evict(run)
+        return run, True
+
     def retry(self, run_id: str, options: Mapping[str, Any], cap: int | None, depth: int) -> None:
         """`cap` and `depth` are the limits that hold from now on."""
-        tables = self.db.tables
         run = runs.get(self.db, self.connection, run_id, lock=True)
-        pending = Transition.RETRY.of(run)
+        self._check_retry(run, cap, depth)
+        for each in self._retried_with(run, depth):
+            self._retry(each, {})
+        self._retry(run, options)
+
+    def _retried_with(self, flow: RunRow, depth: int) -> list[RunRow]:
+        """The run whose failure ended a flow, or those that its cancel stopped, and so on down."""
+        flows, found = [flow] * (flow.kind == "flow" and not flow.ending), {}
+        for parent in flows:
+            for run in started.marked_for_retry(self.db, self.connection, parent.id):
+                if run.id in found or run.id == flow.id:
+                    continue
+                if run.status in Transition.RETRY.sources:
+                    try:
+                        self._check_retry(
+                            run, run.iterations if run.status == "capped" else None, depth
+                        )
+                    except WrongState as refusal:
+                        raise WrongState(
+                            f"Run {flow.id} needs the {run.task} that it started. {refusal}"
+                        ) from None
+                    found[run.id] = run
+                flows += [run] * (run.kind == "flow" and not run.ending and run not in flows)
+        for each in flows:
+            started.clear_marks(self.db, self.connection, each.id)
+        return list(found.values())
+
+    def _check_retry(self, run: RunRow, cap: int | None, depth: int) -> None:
+        Transition.RETRY.of(run)
         if run.started_at is None and run.depth > depth:
             raise WrongState(f"Run {run.id} is at depth {run.depth}. Raise App(max_depth=) first.")
         if run.kind == "chain" and cap is not None and run.iterations >= cap:
@@ -63,10 +125,22 @@ class Steering:
                 f"Run {run.id} has made {run.iterations} steps, and its cap is {cap}. Raise it: "
                 "retry(max_iterations=...), or `corral retry --max-iterations`."
             )
+        if (
+            run.ending
+            and compensations.exist(self.db, self.connection, run.id)
+            and not compensations.next_due(self.db, self.connection, run.id)
+        ):
+            raise WrongState(
+                f"Run {run.id} has been compensated, so it can't go on from its last commit. "
+                f"Start {run.task} anew."
+            )
+
+    def _retry(self, run: RunRow, options: Mapping[str, Any]) -> None:
+        tables = self.db.tables
         due = min(run.scheduled_at, self.now) if run.attempt else run.scheduled_at
         self._change(
             run,
-            **pending,
+            **Transition.RETRY.of(run),
             attempt=0,
             options=json.dumps(json.loads(run.options) | dict(options)),
             **dict.fromkeys(("finished_at", "finisher", "error", "traceback")),
@@ -82,7 +156,7 @@ class Steering:
 
     def reschedule(self, run_id: str, at: datetime) -> None:
         run = self.live(run_id, "rescheduled", lock=True)
-        if run.status != "pending" or (run.kind == "bulk" and run.handed):
+        if run.status != "pending" or run.ending or (run.kind == "bulk" and run.handed):
             raise WrongState(f"Run {run.id} is under way, so it has no time to move. Pause it.")
         joins = {} if run.stage == "head" else {"stage": "later", "joins_at": max(at, self.now)}
         self._change(run, scheduled_at=at, step_at=None, **joins)
@@ -90,10 +164,14 @@ class Steering:
     def pause_lines(self, queue: str, line: str | None) -> None:
         """Pauses one line, or the whole queue."""
         holds.add(self.db, self.connection, holds.LINE + line if line else holds.QUEUE + queue)
+        self._wake_lines(queue, line)  # so that Temporal's UI shows the pause
 
     def resume_lines(self, queue: str, line: str | None) -> None:
         """Lifts the pause of one line, or of the whole queue."""
         holds.lift(self.db, self.connection, holds.LINE + line if line else holds.QUEUE + queue)
+        self._wake_lines(queue, line)
+
+    def _wake_lines(self, queue: str, line: str | None) -> None:
         which = {"workflow": line} if line else {"queue": queue}
         waiting = lines.live_workflows(self.db, self.connection, **which)
         outbox.add(self.db, self.connection, [outbox.row(each, "job") for each in waiting])

@@ -10,7 +10,8 @@ from sqlalchemy import Connection
 from corral.api.app import App
 from corral.db.database import Database
 from corral.model.rows import RunRow
-from corral.store import holds, lines, messages, outbox
+from corral.model.waits import WaitKind
+from corral.store import holds, lines, messages, outbox, runs
 from corral.store.ranges import Ranges
 
 
@@ -31,8 +32,10 @@ def _due(
     definition = app.registry.by_name.get(run.current.task)
     if not definition or run.status == "failed" or holds.PAUSED in holds.of(db, connection, run):
         return None
-    if run.wait:
+    if (wait := run.stored_wait) and wait.kind is not WaitKind.RUN:
         return None
+    if wait and runs.get(db, connection, wait.subject).finished_at:
+        return now
     if run.status == "pending":
         if run.awaits and messages.has_one(db, connection, run.id, json.loads(run.awaits)["name"]):
             return now

@@ -215,7 +215,7 @@ async def _batches_too_much(flow, write, kit):
         (_wrong_arguments, "txet"),
         (_forgets_to_await, "flow.commit(...) was not awaited"),
         (_calls_an_action, "flow.do(write, ...)"),
-        (_gathers, "one thing at a time"),
+        (_gathers, "start each task with flow.start"),
         (_sleeps_in_asyncio, "Use flow.sleep"),
         (_uses_the_database, "Do that in an @app.action"),
         (_starts_a_run, "Do that in an @app.action"),
