@@ -4,6 +4,7 @@ from corral.api.alembic import include_name
 from corral.api.app import App
 from corral.api.run import Run
 from corral.flows.flow import Flow
+from corral.flows.handles import Started
 from corral.model.context import AsyncContext, Context, Next, Retry, Work
 from corral.model.errors import (
     ActionFailed,
@@ -34,6 +35,7 @@ __all__ = [
     "RunFailed",
     "RunInfo",
     "RunNotFound",
+    "Started",
     "Status",
     "Unavailable",
     "Work",

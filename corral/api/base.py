@@ -65,4 +65,7 @@ class AppBase:
     @contextlib.contextmanager
     def steering(self, session: object) -> Iterator[Steering]:
         with self.writing(session) as (db, connection):
-            yield Steering(db, connection, self.now(), evicts=not in_dry_run.get())
+            inside = self.scope()
+            yield Steering(
+                db, connection, self.now(), not in_dry_run.get(), inside.run.id if inside else None
+            )
