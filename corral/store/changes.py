@@ -6,14 +6,27 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection, select
 
 from corral.db.database import Database
 from corral.model.info import TableChanges
+from corral.model.text import shorten
 
 SAMPLE = 5
 
 Report = Mapping[str, Mapping[str, Any]]
+
+
+def plain_sample(row: Mapping[str, Any]) -> dict[str, Any]:
+    """One changed row, with its values as short JSON."""
+    sides = {side: {k: _plain(v) for k, v in row[side].items()} for side in ("before", "after")}
+    return {"change": row["change"], "key": [_plain(part) for part in row["key"]], **sides}
+
+
+def _plain(value: object) -> Any:
+    plain = to_jsonable_python(value, bytes_mode="hex", inf_nan_mode="strings", fallback=str)
+    return shorten(str(plain), 200) if isinstance(plain, str | list | dict) else plain
 
 
 def merged(reports: Iterable[Report]) -> dict[str, dict[str, Any]]:

@@ -1,0 +1,105 @@
+"""Applies a statement to one range of its list."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from corral.bulk import dry_run
+from corral.bulk.executor import Applied, Batch, Executor
+from corral.bulk.pacing import Pacing
+from corral.bulk.statements.checks import checked, statement_of
+from corral.bulk.statements.ranged import Ranged
+from corral.bulk.undo.recording import Recording, Untraceable
+from corral.db.rows.access import Key, Rows, as_items, as_keys
+from corral.engine.activity import Activity
+from corral.engine.transaction import Redo, Transaction
+from corral.model import limits
+from corral.model.errors import InvalidInput
+from corral.model.pages import Page
+from corral.model.rows import LaneRow, RunRow
+from corral.store import changes
+
+_OPTIONS: Any = {"synchronize_session": False, "preserve_rowcount": True}
+
+
+class StatementExecutor(Executor):
+    def __init__(self, activity: Activity, run: RunRow) -> None:
+        super().__init__(activity, run)
+        self._catalog: dict[Any, Any] = {}
+        self._ranged: Ranged | None = None
+        self._pacing = Pacing()
+        self._recording = Recording.of(activity.db, run.id, self.settings)
+        self._row_by_row = False
+
+    def _open(self, transaction: Transaction) -> tuple[Rows, Ranged]:
+        options = transaction.session.connection().get_execution_options()
+        rows = self.activity.db.rows(transaction.own, self._catalog)
+        if self._ranged is None:
+            statement = statement_of(self.definition, self.run.args)
+            self._ranged = checked(rows, statement, self.settings.undoable, options)
+        return rows, self._ranged
+
+    def pages(self, transaction: Transaction) -> Iterator[Page]:
+        rows, ranged = self._open(transaction)
+        ranged.check_order(rows)
+        source = ranged.parts.source
+        keys = ranged.keys(rows).execution_options(yield_per=limits.STATEMENT_ROWS)
+        for part in transaction.session.connection().execute(keys).partitions():
+            if not source.has_integer_key and any(None in key for key in part):
+                raise InvalidInput(
+                    f"A row of {source.name} has NULL in its primary key, so it can't be listed. "
+                    "Give it a key, or leave it out in the WHERE."
+                )
+            yield Page(as_items(source, part))
+
+    def next_size(self, lane: LaneRow) -> int:
+        if self._recording and self._recording.needs_single_items:
+            return 1
+        return min(self.size, self._pacing.size)
+
+    def apply(self, transaction: Transaction, batch: Batch) -> Applied:
+        rows, ranged = self._open(transaction)
+        page, applied = batch.page, Applied()
+        items = [page.items[position - page.first] for position in batch.positions]
+        keys = as_keys(ranged.parts.source, items)
+        if self.settings.dry_run:
+            sample = ranged.sample(rows, changes.SAMPLE, keys)
+            dry_run.show(transaction, {ranged.parts.target.name: sample})
+        transaction.count_call()
+        with self._pacing.timing(len(keys)):
+            applied.skipped = len(keys) - self._write(transaction, rows, ranged, items, keys)
+        return applied
+
+    def _write(
+        self,
+        transaction: Transaction,
+        rows: Rows,
+        ranged: Ranged,
+        items: list[Any],
+        keys: list[Key],
+    ) -> int:
+        """Gives how many of the rows still matched."""
+
+        def execute(some: list[Key]) -> int:
+            statement = ranged.for_keys(rows, some)
+            result: Any = transaction.session.execute(statement, execution_options=_OPTIONS)
+            return min(int(result.rowcount), len(some))
+
+        if self._recording is None:
+            return execute(keys)
+        parts = ranged.parts
+        with self._recording.watching(transaction) as recorder:
+            if len(keys) > 1 and not (self._row_by_row or recorder.sees_triggers(parts.target)):
+                matched = execute(keys)
+                with contextlib.suppress(Untraceable):
+                    recorder.by_row(parts.target, parts.deletes)
+                    return matched
+                self._row_by_row = True
+                raise Redo
+            matched = 0
+            for item, key in zip(items, keys, strict=True):
+                recorder.begin_item(item)
+                matched += execute([key])
+            return matched

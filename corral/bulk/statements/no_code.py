@@ -1,0 +1,107 @@
+"""The statement behind `corral modify`, `delete` and `copy`, made from names and pieces of SQL."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, TableClause, column, delete, insert, select, table, update
+from sqlalchemy.sql import quoted_name
+
+from corral.bulk.statements import fragments
+from corral.bulk.statements.parts import check_key, refusing
+from corral.db.rows.access import Rows
+from corral.db.rows.catalog import Catalog, Table
+from corral.model.errors import InvalidInput
+
+Verb = Literal["modify", "delete", "copy"]
+
+
+@dataclass(frozen=True)
+class NoCode:
+    verb: Verb
+    table: str
+    where: str | None = None
+    """None stands for all rows."""
+    set: tuple[str, ...] = ()
+    into: str | None = None
+
+    def statement(self, rows: Rows) -> Any:
+        shape = table_named(rows.catalog, self.table)
+        source = _clause(shape)
+        where = [] if self.where is None else [fragments.expression(rows, self.where, "--where")]
+        if self.verb == "delete":
+            return delete(source).where(*where)
+        if self.verb == "modify":
+            return update(source).where(*where).values(self._values(rows, shape))
+        target = table_named(rows.catalog, self.into or "", " To make it, give --create.")
+        values = {name: source.c[each] for name, each in _shared_columns(shape, target).items()}
+        given = {**values, **self._values(rows, target)}
+        if not given:
+            raise InvalidInput(f"{shape.name} and {target.name} have no column of the same name.")
+        query = select(*given.values()).select_from(source).where(*where)
+        return insert(_clause(target)).from_select(list(given), query)
+
+    def create_target(self, rows: Rows) -> None:
+        source, name = table_named(rows.catalog, self.table), self.into or ""
+        if rows.catalog.named(name):
+            raise InvalidInput(f"The table {name} exists already. Leave out --create.")
+        check_key(source)
+        with refusing():
+            rows.create_like(source, name)
+
+    def _values(self, rows: Rows, shape: Table) -> dict[str, ColumnElement[Any]]:
+        values = {}
+        for written, value in (
+            pair for sql in self.set for pair in fragments.assignments(rows, sql)
+        ):
+            if (name := _spelled(written, _visible(shape))) is None:
+                hint = _hint(written, _visible(shape), "Its columns")
+                raise InvalidInput(f"The table {shape.name} has no column {written}. {hint}")
+            if name in values:
+                raise InvalidInput(f"--set gives the column {name} twice.")
+            values[name] = value
+        return values
+
+
+def table_named(catalog: Catalog, name: str, otherwise: str = "") -> Table:
+    found = catalog.named(name) or catalog.named(_spelled(name, catalog.names()) or name)
+    if found is None:
+        hint = _hint(name, catalog.names(), "Its tables")
+        raise InvalidInput(f"The database has no table {name}. {hint}{otherwise}")
+    return found
+
+
+def _shared_columns(source: Table, target: Table) -> dict[str, str]:
+    """For each column of `target` that a copy fills, the column of `source` with its name."""
+    fillable = (name for name in _visible(target) if not target.columns[name].generated)
+    return {name: match for name in fillable if (match := _spelled(name, _visible(source)))}
+
+
+def left_out(source: Table, target: Table) -> list[str]:
+    """The columns of `source` that a copy into `target` loses."""
+    return [name for name in _visible(source) if not _spelled(name, _visible(target))]
+
+
+def _visible(shape: Table) -> list[str]:
+    return [name for name, each in shape.columns.items() if not each.hidden]
+
+
+def _clause(shape: Table) -> TableClause:
+    columns: list[Any] = [column(quoted_name(name, True)) for name in _visible(shape)]
+    schema = None if shape.name == shape.bare_name else shape.schema
+    return table(quoted_name(shape.bare_name, True), *columns, schema=schema)
+
+
+def _spelled(written: str, names: Iterable[str]) -> str | None:
+    """The name that is `written`, or the only one that differs from it just in case."""
+    alike = [name for name in names if name.lower() == written.lower()]
+    return written if written in alike else alike[0] if len(alike) == 1 else None
+
+
+def _hint(written: str, names: list[str], all_of_them: str) -> str:
+    if close := difflib.get_close_matches(written, names, 1):
+        return f"Did you mean {close[0]}?"
+    return f"{all_of_them} are: {', '.join(names[:30]) or 'none'}{', …' * (len(names) > 30)}."

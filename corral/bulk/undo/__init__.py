@@ -1,0 +1,1 @@
+"""Undo: recording old values, tracing them to items, and taking them back."""

@@ -1,0 +1,1 @@
+"""What corral.db.rows describes, on PostgreSQL."""

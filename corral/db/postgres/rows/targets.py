@@ -1,0 +1,123 @@
+"""Finds the rows at which one of SQLAlchemy's statements is aimed."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import (
+    BinaryExpression,
+    BindParameter,
+    ColumnClause,
+    Connection,
+    Integer,
+    Text,
+    any_,
+    bindparam,
+    cast,
+    func,
+    literal_column,
+    select,
+    tuple_,
+)
+from sqlalchemy.sql import operators
+from sqlalchemy.sql.elements import BooleanClauseList
+from sqlalchemy.types import ARRAY, BigInteger
+
+from corral.db.internals import dml
+from corral.db.postgres.rows import images
+from corral.db.rows.catalog import quoted
+
+Parameters = Sequence[Mapping[str, Any]]
+
+_KEYS_A_QUERY = 1000
+
+
+def assigned_columns(update: Any, parameters: Parameters, everything: Sequence[str]) -> set[str]:
+    """The names of the columns that `update` sets, or `everything` where that is unclear."""
+    declared = update.table.c
+    names = {each.name for each in declared if getattr(each, "onupdate", None) is not None}
+    names.update(declared[key].name for key in parameters[0] if key in declared)
+    for target, _ in dml.assignments(update):
+        column = declared.get(target) if isinstance(target, str) else target
+        if not isinstance(column, ColumnClause):
+            return set(everything)
+        names.add(column.name)
+    return names if names.issubset(everything) else set(everything)
+
+
+class Targets:
+    """Reads `columns` of the statement's table, as the statement's own options translate it."""
+
+    def __init__(
+        self, connection: Connection, statement: Any, options: Mapping[str, Any], columns: list[str]
+    ) -> None:
+        self._connection, self._statement = connection, statement
+        self._table, self._columns = dml.plain_table(statement), tuple(columns)
+        self._options = {"schema_translate_map": options.get("schema_translate_map")}
+
+    def matching(self, parameters: Parameters, lock: bool) -> tuple[list[Any], int]:
+        """Rows among which are all that the WHERE matches, and how often one is matched again."""
+        condition = self._statement.whereclause
+        pairs = _equalities(condition, self._table, parameters[0]) if len(parameters) > 1 else []
+        if not pairs:
+            rows = [row for each in parameters for row in self._read(condition, each, lock)]
+            return rows, len(rows) - len({row[-1] for row in rows}) if len(parameters) > 1 else 0
+        values = [tuple(each[name] for _, name in pairs) for each in parameters]
+        rows = self.having([column for column, _ in pairs], values, lock)
+        return rows, max(0, len(values) - len(rows))
+
+    def having(self, columns: Sequence[Any], values: Sequence[Any], lock: bool) -> list[Any]:
+        """The rows whose `columns` equal one of `values`, which are as the app's code has them."""
+        whole = len(columns) == 1 and isinstance(columns[0].type, Integer)
+        if whole and all(type(value) is int for (value,) in values):
+            array = "{" + ",".join([str(value) for (value,) in values]) + "}"
+            return self._read(_in_array(columns[0]), {"corral_keys": array}, lock)
+        parts = (values[at : at + _KEYS_A_QUERY] for at in range(0, len(values), _KEYS_A_QUERY))
+        if len(columns) == 1:
+            conditions = [columns[0].in_([value for (value,) in part]) for part in parts]
+        else:
+            conditions = [tuple_(*columns).in_(part) for part in parts]
+        return [row for each in conditions for row in self._read(each, {}, lock)]
+
+    def _read(self, condition: Any, parameters: Mapping[str, Any], lock: bool) -> list[Any]:
+        query = _query(self._table, self._columns, lock)
+        query = query if condition is None else query.where(condition)
+        if lock:
+            query = select(_document(query.subquery().c.image))
+        found = self._connection.execute(query, parameters, execution_options=self._options)
+        return images.decoded(found.scalar())
+
+
+def _document(image: Any) -> Any:
+    return cast(func.json_agg(image), Text)
+
+
+@functools.lru_cache(maxsize=256)
+def _query(table: Any, columns: tuple[str, ...], lock: bool) -> Any:
+    image: Any = literal_column(images.image(quoted(table.name), columns))
+    if lock:
+        return select(image.label("image")).select_from(table).with_for_update(of=table)
+    return select(_document(image)).select_from(table)
+
+
+@functools.lru_cache(maxsize=256)
+def _in_array(column: Any) -> Any:
+    array = cast(cast(bindparam("corral_keys", type_=Text), Text), ARRAY(BigInteger))
+    return column == any_(array)
+
+
+def _equalities(condition: Any, table: Any, given: Mapping[str, Any]) -> list[tuple[Any, str]]:
+    """Each column that the WHERE requires to equal a parameter, with the parameter's name."""
+    if isinstance(condition, BooleanClauseList) and condition.operator is operators.and_:
+        return [pair for each in condition.clauses for pair in _equalities(each, table, given)]
+    if isinstance(condition, BinaryExpression) and condition.operator is operators.eq:
+        column, value = condition.left, condition.right
+        if (
+            isinstance(value, BindParameter)
+            and value.key in given
+            and table.c.contains_column(column)
+        ):
+            return [(column, value.key)]
+    return []

@@ -1,0 +1,155 @@
+"""The app's rows, addressed by table and primary key, as statements and undo need them."""
+
+from __future__ import annotations
+
+import contextlib
+import re
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import ClauseElement, ColumnElement, Connection, Executable, func, null
+from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql.compiler import NO_LINTING
+from sqlalchemy.types import NullType
+
+from corral.db.rows.catalog import Catalog, Column, ForeignKey, Table
+from corral.db.rows.writes import Recorder, Row, Step, WriteCounter
+
+Key = tuple[Any, ...]
+Wanted = Callable[[Table], bool]
+
+
+@dataclass(frozen=True)
+class Plan:
+    scans: Counter[str]
+    """How many times the query reads each table, by id, through views and subqueries too."""
+    volatile: bool
+    """It calls a function such as random(), which gives another value each time."""
+
+
+class Explain(Executable, ClauseElement):
+    inherit_cache = False
+
+    def __init__(self, prefix: str, statement: ClauseElement) -> None:
+        self.prefix, self.statement = prefix, statement
+
+
+@compiles(Explain)
+def _explain(element: Explain, compiler: Any, **options: Any) -> str:
+    compiler.linting = NO_LINTING  # A query that is only planned may join every row to every other.
+    sql = compiler.process(element.statement, **options)
+    compiler.isinsert = compiler.isupdate = compiler.isdelete = False
+    return f"{element.prefix} {sql}"
+
+
+def untyped(expression: ColumnElement[Any]) -> ColumnElement[Any]:
+    """The value as the database has it, which neither a model's type nor a converter touches."""
+    return func.coalesce(expression, null(), type_=NullType())
+
+
+class Rows(ABC):
+    QUOTING: re.Pattern[str]
+    """Matches a string, a quoted name or a comment of this database's SQL."""
+
+    def __init__(self, catalog: Catalog) -> None:
+        self.catalog = catalog
+        self.connection: Connection = catalog.connection
+
+    # For statements.
+
+    @abstractmethod
+    def plan(self, query: ClauseElement, options: Mapping[str, Any]) -> Plan:
+        """Has the database check `query` without running it."""
+
+    @abstractmethod
+    def strict_name(self, token: str) -> str:
+        """A match of `QUOTING`, spelled so that a quoted name can't be taken for a string."""
+
+    @abstractmethod
+    def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
+        """A value of `column` in the form that lists and samples store, and that `among` takes."""
+
+    @abstractmethod
+    def assigned(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
+        """The value that `column` would hold, were it set to `expression`."""
+
+    @abstractmethod
+    def among(
+        self, table: Table, columns: Sequence[ColumnElement[Any]], keys: Sequence[Key]
+    ) -> ColumnElement[bool]:
+        """A condition that the key's `columns` are one of `keys`, which are in the key's order.
+
+        It holds good until the next call of one of this object's methods.
+        """
+
+    @abstractmethod
+    def create_like(self, source: Table, name: str) -> None:
+        """Makes an empty table with the columns and the primary key of `source`."""
+
+    # For dry runs and undo.
+
+    @abstractmethod
+    def counter(self) -> WriteCounter:
+        """For a transaction that is going to be rolled back."""
+
+    @abstractmethod
+    def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
+        """`watched` is the handler's connection, in the same transaction as this object's."""
+
+    @abstractmethod
+    def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
+        """Those of the rows that exist, with the columns of `table.stored`."""
+
+    @abstractmethod
+    def respelled(self, table: Table, columns: Sequence[str], rows: list[Row]) -> list[Row]:
+        """Recorded `rows` as `lock` would give them now, as in this session's time zone."""
+
+    @abstractmethod
+    def default(self, column: Column) -> Any:
+        """What `lock` gives for a column that was added to a row and never set."""
+
+    @abstractmethod
+    def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
+        """The keys of each parent and child that `foreign_key` joins."""
+
+    @abstractmethod
+    def restoring(
+        self, tables: Sequence[Table], recorded: Wanted
+    ) -> contextlib.AbstractContextManager[Callable[[list[Step]], None]]:
+        """Gives the function that writes to `tables` for an undo.
+
+        Each call takes steps of one verb, in which no row comes twice, and makes each row `new`.
+        The foreign keys among one call's rows are checked only when all are written.
+        """
+
+
+def as_items(table: Table, keys: Sequence[Row]) -> list[Any]:
+    """Each key as plain JSON, the way a failure lists it: one value, or a list of them."""
+    if table.has_integer_key:
+        return [int(key[0]) for key in keys]
+    whole = [table.columns[name].integer for name in table.key]
+    items = [
+        [
+            int(value) if is_whole else _plain(value)
+            for value, is_whole in zip(key, whole, strict=False)
+        ]
+        for key in keys
+    ]
+    return [item for (item,) in items] if len(whole) == 1 else items
+
+
+def as_keys(table: Table, items: Sequence[Any]) -> list[Key]:
+    if table.has_integer_key:
+        return [(item,) for item in items]
+    keys = [[item] for item in items] if len(table.key) == 1 else items
+    return [
+        tuple([bytes.fromhex(each["blob"]) if isinstance(each, dict) else each for each in key])
+        for key in keys
+    ]
+
+
+def _plain(value: Any) -> Any:
+    return {"blob": value.hex()} if isinstance(value, bytes) else value

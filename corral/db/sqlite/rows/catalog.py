@@ -1,0 +1,199 @@
+"""SQLite's catalog, in which names are the same whatever their case."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, quoted
+
+_NAME = r"""(?:"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\]|'[^']+'|[\w$]+)"""
+_GAP = r"(?:\s|--[^\n]*|/\*.*?\*/)*"
+_WRITE = re.compile(
+    rf"\b(?:INTO|UPDATE(?:{_GAP}OR\b{_GAP}\w+)?|DELETE{_GAP}FROM)\b"
+    rf"(?={_GAP}(?:{_NAME}{_GAP}\.{_GAP})?({_NAME}))",
+    re.IGNORECASE | re.DOTALL,
+)
+_ACTIONS: dict[str, Action] = {"CASCADE": "cascade", "SET NULL": "set", "SET DEFAULT": "set"}
+_OF_THE_APP = "name NOT GLOB 'sqlite_*' AND name NOT GLOB 'corral_*'"
+
+
+@functools.lru_cache(maxsize=256)
+def written_by(sql: str) -> frozenset[str]:
+    """Lower-case names, among which is each table that `sql` itself writes."""
+    names = (name.lower() for name in _WRITE.findall(sql))
+    return frozenset(n[1:-1].replace('""', '"') if n[0] in "\"`['" else n for n in names)
+
+
+@dataclass(frozen=True)
+class Trigger:
+    name: str
+    table: str
+    """In lower case."""
+    sql: str
+
+
+@dataclass(frozen=True)
+class Schema:
+    version: int
+    tables: dict[str, tuple[str, bool, str]]
+    """By lower-case name: the name, whether it is WITHOUT ROWID, and its CREATE statement."""
+    unwatchable: dict[str, str]
+    """The names of virtual tables and of those in attached files, by their lower case."""
+    triggers: list[Trigger]
+    links: list[tuple[Any, ...]]
+    enforces_foreign_keys: bool
+    widest: int
+    """The most columns that a table has, counting the rowid."""
+
+
+class SQLiteCatalog(Catalog):
+    def run(self, sql: str, *values: Any) -> Any:
+        return self.connection.exec_driver_sql(sql, values)
+
+    @property
+    def schema(self) -> Schema:
+        if "schema" not in self.cache:
+            self.cache["schema"] = self._schema()
+        schema: Schema = self.cache["schema"]
+        return schema
+
+    def version(self) -> int:
+        return int(self.run("PRAGMA main.schema_version").scalar())
+
+    def refresh(self) -> None:
+        """Forgets what an earlier transaction read, if the schema has changed since."""
+        if "schema" in self.cache and self.schema.version != self.version():
+            self.cache.clear()
+
+    def _schema(self) -> Schema:
+        listed = self.run(
+            f"""SELECT name, schema = 'main' AND type = 'table', wr FROM pragma_table_list
+                WHERE schema <> 'temp' AND type <> 'view' AND {_OF_THE_APP}"""
+        ).all()
+        objects = self.run("SELECT type, name, tbl_name, sql FROM main.sqlite_master").all()
+        sources = {name: sql for kind, name, _, sql in objects if kind == "table"}
+        links = self.run(
+            """SELECT m.name, k.id, k."table", k.on_delete, k.on_update, k."from", k."to"
+               FROM main.sqlite_master AS m, pragma_foreign_key_list(m.name, 'main') AS k
+               WHERE m.type = 'table' ORDER BY m.name, k.id, k.seq"""
+        )
+        widths = """SELECT count(*) FROM pragma_table_list AS t, pragma_table_xinfo(t.name, 'main')
+                    WHERE t.schema = 'main' AND t.type = 'table' GROUP BY t.name"""
+        return Schema(
+            self.version(),
+            {name.lower(): (name, wr, sources[name]) for name, plain, wr in listed if plain},
+            {name.lower(): name for name, plain, _ in listed if not plain},
+            [
+                Trigger(name, on.lower(), sql)
+                for kind, name, on, sql in objects
+                if kind == "trigger"
+            ],
+            [tuple(each) for each in links],
+            bool(self.run("PRAGMA foreign_keys").scalar()),
+            1 + max(self.run(widths).scalars()),
+        )
+
+    def source(self, table: Table) -> str:
+        return self.schema.tables[table.name.lower()][2]
+
+    def reach(self, written: frozenset[str]) -> tuple[set[str], list[Trigger]]:
+        """The names that a write to `written` may go on to write, and the triggers on its way."""
+        if ("reach", written) not in self.cache:
+            names: set[str] = set()
+            triggers, todo = [], set(written)
+            while todo:
+                names.add(name := todo.pop())
+                for each in self.schema.triggers:
+                    if each.table == name:
+                        triggers.append(each)
+                        todo |= written_by(each.sql)
+                for link in table.children if (table := self.find(name)) else ():
+                    if {link.on_delete, link.on_update} != {"refuse"}:
+                        todo.add(self[link.child].name.lower())
+                todo -= names
+            self.cache["reach", written] = names, triggers
+        found: tuple[set[str], list[Trigger]] = self.cache["reach", written]
+        return found
+
+    def names(self) -> list[str]:
+        return sorted(name for name, _, _ in self.schema.tables.values())
+
+    def get(self, table_id: str) -> Table | None:
+        return self.find(table_id.removeprefix("main.")[1:-1].replace('""', '"'))
+
+    def find(self, name: str, schema: str | None = None) -> Table | None:
+        name = str.lower(name)  # A name that SQLAlchemy quotes would keep its case.
+        if schema not in (None, "main") or name not in self.schema.tables:
+            return None
+        if ("table", name) not in self.cache:
+            self.cache["table", name] = self._table(*self.schema.tables[name][:2])
+        table: Table = self.cache["table", name]
+        return table
+
+    def _columns(self, name: str) -> tuple[list[Any], tuple[str, ...]]:
+        query = "SELECT name, type, dflt_value, hidden, pk FROM pragma_table_xinfo(?, 'main')"
+        found = self.run(query, name).all()
+        return found, tuple(each.name for each in sorted(found, key=lambda c: c.pk) if each.pk)
+
+    def _table(self, name: str, without_rowid: bool) -> Table:
+        found, key = self._columns(name)
+        indexes = self.run(
+            """SELECT l.name, l.origin, l.partial, i.name
+               FROM pragma_index_list(?, 'main') AS l, pragma_index_info(l.name, 'main') AS i
+               WHERE l."unique" ORDER BY l.name, i.seqno""",
+            name,
+        ).all()
+        key_is_rowid = bool(key) and not any(origin == "pk" for _, origin, _, _ in indexes)
+        columns = {
+            each: Column(each, kind, kind, default, bool(generated), bool(pk and key_is_rowid))
+            for each, kind, default, generated, pk in found
+        }
+        if not (key_is_rowid or without_rowid or "rowid" in map(str.lower, columns)):
+            columns["rowid"] = Column("rowid", "INTEGER", "INTEGER", hidden=True)
+        uniques = [
+            tuple(each[3] for each in parts)
+            for (_, origin, partial), parts in itertools.groupby(indexes, lambda each: each[:3])
+            if origin != "pk" and not partial
+        ]
+        foreign_keys = self._foreign_keys(name.lower())
+        return Table(
+            id=_id_of(name),
+            name=name,
+            schema=None,
+            bare_name=name,
+            columns=columns,
+            key=key,
+            uniques=tuple(each for each in uniques if None not in each),
+            checked_by_row=frozenset(),  # an undo writes row by row here, in any case
+            parents=tuple(each for each in foreign_keys if each.child == _id_of(name)),
+            children=tuple(each for each in foreign_keys if each.parent == _id_of(name)),
+            has_triggers=any(each.table == name.lower() for each in self.schema.triggers),
+        )
+
+    def _foreign_keys(self, name: str) -> list[ForeignKey]:
+        """Those from and to the table. One that is not enforced carries no write to children."""
+        schema, found = self.schema, []
+        actions = _ACTIONS if schema.enforces_foreign_keys else {}
+        for head, parts in itertools.groupby(schema.links, lambda each: each[:5]):
+            child, _, parent, on_delete, on_update = head
+            ends = (child.lower(), parent.lower())
+            if name not in ends or not schema.tables.keys() >= set(ends):
+                continue
+            columns, referenced = zip(*(each[5:] for each in parts), strict=True)
+            theirs, key = self._columns(parent)
+            spelled = {each.name.lower(): each.name for each in theirs}
+            if None not in referenced:
+                key = tuple(spelled[each.lower()] for each in referenced if each.lower() in spelled)
+            if len(key) == len(columns):
+                parent = _id_of(schema.tables[parent.lower()][0])
+                rules = (actions.get(on_delete, "refuse"), actions.get(on_update, "refuse"))
+                found.append(ForeignKey(_id_of(child), columns, parent, key, *rules))
+        return found
+
+
+def _id_of(name: str) -> str:
+    return f"main.{quoted(name)}"

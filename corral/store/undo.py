@@ -1,0 +1,165 @@
+"""The old values of undoable runs: one row for each transaction that changed something."""
+
+from __future__ import annotations
+
+import json
+import zlib
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Connection, func, select
+
+from corral.db.database import Database
+from corral.db.rows.writes import Step
+from corral.model.info import Status
+from corral.model.rows import RunRow
+from corral.store import runs
+
+UNDO = "corral.undo"
+"""The built-in task of which every undo is a run."""
+
+_RECORDS_A_READ = 1000
+
+
+@dataclass
+class Record:
+    """What one transaction changed. The `owners` of its steps are places in `items`."""
+
+    items: list[Any]
+    steps: list[Step]
+
+
+def to_json(value: Any) -> str:
+    """Keeps what SQLite can store and JSON has no word for: a blob, and an infinite number."""
+    return json.dumps(value, separators=(",", ":"), default=lambda blob: {"$blob": blob.hex()})
+
+
+def from_json(document: str | bytes) -> Any:
+    def blob(found: dict[str, Any]) -> Any:
+        return bytes.fromhex(found["$blob"]) if "$blob" in found else found
+
+    return json.loads(document, object_hook=blob)
+
+
+def add(db: Database, connection: Connection, run_id: str, record: Record) -> None:
+    """Must follow the transaction's last write.
+
+    Of two transactions that write one row, the later waits for the commit of the earlier. So it
+    gets the higher `seq`, and the reverse order of `seq` is a right order for an undo.
+    """
+    content = f"{json.dumps(record.items)}\n{to_json([vars(step) for step in record.steps])}"
+    shapes = sorted({(step.table, *step.columns) for step in record.steps})
+    row = {
+        "run_id": run_id,
+        "size": len(record.items),
+        "remaining": len(record.items),
+        "shapes": json.dumps(shapes),
+        "content": zlib.compress(content.encode(), 1),
+    }
+    connection.execute(db.tables.old_values.insert(), row)
+
+
+def _record(content: bytes) -> Record:
+    items, steps = zlib.decompress(content).split(b"\n")
+    return Record(json.loads(items), [Step(**step) for step in from_json(steps)])
+
+
+def shapes(db: Database, connection: Connection, run_id: str) -> list[tuple[str, list[str]]]:
+    """Each table, with a set of its columns, of which the run still has values to restore."""
+    table = db.tables.old_values
+    query = select(table.c.shapes).where(table.c.run_id == run_id, table.c.remaining > 0)
+    found = connection.scalars(query.distinct())
+    return [(table_id, columns) for each in found for table_id, *columns in json.loads(each)]
+
+
+def _places(mask: str) -> set[int]:
+    """`undone` is a hexadecimal number with a bit for each item."""
+    return {at for at, bit in enumerate(reversed(bin(int(mask, 16)))) if bit == "1"}
+
+
+def newest_first(
+    db: Database, connection: Connection, run_id: str
+) -> Iterator[tuple[int, Record, set[int]]]:
+    """Each record that is not wholly undone, with its `seq` and the places of its undone items."""
+    table = db.tables.old_values
+    mine = (table.c.run_id == run_id) & (table.c.remaining > 0)
+    last = None
+    while True:
+        query = select(table.c.seq, table.c.size).where(mine).order_by(table.c.seq.desc())
+        query = query if last is None else query.where(table.c.seq < last)
+        wanted, items = [], 0
+        for seq, size in connection.execute(query.limit(_RECORDS_A_READ)).all():
+            if items < _RECORDS_A_READ:
+                wanted.append(seq)
+                items += size
+        if not wanted:
+            return
+        last = wanted[-1]
+        for seq, (record, undone) in load(db, connection, wanted).items():
+            yield seq, record, undone
+
+
+def load(
+    db: Database, connection: Connection, seqs: Collection[int], *, lock: bool = False
+) -> dict[int, tuple[Record, set[int]]]:
+    """Newest first."""
+    table = db.tables.old_values
+    query = select(table.c.seq, table.c.content, table.c.undone).where(table.c.seq.in_(seqs))
+    query = query.order_by(table.c.seq.desc())
+    found = connection.execute(query.with_for_update() if lock else query)
+    return {seq: (_record(content), _places(undone)) for seq, content, undone in found}
+
+
+def mark_undone(db: Database, connection: Connection, undone: dict[int, set[int]]) -> None:
+    """`undone` has all the undone places of each record, so that no item is ever undone twice."""
+    table = db.tables.old_values
+    alike: dict[frozenset[int], list[int]] = {}
+    for seq, places in undone.items():
+        alike.setdefault(frozenset(places), []).append(seq)
+    for places_of_each, seqs in alike.items():
+        mask = sum(1 << at for at in places_of_each)
+        values = {"undone": f"{mask:x}", "remaining": table.c.size - len(places_of_each)}
+        connection.execute(table.update().where(table.c.seq.in_(seqs)).values(values))
+
+
+def original_of(run: RunRow) -> str | None:
+    """The id of the run that `run` takes back, if it is an undo."""
+    return run.parent if run.task == UNDO else None
+
+
+def undos_of(db: Database, connection: Connection, run_id: str) -> list[RunRow]:
+    """The undos of a run, oldest first, without their dry runs."""
+    table = db.tables.runs
+    query = select(table).filter_by(parent=run_id, task=UNDO).order_by(table.c.seq)
+    found = (RunRow(**each._asdict()) for each in connection.execute(query))
+    return [each for each in found if not each.option("dry_run")]
+
+
+def remaining(db: Database, connection: Connection, run_id: str) -> int:
+    """How many of the run's items changed something, and have not been taken back."""
+    table = db.tables.old_values
+    return int(connection.scalar(select(func.sum(table.c.remaining)).filter_by(run_id=run_id)) or 0)
+
+
+def obstacle(db: Database, connection: Connection, run_id: str) -> str | None:
+    """Why the run can't be undone now, as a sentence. None if it can."""
+    run = runs.get(db, connection, run_id)
+    if run.option("dry_run"):
+        return "It is a dry run, which changed nothing."
+    if not run.option("undoable"):
+        return "It was not started as undoable, so it kept no old values."
+    if not Status(run.status).final:
+        return "It has not ended. Wait for it, or cancel it."
+    undos = undos_of(db, connection, run_id)
+    for each in undos:
+        if not Status(each.status).final:
+            return f"Run {each.id} is undoing it now."
+    table = db.tables.old_values
+    left = select(table.c.seq).where(table.c.run_id == run_id, table.c.remaining > 0).limit(1)
+    if connection.scalar(left) is not None:
+        return None
+    if undos:
+        return f"It has already been undone, by run {undos[-1].id}."
+    had_any = connection.scalar(select(table.c.seq).filter_by(run_id=run_id).limit(1)) is not None
+    return "It has already been undone." if had_any else None
