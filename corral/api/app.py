@@ -8,6 +8,7 @@ from contextvars import ContextVar
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, Unpack, overload
 
+from corral.api import built_in
 from corral.api.base import AppBase
 from corral.api.binding import Binding
 from corral.api.decorators import Async, ItemHandler, MakesAction, Plain, Step, decorator
@@ -63,6 +64,7 @@ class App(AppBase):
         cap = options.checked("chain", given)["max_iterations"]
         checks = options.checked("bulk", {"throttle": throttle}, decorator=True)["throttle"]
         registry = Registry(cap, whole(max_depth, "max_depth", 0), _carried(carry), checks)
+        built_in.define_all(registry)
         super().__init__(database, registry)
 
     def bind(self, database: DatabaseLike) -> None:

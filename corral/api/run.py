@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, cast
 
 from corral.api.base import AppBase
 from corral.bulk.items import Values
+from corral.bulk.undo.starting import start_undo
 from corral.engine.threads import async_version, in_thread, nap
 from corral.model import limits, options
 from corral.model.checks import label
@@ -152,6 +153,18 @@ class Run(Generic[R]):
             cap = registry.cap_of(run, changes) if registry.find(run.task, "chain") else None
             steering.retry(self.id, changes, cap, registry.max_depth)
 
+    def undo(
+        self, force: bool = False, dry_run: bool = False, *, session: AnySession | None = None
+    ) -> Run[None]:
+        """Starts a run that takes back the changes of this one, which must be undoable and ended.
+
+        An item whose rows have changed since is left, unless `force` lets that be overwritten.
+        """
+        app = self._app
+        with app.writing(session) as (db, connection):
+            started = start_undo(app.registry, db, connection, self.id, app.now(), force, dry_run)
+        return Run(app, started)
+
     def reschedule(self, at: datetime, *, session: AnySession | None = None) -> None:
         """Moves the time that a pending run waits for."""
         at = moment(at, "at")
@@ -189,6 +202,7 @@ class Run(Generic[R]):
     resume_async = async_version(resume)
     cancel_async = async_version(cancel)
     retry_async = async_version(retry)
+    undo_async = async_version(undo)
     reschedule_async = async_version(reschedule)
     adjust_async = async_version(adjust)
     send_async = async_version(send)

@@ -6,15 +6,20 @@ import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack
 
+from sqlalchemy import Connection
+
 from corral.api.base import AppBase
 from corral.api.run import Run
+from corral.bulk.statements import checks
+from corral.bulk.undo.recording import check_tables
+from corral.db.database import Database
 from corral.engine.threads import async_version
 from corral.model import options
 from corral.model.context import Next
 from corral.model.errors import InvalidInput
 from corral.tasks.definition import Definition
 from corral.tasks.scope import in_flow, refuse_at_import, scope
-from corral.tasks.starting import Start
+from corral.tasks.starting import Arguments, Start
 from corral.values.codec import join
 
 P = ParamSpec("P")
@@ -53,6 +58,7 @@ class Task(Generic[P, R]):
         with self._start() as start:
             arguments = start.checked(args, kwargs)
             with self._app.writing(self._session) as (db, connection):
+                self._check(db, connection, arguments)
                 return Run(self._app, start.store(db, connection, arguments))
 
     def start_many(self, arguments: Iterable[Mapping[str, Any]], /) -> list[Run[R]]:
@@ -64,6 +70,18 @@ class Task(Generic[P, R]):
 
     start_async = async_version(start)
     start_many_async = async_version(start_many)
+
+    def _check(self, db: Database, connection: Connection, arguments: Arguments) -> None:
+        """Refuses a statement that can't be run in ranges, or a table that can't be recorded."""
+        definition = self.definition
+        undoable = {**definition.options, **self.options}.get("undoable", False)
+        if definition.mode == "statement":
+            statement = checks.statement_of(definition, arguments[0])
+            checks.check_start(self._app.registry, db, connection, statement, undoable)
+        elif definition.mode == "undo":
+            raise InvalidInput("To start an undo, call undo() on the run that it is for.")
+        elif undoable:
+            check_tables(db.rows(connection).catalog, undoable)
 
     def _start(self) -> Start:
         app, inside = self._app, self._app.scope()

@@ -29,6 +29,7 @@ from corral.db.catalog import Catalog
 from corral.db.internals.engines import Engines
 from corral.db.link import Link
 from corral.db.pool import Pool
+from corral.db.rows.access import Rows
 from corral.model import limits
 from corral.model.errors import Unavailable
 from corral.model.tables import Tables
@@ -105,6 +106,10 @@ class Database(ABC):
     @abstractmethod
     def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
         """An INSERT that does nothing where a row has the same values in the `unless` columns."""
+
+    @abstractmethod
+    def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> Rows:
+        """The app's rows in the transaction of `connection`. `cache` keeps their tables' shapes."""
 
     @abstractmethod
     def texts(self, parameter: str) -> TableValuedAlias:

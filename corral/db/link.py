@@ -75,6 +75,10 @@ class Link(TransactionState, ABC):
     def resume_own_role(self) -> None:
         """Leaves a role that the app's code has taken, which may not write Corral's tables."""
 
+    def in_own_role(self) -> contextlib.AbstractContextManager[None]:
+        """As `resume_own_role`, for the length of a block."""
+        return contextlib.nullcontext()
+
     def check_snapshot(self) -> None:
         """Raises a conflict if the transaction may have seen a table as empty that is not."""
 
@@ -147,6 +151,8 @@ class Link(TransactionState, ABC):
     def commit_now(self) -> None:
         if self.error is not None:
             raise self.error
+        if self.at_commit:
+            self.at_commit()
         self._send_commit()
         self.open = False
 

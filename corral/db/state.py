@@ -53,6 +53,8 @@ class TransactionState(ABC):
         """The app's statements so far. A "?" stands for any that could not be kept."""
         self.before_sql: Callable[[str], None] | None = None
         """It is told of each of the app's statements before that runs."""
+        self.at_commit: Callable[[], None] | None = None
+        """It runs just before the true commit, after all of the app's hooks that could write."""
 
     def note(self, sql: str) -> None:
         """Comes before each statement of the app's."""

@@ -87,9 +87,9 @@ class Transaction:
 
     def _open_and_run(self, body: Callable[[Transaction], None]) -> None:
         activity, run, link = self._activity, self._claim.run, self.link
+        self.session = open_session(activity.db, link)
         if self._settings.dry_run:
             confinement.begin_dry_run()
-        self.session = open_session(activity.db, link)
         self.scope = Scope(activity.registry, self.session, run, activity.clock)
         scope.set(self.scope)
         if not (arounds := activity.registry.arounds):
@@ -136,6 +136,13 @@ class Transaction:
         if worker.after_call:
             worker.after_call()
         return value
+
+    def count_call(self) -> None:
+        """Counts work that stands in for a handler's call, such as one range of a statement."""
+        self.calls += 1
+        self._activity.workload.calls += 1
+        if self._activity.worker.after_call:
+            self._activity.worker.after_call()
 
     def _view(self) -> Any:
         if self._async_session is None or self._async_session.sync_session is not self.session:

@@ -9,6 +9,7 @@ CARRIED_BYTES = 64 * KB  # the value of one carried variable
 STARTS_AT_ONCE = 10_000_000
 LIST_ITEMS = 50_000_000
 LIST_BYTES = 4096 * MB
+STATEMENT_ROWS = 10_000  # the most in one transaction of a statement or an undo
 CONCURRENCY = 256
 SLOTS = 16  # handlers at a time in one process, unless --slots says otherwise
 BOOKKEEPING_CONNECTIONS = 4  # in one process, beside one for each slot

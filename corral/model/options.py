@@ -37,6 +37,19 @@ def _within_a_week(length: float) -> float:
     return length
 
 
+def _table_names(given: Any, name: str) -> bool | list[str]:
+    if isinstance(given, bool):
+        return given
+    listed = given if isinstance(given, list | tuple) else ()
+    tables = (getattr(each, "__table__", each) for each in listed)
+    names: list[Any] = [getattr(each, "fullname", each) for each in tables]
+    if not names or not all(isinstance(each, str) for each in names):
+        raise InvalidInput(
+            f"{name} must be True, or a list of mapped classes, tables or names, not {given!r}."
+        )
+    return names
+
+
 _Name = Annotated[str, checked_by(label)]
 _Seconds = Annotated[Duration, checked_by(seconds)]
 _Moment = Annotated[datetime, checked_by(moment)]
@@ -74,7 +87,9 @@ class StatementOptions(StartOptions, PaceOptions, total=False):
     ]
     dry_run: Annotated[bool, _option(False, "Shows the changes, and rolls them back.", strict=True)]
     undoable: Annotated[
-        bool | Sequence[Any], _option(False, "Keeps old values, of all tables or of these.")
+        bool | Sequence[Any],
+        checked_by(_table_names),
+        _option(False, "Keeps old values, of all tables or of these."),
     ]
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy import Executable
 
+from corral.model import limits
 from corral.model.checks import label
 from corral.model.context import AsyncContext, Context
 from corral.model.errors import InvalidInput
@@ -47,6 +48,8 @@ def define(
     _check_over(name, given.get("over"), signature)
     on_finish = _on_finish(registry, given["on_finish"]) if given.get("on_finish") else None
     options = {"max_iterations": registry.max_iterations, "throttle": registry.throttle, **given}
+    if mode != "handler":
+        options = {"database_only": True, "commit_every": limits.STATEMENT_ROWS, **options}
     return registry.add(Definition(kind, name, fn, signature, options, on_finish, queue, mode))
 
 

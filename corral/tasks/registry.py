@@ -14,6 +14,9 @@ from corral.model.rows import RunRow
 from corral.model.times import Clock
 from corral.tasks.definition import Definition, QueueRules
 
+BUILT_IN = "corral."
+"""The names of the tasks that every app has begin with this."""
+
 
 @dataclass(eq=False)
 class Registry:
@@ -28,7 +31,9 @@ class Registry:
     clock: Clock = field(default_factory=Clock)
 
     def __iter__(self) -> Iterator[Definition]:
-        return (each for name, each in self.by_name.items() if name == each.name)
+        """The app's own tasks, without those that are built in."""
+        named = self.by_name.items()
+        return (each for name, each in named if name == each.name and not name.startswith(BUILT_IN))
 
     def __getitem__(self, name: str) -> Definition:
         if name not in self.by_name:

@@ -38,6 +38,7 @@ from corral.db.postgres import silence
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
 from corral.db.postgres.link import BAR_COMMITS, PostgresLink
+from corral.db.postgres.rows.access import PostgresRows
 from corral.db.shortcuts.prepared import numbered
 from corral.model.errors import Unavailable
 from corral.model.tables import Moment, Tables
@@ -159,6 +160,9 @@ class Postgres(Database):
         from sqlalchemy.dialects.postgresql import insert  # SQLite's users are spared 50 ms.
 
         return insert(table).on_conflict_do_nothing(index_elements=list(unless))
+
+    def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> PostgresRows:
+        return PostgresRows(connection, cache)
 
     def texts(self, parameter: str) -> TableValuedAlias:
         array = cast(cast(bindparam(parameter, type_=Text), Text), JSON)

@@ -133,6 +133,16 @@ class PostgresLink(Link):
             self.send("SET CONSTRAINTS ALL IMMEDIATE", f"SET LOCAL ROLE {self._role}")
             self._switched_role = False
 
+    @contextlib.contextmanager
+    def in_own_role(self) -> Iterator[None]:
+        if not self._switched_role:
+            yield
+            return
+        (taken,) = self.send(Query("SELECT to_json(quote_ident(current_user))"))
+        self.send(f"SET LOCAL ROLE {self._role}")
+        yield
+        self.send(f"SET LOCAL ROLE {taken}")
+
     def check_snapshot(self) -> None:
         if self.has_snapshot:
             self.send(self.prepared.call(self._check_tables, ()))

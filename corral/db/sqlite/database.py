@@ -17,6 +17,7 @@ from corral.db.internals.engines import sqlite3_connection
 from corral.db.link import SAVEPOINT, Link
 from corral.db.sqlite.catalog import SQLiteCatalog
 from corral.db.sqlite.link import SQLiteLink
+from corral.db.sqlite.rows.access import SQLiteRows
 from corral.db.sqlite.turnstile import Turnstile
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.tables import Tables
@@ -64,6 +65,9 @@ class SQLite(Database):
 
     def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
         return insert(table).on_conflict_do_nothing(list(unless))
+
+    def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> SQLiteRows:
+        return SQLiteRows(connection, cache)
 
     def texts(self, parameter: str) -> TableValuedAlias:
         return func.json_each(bindparam(parameter)).table_valued("value")
