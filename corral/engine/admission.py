@@ -1,4 +1,4 @@
-"""Admits a handler's transaction: it gets a slot, its run's gate, its rows and a connection."""
+"""Admits a handler's transaction: it gets a permit, a slot, its run's gate and a connection."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.activity import Activity
 from corral.engine.contention import Lock, Record
+from corral.engine.permits import Permit
 from corral.model.options import Settings
 from corral.model.rows import Claimable, LaneRow
 from corral.store.claims import SUSPECT, Claim
@@ -29,11 +30,29 @@ def enter(
     repeat: bool = False,
     rows: Sequence[Lock] = (),
     writes: bool = True,
+    permit: Permit | None = None,
 ) -> Link:
     """Begins the transaction, or raises `Fenced` if the claim is lost or the run is held.
 
     A `repeat` follows a conflict or a lost connection, and waits for as long as it must.
     """
+    while True:
+        if permit:
+            permit.take()
+        link = _enter(activity, claim, settings, repeat, rows, writes)
+        if permit is None or permit.admits(link):
+            return link
+        activity.db.handlers.give_back(link)
+
+
+def _enter(
+    activity: Activity,
+    claim: Claim[Claimable],
+    settings: Settings,
+    repeat: bool,
+    rows: Sequence[Lock],
+    writes: bool,
+) -> Link:
     record, began = activity.worker.contention.of(claim.run.id), time.monotonic()
     while True:
         waited = time.monotonic() - began

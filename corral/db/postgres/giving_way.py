@@ -1,0 +1,105 @@
+"""Notices when the app waits for a handler's transaction, and has that transaction give way.
+
+A shared one is told to end early, and its statement is cancelled if it does not. Any one that is in
+a deadlock with the app is cancelled before PostgreSQL would choose a victim, which takes a second.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import threading
+import time
+import weakref
+from collections.abc import Mapping
+from typing import Any
+
+from sqlalchemy import text
+
+from corral.db.database import Database
+from corral.db.postgres.drivers import Query
+from corral.db.postgres.link import PostgresLink
+
+_TICK = 0.02
+_GRACE = 0.03  # how long a shared transaction has to end by itself
+_IDLE_SECONDS = 5
+
+# Each of Corral's transactions for a handler has read the holds, and that of a lane also the lanes.
+_LOCKS = """
+    WITH locks AS (SELECT * FROM pg_catalog.pg_locks WHERE pid IS NOT NULL)
+    SELECT waits,
+           (SELECT json_object_agg(classid::int8 << 32 | objid::int8, pid) FROM locks
+            WHERE locktype = 'advisory' AND granted AND waits IS NOT NULL),
+           (SELECT json_agg(pid) FROM locks WHERE relation = '{schema}.lanes'::regclass),
+           (SELECT json_agg(pid) FROM locks WHERE relation = '{schema}.holds'::regclass)
+    FROM (SELECT json_object_agg(pid, pg_blocking_pids(pid)) AS waits FROM locks
+          WHERE NOT granted) AS found"""
+_CANCEL = """
+    SELECT pg_cancel_backend(pid) FROM pg_catalog.pg_locks
+    WHERE pid = :pid AND locktype = 'advisory' AND (classid::int8 << 32 | objid::int8) = :key"""
+
+
+def watch(db: Database) -> threading.Event:
+    """Starts a thread that lives as long as `db` does. Set the event when a transaction begins."""
+    is_busy = threading.Event()
+
+    def keep_watch(reference: weakref.ref[Database]) -> None:
+        while True:
+            if is_busy.wait(_IDLE_SECONDS):
+                time.sleep(_TICK)
+            if (watched := reference()) is None:
+                return
+            is_busy.clear()
+            if watched.handlers.in_use:
+                is_busy.set()
+                with contextlib.suppress(Exception):  # The work itself notices an outage.
+                    _look(watched)
+            del watched
+
+    threading.Thread(target=keep_watch, args=[weakref.ref(db)], daemon=True).start()
+    return is_busy
+
+
+def _look(db: Database) -> None:
+    now = time.monotonic()
+    links = {
+        link: link.generation
+        for link in tuple(db.handlers.in_use)
+        if isinstance(link, PostgresLink) and link.open and link.key
+        if (since := link.began if link.shared else link.waiting_since) and now - since > _TICK
+    }
+    if not links:
+        return
+    found, pids, lanes, handlers = _read_locks(db)
+    waits = {int(pid): blockers for pid, blockers in (found or {}).items()}
+    outsiders = waits.keys() - set(lanes or ())
+    for link, generation in links.items():
+        if (pid := (pids or {}).get(str(link.key))) is None or link.generation != generation:
+            continue
+        blocked = {each for each in outsiders if pid in _blockers(waits, each)} - {pid}
+        if blocked and link.shared and not link.give_way:
+            link.give_way, link.blocks_since = True, now
+        is_overdue = blocked and link.shared and now - link.blocks_since > _GRACE
+        is_deadlocked = (blocked - set(handlers or ())) & _blockers(waits, pid)
+        if is_deadlocked or (is_overdue and link.waiting_since and not link.committing):
+            link.cancelled_at = time.monotonic()
+            with db.write(durable=False) as connection:
+                connection.execute(text("SET LOCAL ROLE NONE"))  # as which the link has logged in
+                connection.execute(text(_CANCEL), {"pid": pid, "key": link.key})
+
+
+def _read_locks(db: Database) -> list[Any]:
+    link, _ = db.bookkeeping.take()
+    try:
+        assert isinstance(link, PostgresLink)
+        link.start()
+        return link.send(Query(link.prepared.call(_LOCKS.format(schema=db.tables.schema), ())))
+    finally:
+        db.bookkeeping.give_back(link)
+
+
+def _blockers(waits: Mapping[int, list[int]], pid: int) -> set[int]:
+    """The sessions for which `pid` waits, directly or through others."""
+    found, new = set[int](), {pid}
+    while new := {each for waiter in new for each in waits.get(waiter, ())} - found:
+        found |= new
+    return found

@@ -1,0 +1,70 @@
+"""The built-in throttle, which holds bulk runs while a streaming replica is behind."""
+
+from __future__ import annotations
+
+import collections
+import threading
+import time
+from collections.abc import Callable
+
+from sqlalchemy import text
+from sqlalchemy.orm import Session
+
+from corral.model import times
+from corral.model.errors import InvalidInput
+from corral.model.times import Duration
+
+_REPLICAS = text("""
+    SELECT coalesce(nullif(application_name, ''), pid::text) AS name, state,
+           extract(epoch FROM replay_lag) AS lag, replay_lsn - '0/0' AS replayed,
+           pg_current_wal_flush_lsn() - '0/0' AS written
+    FROM pg_catalog.pg_stat_replication""")
+_SAMPLES = 10_000
+
+
+def replica_lag(*, seconds: Duration) -> Callable[[Session], str | None]:
+    """A throttle that waits while any streaming replica is more than `seconds` behind."""
+    if not (most := times.seconds(seconds, "seconds")):
+        raise InvalidInput(
+            "replica_lag needs more than 0 seconds, since no replica is never behind."
+        )
+    return _ReplicaLag(most)
+
+
+class _ReplicaLag:
+    """PostgreSQL's own figure stands still while a replica's replay does and nothing is written.
+
+    So this also remembers when it first saw each position of the log that is still to be replayed.
+    """
+
+    __name__ = "replica_lag"
+
+    def __init__(self, most: float) -> None:
+        self._most = most
+        self._seen: dict[str, collections.deque[tuple[int, float]]] = {}
+        self._mutex = threading.Lock()
+
+    def __call__(self, session: Session) -> str | None:
+        connection = session.connection()
+        if connection.dialect.name != "postgresql":
+            return None
+        replicas = connection.execute(_REPLICAS).all()
+        if any(each.state is None for each in replicas):
+            return (
+                "the database's role may not read the lag of replicas. Let it, with "
+                "GRANT pg_read_all_stats TO the role"
+            )
+        # A backup or an archiver of the log replays nothing.
+        behind = [e for e in replicas if e.replayed is not None and e.replayed < e.written]
+        with self._mutex:
+            seen = self._seen.setdefault(str(connection.engine.url), collections.deque())
+            now, oldest = time.monotonic(), min((e.replayed for e in behind), default=None)
+            while seen and (oldest is None or seen[0][0] <= oldest):
+                seen.popleft()
+            if behind and len(seen) < _SAMPLES:
+                seen.append((behind[0].written, now))
+            for each in behind:
+                since = next((at for written, at in seen if written > each.replayed), now)
+                if (lag := max(float(each.lag or 0), now - since)) > self._most:
+                    return f"the replica {each.name} is {lag:.1f} s behind, past {self._most:g} s"
+        return None

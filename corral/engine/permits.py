@@ -1,0 +1,181 @@
+"""What a transaction needs from the limits of its calls.
+
+It is taken before the transaction begins, so that no handlers conflict over a limit's row, and no
+rollback gives back a call that was made.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import secrets
+import time
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+
+from corral.db.link import Link
+from corral.db.pool import NoRoom
+from corral.engine.activity import Activity
+from corral.engine.worker import WorkerState
+from corral.model.errors import Unavailable
+from corral.model.rates import Limit
+from corral.model.rows import Claimable
+from corral.store import permits, workers
+from corral.store.claims import Claim
+
+_POLL_SECONDS = 0.05
+_NEAR = 3
+_LATE_TRIES = 3
+
+
+class Parked(Exception):
+    """The call would wait for long. Its run keeps its place, and is woken when its turn nears."""
+
+
+class Permit:
+    def __init__(
+        self, activity: Activity, claim: Claim[Claimable], calls: Mapping[Limit, int]
+    ) -> None:
+        """`calls` says how many of the transaction's calls count against each limit."""
+        self._activity, self._db, self._calls = activity, activity.db, calls
+        self._worker, self._clock = activity.worker, activity.clock
+        name = f"{self._worker.id}/{secrets.token_hex(6)}"
+        self._asker = permits.Asker(claim.run, claim.tag, name)
+        self._first = self._clock.now()
+        self._used: dict[Limit, int] = {}
+        self._times_late = 0
+
+    @classmethod
+    def of(
+        cls, activity: Activity, claim: Claim[Claimable], limit: Limit | None, calls: int = 1
+    ) -> Permit | None:
+        return cls(activity, claim, {limit: calls}) if limit else None
+
+    @classmethod
+    def of_batch(
+        cls, activity: Activity, claim: Claim[Claimable], limits: Iterable[Limit | None]
+    ) -> Permit | None:
+        """`limits` has the limit of each action of a flow's batch."""
+        calls = collections.Counter(filter(None, limits))
+        return cls(activity, claim, calls) if calls else None
+
+    @property
+    def longest_pause(self) -> float:
+        """How long `pace` may keep the transaction idle."""
+        return max(each.spacing for each in self._calls) + 2 * permits.PATIENCE
+
+    def take(self) -> None:
+        """Waits, with no slot and no transaction, until the first call may begin."""
+        ends = time.monotonic() + permits.PATIENCE
+        self._worker.permits.add(self._asker.worker)
+        self._used = dict.fromkeys(self._calls, 0)
+        while True:
+            with self._db.write(durable=False) as connection:
+                now, is_patient = self._clock.now(), time.monotonic() < ends
+                state, self._first = permits.ask(
+                    self._db, connection, self._asker, self._calls, now, is_patient
+                )
+            if state == "parked":
+                raise Parked
+            if state == "waiting":
+                self._wait_for_room(ends)
+            if self._activity.sleep(self._left() if state == "calling" else 0):
+                raise NoRoom
+            if state == "calling":
+                return
+
+    def _wait_for_room(self, ends: float) -> None:
+        """It only reads, and the less often the further back it is."""
+        self._activity.free_slot()
+        while time.monotonic() < ends and not self._activity.stopping.is_set():
+            with self._db.read() as connection:
+                place = permits.place(self._db, connection, self._asker, self._calls)
+            if place <= 0:
+                return
+            if place > _NEAR:
+                time.sleep(min(place * _POLL_SECONDS / 4, 0.5))
+                continue
+            with self._worker.permit_freed:
+                self._worker.permit_freed.wait(_POLL_SECONDS)
+
+    def admits(self, link: Link) -> bool:
+        """False if the transaction has begun so late that its call would crowd the next ones.
+
+        A worker that is late time and again goes by its own last call instead, or it would starve.
+        """
+        began, now = self._worker.last_calls, time.monotonic()
+        for limit in self._calls:
+            if limit.rate and -self._left() > _leeway(limit):
+                self._times_late += 1
+                is_clear = now - began.get(limit.name, 0) > limit.spacing
+                if self._times_late < _LATE_TRIES or not is_clear:
+                    return False
+        began.update({limit.name: now for limit in self._calls})
+        link.on_end.append(lambda: self._worker.permits.discard(self._asker.worker))
+        return True
+
+    def pace(self, limit: Limit | None) -> None:
+        """Comes before each action of a flow's batch, and waits inside it for the action's time."""
+        if limit is None or not limit.rate:
+            return
+        passed = (-self._left() - _leeway(limit)) / limit.spacing
+        place = max(self._used[limit], int(passed + 1) if passed > 0 and self._has_begun else 0)
+        due = self._first + timedelta(seconds=place * limit.spacing)
+        self._used[limit] = place + 1
+        # Slow actions have let its times pass. With one writer, nobody else can call meanwhile.
+        if place >= self._calls[limit] and not self._db.one_writer:
+            with self._db.write(durable=False) as connection:
+                line = permits.Line(self._db, connection, limit, self._clock.now())
+                line.reserve(due := line.free_at, 1)
+        time.sleep(max(0, (due - self._clock.now()).total_seconds()))
+
+    def give_back(self) -> None:
+        """If the database is down, `tend` does it later."""
+        self._worker.permits.discard(self._asker.worker)
+        with contextlib.suppress(Unavailable), self._db.write(durable=False) as connection:
+            permits.give_back(self._db, connection, self._asker, self._calls, self._clock.now())
+        with self._worker.permit_freed:
+            self._worker.permit_freed.notify_all()
+
+    @property
+    def _has_begun(self) -> bool:
+        return any(self._used.values())
+
+    def _left(self) -> float:
+        return (self._first - self._clock.now()).total_seconds()
+
+
+def _leeway(limit: Limit) -> float:
+    """How many seconds after its time a call may still begin."""
+    return min(max(0.8 * limit.spacing, 0.05), 1)
+
+
+def tend(worker: WorkerState) -> None:
+    """Frees the places of calls that are gone, and wakes the runs whose turn is near."""
+    db = worker.db
+    for limit in list(worker.registry.limits.values()):
+        now = worker.registry.clock.now()
+        with db.read() as connection:
+            entries = permits.present(db, connection, limit.name)
+            has_parked = permits.has_parked(db, connection, limit)
+            alive = workers.live(db, connection).tasks if entries else {}
+        gone = [
+            each
+            for each in entries
+            if permits.has_not_come(each, now) or _is_orphan(each, worker, alive)
+        ]
+        if gone or has_parked or any(each.state == "woken" for each in entries):
+            with db.write(durable=False) as connection:
+                permits.Line(db, connection, limit, now)
+                permits.remove(db, connection, gone)
+                permits.remove_stopped(db, connection, limit.name)
+                permits.Line(db, connection, limit, now).wake_next(is_moving=False)
+
+
+def _is_orphan(entry: permits.Entry, worker: WorkerState, alive: Mapping[str, object]) -> bool:
+    if entry.worker is None:
+        return False
+    its_worker = entry.worker.partition("/")[0]
+    return (
+        entry.worker not in worker.permits if its_worker == worker.id else its_worker not in alive
+    )
