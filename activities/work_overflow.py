@@ -26,6 +26,7 @@ from corral.store.runs import Fenced
 _TICK = 0.02
 _BUSY = 0.5  # the share of a core above which another thread would only get in the way
 _LINGER_SECONDS = 1
+_STALLED_SECONDS = 0.3
 
 
 @temporal.defn
@@ -40,7 +41,7 @@ async def work_overflow(given: ActivityInput) -> ActivityResult:
             lead.stopping.set()
             await asyncio.gather(*threads, return_exceptions=True)
             with contextlib.suppress(Unavailable):
-                await in_thread(overflow.close)
+                await in_thread(overflow.share)
             worker.activities.discard(lead)
     then: Then = "over" if overflow.is_empty and not worker.draining else "again"
     return ActivityResult(then, progress=Progress("calculating", done=overflow.taken))
@@ -50,10 +51,13 @@ async def _staff(
     lead: Activity, overflow: Overflow, threads: set[asyncio.Future[ActivityResult]]
 ) -> None:
     """Keeps enough threads at work, until the overflow has been empty for a moment."""
-    worker, idle_since = lead.worker, time.monotonic()
+    worker, taken = lead.worker, 0
+    idle_since = moved = time.monotonic()
     while not worker.draining and time.monotonic() - idle_since < _LINGER_SECONDS:
+        is_full = worker.slots.free <= 0
+        moved = moved if is_full and overflow.taken == taken else time.monotonic()
         with contextlib.suppress(Unavailable):
-            await in_thread(overflow.refill)
+            await in_thread(functools.partial(_tend, overflow, is_full, time.monotonic() - moved))
         taken, used, began = overflow.taken, time.process_time(), time.monotonic()
         if threads or not overflow.heads:
             await asyncio.sleep(_TICK if overflow.heads else 5 * _TICK)
@@ -68,6 +72,14 @@ async def _staff(
                 work = functools.partial(_work, overflow, [])
                 threads.add(asyncio.ensure_future(attend(helper, work)))
         idle_since = idle_since if overflow.is_empty else time.monotonic()
+
+
+def _tend(overflow: Overflow, is_full: bool, stalled_for: float) -> None:
+    overflow.renew()
+    if not is_full:
+        overflow.refill()
+    elif stalled_for > _STALLED_SECONDS:  # Another worker may have a free slot.
+        overflow.share()
 
 
 def _work(overflow: Overflow, held: list[str], activity: Activity) -> ActivityResult:

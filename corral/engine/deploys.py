@@ -14,7 +14,7 @@ from corral.model.errors import InvalidInput
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import FOR_A_WORKER, Wait, WaitKind
-from corral.store import endings, lines, runs, workers
+from corral.store import claims, endings, runs, workers
 from corral.tasks import carrying
 from corral.tasks.registry import Registry
 
@@ -66,12 +66,7 @@ def leave(
     if run.kind == "bulk":  # Its lanes may be at work in other workers.
         runs.annotate(db, connection, run, wait=wait.model_dump_json())
     else:
-        has_begun = run.calls or run.attempt or run.iterations or run.kind == "flow"
-        back = {} if has_begun else lines.placement(run.scheduled_at, run.created_at)
-        back |= {} if has_begun else {"started_at": None}
-        runs.change(
-            db, connection, run, Transition.WAIT, owner=None, wait=wait.model_dump_json(), **back
-        )
+        claims.give_back(db, connection, run, wait=wait.model_dump_json())
     if knowing - tried:  # Temporal picks a worker by chance, so it may take some tries.
         return now + min(max((now - since) / 4, timedelta(seconds=0.05)), timedelta(minutes=1))
     return ends if wait.kind is WaitKind.ARGUMENTS else None

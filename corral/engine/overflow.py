@@ -7,19 +7,22 @@ another finds the line again, and a line that must wait goes back to its own wor
 from __future__ import annotations
 
 import collections
+import contextlib
 import threading
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime, timedelta
 
 from corral.engine import jobs
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
 from corral.model.rows import RunRow
-from corral.store import lines, outbox
+from corral.store import claims, lines, outbox
 from corral.store.claims import Claim, Owner, Taken
 from corral.store.runs import Fenced
 
 _HEADS = 32
+_BATCH_SECONDS = 0.2
 _RENEW_SECONDS = 2
 _POLL_SECONDS = 0.05
 _NO_HURRY = timedelta(days=1)  # The relay hands such rows on whenever it has nothing more urgent.
@@ -36,7 +39,8 @@ class Overflow:
         self._blocked: collections.deque[tuple[str, Blocked | None]] = collections.deque()
         self._mutex = threading.Lock()
         self._renewed = time.monotonic()
-        self._polled = 0.0
+        self._polled = self._claimed = 0.0
+        self._batch = _HEADS
         self.heads: collections.deque[Claim[RunRow]] = collections.deque()
         self.taken = 0
         """How many heads threads have taken so far."""
@@ -63,15 +67,36 @@ class Overflow:
             self._unclaimed.append(line)
 
     def refill(self) -> None:
+        """Claims more heads if none is left, and lets go of the lines that need no more work."""
         with self._mutex:
-            if time.monotonic() - self._renewed > _RENEW_SECONDS:
-                self._renew()
             while not self.heads and not self._activity.stopping.is_set():
-                if len(self._unclaimed) < 2 * _HEADS and time.monotonic() > self._polled:
+                if len(self._unclaimed) < self._batch and time.monotonic() > self._polled:
                     self._lease()
                 if not (self._unclaimed or self._blocked):
                     return
                 self._claim()
+
+    def renew(self) -> None:
+        """Keeps the lease on all of its rows. It does nothing if that was done lately."""
+        if time.monotonic() - self._renewed > _RENEW_SECONDS:
+            with self._mutex:
+                self._set_lease(self._rows, datetime.now(UTC) + outbox.LEASE)
+            self._renewed = time.monotonic()
+
+    def share(self) -> None:
+        """Gives up every line that no thread is working on, for another activity to take."""
+        with self._mutex:
+            while self.heads:
+                with contextlib.suppress(IndexError, Fenced):
+                    run = self.heads.pop().run
+                    self._unclaimed.append(run.workflow)
+                    with self._db.write(durable=False) as connection:
+                        claims.give_back(self._db, connection, run)
+            self._let_go()
+            spare = list(self._unclaimed)
+            self._set_lease(spare, None)
+            for _ in spare:
+                del self._rows[self._unclaimed.popleft()]
 
     def _lease(self) -> None:
         wakes = outbox.lease(self._db, "overflow", self._activity.clock.now(), _HEADS, self._group)
@@ -82,10 +107,12 @@ class Overflow:
             self._rows.setdefault(wake.workflow, []).append(wake)
 
     def _claim(self) -> None:
-        activity, some = (
-            self._activity,
-            [self._unclaimed.popleft() for _ in range(len(self._unclaimed))],
-        )
+        """It claims what the threads will begin in a moment, at their last pace."""
+        activity, now = self._activity, time.monotonic()
+        was_quick, self._claimed = now - self._claimed < _BATCH_SECONDS, now
+        self._batch = min(2 * self._batch, _HEADS) if was_quick else max(1, self._batch // 2)
+        most = min(max(self._batch, activity.worker.slots.free), len(self._unclaimed))
+        some = [self._unclaimed.popleft() for _ in range(most)]
         left = set(some)
         try:
             for claim in jobs.claim_ready(activity, some, self._owner) if some else ():
@@ -131,20 +158,7 @@ class Overflow:
         for _ in leaving:
             del self._rows[self._blocked.popleft()[0]]
 
-    def _renew(self) -> None:
-        self._set_lease(datetime.now(UTC) + outbox.LEASE)
-        self._renewed = time.monotonic()
-
-    def _set_lease(self, until: datetime | None) -> None:
-        if held := [each for rows in self._rows.values() for each in rows]:
+    def _set_lease(self, which: Iterable[str], until: datetime | None) -> None:
+        if held := [each for line in which for each in self._rows[line]]:
             with self._db.write(durable=False) as connection:
                 outbox.update(self._db, connection, held, leased_until=until)
-
-    def close(self) -> None:
-        """Gives up the heads that no thread has begun, and all lines, for another activity."""
-        with self._mutex:
-            if self.heads:
-                with self._db.write(durable=False) as connection:
-                    for claim in self.heads:
-                        claim.release(connection)
-            self._set_lease(None)

@@ -36,7 +36,7 @@ from corral.model.rows import Claimable, LaneRow, RunRow
 from corral.model.tables import Moment
 from corral.model.transitions import Transition
 from corral.store import holds, lines, workers
-from corral.store.runs import Fenced, updating
+from corral.store.runs import Fenced, change, updating
 
 Row = TypeVar("Row", bound=Claimable, covariant=True)
 
@@ -215,3 +215,10 @@ def of_next_runs(
     given = lines.parameters(workflows, now) | {"new_owner": owner.name, "epoch_step": epoch_step()}
     found = (RunRow(**each) for each in db.update_at_once(_claim_next(db, newest_first), given))
     return [Claim(db, run, run) for run in found]
+
+
+def give_back(db: Database, connection: Connection, run: RunRow, **columns: Any) -> None:
+    """Has `run` wait again, with no owner. One that has never been called gets its old place."""
+    if not (run.calls or run.attempt or run.iterations or run.kind == "flow"):
+        columns |= lines.placement(run.scheduled_at, run.created_at) | {"started_at": None}
+    change(db, connection, run, Transition.WAIT, owner=None, **columns)
