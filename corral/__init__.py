@@ -3,6 +3,8 @@
 from corral.api.alembic import include_name
 from corral.api.app import App
 from corral.api.run import Run
+from corral.api.schedules import Schedule
+from corral.db.postgres.replicas import replica_lag
 from corral.flows.flow import Flow
 from corral.flows.handles import Started
 from corral.model.context import AsyncContext, Context, Next, Retry, Work
@@ -35,6 +37,7 @@ __all__ = [
     "RunFailed",
     "RunInfo",
     "RunNotFound",
+    "Schedule",
     "Started",
     "Status",
     "Unavailable",
@@ -42,4 +45,5 @@ __all__ = [
     "WrongState",
     "include_name",
     "next_cron",
+    "replica_lag",
 ]

@@ -9,11 +9,12 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, Unpack, overload
 
 from corral.api import built_in
-from corral.api.base import AppBase
 from corral.api.binding import Binding
 from corral.api.decorators import Async, ItemHandler, MakesAction, Plain, Step, decorator
+from corral.api.limits import Limits
 from corral.api.queues import Queue
 from corral.api.run import Run
+from corral.api.schedules import Schedules
 from corral.api.tasks import Action, BulkTask, ChainTask, StatementTask, Task, task_of
 from corral.db.opening import DatabaseLike
 from corral.engine.threads import async_version
@@ -44,7 +45,7 @@ _FlowFunction = Callable[Concatenate[Flow, P], Coroutine[Any, Any, R]]
 _Statement = Callable[P, "Update | Delete | Insert"]
 
 
-class App(AppBase):
+class App(Schedules, Limits):
     """`database` is a URL, an Engine or a sessionmaker, plain or async.
 
     Without it, CORRAL_DATABASE_URL is read. The values of the variables in `carry` are stored at

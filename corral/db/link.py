@@ -7,6 +7,7 @@ commit only sets a savepoint, so that nothing can part a handler's work from its
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 from abc import ABC, abstractmethod
@@ -23,6 +24,7 @@ from corral.db.state import Ended, TransactionState
 R = TypeVar("R")
 
 SAVEPOINT = "SAVEPOINT corral_handler"
+_CANCEL_SECONDS = 2
 
 
 class NoRow(Exception):
@@ -41,6 +43,8 @@ class Link(TransactionState, ABC):
         self.on_end: list[Callable[[], None]] = []
         self.waiting_since: float | None = None
         """When the driver's call that is under way began."""
+        self.cancelled_at = -math.inf
+        """When its statement was last cancelled for the app's sake."""
         self.hand_over: Callable[[Callable[[], Any]], Any] | None = None
         """Set while an async handler runs. It moves a blocking call off the event loop."""
         self._lent: tuple[Checkout, Connection] | None = None
@@ -61,6 +65,11 @@ class Link(TransactionState, ABC):
     @abstractmethod
     def interrupt(self) -> None:
         """Ends the link's statement and transaction, from any thread, with no other connection."""
+
+    @property
+    def was_cancelled(self) -> bool:
+        """A cancel may arrive late, and so stop a statement of the next transaction."""
+        return time.monotonic() - self.cancelled_at < _CANCEL_SECONDS
 
     def _send_commit(self) -> None:
         self.send("COMMIT")

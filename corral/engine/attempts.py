@@ -18,6 +18,7 @@ from sqlalchemy import Connection
 from corral.engine import admission
 from corral.engine.activity import Activity, Workload
 from corral.engine.contention import Lock
+from corral.engine.permits import Permit
 from corral.engine.transaction import SIGNALS, Redo, Transaction
 from corral.model import limits
 from corral.model.faults import Fault
@@ -52,6 +53,7 @@ def transact(
     body: Callable[[Transaction], None],
     *,
     writes: bool = True,
+    permit: Permit | None = None,
 ) -> Fault | None:
     """Runs `body` in a transaction. Gives its fault, or None once it has committed."""
     if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
@@ -63,7 +65,7 @@ def transact(
         while True:
             repeat = any(troubles.values())
             link = admission.enter(
-                activity, claim, settings, repeat=repeat, rows=rows, writes=writes
+                activity, claim, settings, repeat=repeat, rows=rows, writes=writes, permit=permit
             )
             transaction = Transaction(activity, claim, settings, link)
             fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
@@ -96,6 +98,8 @@ def transact(
                 return Fault(said, fault.traceback, fault.call, exception=fault.exception)
     finally:
         activity.worker.retrying.pop(workflow, None)
+        if permit:
+            permit.give_back()
 
 
 @contextlib.contextmanager

@@ -25,6 +25,10 @@ class Record:
     """Held by the one transaction that this worker has open for a run in debt."""
     last_conflict: Lock | None = None
     hot_row: Lock | None = None
+    unobtrusive_size: int = 0
+    """The most items in a transaction until `wary_until`, since a larger one made the app wait."""
+    wary_until: float = 0
+    unthrottled_until: float = 0
 
     def committed(self, calls: int, most_shared: int) -> None:
         self.credit = min(self.credit + calls, COST * (5 + most_shared))

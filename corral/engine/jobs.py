@@ -9,9 +9,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from corral.engine import deploys, steps
+from corral.engine import deploys, steps, ticks
 from corral.engine.activity import Activity
+from corral.engine.permits import Parked
 from corral.model.rows import RunRow
+from corral.model.schedules import CHAIN_PREFIX
+from corral.model.transitions import Transition
 from corral.store import claims, lines
 from corral.store.claims import Claim, Owner
 from corral.store.lines import Front
@@ -62,7 +65,14 @@ def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:
         if wait := deploys.obstacle(activity.registry, run):
             with activity.db.write(durable=False) as connection:
                 return Blocked(run, deploys.leave(activity, connection, run, wait))
-        steps.attempt(activity, claim)
+        try:
+            (ticks.attempt if run.task.startswith(CHAIN_PREFIX) else steps.attempt)(activity, claim)
+        except Parked:  # It stays its line's head, and the limit wakes it.
+            with activity.db.write(durable=False) as connection:
+                claim.write(connection, **Transition.WAIT.of(run), crashes=run.crashes)
+            claim.committed()
+            activity.release()
+            return Blocked(run)
         if activity.over:
             break
     return None

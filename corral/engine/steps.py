@@ -10,6 +10,7 @@ from typing import Any
 from corral.engine import receipts
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
+from corral.engine.permits import Permit
 from corral.engine.transaction import Transaction
 from corral.model.context import Next
 from corral.model.errors import InvalidInput
@@ -37,7 +38,8 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
             complete = Transition.COMPLETE
             receipts.commit_end(activity, transaction, run, complete, result=outcome, **counted)
 
-    if fault := activity.failures.get(which) or transact(activity, claim, settings, body):
+    permit, fault = Permit.of(activity, claim, settings.limit), activity.failures.get(which)
+    if fault := fault or transact(activity, claim, settings, body, permit=permit):
         activity.failures = {which: fault}
         receipts.record_fault(activity, claim, fault, settings.retries)
     else:

@@ -37,6 +37,11 @@ class WorkerState:
         """How many other workers are alive."""
         self.retrying: dict[str, Wait] = {}
         """What is being tried again, by workflow. It is published with each sign of life."""
+        self.permits: set[str] = set()
+        """The names under which its calls stand in the lines of limits."""
+        self.permit_freed = threading.Condition()
+        self.last_calls: dict[str, float] = {}
+        """When it last began a call, by the limit's name."""
         self.after_call: Callable[[], None] | None = None
         """Lets the test kit interrupt."""
         self.callers_loop: asyncio.AbstractEventLoop | None = None

@@ -334,10 +334,11 @@ class Tables:
             _required("name"),
             _required("holder"),
             _required("run_id"),
+            _required("task"),
             _required("state"),
             Column("worker", Text),
             _required("at", Moment),
-            index("permits_line", "name", "state", "seq"),
+            index("permits_line", "name", "state", "task", "seq"),
             index("permits_run", "run_id"),
             sqlite_autoincrement=True,
         )

@@ -21,13 +21,14 @@ from corral.activities.work_jobs import work_jobs
 from corral.activities.work_lane import work_lane
 from corral.activities.work_overflow import work_overflow
 from corral.db.database import Database
-from corral.engine import confinement
+from corral.engine import confinement, permits
 from corral.engine.threads import in_thread
 from corral.engine.watchdog import HEARTBEAT_SECONDS
 from corral.engine.worker import WorkerState, current, log
 from corral.model import contract, limits
 from corral.runtime.open_pages import OpenPages
 from corral.runtime.presence import Presence
+from corral.runtime.reconciling import Reconciler
 from corral.runtime.relay import Relay
 from corral.runtime.repair import Repair
 from corral.runtime.terminations import Terminations
@@ -46,6 +47,7 @@ WORKFLOWS = [Action, BulkRun, Chain, FlowRun, Lane, QueueLine]
 _ACTIVITIES = [check_page, plan_bulk, steer, step_flow, work_jobs, work_lane]
 _WAITING_ACTIVITIES = 200  # An activity that sleeps or waits for a slot costs only a thread.
 _FAREWELL_SECONDS = 5
+_TENDING_SECONDS = 0.5
 
 
 class Worker:
@@ -57,6 +59,7 @@ class Worker:
         self.identity = identities.current(db)
         self._db, self._ui = db, ui
         self._stopping = threading.Event()
+        self._schedules = Reconciler(self.state)
 
     async def run(
         self,
@@ -76,6 +79,7 @@ class Worker:
         presence = Presence(self.state, self._ui, meter)
         await in_thread(lambda: identities.adopt(self._db, self.identity))
         await in_thread(presence.sign_in)
+        await in_thread(self._schedules.round)
         polling = [asyncio.ensure_future(each.run()) for each in temporal]
         chores = self._start_chores(client, presence)
         ready()
@@ -127,6 +131,15 @@ class Worker:
             await asyncio.sleep(workers.BEAT_SECONDS)
             await in_thread(presence.sign_in)
 
+        async def reconcile() -> None:
+            await asyncio.sleep(workers.BEAT_SECONDS)
+            await in_thread(self._schedules.round)
+
+        async def tend() -> None:
+            await asyncio.sleep(_TENDING_SECONDS)
+            if self.state.registry.limits:
+                await in_thread(lambda: permits.tend(self.state))
+
         async def upgrade() -> None:
             await retire_former_workflows(self._db, client, self.identity)
             await asyncio.Event().wait()
@@ -136,6 +149,8 @@ class Worker:
             "The watch for terminated workflows": terminations.round,
             "The repair of lost workflows": repair.round,
             "The end of an earlier version's workflows": upgrade,
+            "The upkeep of schedules": reconcile,
+            "The upkeep of limits": tend,
             "The worker's sign of life": beat,
         }
         return [

@@ -14,9 +14,10 @@ from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
 from corral.db.database import Database
 from corral.model.info import RunInfo, Status, Workload
 from corral.model.rows import RunRow
+from corral.model.schedules import CHAIN_PREFIX
 from corral.model.text import digest
 from corral.model.waits import Wait, WaitKind
-from corral.store import changes, holds, lines, runs, workers
+from corral.store import changes, holds, lines, permits, runs, workers
 
 _COUNTERS = ("done", "failed", "skipped", "calls", "transactions", "seconds")
 _LIVE = ("pending", "calculating")
@@ -47,6 +48,7 @@ class Filter:
     due_after: datetime | None = None
     due_before: datetime | None = None
     ancestor: str | None = None
+    schedule: str | None = None
 
     def conditions(self, db: Database, connection: Connection) -> list[ColumnElement[bool]]:
         table = db.tables.runs
@@ -57,6 +59,10 @@ class Filter:
             found.append(or_(*(_has_status(db, status, paused) for status in self.statuses)))
         if self.tasks:
             found.append(table.c.task.in_(self.tasks))
+        else:
+            found.append(~table.c.task.startswith(CHAIN_PREFIX))
+        if self.schedule is not None:
+            found.append(table.c.schedule == self.schedule)
         if self.queue is not None:
             found.append(table.c.queue == self.queue)
         if self.key is not None:
@@ -153,6 +159,10 @@ class Reader:
             kind = WaitKind.ATTEMPT if run.attempt else WaitKind.TIME
             error = (run.error or "") if run.attempt else ""
             return Wait(kind=kind, detail="" if error.startswith("Retry") else error)
+        if run.stage == "head" and (
+            name := permits.awaited(self.db, self.connection, run.id, self.now)
+        ):
+            return Wait(kind=WaitKind.LIMIT, subject=name)
         if run.kind == "job" and run.stage != "head":
             front = lines.fronts(self.db, self.connection, [run.workflow], self.now)[run.workflow]
             if front.run.status == "failed":

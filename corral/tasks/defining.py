@@ -46,6 +46,8 @@ def define(
             f"{queue.name}. Add that parameter."
         )
     _check_over(name, given.get("over"), signature)
+    if (limit := given.get("limit")) is not None and limit not in registry.limits.values():
+        raise InvalidInput(f"limit must be what this app's app.limit(...) gave, not {limit!r}.")
     on_finish = _on_finish(registry, given["on_finish"]) if given.get("on_finish") else None
     options = {"max_iterations": registry.max_iterations, "throttle": registry.throttle, **given}
     if mode != "handler":

@@ -10,9 +10,11 @@ from typing import Any
 from corral.model.checks import suggestion
 from corral.model.context import Work
 from corral.model.errors import InvalidInput
+from corral.model.rates import Limit
 from corral.model.rows import RunRow
 from corral.model.times import Clock
 from corral.tasks.definition import Definition, QueueRules
+from corral.tasks.scheduled import Scheduled
 
 BUILT_IN = "corral."
 """The names of the tasks that every app has begin with this."""
@@ -28,6 +30,8 @@ class Registry:
     by_name: dict[str, Definition] = field(default_factory=dict)
     """Each task under its name and under each of its aliases."""
     queues: dict[str, QueueRules] = field(default_factory=dict)
+    limits: dict[str, Limit] = field(default_factory=dict)
+    schedules: dict[str, Scheduled] = field(default_factory=dict)
     clock: Clock = field(default_factory=Clock)
 
     def __iter__(self) -> Iterator[Definition]:

@@ -34,7 +34,7 @@ from sqlalchemy.types import JSON
 
 from corral.db.database import Access, Database, Entry, GateClosed
 from corral.db.link import SAVEPOINT, Link
-from corral.db.postgres import silence
+from corral.db.postgres import giving_way, silence
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
 from corral.db.postgres.link import BAR_COMMITS, PostgresLink
@@ -109,6 +109,7 @@ class Postgres(Database):
         if self._watched_in != os.getpid():
             self._watched_in = os.getpid()
             silence.watch(self)
+            self._is_busy = giving_way.watch(self)
         kinds = {("psycopg", False): Psycopg, ("asyncpg", True): Asyncpg}
         kind = kinds.get((self.engine.driver, self.engine.dialect.is_async), Driver)
         return PostgresLink(record, self.engines, kind)
@@ -134,6 +135,9 @@ class Postgres(Database):
         link.bars_commits, link.has_snapshot = True, level != "read committed"
         if not passed:
             raise GateClosed
+        link.key = lock_key(entry.tag)
+        if not self._is_busy.is_set():
+            self._is_busy.set()
         if entry.rows:
             self._lock_rows(link, entry.rows)
         return row

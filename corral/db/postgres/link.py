@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
@@ -63,6 +64,9 @@ class PostgresLink(Link):
     def start(self) -> None:
         super().start()
         self.has_snapshot = self.bars_commits = False
+        self.key: int | None = None
+        """The advisory lock that marks a handler's transaction."""
+        self.began = self.blocks_since = time.monotonic()
         self._last: tuple[str, list[Any]] | None = None
         self._switched_role = self._is_reset = False
         self._written: list[tuple[str, Any]] = []
@@ -181,6 +185,8 @@ class PostgresLink(Link):
         stale = state == "26000" or (state == "0A000" and "cached " in str(error))
         if self.driver.closed or stale:
             return "lost"
+        if state == "57014" and self.was_cancelled:
+            return "conflict"
         return "conflict" if state in _CONFLICTS or _REWRITTEN in str(error) else None
 
     def is_outage(self, error: BaseException) -> bool:

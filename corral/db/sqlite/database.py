@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sqlite3
+import threading
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from corral.db.link import SAVEPOINT, Link
 from corral.db.sqlite.catalog import SQLiteCatalog
 from corral.db.sqlite.link import SQLiteLink
 from corral.db.sqlite.rows.access import SQLiteRows
-from corral.db.sqlite.turnstile import Turnstile
+from corral.db.sqlite.turnstile import SHORT_SPELL, Turnstile
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.tables import Tables
 
@@ -41,7 +42,7 @@ class SQLite(Database):
         super().__init__(engine, sessions)
         self.catalog = SQLiteCatalog()
         self.path = _file(engine.url)
-        self._turnstile = Turnstile(self.folder("") / "write.lock")
+        self._turnstile = Turnstile(self.folder("") / "write.lock", Path(f"{self.path}-wal"))
 
     @staticmethod
     def own_url(url: URL) -> URL:
@@ -61,6 +62,10 @@ class SQLite(Database):
 
     def _enter(self, link: Link, entry: Entry) -> list[Any]:
         link.begin((*_OPENINGS["write" if entry.writes else "read"], SAVEPOINT))
+        if entry.gate and self._turnstile.is_crowded:  # SQLite can't tell who waits just now.
+            timer = threading.Timer(SHORT_SPELL, setattr, (link, "give_way", True))
+            link.on_end.append(timer.cancel)
+            timer.start()
         return list(link.own.execute(entry.checks, entry.values).one())
 
     def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:

@@ -3,6 +3,9 @@
 SQLite's busy handler only polls, at worst every 100 ms, so a writer that never rests starves all
 others. Corral's writers therefore queue here, and after each spell of writing leave a gap that is
 longer than that poll. It costs a long run a sixth of its speed.
+
+Once another writer has used a gap, the spells are short for a while, so that none waits for long.
+The gaps can then be short too, since the busy handler polls every 25 ms in its first 100.
 """
 
 from __future__ import annotations
@@ -16,14 +19,24 @@ from pathlib import Path
 
 SPELL = 0.6
 GAP = 0.115
+SHORT_SPELL = 0.05
+_SHORT_GAP = 0.03
+_CROWDED_SECONDS = 60
 
 
 class Turnstile:
-    def __init__(self, path: Path) -> None:
-        self._path = path
+    def __init__(self, path: Path, log: Path) -> None:
+        """`path` is the lock's file, and `log` the database's write-ahead log."""
+        self._path, self._log = path, log
+        self._crowded_until = self._last_long_gap = 0.0
         self._mutex = threading.Lock()
         self._queue: collections.deque[threading.Event] = collections.deque()
         self._spell_began = self._last_left = 0.0
+
+    @property
+    def is_crowded(self) -> bool:
+        """Whether the app has lately written while Corral was busy."""
+        return time.monotonic() < self._crowded_until
 
     def enter(self) -> Callable[[], None]:
         """Waits for the turn. Gives the function that ends it, which any thread may call."""
@@ -51,8 +64,8 @@ class Turnstile:
             fcntl.flock(lock, fcntl.LOCK_EX)
             if rested:
                 self._spell_began = now
-            elif now - self._spell_began > SPELL:
-                time.sleep(GAP)  # under the file lock, so that no other worker takes the gap
+            elif now - self._spell_began > (SHORT_SPELL if self.is_crowded else SPELL):
+                self._leave_a_gap()  # under the file lock, so that no other worker takes it
                 fcntl.flock(lock, fcntl.LOCK_UN)
                 time.sleep(0.002)  # now Corral's other processes may go first
                 fcntl.flock(lock, fcntl.LOCK_EX)
@@ -61,6 +74,23 @@ class Turnstile:
             leave()
             raise
         return leave
+
+    def _leave_a_gap(self) -> None:
+        """A long gap still comes now and then, for a writer that has missed the short ones."""
+        written, now = self._last_write(), time.monotonic()
+        if self.is_crowded and now - self._last_long_gap < 2 * SPELL:
+            time.sleep(_SHORT_GAP)
+        else:
+            self._last_long_gap = now
+            time.sleep(GAP)
+        if self._last_write() != written:
+            self._crowded_until = now + _CROWDED_SECONDS
+
+    def _last_write(self) -> int:
+        try:
+            return self._log.stat().st_mtime_ns
+        except FileNotFoundError:
+            return 0
 
     def taken(self) -> bool:
         """Whether one of Corral's processes is writing now."""

@@ -133,10 +133,10 @@ def _add_schedules_and_limits(build: Builder) -> None:
     table(
         "permits",
         Column("seq", serial, primary_key=True),
-        *map(required, ("name", "holder", "run_id", "state")),
+        *map(required, ("name", "holder", "run_id", "task", "state")),
         Column("worker", Text),
         required("at", moment),
-        index("permits_line", "name", "state", "seq"),
+        index("permits_line", "name", "state", "task", "seq"),
         index("permits_run", "run_id"),
         sqlite_autoincrement=True,
     )
