@@ -7,13 +7,14 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
+from corral.bulk import throttles
 from corral.bulk.listing import take_list
 from corral.engine import deploys
 from corral.engine.activity import Activity
 from corral.engine.watchdog import blocking_activity
 from corral.model.contract import LANE_PATIENCE, ActivityResult
 from corral.model.rows import RunRow
-from corral.store import claims, holds, runs
+from corral.store import claims, holds, permits, runs
 from corral.store.claims import Claim
 from corral.store.ranges import Ranges
 
@@ -79,5 +80,16 @@ def _lanes(ranges: Ranges, running: int) -> _Plan:
         return _Plan(until=slot)
     if due and due > far:
         return _Plan([] if ranges.settings.in_order else busy, due)
+    if throttles.held_by(ranges.run):
+        return _Plan([ranges.first_busy(lanes).lane])
+    if ranges.settings.limit and (parked := _parked(ranges)):
+        return _Plan([lane for lane in busy if claims.tag(ranges.run.id, lane) not in parked])
     idle = [lane.lane for lane in lanes[: ranges.wanted(lanes)] if lane.lane not in busy]
     return _Plan(sorted(busy + idle[:free]))
+
+
+def _parked(ranges: Ranges) -> set[str]:
+    """The lanes that wait for their turn at the limit, which rings the run's doorbell."""
+    entries = permits.of_run(ranges.db, ranges.connection, ranges.run.id)
+    name = ranges.settings.limit.name
+    return {each.holder for each in entries if each.state == "parked" and each.name == name}

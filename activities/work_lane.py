@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from corral.bulk import executors
+from corral.bulk import executors, throttles
 from corral.bulk.batches import Batches
 from corral.bulk.executor import Executor
 from corral.engine import deploys
 from corral.engine.activity import Activity
+from corral.engine.permits import Parked
 from corral.engine.watchdog import blocking_activity
 from corral.model.contract import LANE_PATIENCE, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
@@ -28,7 +29,12 @@ def work_lane(activity: Activity) -> ActivityResult:
     while not activity.over:
         claim, due = lane.claim()
         if claim and due:
-            lane.work(activity.holds(claim), due)
+            if until := lane.throttled_until(activity.holds(claim)):
+                return lane.result("wait", until)
+            try:
+                lane.work(claim, due)
+            except Parked:  # Its parent starts it again when its turn at the limit nears.
+                return lane.result("over")
         elif due is None or due > activity.clock.now() + timedelta(seconds=LANE_PATIENCE):
             return lane.result("over")
         elif lane.is_left_to_others or not activity.waits(due):
@@ -42,13 +48,15 @@ class _Lane:
         self._row: LaneRow | None = None
         self._page = Page([])
         self._executor: Executor | None = None
-        self.is_left_to_others = False
+        self._most: int | None = None
+        self.is_left_to_others = self._is_cancelled = False
 
     def claim(self) -> tuple[Claim[LaneRow] | None, datetime | None]:
         """A claim on a range and when it is due, or else when to ask again, if ever."""
         activity, db = self._activity, self._db
         with db.write(durable=False) as connection:
             run = runs.get(db, connection, activity.input.run_id, lock=True)
+            self._is_cancelled = run.status == "cancelled"
             if run.status != "calculating":
                 return None, None
             if not self._executor and (wait := deploys.obstacle(activity.registry, run)):
@@ -61,11 +69,18 @@ class _Lane:
             lanes = ranges.lanes()
             if activity.input.lane >= len(lanes):
                 return None, None
-            self._row = lanes[activity.input.lane]
+            self._row, self._most = lanes[activity.input.lane], ranges.per_claim
             if not ranges.settle(lanes, quiet=False):
-                return (None, None) if ranges.is_held() else ranges.claim(self._row, activity.owner)
+                rests = throttles.held_by(run) and self._row is not ranges.first_busy(lanes)
+                if rests or ranges.is_held():
+                    return None, None
+                return ranges.claim(self._row, activity.owner)
         activity.log_end(run.id)
         return None, None
+
+    def throttled_until(self, claim: Claim[LaneRow]) -> datetime | None:
+        settings = self._activity.registry[claim.run.task].settings(claim.run)
+        return throttles.holds_until(self._activity, claim, settings)
 
     def work(self, claim: Claim[LaneRow], due: datetime) -> None:
         activity, db, run = self._activity, self._db, claim.run
@@ -87,9 +102,10 @@ class _Lane:
                 steering.stop(run, Transition.FAIL, error=fault.error, traceback=fault.traceback)
             return activity.log_end(run.id)
         activity.sleep((due - activity.clock.now()).total_seconds())
-        return Batches(activity, claim, self._executor, self._page, due).work()
+        return Batches(activity, claim, self._executor, self._page, due).work(self._most)
 
     def result(self, then: Then, until: datetime | None = None) -> ActivityResult:
         counts = (self._row.done, self._row.failed, self._row.skipped) if self._row else ()
-        progress = Progress("ended" if then == "over" else "calculating", *counts)
+        ended = "cancelled" if self._is_cancelled else "ended"
+        progress = Progress(ended if then == "over" else "calculating", *counts)
         return ActivityResult(then, until.timestamp() if until else None, progress)

@@ -10,6 +10,7 @@ import functools
 import itertools
 import json
 import logging
+import time
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from typing import Any
@@ -20,6 +21,7 @@ from corral.bulk.dry_run import Rehearsal
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
+from corral.engine.permits import Permit
 from corral.engine.transaction import Redo, Transaction
 from corral.model.faults import Fault
 from corral.model.pages import Page
@@ -29,6 +31,9 @@ from corral.store.claims import Claim
 
 _SHARED_TRIES = 2
 _LOGGED_FAILURES = 20
+_CLAIM_SECONDS = 2  # The next claim sees what has been adjusted, and asks the throttles.
+_LIMITED_SECONDS = 0.05  # A transaction takes no more calls than a limit allows in this time.
+_WARY_SECONDS = 10  # For this long after the app had to wait, transactions grow only slowly.
 
 
 class Batches:
@@ -47,10 +52,17 @@ class Batches:
         self._stops_at_failure = settings.in_order or settings.max_failures is not None
         self._alone = executor.alone
         self._applied = Applied()
+        self._record = activity.worker.contention.of(claim.run.id)
+        self._end = claim.row.end
 
-    def work(self) -> None:
-        """Returns when the range or the activity ends, or a failure needs a look at the run."""
+    def work(self, most: int | None = None) -> None:
+        """Returns when the range or the activity ends, or a failure needs a look at the run.
+
+        `most` is the number of items that are due, in a run with an interval.
+        """
         lane, failures = self._lane, self._failures
+        self._end = min(lane.end, lane.next + most) if most else lane.end
+        ends = time.monotonic() + _CLAIM_SECONDS
         for call in list(failures):
             if isinstance(call, range) and call.start < lane.end and lane.next < call.stop:
                 self._alone.update(call)  # Their flush timed out, and one of them is the cause.
@@ -59,10 +71,12 @@ class Batches:
         for index, error in self._page.errors.items():
             if lane.next <= self._page.first + int(index) < lane.end:
                 failures[self._page.first + int(index)] = Fault(error)
-        while lane.next < lane.end and (lane.next in failures or self._has_time()):
+        while lane.next < self._end and (lane.next in failures or self._has_time()):
             unfinished = lane.next - lane.done - lane.skipped
             self._attempt(self._next_batch())
             if self._stops_at_failure and lane.next - lane.done - lane.skipped > unfinished:
+                return
+            if not (most or failures or self._claim.is_suspect) and time.monotonic() > ends:
                 return
 
     def _has_time(self) -> bool:
@@ -73,12 +87,16 @@ class Batches:
     def _next_batch(self) -> range:
         first = self._lane.next
         size = min(self._executor.next_size(self._lane), self._executor.most_shared(self._settings))
+        if (limit := self._settings.limit) and limit.rate:
+            size = min(size, max(1, int(_LIMITED_SECONDS / limit.spacing)))
+        if time.monotonic() < self._record.wary_until:
+            size = min(size, self._record.unobtrusive_size)
         if self._claim.is_suspect or first in self._alone:
             size = 1
         stops = [each for each in self._alone if each > first]
         if self._stops_at_failure:
             stops += [each + 1 for each in self._failures if isinstance(each, int)]
-        return range(first, min([first + size, self._lane.end, *stops]))
+        return range(first, min([first + size, self._end, *stops]))
 
     def _attempt(self, batch: range) -> None:
         activity, executor = self._activity, self._executor
@@ -90,7 +108,9 @@ class Batches:
             return self._passed(batch, *before)
         try:
             body = functools.partial(self._body, batch, itertools.count())
-            fault = transact(activity, self._claim, self._settings, body)
+            calls = sum(position not in self._failures for position in batch)
+            permit = Permit.of(activity, self._claim, self._settings.limit, calls)
+            fault = transact(activity, self._claim, self._settings, body, permit=permit)
         except Redo:
             return None
         if fault is None:
@@ -110,7 +130,29 @@ class Batches:
         if next(tries) >= _SHARED_TRIES and len(batch) > 1:  # The app keeps writing its rows.
             self._executor.size = max(1, len(batch) // 4)
             raise Redo
-        transaction.link.shared = len(batch) > 1
+        link = transaction.link
+        link.shared = len(batch) > 1
+        try:
+            self._apply(batch, transaction)
+        except Exception:
+            if link.shared and link.was_cancelled and link.open and link.trouble != "lost":
+                link.trouble = None  # It is no conflict, for which the run would have to slow down.
+                self._make_smaller(len(batch) // 4)
+                raise Redo from None
+            raise
+        finally:
+            if link.shared and link.give_way:
+                self._make_smaller(min(len(batch), transaction.calls or len(batch)) // 2)
+        if not link.give_way and len(batch) >= (size := self._record.unobtrusive_size) > 0:
+            self._record.unobtrusive_size = size + 1 + size // 8
+
+    def _make_smaller(self, size: int) -> None:
+        """Has this worker's next transactions of the run keep the app waiting for less long."""
+        record, now = self._record, time.monotonic()
+        size = min(size, record.unobtrusive_size) if now < record.wary_until else size
+        record.unobtrusive_size, record.wary_until = max(1, size), now + _WARY_SECONDS
+
+    def _apply(self, batch: range, transaction: Transaction) -> None:
         transaction.begin_call(batch if len(batch) > 1 else batch.start)
         rehearsal = Rehearsal(self._activity.db, transaction) if self._settings.dry_run else None
         todo = [position for position in batch if position not in self._failures]

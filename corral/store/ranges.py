@@ -12,10 +12,11 @@ from typing import Any
 from sqlalchemy import Connection, Executable, Row, bindparam, select
 
 from corral.db.database import Database
+from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
-from corral.store import claims, endings, holds, pages, runs
+from corral.store import claims, endings, holds, pages, runs, undo
 from corral.store.claims import Claim
 from corral.store.steering import Steering
 
@@ -23,6 +24,7 @@ _RESERVE = timedelta(seconds=0.25)  # how far ahead a lane may take an item that
 _RANGE_SECONDS = 1
 _SHORTEST_SHARED_SECONDS = 0.02
 _SINGLE_ITEMS = 100
+_PACED_SHARED_SECONDS = 0.1  # Items that are due within this time may share a transaction.
 
 
 @dataclass
@@ -48,12 +50,33 @@ class Ranges:
         )
 
     def wanted(self, lanes: list[LaneRow]) -> int:
-        """How many lanes should run. With an interval, only as many as its calls overlap."""
-        if not self.settings.interval:
-            return self.width
+        """How many lanes should run. At a set pace, only as many as its calls overlap."""
+        limit, interval = self.settings.limit, self.settings.interval
+        most = min(self.width, (limit and limit.concurrency) or self.width)
+        if not self._spacing:
+            return most
         seconds = sum(lane.seconds for lane in lanes) / max(1, sum(lane.calls for lane in lanes))
-        busy = sum(lane.next < lane.end for lane in lanes)
-        return min(self.width, max(2 + int(2 * seconds / self.settings.interval), 2 * busy))
+        # Until a call has ended, only the lanes that are still at work tell how long one takes.
+        is_known = not interval and any(lane.calls for lane in lanes)
+        busy = 0 if is_known else sum(lane.next < lane.end for lane in lanes)
+        return min(most, max(2 + int(2 * seconds / self._spacing), 2 * busy))
+
+    @property
+    def _spacing(self) -> float:
+        limit = self.settings.limit
+        return float(max(self.settings.interval, limit.spacing if limit else 0))
+
+    @property
+    def per_claim(self) -> int | None:
+        """With an interval, how many items a claim is good for. They share a transaction."""
+        if not self.settings.interval:
+            return None
+        return max(1, min(self.most_shared, int(_PACED_SHARED_SECONDS / self.settings.interval)))
+
+    @staticmethod
+    def first_busy(lanes: list[LaneRow]) -> LaneRow:
+        """The one lane that asks a throttle again while it holds the run."""
+        return next((lane for lane in lanes if lane.next < lane.end), lanes[0])
 
     def lanes(self) -> list[LaneRow]:
         found = self.connection.execute(_lanes(self.db), {"id": self.run.id})
@@ -110,8 +133,11 @@ class Ranges:
         taken = self._take(lane)
         if taken is None:
             return None, self.free(1)[1] if lane.lane < self.width else None
-        if self.settings.interval and not self.settings.in_order:
-            self._set_run(next_at=due + timedelta(seconds=self.settings.interval))
+        if self.per_claim:  # No item begins early, so those that share wait for the last.
+            items = min(self.per_claim, taken.get("end", lane.end) - taken.get("next", lane.next))
+            interval = timedelta(seconds=self.settings.interval)
+            due += (items - 1) * interval
+            self._set_run(next_at=due + interval)
         columns = {
             "owner": owner.name,
             "epoch": lane.epoch + claims.epoch_step(),
@@ -127,9 +153,12 @@ class Ranges:
     def next_slot(self, lane: LaneRow) -> datetime:
         """An item that is late shifts the schedule, so that no burst makes up for it."""
         interval = timedelta(seconds=self.settings.interval)
-        if self.settings.in_order:
+        others = (self.per_claim or 1) - 1
+        if self.settings.in_order and not others:
             return max(self.now, lane.ended_at + interval) if lane.ended_at else self.now
         slot: datetime | None = self.run.next_at
+        if slot and interval and others:
+            return max(slot, self.now - others * interval)
         return slot if slot and interval and slot >= self.now - interval / 10 else self.now
 
     def _take(self, lane: LaneRow) -> dict[str, int] | None:
@@ -139,7 +168,7 @@ class Ranges:
             return {}
         if lane.lane >= self.width:
             return None
-        waiting = self._waiting(1 if in_order or self.settings.interval else self._most)
+        waiting = self._waiting(1 if in_order else self.per_claim or self._most)
         if has_range and not (waiting and lane.end == handed):
             return {}
         if waiting and waiting[0].due <= self.now:
@@ -182,10 +211,12 @@ class Ranges:
 
     def _size(self, lane: LaneRow) -> int:
         """Ranges shrink towards the list's end, so that the lanes finish together."""
+        if undo.original_of(self.run) and not self.per_claim:
+            return self.total  # Its dry run is the truer, the more items share a transaction.
         handled = lane.done + lane.failed + lane.skipped
-        if self.settings.interval or not handled:
-            return 1
-        rate = handled / max(lane.seconds, 1e-6)
+        if self.per_claim or not handled:
+            return (self.per_claim or 1) if handled else 1
+        rate = handled / max(lane.seconds, handled * self._spacing, 1e-6)
         size = (self.total - self.run.handed) / (2 * self.width)
         if self.most_shared > 1:
             size = max(size, min(rate * _SHORTEST_SHARED_SECONDS, 30 * handled))
@@ -197,6 +228,8 @@ class Ranges:
 
 def adjust(steering: Steering, run: RunRow, interval: float, changes: Mapping[str, Any]) -> None:
     """Stores new options, which lanes read at each claim. `interval` is the one until now."""
+    if changes.get("concurrency", 1) > 1 and undo.original_of(run):
+        raise InvalidInput("An undo takes changes back in order, so its concurrency stays 1.")
     longer = timedelta(seconds=changes.get("interval", interval) - interval)
     runs.annotate(
         steering.db,
