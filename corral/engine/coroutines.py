@@ -44,11 +44,12 @@ class _Call:
         self._task: asyncio.Task[None] | None = None
         self._loops_thread: int | None = None
         self._is_busy = self._overlapped = False
+        self._context = contextvars.copy_context()
         self._value: Any = None
         self._error: BaseException | None = None
 
     def serve(self, coroutine: Coroutine[Any, Any, Any]) -> Any:
-        self._loop.call_soon_threadsafe(self._start, coroutine, context=contextvars.copy_context())
+        self._loop.call_soon_threadsafe(self._start, coroutine)
         while request := self._requests.get():
             work, answer = request
             if answer.set_running_or_notify_cancel():
@@ -56,6 +57,8 @@ class _Call:
                     answer.set_result(work())
                 except BaseException as error:
                     answer.set_exception(error)
+        for variable, value in self._context.items():  # The flush's listeners may read them.
+            variable.set(value)
         if self._overlapped or self._is_busy:
             raise InvalidInput(_AT_ONCE)
         if self._error:
@@ -73,7 +76,7 @@ class _Call:
                 self._error = error
 
         self._loops_thread = threading.get_ident()
-        self._task = self._loop.create_task(whole())
+        self._task = self._loop.create_task(whole(), context=self._context)
         self._task.add_done_callback(lambda _: self._requests.put(None))
 
     def hand_over(self, work: Callable[[], Any]) -> Any:

@@ -51,11 +51,23 @@ class Checkout(PoolProxiedConnection):
     def close(self) -> None:
         pass
 
+    @property
+    def is_detached(self) -> bool:
+        return False
+
+    def detach(self) -> None:
+        """Code that detaches a connection means to change it, so it is not used again."""
+        self._guarded.invalidate()
+
     def _close_special(self, transaction_reset: bool = False) -> None:
         pass
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._guarded, name)
+
+
+def _module(listener: object) -> str:
+    return getattr(listener, "__module__", None) or ""
 
 
 def _refuse() -> Any:
@@ -90,13 +102,17 @@ class Engines:
         return Connection(engine, checkout, _allow_revalidate=False)
 
     def fire_checkout(self, checkout: Checkout) -> None:
-        self._app.pool.dispatch.checkout(
-            checkout.dbapi_connection, checkout._connection_record, checkout
-        )
+        for listener in self._checkout_listeners():
+            listener(checkout.dbapi_connection, checkout._connection_record, checkout)
 
     @property
     def hears_checkout(self) -> bool:
-        return bool(self._app.pool.dispatch.checkout)
+        return bool(self._checkout_listeners())
+
+    def _checkout_listeners(self) -> list[Callable[..., None]]:
+        """Those of the app. Corral has one on every pool, which watches for other connections."""
+        listeners = self._app.pool.dispatch.checkout
+        return [each for each in listeners if not _module(each).startswith("corral.")]
 
     @property
     def hears_checkin(self) -> bool:

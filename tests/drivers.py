@@ -1,0 +1,74 @@
+"""Engines on each driver, and PostgreSQL roles, that are gone when the test ends."""
+
+import contextlib
+import secrets
+
+import pytest
+from sqlalchemy import NullPool, create_engine, make_url, text
+from sqlalchemy.ext.asyncio import create_async_engine
+
+
+def on_drivers(*drivers):
+    """Gives the test `driver`, and a `database` of the kind that it connects to."""
+    pairs = [("sqlite" if "sqlite" in driver else "postgresql", driver) for driver in drivers]
+    return pytest.mark.parametrize(
+        ("database", "driver"), pairs, indirect=["database"], ids=drivers
+    )
+
+
+on_plain_drivers = on_drivers("pysqlite", "psycopg", "psycopg2")
+on_async_drivers = on_drivers("aiosqlite", "asyncpg", "psycopg_async")
+
+
+def url_for(database, driver):
+    url = make_url(database)
+    return url.set(drivername=f"{url.get_backend_name()}+{driver}")
+
+
+def engine_for(database, driver):
+    """An Engine or AsyncEngine that keeps no connection, and so needs no disposal."""
+    is_async = driver in ("aiosqlite", "asyncpg", "psycopg_async")
+    make = create_async_engine if is_async else create_engine
+    return make(url_for(database, driver), poolclass=NullPool)
+
+
+def sql(database, *statements):
+    """Commits each statement on a new connection. Gives the first column of the last one's rows."""
+    engine = create_engine(database, poolclass=NullPool, isolation_level="AUTOCOMMIT")
+    with engine.connect() as connection:
+        for statement in statements:
+            result = connection.execute(text(statement))
+        return result.scalars().all() if result.returns_rows else None
+
+
+def backends(database, where="true"):
+    """The number of other connections to the database that meet a condition."""
+    query = f"""SELECT count(*) FROM pg_stat_activity WHERE datname = current_database()
+                AND pid <> pg_backend_pid() AND backend_type = 'client backend' AND {where}"""
+    return sql(database, query)[0]
+
+
+def sleepers(database):
+    return backends(database, "wait_event = 'PgSleep'")
+
+
+@contextlib.contextmanager
+def role(database, attributes=""):
+    """The URL of a new role that is no superuser, and may create what it likes in the database."""
+    url, name = make_url(database), f"corral_test_{secrets.token_hex(6)}"
+    password = secrets.token_hex(12)
+    sql(
+        url,
+        f"CREATE ROLE {name} LOGIN PASSWORD '{password}' {attributes}",
+        f"GRANT ALL ON DATABASE {url.database} TO {name}",
+        f"GRANT ALL ON SCHEMA public TO {name}",
+    )
+    try:
+        yield url.set(username=name, password=password)
+    finally:
+        sql(
+            url,
+            f"SELECT pg_terminate_backend(pid, 999) FROM pg_stat_activity WHERE usename = '{name}'",
+            f"DROP OWNED BY {name} CASCADE",
+            f"DROP ROLE {name}",
+        )
