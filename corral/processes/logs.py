@@ -21,9 +21,21 @@ class _Formatter(logging.Formatter):
         return self._scrub(super().format(record))
 
 
+def _is_unwritten(record: logging.LogRecord) -> bool:
+    """False if a handler that the app gave one of its own loggers has written the line already."""
+    logger = logging.getLogger(record.name)
+    while logger.parent:
+        writers = (each for each in logger.handlers if not isinstance(each, logging.NullHandler))
+        if any(record.levelno >= each.level for each in writers):
+            return False
+        logger = logger.parent
+    return True
+
+
 def set_up(level: str, scrub: Callable[[str], str]) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(scrub))
+    handler.addFilter(_is_unwritten)
     logging.basicConfig(level=level, handlers=[handler])
     for chatty in ("alembic", "temporalio"):
         logging.getLogger(chatty).setLevel(logging.WARNING)

@@ -56,10 +56,12 @@ def _downloaded() -> str:
             with ThreadPoolExecutor(1) as thread:  # the caller may be inside an event loop
                 thread.submit(asyncio.run, fetch()).result()
         except RuntimeError as error:
-            raise Unavailable(
-                f"Temporal's CLI is not installed, and its download failed: {error}. Install it "
-                "(conda-forge's temporalio-cli, or Homebrew's temporal), or Corral's offline extra."
-            ) from None
+            if not found():  # Otherwise the SDK only tired of waiting for a slow start.
+                raise Unavailable(
+                    f"Temporal's CLI is not installed, and its download failed: {error}. Install "
+                    "it (conda-forge's temporalio-cli, or Homebrew's temporal), or Corral's "
+                    "offline extra."
+                ) from None
     return str(found()[-1])
 
 

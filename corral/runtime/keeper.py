@@ -38,6 +38,8 @@ def is_held(path: Path) -> bool:
 
 def free_port(wanted: int = 0) -> int:
     with socket.socket() as probe:
+        # As for the server itself, connections that have just closed are no obstacle.
+        probe.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
         try:
             probe.bind((_HOST, wanted))
         except OSError:
@@ -45,9 +47,24 @@ def free_port(wanted: int = 0) -> int:
         return int(probe.getsockname()[1])
 
 
+def _former_ports(folder: Path) -> list[int]:
+    """The ports of the last start, so that a page that was left open works after a restart."""
+    try:
+        addresses = json.loads((folder / ADDRESSES).read_text())
+        return [int(address.rpartition(":")[2]) for address in addresses]
+    except (OSError, ValueError):
+        return [0, _USUAL_UI_PORT]
+
+
 def _die_with_keeper() -> None:
     if sys.platform == "linux":
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+
+
+def _known(binary: str, flag: str) -> list[str]:
+    """The flag, unless this version of the CLI is too old to have it."""
+    usage = subprocess.run([binary, "server", "start-dev", "--help"], capture_output=True)
+    return [flag] if flag.encode() in usage.stdout else []
 
 
 def _launch(binary: str, folder: Path, port: int, ui_port: int) -> subprocess.Popen[bytes] | None:
@@ -56,7 +73,8 @@ def _launch(binary: str, folder: Path, port: int, ui_port: int) -> subprocess.Po
     server = subprocess.Popen(
         [
             *(binary, "server", "start-dev", "--ip", _HOST, "--log-level", "error"),
-            *("--port", str(port), "--ui-port", str(ui_port), "--ui-disable-news-fetch"),
+            *("--port", str(port), "--ui-port", str(ui_port)),
+            *_known(binary, "--ui-disable-news-fetch"),
             *("--db-filename", str(folder / "temporal.db")),
             *("--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"),
             # By default it looks for new tasks only 20 times a second, which each commit of a
@@ -84,8 +102,8 @@ def keep(binary: str, folder: Path) -> None:
         return
     with (folder / ALIVE).open("a") as alive, (folder / DOOR).open("a") as door:
         fcntl.flock(alive, fcntl.LOCK_EX)
+        port, ui_port = map(free_port, _former_ports(folder))
         (folder / ADDRESSES).unlink(missing_ok=True)
-        port, ui_port = free_port(), free_port(_USUAL_UI_PORT)
         server = _launch(binary, folder, port, ui_port)
         if server is None:  # another server may have taken a port just now
             port, ui_port = free_port(), free_port()
