@@ -42,10 +42,13 @@ def corral_temporal(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server
 @pytest.fixture
 def corral(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[KitMaker]:
     """`corral(app, Base.metadata)` puts the app on a scratch database until the test ends."""
+    from corral.db import scratch
+    from corral.db.opening import open_database
     from corral.testing.kit import Kit
 
-    numbers = itertools.count()
-    with contextlib.ExitStack() as stack:
+    numbers, used = itertools.count(), set()
+    # Kits may share a database, so it is cleared only once all of them have closed.
+    with contextlib.ExitStack() as databases, contextlib.ExitStack() as stack:
 
         def make(
             app: App,
@@ -55,6 +58,9 @@ def corral(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[KitMaker]
             time_skipping: bool = False,
         ) -> Kit:
             database = database or f"sqlite:///{tmp_path}/scratch-{next(numbers)}.db"
+            if (place := str(db := open_database(database))) not in used:
+                used.add(place)
+                databases.enter_context(scratch.left_clean(db))
             server = None if time_skipping else lambda: request.getfixturevalue("corral_temporal")
             return stack.enter_context(contextlib.closing(Kit(app, metadata, database, server)))
 

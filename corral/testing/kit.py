@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
+import asyncio
 import contextlib
+import functools
 import itertools
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from datetime import datetime, timedelta
-from typing import Any, ParamSpec
+from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from sqlalchemy import Executable, MetaData, text
-from sqlalchemy.orm import Session, sessionmaker
+from sqlalchemy import URL, Executable, MetaData, text
+from sqlalchemy.orm import Session
 
 from corral.api.app import App
 from corral.api.binding import Binding
 from corral.api.run import Run
 from corral.api.tasks import Task
+from corral.db import scratch
 from corral.db.opening import DatabaseLike
 from corral.engine.activity import Abandoned
+from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
@@ -30,6 +34,23 @@ from corral.testing.due import next_due
 from corral.testing.skipping import SkippingServer
 
 P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def _on_callers_loop(
+    method: Callable[Concatenate[Kit, P], R],
+) -> Callable[Concatenate[Kit, P], Coroutine[Any, Any, R]]:
+    """The method's `_async` version, during which async handlers can use the test's clients."""
+
+    @functools.wraps(method)
+    async def awaited(kit: Kit, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        kit.use_loop(asyncio.get_running_loop())
+        try:
+            return await in_thread(functools.partial(method, kit, *args, **kwargs))
+        finally:
+            kit.use_loop(None)
+
+    return awaited
 
 
 class Kit:
@@ -48,18 +69,35 @@ class Kit:
         self._skipping: SkippingServer | None = None
         self._worker: Worker | None = None
         self._stack = contextlib.ExitStack()
-        binding = Binding(database)
-        db, former = binding.unprepared, app.swap(binding)
-        self._stack.callback(app.swap, former)
-        self._stack.callback(setattr, app.clock, "ahead", app.clock.ahead)
-        self._stack.callback(db.close)
-        if former and not isinstance(database, sessionmaker):
-            db.sessions = sessions = former.unprepared.sessions  # for its class and its events
-            self._stack.callback(sessions.configure, bind=sessions.kw.get("bind"))
-            sessions.configure(bind=db.engine)  # so that the app's own code uses the scratch one
-        self.engine = db.engine
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._move_app(database)
         if metadata:
             getattr(metadata, "metadata", metadata).create_all(self.engine)
+
+    def _move_app(self, database: DatabaseLike) -> None:
+        """Puts the app on the scratch database, and its sessionmaker too, for its own code."""
+        app, binding = self.app, Binding(database)
+        former = app.swap(binding)
+        self._stack.callback(app.swap, former)
+        self._stack.callback(setattr, app.clock, "ahead", app.clock.ahead)
+        self.engine = scratch.plain_engine(binding.unprepared)
+        if former and not hasattr(database, "kw"):  # A sessionmaker stands in for the app's.
+            apps = former.unprepared
+            if apps.async_sessions:
+                engine: Any = database
+                if not hasattr(database, "sync_engine"):
+                    engine = scratch.async_engine(binding.unprepared, like=apps)
+                if isinstance(database, str | URL):  # Handlers then use the app's kind of driver.
+                    app.swap(binding := Binding(engine))
+                self._rebind(apps.async_sessions, engine)
+            self._rebind(apps.sessions, self.engine)
+            binding.unprepared.sessions = apps.sessions  # for its class and its events
+            binding.unprepared.async_sessions = apps.async_sessions
+        self._stack.callback(binding.unprepared.close)
+
+    def _rebind(self, sessions: Any, engine: object) -> None:
+        self._stack.callback(sessions.configure, bind=sessions.kw.get("bind"))
+        sessions.configure(bind=engine)
 
     def close(self) -> None:
         self._stack.close()
@@ -82,6 +120,7 @@ class Kit:
     def call(self, task: Task[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         """Calls a handler once and commits, with no Temporal. A bulk task's item comes first."""
         worker = WorkerState(self.app.registry, self.app.binding.db)
+        worker.callers_loop = self._loop
         return direct.call(worker, task.definition, task.options, args, kwargs)
 
     def run(self, task: Task[P, Any], /, *args: P.args, **kwargs: P.kwargs) -> RunInfo:
@@ -156,7 +195,20 @@ class Kit:
                 self.app.clock.catch_up(self._skipping.skip_to(self.app.now().timestamp()))
             self._worker = Worker(self.app.registry, self.app.binding.db, server.ui)
             self._stack.enter_context(working(self._worker, server.connect))
+        self._worker.state.callers_loop = self._loop
         return self._worker
+
+    call_async = _on_callers_loop(call)
+    run_async = _on_callers_loop(run)
+    finish_async = _on_callers_loop(finish)
+    advance_async = _on_callers_loop(advance)
+    settle_async = _on_callers_loop(settle)
+
+    def use_loop(self, loop: asyncio.AbstractEventLoop | None) -> None:
+        """Has async handlers run on `loop` from now on, or else on a loop of Corral's own."""
+        self._loop = loop
+        if self._worker:
+            self._worker.state.callers_loop = loop
 
     def _skip_to(self, time: datetime) -> None:
         assert self._skipping is not None

@@ -1,13 +1,17 @@
 """The API as a user calls it. Strict mypy must find exactly the errors that are marked."""
 
+import io
+from collections.abc import Iterator
+from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
 from typing import assert_type
 
-from sqlalchemy import select
+from sqlalchemy import Connection, Update, select, update
+from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from corral import App, Context, Flow, Next, Run, RunInfo
+from corral import App, AsyncContext, Context, File, Flow, Next, Run, RunInfo, Work
 
 
 class Base(DeclarativeBase):
@@ -60,3 +64,56 @@ async def use(session: Session) -> None:
     add.start(rate=0.5)  # type: ignore[arg-type]
     post.using(concurrency=2)  # type: ignore[call-arg]
     await post.start_async()  # type: ignore[call-arg]
+
+
+tenant: ContextVar[str] = ContextVar("tenant")
+tenants = App(async_sessionmaker(), carry=[tenant])
+
+
+@tenants.around
+def in_tenant(work: Work) -> Iterator[None]:
+    assert_type(work.session, Session)
+    yield
+
+
+@tenants.bulk(over=select(Account), keep_results=True)
+async def bill(ctx: AsyncContext, account: Account, month: int) -> str:
+    assert_type(ctx.session, AsyncSession)
+    return ""
+
+
+@tenants.chain
+async def poll(ctx: AsyncContext, tries: int) -> Next | None:
+    return poll.next(tries + 1)
+
+
+@tenants.action(retries=1)
+async def fetch(ctx: AsyncContext, url: str) -> bytes:
+    return b""
+
+
+@ledger.task
+async def refund(ctx: AsyncContext, user_id: int) -> Decimal:
+    return Decimal(user_id)
+
+
+@tenants.statement
+def renumber(by: int) -> Update:
+    return update(Account).values(id=Account.id + by)
+
+
+@tenants.flow
+async def mirror(flow: Flow) -> bytes:
+    return assert_type(await flow.call(fetch, "url"), bytes)
+
+
+async def use_async(session: AsyncSession, connection: Connection) -> None:
+    assert_type(await fetch.using(session=session).start_async("url"), Run[bytes])
+    assert_type(refund.using(session=connection).start(7).result(), Decimal)
+    assert_type(refund.start_many([{"user_id": 7}]), list[Run[Decimal]])
+    bill.using(context={"tenant": "acme"}, over=File(io.BytesIO(), name="a.csv")).start(month=1)
+    renumber.start(by=1)
+    bill.start(month="May")  # type: ignore[arg-type]
+    poll.next()  # type: ignore[call-arg]
+    renumber.start(by="one")  # type: ignore[arg-type]
+    File(io.StringIO(), name="a.csv")  # type: ignore[arg-type]
