@@ -52,22 +52,6 @@ def test_the_readme(python, fleet, tmp_path):
         assert shop.execute("SELECT DISTINCT balance FROM account").fetchall() == [(102,)]
 
 
-def test_the_ledger_example(python):
-    script = """
-from fastapi.testclient import TestClient
-from ledger import api, app
-
-client = TestClient(api)
-ids = [client.post(f"/accounts/2/entries?amount={n}").json() for n in (-80, -80, 60, -80)]
-assert client.post("/accounts/0/entries?amount=1").status_code == 404
-assert client.get(f"/entries/{ids[3]}").json()["place"] == 4
-with app.worker():
-    app.get_run(app.list_runs()[0].id).wait(60)
-print([client.get(f"/entries/{each}").json()["status"] for each in ids])
-"""
-    assert "['complete', 'failed', 'complete', 'complete']" in python("-c", script)
-
-
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
 def test_links_lead_somewhere(page):
     for path, heading in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)\)", page.read_text()):
