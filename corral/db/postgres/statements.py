@@ -13,9 +13,15 @@ from typing import Any
 _GAP = r"(?>\s+|--[^\n]*\n|/\*.*?\*/)*+"
 _FLAGS = re.IGNORECASE | re.DOTALL
 _ENDS = re.compile(
-    rf"(?:^|;){_GAP}(ROLLBACK(?!\s+(?:WORK\s+|TRANSACTION\s+)?TO\b)|ABORT)\b|^{_GAP}(COMMIT|END)\b",
+    r"(?:^|;)\s*+(ROLLBACK(?!\s+(?:WORK\s+|TRANSACTION\s+)?TO\b)|ABORT)\b|^\s*+(COMMIT|END)\b",
     _FLAGS,
 )
+_NOT_CODE = re.compile(
+    r"""(?<![\w$])E'(?:[^'\\]|\\.|'')*+'|'[^']*+'|"[^"]*+"|--[^\n\r]*+"""
+    r"|(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*+)?\$)|(?P<comment>/\*)",
+    _FLAGS,
+)
+_COMMENT_MARKS = re.compile(r"/\*|\*/")
 _LASTS = re.compile(
     rf"(?:^|;){_GAP}(?:PREPARE|LISTEN|LOAD|DEALLOCATE|DISCARD)\b|\bSESSION\s+AUTHORIZATION\b",
     _FLAGS,
@@ -52,7 +58,7 @@ class Reading:
 
 @functools.lru_cache(maxsize=1024)
 def read(sql: str) -> Reading:
-    ends, locking = _ENDS.search(sql), sql if _LOCKS.fullmatch(sql) else None
+    ends, locking = _ENDS.search(_code(sql)), sql if _LOCKS.fullmatch(sql) else None
     if ";" not in sql and (write := _WRITES.fullmatch(sql)):
         table = write["table"] or write["of"]
         locking = f"SELECT 1 FROM {table} WHERE {write['where']} FOR NO KEY UPDATE"
@@ -64,6 +70,21 @@ def read(sql: str) -> Reading:
         deallocates=bool(_DEALLOCATES.search(sql)),
         locking=locking,
     )
+
+
+def _code(sql: str) -> str:
+    """`sql` without its comments, texts and quoted names, in which any word is harmless."""
+    kept, at = [], 0
+    while found := _NOT_CODE.search(sql, at):
+        kept.append(sql[at : found.start()])
+        at = found.end()
+        if tag := found["tag"]:
+            at = end + len(tag) if (end := sql.find(tag, at)) >= 0 else len(sql)
+        elif found["comment"]:
+            depth = 1  # PostgreSQL's comments nest.
+            while depth and (mark := _COMMENT_MARKS.search(sql, at)):
+                depth, at = depth + (1 if mark[0] == "/*" else -1), mark.end()
+    return " ".join([*kept, sql[at:]])
 
 
 def with_used_parameters(sql: str, parameters: Any) -> tuple[str, Any]:
