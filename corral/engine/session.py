@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import functools
 from collections.abc import Iterator
+from contextlib import nullcontext
 from typing import Any
 
 from sqlalchemy import Connection
@@ -13,7 +14,7 @@ from sqlalchemy.util import IdentitySet
 
 from corral.db.database import Database
 from corral.db.internals.column_flush import flush_columns
-from corral.db.internals.sessions import NoticesLookups, after_commit_muted
+from corral.db.internals.sessions import NoticesLookups, muted
 from corral.db.link import Link
 from corral.db.state import Ended
 from corral.model.errors import InvalidInput
@@ -22,6 +23,7 @@ from corral.model.errors import InvalidInput
 class HandlerSession(NoticesLookups):
     link: Link | None = None
     apps_engine: Any = None
+    _has_announced_commit = False
 
     def get_bind(self, *args: Any, **kwargs: Any) -> Connection:
         if self.link is None:
@@ -43,7 +45,7 @@ class HandlerSession(NoticesLookups):
     def commit(self) -> None:
         """Flushes, and sets the point to which `rollback` returns. The app's hooks wait."""
         self.reached = True
-        with after_commit_muted(self):
+        with muted(self, "after_commit"):
             super().commit()
 
     def rollback(self) -> None:
@@ -85,19 +87,33 @@ class HandlerSession(NoticesLookups):
     def flush_strictly(self, *, last: bool = False) -> None:
         """Also raises the SQL error that a handler swallowed without rolling back.
 
-        `last` says that Corral has no further use for the session's objects.
+        `last` says that the work is complete, and Corral has no further use for its objects.
         """
+        if last:
+            self.announce_commit()
+        else:
+            self._raise_swallowed()
+        if not (last and flush_columns(self)):
+            self.flush()
+
+    def announce_commit(self) -> None:
+        """Fires `before_commit`, whose listeners expect to see what is not yet flushed."""
+        self._raise_swallowed()
+        if self.dispatch.before_commit and not self._has_announced_commit:
+            self._has_announced_commit = True
+            self.dispatch.before_commit(self)
+
+    def _raise_swallowed(self) -> None:
         if self.link and (self.link.error or self.link.trouble):
             raise self.link.error or Ended("The transaction met a conflict.")
         if not self.is_active:
             self.connection()
-        if not (last and flush_columns(self)):
-            self.flush()
 
     def commit_truly(self) -> None:
         self.expire_on_commit = False
         self.connection()  # Without it, the hooks would fire before the connection commits.
-        super().commit()
+        with muted(self, "before_commit") if self._has_announced_commit else nullcontext():
+            super().commit()
 
     def retire(self) -> None:
         try:

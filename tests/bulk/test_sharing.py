@@ -3,7 +3,7 @@
 import secrets
 
 import pytest
-from sqlalchemy import create_engine, event, exists, func, insert, select, text
+from sqlalchemy import create_engine, event, exists, func, select, text
 from sqlalchemy.orm import aliased, sessionmaker
 
 from corral import App
@@ -132,14 +132,14 @@ def test_a_later_item_does_not_make_up_for_an_earlier_ones_broken_constraint(hoo
 
 
 @on_both
-def test_commit_hooks_run_for_each_item(hooked):
+def test_a_commit_hook_runs_for_each_item_and_sees_what_is_not_yet_flushed(hooked):
     @event.listens_for(hooked.sessions, "before_commit")
     def audit(session):
-        session.execute(insert(Entry).values(number=session.info["number"]))
+        session.add(Entry(number=sum(account.id for account in session.new)))
 
     @hooked.app.bulk(over=range(50), database_only=True)
     def note(ctx, number: int):
-        ctx.session.info["number"] = number
+        ctx.session.add(Account(id=number))
 
     hooked.run(note)
     assert sorted(numbers(hooked)) == list(range(50))

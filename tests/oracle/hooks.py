@@ -49,7 +49,7 @@ def _listeners(schema, sessions, engine):
         "soft delete": (sessions, "do_orm_execute", soft_delete, {}),
         "audit": (sessions, "before_flush", audit, {}),
         "count at flush": (sessions, "before_flush", count, {}),
-        "log at commit": (sessions, "before_commit", lambda s: s.add(log(text="commit")), {}),
+        "log at commit": (sessions, "before_commit", count, {}),
         "log at begin": (sessions, "after_begin", lambda s, t, c: log_at_begin(c), {}),
         "set at begin": (sessions, "after_begin", set_at_begin, {}),
         "stamp": (node, "before_update", stamp, {"propagate": True}),

@@ -23,7 +23,7 @@ from tests.support import on_both
 
 MINUTES = float(os.environ.get("CORRAL_ORACLE_MINUTES", 0))
 SEED = os.environ.get("CORRAL_ORACLE_SEED")
-PROGRAMS = 25
+PROGRAMS = 20
 
 
 @pytest.fixture

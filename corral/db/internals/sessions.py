@@ -22,21 +22,19 @@ class NoticesLookups(Session):
         return super()._identity_lookup(*args, **kwargs)
 
 
-class _WithoutAfterCommit:
-    def __init__(self, hooks: Any) -> None:
+class _Without:
+    def __init__(self, hooks: Any, event: str) -> None:
         self._hooks = hooks
-
-    def after_commit(self, session: Session) -> None:
-        pass
+        setattr(self, event, lambda session: None)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._hooks, name)
 
 
 @contextlib.contextmanager
-def after_commit_muted(session: Session) -> Iterator[None]:
+def muted(session: Session, event: str) -> Iterator[None]:
     hooks = session.dispatch
-    vars(session)["dispatch"] = _WithoutAfterCommit(hooks)
+    vars(session)["dispatch"] = _Without(hooks, event)
     try:
         yield
     finally:
