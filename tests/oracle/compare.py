@@ -53,6 +53,12 @@ def programs(draw):
     )
 
 
+def _gap(found, expected):
+    if isinstance(found, list):
+        found, expected = next(p for p in itertools.zip_longest(found, expected) if p[0] != p[1])
+    return f"{found}, and not {expected}"
+
+
 class Oracle:
     def __init__(self, kit, sessions):
         self._kit, self._sessions = kit, sessions
@@ -79,7 +85,9 @@ class Oracle:
             for database_only in (False, True):
                 found = outcome(self._run, database_only)
                 for part, value in expected.items():
-                    assert found[part] == value, f"{part} differs, with {database_only=}"
+                    assert found[part] == value, (
+                        f"{database_only=}, {part}: {_gap(found[part], value)}"
+                    )
         finally:
             schema.base.registry.dispose()
         self.counts["programs"] += 1

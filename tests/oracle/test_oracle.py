@@ -10,6 +10,7 @@ It prints each seed, which CORRAL_ORACLE_SEED repeats.
 import os
 import secrets
 import time
+import traceback
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -40,7 +41,7 @@ def oracle(database, corral):
 @pytest.mark.timeout(600 + 60 * MINUTES)
 @pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
 def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, monkeypatch):
-    judge, verdicts = sharing.flushed_independently, []
+    judge, verdicts, errors = sharing.flushed_independently, [], []
 
     def spy(*args):
         verdicts.append(judge(*args))
@@ -60,7 +61,11 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, m
             oracle.compare(program)
             oracle.counts["flushed together"] += any(verdicts)
 
-        compare()
+        try:
+            compare()
+        except Exception as error:  # A long search goes on, and reports all that it finds.
+            traceback.print_exception(error, limit=-1)
+            errors.append(error)
 
     monkeypatch.setattr(sharing, "flushed_independently", spy)
     end = time.monotonic() + 60 * MINUTES
@@ -69,5 +74,6 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, m
         search(secrets.randbits(32))
     counts = oracle.counts
     print(", ".join(f"{name}: {count}" for name, count in counts.items()))
+    assert not errors
     assert counts["shared a transaction"] >= counts["programs"] / 3
     assert counts["flushed together"] >= counts["programs"] / 6
