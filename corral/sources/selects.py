@@ -71,12 +71,19 @@ def _keys_suffice(query: Select[Any], entity: Any, session: Session) -> bool:
 def _keys_only(query: Select[Any], mapper: Mapper[Any], session: Session) -> Iterator[list[Any]]:
     key = keys.columns(mapper.class_)
     statement = query.with_only_columns(*key).order_by(*key)
-    found = session.execute(statement, execution_options={"yield_per": 10 * ITEMS})
+    # The session and its row objects would take most of the time, and add nothing here.
+    session.flush()
+    found = session.connection().execute(statement, execution_options={"yield_per": 10 * ITEMS})
+    chunks: Iterator[Sequence[Any]] = (
+        found.partitions(ITEMS)
+        if len(key) > 1
+        else (list(zip(values)) for values in found.scalars().partitions(ITEMS))
+    )
     if parts.order(query):
-        yield from _once_each(found.partitions(ITEMS))
+        yield from _once_each(chunks)
         return
     last: Any = None  # a mapped view may repeat a key, and in this order the repeats are neighbours
-    for part in found.partitions(ITEMS):
+    for part in chunks:
         distinct = dict.fromkeys(part)
         distinct.pop(last, None)
         last = part[-1]
