@@ -58,7 +58,8 @@ def may_load_ahead(session: Session, schema: Schema, tables: Iterable[str]) -> b
 
 def loaded_independently(schema: Schema, sent: Collection[str]) -> bool:
     """Whether the one statement of a load looked at nothing but each row's own columns."""
-    return len(sent) == 1 and all(_calls_nothing(schema, sql_text.calls(sql)) for sql in sent)
+    sql, *others = sent
+    return not others and sql_text.selects(sql) == 1 and _calls_nothing(schema, sql_text.calls(sql))
 
 
 def may_flush_together(session: Session) -> bool:
@@ -100,7 +101,7 @@ def _inert_table(schema: Schema, name: str) -> list[Facts]:
     facts = [each for each in schema.named([name]) if each.is_table]
     codes = [each.code for each in facts]
     inert = not any(each.acts for each in facts) and all(
-        not sql_text.has_select(code) and _calls_nothing(schema, sql_text.calls(code))
+        not sql_text.selects(code) and _calls_nothing(schema, sql_text.calls(code))
         for code in codes
     )
     return facts if inert else []

@@ -69,8 +69,9 @@ def is_ordinary(sql: str) -> bool:
     return bool(_ORDINARY.match(sql))
 
 
-def has_select(code: str) -> bool:
-    return bool(_SELECT.search(code))
+def selects(code: str) -> int:
+    """How many queries it may hold."""
+    return len(_SELECT.findall(code))
 
 
 def may_write(code: str) -> bool:

@@ -33,13 +33,13 @@ class Loader:
 
     def __init__(self, query: Select[Any], entity: Any, recheck: bool) -> None:
         self.mapper: Mapper[Any] = inspect(entity).mapper
+        if {"yield_per", "stream_results"} & query.get_execution_options().keys():
+            query = query.execution_options(yield_per=None, stream_results=False)
         self._query, self._entity = query, entity
         self._key = keys.columns(entity)
         matching = self._matching()
         self._rechecks = recheck and not shape.draws_at_random(matching.order_by(None))
         self._base = matching if self._rechecks else self._by_key_alone()
-        self.is_plain = shape.is_plain(self._base, entity)
-        """Whether `many` gives the rows that `one` would."""
         terms = parts.criteria(matching)
         written = shape.texts(terms)
         enclosed = parts.with_criteria(matching, [Grouping(and_(*terms))]) if written else matching
@@ -49,6 +49,8 @@ class Loader:
             self._tries = [_narrowed(self._base, keys.columns(self.mapper.class_))]
             if len(parts.options(self._base)) < len(parts.options(query)):
                 self._tries.insert(0, _narrowed(enclosed, self._key))
+        self.is_plain = len(self._tries) == 1 and shape.is_plain(self._base, entity)
+        """Whether `many` gives the rows that `one` would."""
         has_or = self._rechecks and any(map(_OR.search, written))
         self._unenclosed = _narrowed(matching, self._key) if has_or else None
 
@@ -129,8 +131,7 @@ def _narrowed(query: Select[Any], key: Sequence[Any]) -> Select[Any]:
 
 
 def _load(session: Session, statement: Select[Any], values: dict[str, Any]) -> list[Any]:
-    result = session.execute(statement, values, execution_options={"yield_per": None})
-    return [row for row in result.unique().scalars() if row is not None]
+    return [row for (row,) in session.execute(statement, values).unique().all() if row is not None]
 
 
 def _with_key(rows: list[Any], key: Key) -> Any:

@@ -1,5 +1,6 @@
 """The list is what the app's own session gets from the select, whatever that is built from."""
 
+import gc
 from datetime import datetime
 
 import pytest
@@ -30,6 +31,7 @@ from sqlalchemy.orm import (
 )
 
 from corral import App, InvalidInput
+from corral.sources import selects
 from tests.shop import Account, balances, open_accounts
 from tests.support import Gate, on_both, on_postgres
 
@@ -166,6 +168,31 @@ def test_every_way_to_pick_rows_gives_the_sessions_rows(office):
         ways += [(select(Person).group_by(Person.team_id).having(func.count() > 1), 4)]
     for number, (over, count) in enumerate(ways):
         visits_what_the_session_gets(office, over, count, database_only=True, recheck=number != 8)
+
+
+@on_both
+def test_a_select_may_ask_to_be_streamed(app, kit):
+    @app.bulk(over=select(Account).distinct().execution_options(yield_per=2))
+    def add(ctx, account):
+        account.balance += 1
+
+    open_accounts(kit, 5)
+    kit.run(add)
+    assert balances(kit) == [1] * 5
+
+
+@on_both
+def test_a_long_list_with_eager_loads_is_taken_without_holding_its_rows(office):
+    office.add(*(Team(id=n) for n in range(4, 3500)))
+    over = select(Team).options(joinedload(Team.people)).order_by(Team.id)
+    listed, held = [], []
+    with office.sessions() as session:
+        for page in selects.pages(over, session, Team, "visit", recheck=True):
+            listed += page.items
+            gc.collect()
+            held.append(len(session.identity_map))
+    assert listed == list(range(3500))
+    assert max(held) <= 2100
 
 
 @on_both
