@@ -64,13 +64,14 @@ def for_run(
     except RunNotFound:
         error = f"Run {command.run} was pruned after its flow had ended. Start a new flow."
         return _answer(activity, connection, flow, command, now, error=error)
-    if run.finished_at and not (deadline and run.finished_at > deadline):
+    passed = deadline if deadline and deadline <= now else None
+    if run.finished_at and not (passed and run.finished_at > passed):
         reader = reading.Reader(db, connection, now)
         ahead = started.complete(db, connection, command.ahead, _SMALL) if command.ahead else []
         found = {each.id: _outcome(reader, each) for each in ahead if not each.option("dry_run")}
         found[run.id] = _outcome(reader, run, command.point)
         return _answer(activity, connection, flow, command, now, outcomes=found)
-    if deadline and deadline <= now:
+    if passed:
         return _answer(activity, connection, flow, command, now)
     return begin_to_wait(activity, connection, flow, run, now, deadline)
 

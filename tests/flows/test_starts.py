@@ -304,6 +304,23 @@ def test_a_cancel_reaches_the_started_runs_and_theirs_and_a_retry_revives_them(a
 
 
 @on_both
+def test_the_handler_of_a_started_run_may_cancel_its_flow(app, kit, held):
+    @app.action
+    def veto(ctx):
+        ctx.session.add(Entry(text="veto"))
+        app.get_run(app.list_runs(task="outer")[0].id).cancel()
+
+    @app.flow
+    async def outer(flow: Flow):
+        flow.start(veto)
+        await flow.wait(flow.start(held))
+
+    run = outer.start()
+    kit.finish(run, expect="cancelled")
+    assert (statuses(app, run), texts(kit)) == (["complete", "cancelled"], ["veto"])
+
+
+@on_both
 def test_prune_keeps_what_a_live_flow_may_ask_for(app, kit, write):
     @app.flow
     async def outer(flow: Flow) -> str:
