@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from corral.engine import deploys
 from corral.engine.activity import Activity
+from corral.engine.permits import Parked
 from corral.engine.watchdog import blocking_activity
 from corral.flows import batch, unwinding, waits
 from corral.flows.waits import AGAIN, Next
@@ -24,7 +25,10 @@ from corral.store import claims, endings, holds, journal, runs, started
 def step_flow(activity: Activity) -> ActivityResult:
     db, command, run_id = activity.db, activity.input.command, activity.input.run_id
     assert command is not None
-    then, until = _step(activity, command) or unwinding.step(activity)
+    try:
+        then, until = _step(activity, command) or unwinding.step(activity)
+    except Parked:  # A limit rings the doorbell when the turn of its actions nears.
+        then, until = "wait", None
     with db.read() as connection:
         run = runs.get(db, connection, run_id)
         reply = journal.since(db, connection, run_id, command.position)

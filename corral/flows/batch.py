@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import logging
+import math
 from datetime import timedelta
 from typing import Any
 
@@ -13,6 +14,7 @@ from sqlalchemy import Connection
 from corral.engine import receipts
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
+from corral.engine.permits import Permit
 from corral.engine.transaction import Redo, Transaction
 from corral.flows import starts
 from corral.model import limits
@@ -67,11 +69,16 @@ def commit(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
     rules = {name: flow.settings(run, each.options) for name, each in by_name.items()}
     every = list(rules.values()) or [flow.settings(run)]
     strictest = max(every, key=lambda each: ISOLATIONS.index(each.isolation or "repeatable read"))
-    settings = Settings(**vars(strictest) | {"timeout": max(each.timeout for each in every)})
+    permit = Permit.of_batch(activity, claim, (rules[name].limit for name in command.actions))
+    timeout = max(each.timeout for each in every) + (permit.longest_pause if permit else 0)
+    settings = Settings(**vars(strictest) | {"timeout": timeout})
 
     def body(shared: bool, transaction: Transaction) -> None:
         transaction.link.shared, value = shared, None
         for index, name in enumerate(command.actions):
+            if permit:
+                transaction.watch.timeout = math.inf  # A wait for the limit is no part of a call.
+                permit.pace(rules[name].limit)
             transaction.begin_call(index)
             transaction.watch.timeout = rules[name].timeout
             value = _call(transaction, run, by_name[name], command, index)
@@ -80,9 +87,11 @@ def commit(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
     fault = next(iter(activity.failures.values()), None)
     try:
         shared = len(command.actions) > _SAVEPOINTS
-        fault = fault or transact(activity, claim, settings, functools.partial(body, shared))
+        fault = fault or transact(
+            activity, claim, settings, functools.partial(body, shared), permit=permit
+        )
     except Redo:
-        fault = transact(activity, claim, settings, functools.partial(body, False))
+        fault = transact(activity, claim, settings, functools.partial(body, False), permit=permit)
     if fault:
         name = _culprit(run, command, fault)
         if not receipts.put_off(activity, claim, fault, rules.get(name, settings).retries):

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 from corral.engine import deploys, receipts
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
+from corral.engine.permits import Permit
 from corral.engine.transaction import Transaction
 from corral.flows import waits
 from corral.flows.batch import call_action, obstacle_to_call
@@ -81,7 +82,8 @@ def _compensate(activity: Activity, claim: Claim[RunRow], due: Compensation) -> 
             attempt=0,
         )
 
-    fault = activity.failures.get(due.iteration) or transact(activity, claim, settings, body)
+    permit, fault = Permit.of(activity, claim, settings.limit), activity.failures.get(due.iteration)
+    fault = fault or transact(activity, claim, settings, body, permit=permit)
     if fault and not receipts.put_off(activity, claim, fault, settings.retries):
         with receipt_alone(activity, claim, owner=None) as connection:
             error = _fail(activity, connection, due, fault, activity.clock.now())

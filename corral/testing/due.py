@@ -11,7 +11,7 @@ from corral.api.app import App
 from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.model.waits import WaitKind
-from corral.store import holds, lines, messages, outbox, runs
+from corral.store import holds, lines, messages, outbox, permits, runs
 from corral.store.ranges import Ranges
 
 
@@ -36,6 +36,8 @@ def _due(
         return None
     if wait and runs.get(db, connection, wait.subject).finished_at:
         return now
+    if parked := permits.parked_until(db, connection, run.id, app.registry.limits):
+        return parked
     if run.status == "pending":
         if run.awaits and messages.has_one(db, connection, run.id, json.loads(run.awaits)["name"]):
             return now
