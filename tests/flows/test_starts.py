@@ -5,12 +5,12 @@ from contextvars import ContextVar
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, select, update
 
 from corral import ActionFailed, App, File, Flow, RunFailed, WrongState
 from corral.flows import waits
 from corral.store import pruning, started
-from tests.shop import Entry, texts
+from tests.shop import Account, Entry, balances, open_accounts, texts
 from tests.support import Gate, histories, on_both, on_postgres, until
 
 
@@ -75,6 +75,33 @@ def test_a_flow_starts_every_kind_of_task_and_gets_its_result(app, kit, write, t
     assert tasks == ["each", "each", "write", "first", "post", "inner"]
 
 
+@on_both
+def test_a_compensation_can_undo_a_statement_that_the_flow_started(app, kit):
+    @app.statement
+    def bonus(amount: int):
+        return update(Account).values(balance=Account.balance + amount)
+
+    @app.action
+    def take_back(ctx, run_id: str):
+        app.get_run(run_id).undo()
+
+    @app.flow
+    async def outer(flow: Flow):
+        paid = flow.start(bonus.using(undoable=[Account]), 5)
+        await flow.wait(paid)
+        flow.compensate(take_back, paid.id)
+        await flow.wait_for("go", bool)
+
+    open_accounts(kit, 3)
+    run = outer.start()
+    kit.settle()
+    assert balances(kit) == [5] * 3
+    run.cancel()
+    kit.finish(run, expect="cancelled")
+    kit.settle()
+    assert balances(kit) == [0] * 3
+
+
 @on_postgres
 def test_started_runs_work_side_by_side(app, kit):
     together = threading.Barrier(3, timeout=30)
@@ -111,7 +138,7 @@ def test_a_flow_waits_for_a_thousand_runs_in_a_short_history(app, kit, corral_te
     assert run.result() == list(range(1000))
     assert kit.scalars(select(func.count(Entry.id))) == [1000]
     its = [each for each in histories(corral_temporal, app) if run.id in each.workflow_id]
-    assert 0 < max(len(each.events) for each in its) < 10_240
+    assert 0 < max(len(each.events) for each in its) < 4000
 
 
 @on_both
