@@ -21,6 +21,7 @@ from corral.engine.threads import in_thread
 from corral.engine.watchdog import attend, heartbeats
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
+from corral.model.rows import RunRow
 from corral.store.runs import Fenced
 
 _TICK = 0.02
@@ -82,8 +83,8 @@ def _tend(overflow: Overflow, is_full: bool, stalled_for: float) -> None:
         overflow.share()
 
 
-def _work(overflow: Overflow, held: list[str], activity: Activity) -> ActivityResult:
-    """`held` has the line that the thread was on, if a timeout or an outage interrupted it."""
+def _work(overflow: Overflow, held: list[RunRow], activity: Activity) -> ActivityResult:
+    """`held` has the run that the thread was on, if a timeout or an outage interrupted it."""
     while not activity.stopping.is_set() or (held and activity.failures):
         if held and activity.failures and activity.claim:  # Its failure has yet to be recorded.
             claim = activity.claim
@@ -95,7 +96,7 @@ def _work(overflow: Overflow, held: list[str], activity: Activity) -> ActivityRe
             if (taken := overflow.take()) is None:
                 break
             claim = taken
-            held.append(claim.run.workflow)
+            held.append(claim.run)
         try:
             blocked = jobs.work(activity, claim)
         except (Fenced, NoRoom):

@@ -1,7 +1,8 @@
 """The lines that one overflow activity has taken from the outbox, and the heads it has claimed.
 
 It keeps a line's rows, under a lease, until the line is idle or must wait. So if the worker dies,
-another finds the line again, and a line that must wait goes back to its own workflow.
+another finds the line again, and a line that must wait goes back to its own workflow. So do lines
+that stay busy for long, a few at a time, so that Temporal's UI shows them.
 """
 
 from __future__ import annotations
@@ -24,6 +25,8 @@ from corral.store.runs import Fenced
 _HEADS = 32
 _BATCH_SECONDS = 0.2
 _RENEW_SECONDS = 2
+_STAY_SECONDS = 15
+_LEAVING_SECONDS = 0.5
 _POLL_SECONDS = 0.05
 _NO_HURRY = timedelta(days=1)  # The relay hands such rows on whenever it has nothing more urgent.
 
@@ -34,12 +37,13 @@ class Overflow:
         self._group = lines.group_of(activity.input.workflow)
         self._owner = Owner(activity.name, fresh=True)
         self._rows: dict[str, list[outbox.Wake]] = {}
+        self._came: dict[str, float] = {}
         self._unclaimed: collections.deque[str] = collections.deque()
         """The lines that are to be looked at again. No thread is working on one of these."""
         self._blocked: collections.deque[tuple[str, Blocked | None]] = collections.deque()
         self._mutex = threading.Lock()
         self._renewed = time.monotonic()
-        self._polled = self._claimed = 0.0
+        self._polled = self._claimed = self._left = 0.0
         self._batch = _HEADS
         self.heads: collections.deque[Claim[RunRow]] = collections.deque()
         self.taken = 0
@@ -60,7 +64,11 @@ class Overflow:
         self.taken += 1
         return head
 
-    def done(self, line: str, blocked: Blocked | None = None) -> None:
+    def done(self, run: RunRow, blocked: Blocked | None = None) -> None:
+        line, now = run.workflow, time.monotonic()
+        has_stayed = now - self._came[line] > _STAY_SECONDS and now - self._left > _LEAVING_SECONDS
+        if has_stayed and not blocked:
+            blocked, self._left = Blocked(run, self._activity.clock.now()), now
         if blocked:
             self._blocked.append((line, blocked))
         else:
@@ -96,13 +104,14 @@ class Overflow:
             spare = list(self._unclaimed)
             self._set_lease(spare, None)
             for _ in spare:
-                del self._rows[self._unclaimed.popleft()]
+                self._forget(self._unclaimed.popleft())
 
     def _lease(self) -> None:
         wakes = outbox.lease(self._db, "overflow", self._activity.clock.now(), _HEADS, self._group)
         self._polled = 0 if wakes else time.monotonic() + _POLL_SECONDS
         for wake in wakes:
             if wake.workflow not in self._rows:
+                self._came[wake.workflow] = time.monotonic()
                 self._unclaimed.append(wake.workflow)
             self._rows.setdefault(wake.workflow, []).append(wake)
 
@@ -156,7 +165,10 @@ class Overflow:
             outbox.remove(self._db, connection, [w for line in leaving for w in self._rows[line]])
             outbox.add(self._db, connection, back)
         for _ in leaving:
-            del self._rows[self._blocked.popleft()[0]]
+            self._forget(self._blocked.popleft()[0])
+
+    def _forget(self, line: str) -> None:
+        del self._rows[line], self._came[line]
 
     def _set_lease(self, which: Iterable[str], until: datetime | None) -> None:
         if held := [each for line in which for each in self._rows[line]]:

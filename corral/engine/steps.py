@@ -59,6 +59,7 @@ def call(
     value = transaction.call(
         definition, run.iterations + 1, due, (), definition.signature.read(args)
     )
+    transaction.session.announce_commit()
     transaction.session.flush_strictly(last=value is None or isinstance(value, Next))
     made = transaction.scope.made
     if not isinstance(value, Next) and not made:

@@ -21,7 +21,7 @@ from corral.store import lines, outbox
 from corral.store.outbox import Wake
 from corral.workflows.base import plain
 
-BURST = 25
+BURST = 16
 """So many workflows are started at once, and after them `_STARTS_A_SECOND`."""
 _STARTS_A_SECOND = 8
 _OVERFLOWING = ("job", "action", "chain")

@@ -185,3 +185,21 @@ def test_jobs_that_keep_coming_never_overlap_as_lines_change_paths(app, kit, job
     kit.settle()
     first = kit.scalars(select(Entry.number).filter_by(text="0").order_by(Entry.id))
     assert (overlaps, first, len(texts(kit))) == ([], list(range(12)), 6 * (MANY + 5))
+
+
+def test_a_chain_that_stays_busy_moves_to_a_workflow_of_its_own(
+    app, kit, corral_temporal, monkeypatch
+):
+    monkeypatch.setattr("corral.engine.overflow._STAY_SECONDS", 0)
+    monkeypatch.setattr("corral.engine.activity.SECONDS", 0.2)
+    enough = threading.Event()
+
+    @app.chain(max_iterations=None)
+    def step(ctx, endless: bool) -> Next | None:
+        return step.next(endless) if endless and not enough.is_set() else None
+
+    endless, *_ = step.start_many({"endless": n == 0} for n in range(MANY))
+    kit.work()
+    until(lambda: any(endless.id in each.workflow_id for each in histories(corral_temporal, app)))
+    enough.set()
+    kit.finish(endless)
