@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from corral.model.errors import CorralError
-from corral.starter import failures, listing, reports, running, serving, steering, upkeep
+from corral.starter import changing, failures, listing, reports, running, serving, steering, upkeep
 from corral.starter.common import AppOption, DatabaseOption, chosen, warn
 from corral.starter.demo.tour import demo
 
@@ -41,10 +41,15 @@ def _options(
 
 for _command in (
     running.run,
+    changing.modify,
+    changing.delete,
+    changing.copy,
+    changing.undo,
     serving.dev,
     serving.worker,
     serving.ui,
     listing.tasks,
+    listing.schedules,
     listing.list_,
     reports.show,
     running.watch,

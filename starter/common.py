@@ -87,6 +87,7 @@ TaskFilter = Annotated[
 StatusFilter = Annotated[list[str] | None, typer.Option(help="Runs in this status. Repeatable.")]
 QueueFilter = Annotated[str | None, typer.Option(help="Jobs of this queue.")]
 KeyFilter = Annotated[str | None, typer.Option(help="Jobs with this key.")]
+ScheduleFilter = Annotated[str | None, typer.Option(help="Runs of this schedule.")]
 DueAfter = Annotated[str | None, typer.Option(metavar="TIME", help="Runs due at or after it.")]
 DueBefore = Annotated[str | None, typer.Option(metavar="TIME", help="Runs due before it.")]
 

@@ -1,7 +1,8 @@
-"""`tasks` and `list`."""
+"""`tasks`, `schedules` and `list`."""
 
 import inspect
 import textwrap
+from collections.abc import Iterator
 from typing import Annotated
 
 import typer
@@ -10,11 +11,12 @@ from corral.api.app import App
 from corral.model.checks import suggestion
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
+from corral.model.schedules import ScheduleInfo
 from corral.model.text import shorten
-from corral.ops import details, progress, selection
-from corral.ops.words import brief, when
+from corral.ops import details, health, progress, selection
+from corral.ops.words import brief, counted, timing, when
 from corral.starter import common
-from corral.starter.common import Json, chosen, say_json, say_table, warn
+from corral.starter.common import Json, chosen, say, say_json, say_table, warn
 from corral.store import outcomes, reading
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
@@ -39,13 +41,43 @@ def tasks(json: Json = False) -> None:
     )
 
 
+def schedules(json: Json = False) -> None:
+    """List the schedules, each with its next ticks and its last result."""
+    found = chosen.app.list_schedules()
+    if json:
+        return say_json(found)
+    if not found:
+        return warn("There are none. Declare one with app.schedule(...).")
+    say_table([("SCHEDULE", "TASK", "WHEN", "STATUS", "NEXT", "LAST"), *_schedule_rows(found)])
+    for each in found:
+        if fault := health.schedule_fault(each):
+            say(f"{each.name} {fault}.")
+        for skip in each.skipped[:3]:
+            why = ": ".join(filter(None, [skip.reason, shorten(skip.detail, 200)]))
+            say(
+                f"{each.name} skipped {counted(skip.ticks, 'tick')} up to {when(skip.last)} ({why})"
+            )
+
+
+def _schedule_rows(found: list[ScheduleInfo]) -> Iterator[tuple[str, ...]]:
+    for each in found:
+        first, *later = [when(tick) for tick in each.next_ticks] or [""]
+        last = f"{each.last_run.status} ({each.last_run.id})" if each.last_run else ""
+        yield each.name, each.task, timing(each), each.status, first, last
+        yield from (("", "", "", "", tick, "") for tick in later)
+
+
 def list_(
     task: common.TaskFilter = None,
     status: common.StatusFilter = None,
     queue: common.QueueFilter = None,
     key: common.KeyFilter = None,
+    schedule: common.ScheduleFilter = None,
     due_after: common.DueAfter = None,
     due_before: common.DueBefore = None,
+    started_by: Annotated[
+        str | None, typer.Option(metavar="RUN", help="Runs that this run started.")
+    ] = None,
     limit: Limit = 50,
     before: Annotated[
         str | None, typer.Option(metavar="RUN", help="The page after this run.")
@@ -60,6 +92,8 @@ def list_(
     if items:
         return _list_items(app, items, limit, json)
     which = selection.filter_of(app, given)
+    which.schedule = schedule and app.get_schedule(schedule).name
+    which.parent = started_by and selection.named(app, started_by).run.id
     start = selection.named(app, before).run.seq if before else None
     with app.reading() as (db, connection):
         found = [*dict(reading.listed(db, connection, which, app.now(), limit + 1, start)).values()]

@@ -11,7 +11,8 @@ from corral.model.text import shorten
 from corral.ops import details, progress, selection
 from corral.ops.words import brief, counted, span, when
 from corral.starter.common import Json, RunId, chosen, run_named, say, say_json, say_table, warn
-from corral.store import events, failure_groups, outcomes, searches
+from corral.starter.previews import sample_lines
+from corral.store import events, failure_groups, outcomes
 
 _RELATED = 10
 
@@ -64,11 +65,17 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         "Started": when(info.started_at),
         "Finished": f"{when(ended)}, after {span(took)}" if info.finished_at else "",
         "Workload": f"{counted(work.calls, 'call')}, {counted(work.transactions, 'transaction')}, "
-        f"{span(work.seconds)} in handlers",
+        f"{span(work.seconds)} at work",
         "Result": "" if run.result in (None, "null") else shorten(run.result, 300),
         "Error": info.error,
+        "Undo": _undo(app, info) if info.kind == "bulk" and info.changes is None else "",
         "Temporal": details.temporal_address(app, run),
     }
+
+
+def _undo(app: App, info: RunInfo) -> str:
+    why = details.undo_obstacle(app, info.id)
+    return f"Not possible. {why}" if why else f"Possible, with: corral undo {info.id}"
 
 
 def _rate(app: App, run: RunRow, info: RunInfo) -> float | None:
@@ -82,14 +89,18 @@ def _rate(app: App, run: RunRow, info: RunInfo) -> float | None:
 
 
 def _say_related(app: App, info: RunInfo) -> None:
+    run = selection.named(app, info.id).run
     with app.reading() as (db, connection):
-        which = searches.Search(parent=info.id)
-        rows, more = searches.newest(db, connection, which, _RELATED, None)
-        started = searches.infos(db, connection, rows, app.now())
         history = events.latest(db, connection, info.id, _RELATED)
+    started, has_more = details.started_by(app, run, _RELATED)
     if started:
-        say(f"\nRuns that it started{f', the latest {_RELATED}' * bool(more)}")
-        say_table((run.id, run.task, run.status) for run in reversed(started))
+        say("\nRuns that it started")
+        say_table((each.id, each.task, each.status) for each in started)
+    if has_more:
+        say(f"For all of them: corral list --started-by {info.id}")
+    if found := details.compensations_of(app, run, _RELATED):
+        say("\nCompensations, in the order in which they run")
+        say_table((c.action, state, shorten(c.error or c.args, 200)) for c, state in found)
     if history:
         say("\nWho did what")
         say_table((when(e.at), e.who, e.via, f"{e.action} {e.detail}") for e in reversed(history))
@@ -98,16 +109,7 @@ def _say_related(app: App, info: RunInfo) -> None:
 def _changes(table: str, changes: TableChanges) -> Iterator[str]:
     counts = changes.model_dump(exclude={"sample"})
     yield f"{table}: " + ", ".join(f"{count:,} {change}" for change, count in counts.items())
-    for row in changes.sample:
-        before, after = row["before"], row["after"]
-        values = (
-            f"{name} {before.get(name)} -> {value}"
-            if row["change"] == "changed"
-            else f"{name} {value}"
-            for name, value in (after or before).items()
-        )
-        key = "".join(f" {part}" for part in row["key"])
-        yield "  " + shorten(" ".join(f"{row['change']}{key}: {', '.join(values)}".split()), 200)
+    yield from sample_lines(changes.sample)
 
 
 def warn_without_worker(info: RunInfo) -> None:

@@ -5,7 +5,7 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NoReturn
 
 import typer
 
@@ -33,12 +33,16 @@ from corral.starter.common import (
 from corral.store import reading
 from corral.values.codec import Codec
 
+_WITH_SCHEDULE = ("schedule", "detach", "local", "json")
+
 Duration = Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 90s, 10m or 2h.")]
 
 
 def run(
-    task: Annotated[str, typer.Argument(autocompletion=task_names)],
+    invocation: typer.Context,
+    task: Annotated[str | None, typer.Argument(autocompletion=task_names)] = None,
     arguments: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE")] = None,
+    schedule: Annotated[str | None, typer.Option(help="Start this schedule's run now.")] = None,
     over: Annotated[Path | None, typer.Option(help="A CSV, TSV, JSON Lines or xlsx list.")] = None,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Report changes, keep none.")] = False,
     detach: Annotated[bool, typer.Option("--detach", help="Print the run's id and exit.")] = False,
@@ -70,6 +74,17 @@ def run(
 ) -> None:
     """Start a task, and show its progress until it ends. Its arguments go as name=value."""
     app = chosen.app
+    if schedule:
+        stray = (value for name, value in invocation.params.items() if name not in _WITH_SCHEDULE)
+        if any(value not in (None, (), []) and value is not False for value in stray):
+            raise InvalidInput("A schedule names its own task, arguments and options. Give none.")
+        works_here = not detach and is_embedded(app, local)
+        _end(
+            finish(app, starting.start_now(app, person(), schedule), works_here, detach, json),
+            detach,
+        )
+    if not task:
+        raise InvalidInput("Name a task, or give --schedule. `corral tasks` lists the tasks.")
     found = app.get_task(task)
     spelling = _given(
         dates=dates, decimal=decimal, encoding=encoding, delimiter=delimiter, sheet=sheet
@@ -99,7 +114,10 @@ def run(
     values = found.definition.signature.parse(_pairs(arguments or []))
     works_here = not detach and is_embedded(app, local)
     started = starting.start(app, person(), found, values, f"with {over.name}" if over else "")
-    info = finish(app, started, works_here, detach, json)
+    _end(finish(app, started, works_here, detach, json), detach)
+
+
+def _end(info: RunInfo, detach: bool = False) -> NoReturn:
     raise typer.Exit(int(not detach and info.status is not Status.COMPLETE))
 
 
@@ -122,8 +140,7 @@ def watch(
     json: Json = False,
 ) -> None:
     """Show a run's progress until it ends."""
-    info = _watch(chosen.app, run_named(run), local, json)
-    raise typer.Exit(int(info.status is not Status.COMPLETE))
+    _end(_watch(chosen.app, run_named(run), local, json))
 
 
 def _given(**options: Any) -> dict[str, Any]:

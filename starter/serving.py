@@ -43,7 +43,7 @@ def workers(
     with contextlib.ExitStack() as outer, Supervisor(orders, count) as supervisor:
         from corral.runtime.connect import located  # most commands are spared Temporal's import
 
-        yield supervisor, outer.enter_context(located(app.binding.db, orders.local)).ui
+        yield supervisor, outer.enter_context(located(app.binding.db, orders.local)).list_page
 
 
 def worker(
@@ -129,9 +129,9 @@ def _serve(
             while True:
                 supervisor.tend()
                 if on_change and stamps != (stamps := source_stamps()):
-                    warn("The code has changed, so the workers restart.")
                     supervisor.renew()
                     on_change()
+                    warn("The code has changed, so the workers restart.")
                 time.sleep(0.3)
         except KeyboardInterrupt:
             warn("Stopping once the calls under way have committed. Ctrl-C again rolls them back.")

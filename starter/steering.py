@@ -21,6 +21,7 @@ from corral.store import searches
 from corral.store.searches import Search
 from corral.values.codec import Codec
 
+_HOLDS = ("pause", "resume")
 _SEND = "Give a run or --task, a name and a value, as in: corral send RUN approved true"
 
 
@@ -33,6 +34,7 @@ class Target:
     status: common.StatusFilter = None
     queue: common.QueueFilter = None
     key: common.KeyFilter = None
+    schedule: common.ScheduleFilter = None
     due_after: common.DueAfter = None
     due_before: common.DueBefore = None
     yes: Annotated[bool, typer.Option("--yes", help="Act on all that the filter matches.")] = False
@@ -54,7 +56,11 @@ class Target:
 
     def steer(self, name: str, **given: Any) -> None:
         verb = VERBS[name]
-        if self.is_queue and name in ("pause", "resume"):
+        if self.schedule and self.which == Search(schedule=self.schedule) and name in _HOLDS:
+            steering.steer_schedule(chosen.app, person(), verb, self.schedule)
+            info = chosen.app.get_schedule(self.schedule).info()
+            return tell(self.json, info, f"The schedule {info.name} is {verb.done}.")
+        if self.is_queue and name in _HOLDS:
             return self._on_queue(verb)
         self.apply(verb, lambda id: steering.steer(chosen.app, person(), verb, id, **given))
 
@@ -63,10 +69,13 @@ class Target:
         if self.run:
             act(self.run)
             info = Run(app, self.run).info()
+            said = f"Run {info.id} of {info.task} is {info.status}."
+            if info.wait and info.wait.kind is WaitKind.COMPENSATION:
+                said += f" It waits for {info.waiting_for}."
             tell(
                 self.json,
                 details.document(app, info),
-                f"Run {info.id} of {info.task} is {info.status}.",
+                said,
             )
             return reports.warn_without_worker(info)
         self.which.statuses = self.which.statuses or verb.usual

@@ -10,7 +10,8 @@ from corral.model.contract import workflow_id
 from corral.model.info import RunInfo
 from corral.model.options import Settings
 from corral.model.rows import RunRow
-from corral.store import identities, runs, searches, workers
+from corral.store import compensations, identities, runs, searches, started, undo, workers
+from corral.store.compensations import Compensation
 
 
 def settings(app: AppBase, run: RunRow) -> Settings:
@@ -47,3 +48,42 @@ def existing(app: AppBase, ids: Sequence[str]) -> list[RunInfo]:
     """Those of the runs that have not been pruned."""
     with app.reading() as (db, connection):
         return searches.infos(db, connection, searches.with_ids(db, connection, ids), app.now())
+
+
+def started_by(app: AppBase, run: RunRow, most: int) -> tuple[list[RunInfo], bool]:
+    """Some of the runs that `run` has started, oldest first, and whether there are more."""
+    with app.reading() as (db, connection):
+        if run.kind == "flow":  # A dedupe key may have given it runs that are not its children.
+            found = started.listed(db, connection, run.id, app.now(), most + 1)
+            if len(found) > most:
+                return found[:most], True
+        else:
+            found = []
+        rows, more = searches.newest(db, connection, searches.Search(parent=run.id), most, None)
+        children = searches.infos(db, connection, rows[::-1], app.now())
+    return list({each.id: each for each in found + children}.values()), bool(more)
+
+
+def compensations_of(app: AppBase, run: RunRow, most: int) -> list[tuple[Compensation, str]]:
+    """A flow's, in the order in which they run, each with a word for how it stands."""
+    with app.reading() as (db, connection):
+        found = compensations.listed(db, connection, run.id, most) if run.kind == "flow" else []
+    unused = "not needed" if run.status == "complete" else "not run"
+    return [(c, "done" if c.done_at else "failed" if c.error else unused) for c in found]
+
+
+def undo_obstacle(app: AppBase, run_id: str) -> str | None:
+    """Why the run can't be undone now, or None if it can."""
+    with app.reading() as (db, connection):
+        return undo.obstacle(db, connection, run_id)
+
+
+def changed_by(app: AppBase, run: RunRow | RunInfo) -> str:
+    """The task whose changes the run is about. For an undo, that is the task that it takes back."""
+    while run.task == undo.UNDO:
+        arguments = run.args if isinstance(run, RunInfo) else json.loads(run.args)
+        with app.reading() as (db, connection):
+            if not (found := searches.with_ids(db, connection, [arguments["run"]])):
+                break
+        run = found[0]
+    return run.task

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from corral.api.app import App
 from corral.model.errors import CorralError, Unavailable
+from corral.model.schedules import ScheduleInfo
 from corral.ops.words import span
 from corral.runtime import embedded
 from corral.store import identities, outbox, reading, schema, searches, workers
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from corral.runtime.connect import Server
 
 _LAG = timedelta(seconds=15)
+_FAILURES = 2
 _OVERDUE = timedelta(minutes=5)
 
 
@@ -119,6 +121,19 @@ def _relay(app: App) -> str:
     return f"{span(lag.total_seconds())} behind"
 
 
+def schedule_fault(schedule: ScheduleInfo) -> str | None:
+    if schedule.status == "active" and schedule.failures_in_a_row >= _FAILURES:
+        return f"has failed {schedule.failures_in_a_row} times in a row"
+    return schedule.waiting_for and f"is overdue, and waits for {schedule.waiting_for}"
+
+
+def _schedules(app: App) -> str:
+    found = app.list_schedules()
+    if faults := [f"{each.name} {why}" for each in found if (why := schedule_fault(each))]:
+        raise Unavailable(f"{'; '.join(faults)}. `corral schedules` has the details.")
+    return f"{sum(each.status == 'active' for each in found)} active"
+
+
 def _capped(app: App) -> str:
     if found := app.list_runs(status="capped", limit=3):
         ids = ", ".join(run.id for run in found)
@@ -145,6 +160,7 @@ _CHECKS: dict[str, Callable[[App], str]] = {
     "workers": _workers,
     "retries": _retries,
     "relay": _relay,
+    "schedules": _schedules,
     "capped runs": _capped,
     "stuck runs": _stuck,
     "former workflows": _former_workflows,

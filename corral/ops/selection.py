@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from corral.api.app import App
+from corral.model.checks import label
 from corral.model.errors import InvalidInput, RunNotFound
 from corral.model.rows import RunRow
 from corral.model.text import printable, shorten
@@ -23,7 +24,7 @@ def filter_of(
     labels: tuple[str, str] = ("--due-after", "--due-before"),
     zone: str | None = None,
 ) -> Search:
-    """`given` may have the texts task, status (a list), queue, key, due_after and due_before.
+    """`given` has texts by the names of the options of `corral list`, and a list as status.
 
     Errors call the two times by their `labels`. `zone` is for a time that names none.
     """
@@ -34,6 +35,7 @@ def filter_of(
     task, queue, parent = given.get("task"), given.get("queue"), given.get("parent")
     which = Search(**vars(app.filter(given.get("status"), task, given.get("key"), after, before)))
     which.queue, which.parent = queue and printable(queue), parent and printable(parent)
+    which.schedule = given.get("schedule") and label(given["schedule"], "A schedule's name")
     known = app.registry.by_name.get(task or "")
     which.outside_queues = known is not None and known.queue is None
     return which

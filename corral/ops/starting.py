@@ -13,9 +13,11 @@ from corral.api.tasks import Task
 from corral.model import options
 from corral.model.errors import InvalidInput, WrongState
 from corral.model.info import Status
+from corral.model.rows import RunRow
 from corral.ops.audit import Actor, recording
 from corral.sources.iterables import Paged
-from corral.store import previews, runs
+from corral.store import previews, runs, searches
+from corral.store import undo as undos
 
 _REMEMBERED = 1000
 
@@ -29,12 +31,41 @@ def start(
     return run
 
 
+def start_now(app: App, actor: Actor, name: str) -> Run[Any]:
+    """Starts one more run of a schedule."""
+    schedule = app.get_schedule(name)
+    with recording(app, actor) as session:
+        run = schedule.start_now(session=session)
+        session.record_start(run.id, f"from the schedule {name}")
+    return run
+
+
 def can_preview(task: Task[..., Any]) -> bool:
     try:
         task._using({"dry_run": True})
     except InvalidInput:
         return False
     return True
+
+
+def undo(app: App, actor: Actor, run_id: str, *, force: bool, dry_run: bool) -> Run[Any]:
+    detail = "with force" * force
+    with recording(app, actor) as session:
+        started = Run(app, run_id).undo(force, dry_run, session=session)
+        session.record_start(started.id, detail)
+        if not dry_run:
+            session.record(run_id, "started its undo", detail)
+    return started
+
+
+def confirmation_of(app: App, preview: RunRow) -> str | None:
+    """The id of the real run that followed a dry run."""
+    with app.reading() as (db, connection):
+        if original := undos.original_of(preview):
+            later = undos.undos_of(db, connection, original)
+            return next((each.id for each in later if each.seq > preview.seq), None)
+        real, _ = searches.newest(db, connection, searches.Search(parent=preview.id), 1, None)
+    return real[0].id if real else None
 
 
 def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run[Any]:
@@ -46,6 +77,8 @@ def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run
         tried = runs.get(db, connection, preview_id)
     if not tried.option("dry_run") or not Status(tried.status).final:
         raise WrongState(f"Run {tried.id} is no finished dry run, so there is nothing to confirm.")
+    if original := undos.original_of(tried):
+        return _confirm_undo(app, actor, tried, original)
     task = app.get_task(tried.task)
     allowed = options.fields(task.definition.option_kind)
     given = {name: value for name, value in json.loads(tried.options).items() if name in allowed}
@@ -60,6 +93,16 @@ def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run
         if previews.link(db, session.connection(), tried.id, run.id):
             session.record(run.id, "started", "after a preview")
     return run
+
+
+def _confirm_undo(app: App, actor: Actor, tried: RunRow, original: str) -> Run[Any]:
+    if not (real := confirmation_of(app, tried)):
+        try:
+            return undo(app, actor, original, force=json.loads(tried.args)["force"], dry_run=False)
+        except WrongState:  # Another click may have started it just now.
+            if not (real := confirmation_of(app, tried)):
+                raise
+    return Run(app, real)
 
 
 class Previews:

@@ -12,7 +12,7 @@ from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.ops.audit import Actor, recording
 from corral.ops.words import brief, when
-from corral.store import holds, lines, runs
+from corral.store import events, holds, lines, runs
 
 _WORKING = (Status.PENDING, Status.CALCULATING)
 _LIVE = (*_WORKING, Status.PAUSED)
@@ -60,21 +60,27 @@ VERBS = {
 def offered(run: RunRow, info: RunInfo) -> list[Verb]:
     """What makes sense for a run as it stands. The methods themselves have the last word."""
     is_live, is_real = info.status in _LIVE, info.changes is None
+    has_a_time = run.status == "pending" and not run.handed
     fits = {
         "resume": info.status is Status.PAUSED and not (info.wait and info.wait.subject),
         "pause": info.status in _WORKING,
         "retry": info.status in VERBS["retry"].possible and is_real,
         "adjust": is_live and run.kind == "bulk",
-        "reschedule": run.status == "pending" and not run.handed and not run.awaits and is_real,
-        "cancel": run.stage is not None,
+        "reschedule": has_a_time and run.endless is None and not run.ending and is_real,
+        "cancel": _can_stop(run),
     }
     return [verb for verb in VERBS.values() if fits.get(verb.name)]
+
+
+def _can_stop(run: RunRow) -> bool:
+    """A failed job that holds its line can still be dropped. A flow's cleaning up is let be."""
+    return run.stage is not None and not run.ending
 
 
 def steer(app: App, actor: Actor, verb: Verb, run_id: str, /, **given: Any) -> bool:
     """Calls the method `verb` of the run with `given`. False if that had nothing to do."""
     with app.reading() as (db, connection):
-        if verb.name == "cancel" and runs.get(db, connection, run_id).stage is None:
+        if verb.name == "cancel" and not _can_stop(runs.get(db, connection, run_id)):
             return False
     with recording(app, actor) as session:
         getattr(Run(app, run_id), verb.name)(session=session, **given)
@@ -102,3 +108,11 @@ def steer_queue(app: App, actor: Actor, verb: Verb, queue: Queue, key: str | Non
     with recording(app, actor) as session:
         getattr(queue, verb.name)(Whole.QUEUE if key is None else key, session=session)
         session.record(target_of(queue.name, key), verb.done)
+
+
+def steer_schedule(app: App, actor: Actor, verb: Verb, name: str) -> None:
+    """Pauses or resumes it."""
+    schedule = app.get_schedule(name)
+    with recording(app, actor) as session:
+        getattr(schedule, verb.name)(session=session)
+        session.record(events.SCHEDULE + schedule.name, verb.done)

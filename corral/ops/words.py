@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from corral.model.errors import InvalidInput
+from corral.model.schedules import Declaration
 from corral.model.text import shorten
 from corral.model.times import moment, seconds
 
@@ -69,3 +70,9 @@ def span(length: float) -> str:
         if length < limit:
             return f"{length / unit:.1f} {name}"
     return f"{length / 86400:.1f} days"
+
+
+def timing(schedule: Declaration) -> str:
+    if schedule.cron is None:
+        return f"every {duration_text(schedule.every or 0)}"
+    return f"{schedule.cron} ({schedule.tz})"

@@ -9,7 +9,7 @@ from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.store import lines
 
-SAMPLE = 100_000
+SAMPLE = 50_000
 """Backlogs are counted among this many of the oldest pending runs."""
 
 

@@ -8,6 +8,8 @@ from sqlalchemy import Connection, exists, select
 from corral.db.database import Database
 from corral.model.text import printable, shorten
 
+SCHEDULE = "schedule "
+
 
 @dataclass(frozen=True)
 class Event:

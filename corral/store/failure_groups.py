@@ -13,13 +13,14 @@ from corral.store import outcomes
 AMONG = 50_000
 """Only this many of a bulk run's first failures are grouped."""
 _EXAMPLES = 5
+_VARYING = re.compile(r"\d+|, value '.*':")
 
 Group = tuple[int, list[Failure]]
 """How many failures have one error, and the first few of them."""
 
 
 def commonest(db: Database, run: RunInfo, most: int) -> list[Group]:
-    """Errors that differ only in their numbers count as one."""
+    """Errors that differ only in their numbers, or in the bad cell of a file, count as one."""
     if run.kind != "bulk" or not run.failed:
         return [(1, [each]) for each in itertools.islice(outcomes.failures(db, run.id), most)]
     table = db.tables.failures
@@ -28,7 +29,7 @@ def commonest(db: Database, run: RunInfo, most: int) -> list[Group]:
     positions: dict[str, list[int]] = {}
     with db.read() as connection:
         for position, error in connection.execute(failed.limit(AMONG)).all():
-            positions.setdefault(re.sub(r"\d+", "0", error.partition("\n")[0]), []).append(position)
+            positions.setdefault(_VARYING.sub("", error.partition("\n")[0]), []).append(position)
         groups = sorted(positions.values(), key=len, reverse=True)[:most]
         shown = [position for group in groups for position in group[:_EXAMPLES]]
         rows = select(table).where(table.c.run_id == run.id, table.c.position.in_(shown))

@@ -4,9 +4,10 @@ import json
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, func, select, text
+from sqlalchemy import ColumnElement, Connection, FromClause, func, select, text
 
 from corral.db.database import Database
+from corral.store.undo import UNDO
 
 _LATEST = 10_000
 
@@ -20,19 +21,26 @@ class Trouble:
     """The id of the newest of these runs."""
 
 
+def _is_dry(runs: FromClause) -> ColumnElement[bool]:
+    return runs.c.options.contains(json.dumps({"dry_run": True})[1:-1])
+
+
 def troubles(db: Database, connection: Connection, status: str, since: datetime) -> list[Trouble]:
     """By task, the runs among the latest 10,000 in `status` that ended so after `since`.
 
-    Dry runs are left out, and so are jobs that still hold their line.
+    Left out are dry runs, runs that have been undone, and jobs that still hold their line.
     """
     runs = db.tables.runs
-    columns = runs.c["seq", "task", "stage", "finished_at", "options"]
+    columns = runs.c["seq", "id", "task", "stage", "finished_at", "options"]
     latest = select(*columns).where(runs.c.status == status).order_by(runs.c.seq.desc())
     some = latest.limit(_LATEST).subquery()
+    undone = select(runs.c.parent).where(
+        runs.c.task == UNDO, runs.c.queue.is_(None), runs.c.parent.is_not(None), ~_is_dry(runs)
+    )
     groups = (
         select(some.c.task, func.count().label("many"), func.max(some.c.seq).label("seq"))
         .where(some.c.finished_at >= since, some.c.stage.is_(None))
-        .where(~some.c.options.contains(json.dumps({"dry_run": True})[1:-1]))
+        .where(~_is_dry(some), some.c.id.not_in(undone.correlate(None)))
         .group_by(some.c.task)
         .subquery()
     )

@@ -1,7 +1,7 @@
 """Finds runs for a person: by a filter, by due time, by name, or because they are stuck."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ from corral.model.info import RunInfo, Status
 from corral.model.rows import RunRow
 from corral.store import holds, reading
 
-WINDOW = 200_000
+WINDOW = 100_000
 """The most runs that one page of a search reads, where no index has the answer."""
 _PAGE = 500
 _FURTHEST = 10_000
@@ -32,7 +32,13 @@ class Search(reading.Filter):
     """Only runs with a pause of their own."""
 
     def conditions(self, db: Database, connection: Connection) -> list[ColumnElement[bool]]:
-        runs, found = db.tables.runs, super().conditions(db, connection)
+        runs, stored = db.tables.runs, set(self.statuses) - {Status.PAUSED}
+        if {Status.PENDING, Status.CALCULATING, Status.PAUSED} <= set(self.statuses):
+            # Paused or not, they match, so no run's pause need be looked up.
+            found = reading.Filter.conditions(replace(self, statuses=()), db, connection)
+            found.append(runs.c.status.in_([each.value for each in stored]))
+        else:
+            found = super().conditions(db, connection)
         if self.parent:
             found.append(runs.c.parent == self.parent)
         if self.other_than:
@@ -72,7 +78,9 @@ def newest(
 
 def _floor(db: Database, connection: Connection, which: Search, end: int) -> int:
     """The number of the oldest run that this page may read, or 0 for all."""
-    if which.key is not None or which.parent or which.outside_queues or which.held_alone:
+    if which.key is not None or any(
+        (which.parent, which.schedule, which.outside_queues, which.held_alone)
+    ):
         return 0
     runs = db.tables.runs
     older = select(runs.c.seq).where(runs.c.seq < end).order_by(runs.c.seq.desc())
@@ -157,7 +165,7 @@ def stuck(db: Database, connection: Connection, due_by: datetime) -> tuple[int, 
         overdue & or_(runs.c.stage == "head", ~has_head.exists()),
     )
     query = select(func.count(), func.min(runs.c.id)).where(
-        runs.c.stage.is_not(None), runs.c.awaits.is_(None), stuck, ~holds.is_paused(db)
+        runs.c.stage.is_not(None), runs.c.endless.is_(None), stuck, ~holds.is_paused(db)
     )
     many, first = connection.execute(query).one()
     return many, first

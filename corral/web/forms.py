@@ -50,6 +50,11 @@ class Field:
         return self.texts[0] if self.texts else ""
 
     @property
+    def is_optional(self) -> bool:
+        """Whether to say so, because nothing in the control shows it."""
+        return (self.nullable or not self.required) and not (any(self.default) or self.placeholder)
+
+    @property
     def is_faulty(self) -> bool:
         return bool(self.error) or any(part.is_faulty for part in self.parts)
 

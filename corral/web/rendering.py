@@ -52,6 +52,8 @@ _templates.filters |= {
     "pairs": _pairs,
     "number": "{:,}".format,
     "counted": words.counted,
+    "timing": words.timing,
+    "duration": words.duration_text,
     "span": words.span,
     "shorten": shorten,
     "counts": progress.counts,

@@ -14,7 +14,19 @@ from starlette.staticfiles import StaticFiles
 from corral.api.app import App
 from corral.model.errors import CorralError, InvalidInput, RunNotFound, Unavailable, WrongState
 from corral.web import guards
-from corral.web.views import actions, downloads, many, overview, queues, run, runs, system, tasks
+from corral.web.views import (
+    actions,
+    downloads,
+    many,
+    overview,
+    previews,
+    queues,
+    run,
+    runs,
+    schedules,
+    system,
+    tasks,
+)
 from corral.web.visit import Authorize, Site, Visit
 
 View = Callable[..., Response]
@@ -30,11 +42,14 @@ ROUTES: list[tuple[str, str, View]] = [
     ("GET", "/runs/{id}", run.show),
     ("GET", "/runs/{id}/failures.csv", downloads.failures),
     ("GET", "/runs/{id}/results.csv", downloads.results),
-    ("POST", "/runs/{id}/confirm", tasks.confirm),
+    ("POST", "/runs/{id}/confirm", previews.confirm),
+    ("GET POST", "/runs/{id}/undo", previews.undo),
     ("GET POST", "/runs/{id}/{verb}", actions.steer),
     ("GET", "/queues", queues.index),
     ("GET", "/queues/{name}", queues.show),
     ("POST", "/queues/{name}/{verb}", queues.steer),
+    ("GET", "/schedules", schedules.index),
+    ("POST", "/schedules/{name}/{verb}", schedules.steer),
     ("GET", "/workers", system.workers),
 ]
 

@@ -14,6 +14,7 @@ from corral.model.times import Duration
 from corral.ops import starting
 from corral.ops.words import duration_of, duration_text
 from corral.sources.files import File
+from corral.values import keys
 from corral.values.codec import Codec
 from corral.web import forms
 from corral.web.forms import Field
@@ -33,11 +34,9 @@ class TaskForm:
         self.file, self.file_name, self.spelling = None, "", _spelling()
         if "over" in options.fields(kind):
             needed = definition.options.get("over") is None
-            hint = "CSV, TSV, JSON Lines or an Excel workbook, with a row for each item."
-            hint += "" if needed else " Without one, the task uses its own list."
-            self.file = Field(
-                "file", "List" if needed else "List (optional)", "file", needed, hint=hint
-            )
+            hint = f"CSV, TSV, JSON Lines or Excel, with a row for each item. {_columns(task)}"
+            hint += "" if needed else " Without a file, the task uses its own list."
+            self.file = Field("file", "List", "file", needed, hint=hint)
 
     def read(self, sent: FormData) -> tuple[Task[..., Any], dict[str, Any]] | None:
         """The task with its options, and its arguments. None if a field has an error."""
@@ -65,6 +64,13 @@ class TaskForm:
             else:
                 self.file.error = "Choose the file again, since browsers don't keep it."
         return error or "Nothing was started. Mend what is marked below."
+
+
+def _columns(task: Task[..., Any]) -> str:
+    item = task.definition.signature.item_type
+    mapper = keys.mapper_of(item)
+    names = keys.attributes(mapper) if mapper else getattr(item, "model_fields", None)
+    return f"Its columns: {', '.join(names)}." if names else ""
 
 
 def _argument_field(task: Task[..., Any], name: str) -> Field:

@@ -1,37 +1,16 @@
 """The commands that report and steer."""
 
 import csv
-import json
 import socket
-import sys
 from datetime import timedelta
 from urllib.parse import quote
 
 import pytest
 
-from corral.starter import cli, common
 from corral.store import schema
 from tests import bank as tasks
 from tests.shop import balances, open_accounts, texts
 from tests.support import on_both, workflow_of
-
-
-@pytest.fixture
-def command(bank, capsys, monkeypatch, tmp_path):
-    """Runs a command in this process. Gives its output, or on a failure its errors."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(sys, "path", list(sys.path))
-    monkeypatch.setattr("signal.signal", lambda *_: None)
-
-    def command(*arguments, status=0):
-        vars(common.chosen).clear()
-        with pytest.raises(SystemExit) as ended:
-            cli.main([*arguments, "--app", "tests.bank:app"])
-        said = capsys.readouterr()
-        assert ended.value.code == status, said
-        return json.loads(said.out) if "--json" in arguments else said.out + said.err
-
-    return command
 
 
 def test_tasks(command):

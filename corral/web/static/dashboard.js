@@ -88,6 +88,5 @@ addEventListener("pageshow", (event) => {
 
 localize();
 document.querySelector("[aria-invalid=true]")?.focus();
-document.querySelector("nav [aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
 document.querySelector("form[data-continue]")?.requestSubmit();
 if (document.body.dataset.live) setTimeout(refresh, document.body.dataset.live * 1000);

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from corral.model.info import RunInfo
 from corral.model.rows import RunRow
-from corral.ops import health
-from corral.store import events, holds, reading, runs, searches
+from corral.ops import details, health
+from corral.store import events, holds, reading, runs, searches, undo
 from corral.store.searches import Search
 from corral.web.visit import Action, Visit
 
@@ -20,13 +20,14 @@ def run_for(visit: Visit, action: Action, run_id: str) -> tuple[RunRow, RunInfo]
 
 def subject(visit: Visit, run: RunRow | RunInfo) -> str:
     """The task for which leave is asked."""
-    return run.task
+    return details.changed_by(visit.app, run)
 
 
 def narrowed(visit: Visit, which: Search) -> Search:
     """`which` without the app's tasks that the visitor may not see."""
-    hidden = [name for name in visit.app.registry.by_name if not visit.may("view", name)]
-    return replace(which, other_than=hidden)
+    registry = visit.app.registry
+    hidden = (task.name for task in registry if not visit.may("view", task.name))
+    return replace(which, other_than=[name for each in hidden for name in registry.names_of(each)])
 
 
 def shown(visit: Visit, runs: list[RunInfo]) -> list[RunInfo]:
@@ -57,6 +58,11 @@ def may_on_queue(visit: Visit, action: Action, queue: str) -> bool:
 def may_see(visit: Visit, event: events.Event) -> bool:
     if event.target.startswith((holds.LINE, holds.QUEUE)):
         return may_on_queue(visit, "view", event.target.partition(" ")[2].partition("/")[0])
+    if event.target.startswith(events.SCHEDULE):
+        declared = visit.app.registry.schedules.get(event.target.removeprefix(events.SCHEDULE))
+        return declared is not None and visit.may("view", declared.declaration.task)
+    if event.task == undo.UNDO:
+        return bool(shown(visit, details.existing(visit.app, [event.target])))
     return event.task is not None and visit.may("view", event.task)
 
 

@@ -10,7 +10,7 @@ from starlette.responses import Response
 from corral.model.errors import RunNotFound, WrongState
 from corral.ops import steering
 from corral.ops.steering import VERBS, Verb
-from corral.store import searches
+from corral.store import searches, undo
 from corral.store.searches import Search
 from corral.web import forms
 from corral.web.views import common, runs
@@ -40,9 +40,11 @@ def steer(visit: Visit, verb: str) -> Response:
         last = visit.number("last") or searches.last(db, connection)
         span = visit.number("first") or 0, last
         matches = searches.counts(db, connection, which, span) if which.statuses else {}
+    matches.pop(undo.UNDO, None)  # Leave for an undo depends on what it takes back.
     counts = {task: count for task, count in matches.items() if visit.may(chosen.name, task)}
-    if not any(visit.may(chosen.name, task) for task in (*matches, *visit.app.registry.by_name)):
-        visit.require(chosen.name, next(iter(visit.app.registry.by_name), verb))
+    every = [*matches, *(task.name for task in visit.app.registry)]
+    if not any(visit.may(chosen.name, task) for task in every):
+        raise HTTPException(403, f"You may not {verb} any run. Ask whoever runs the app.")
     asked, outcome = [new_time()] * (verb == "reschedule"), None
     onward: dict[str, Any] = {"last": last}
     if visit.is_post and (values := forms.read(asked, visit.read_form())) is not None:
@@ -57,6 +59,7 @@ def steer(visit: Visit, verb: str) -> Response:
         422 if visit.is_post and not outcome else 200,
         verb=chosen,
         given=given,
+        which=which,
         address=visit.url("matching", verb, **given, **onward),
         statuses=[status.value for status in which.statuses or chosen.usual],
         counts=counts,

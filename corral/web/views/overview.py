@@ -7,10 +7,12 @@ from datetime import UTC, datetime, timedelta
 from starlette.responses import Response
 
 from corral.model.info import Status
+from corral.model.schedules import CHAIN_PREFIX
+from corral.ops import health
 from corral.ops.words import counted
 from corral.store import events, overview, reading
 from corral.store.searches import Search
-from corral.web.views import common
+from corral.web.views import common, schedules
 from corral.web.visit import Visit
 
 _PERIODS = {"hour": (60, 1), "day": (48, 30)}  # how many bars, and the minutes in each
@@ -62,6 +64,12 @@ def _faults(visit: Visit) -> Iterator[Need]:
     for name, ok, says in common.findings(visit):
         if not ok and name in titles:
             yield Need(name, "bad", titles[name], says, "See workers", visit.url("workers"))
+    for each in schedules.visible(visit):
+        if fault := health.schedule_fault(each):
+            error = each.last_run.error or "" if each.last_run else ""
+            yield Need(
+                "schedule", "bad", f"{each.name} {fault}", error, "Look", visit.url("schedules")
+            )
 
 
 def _stalled(visit: Visit) -> Iterator[Need]:
@@ -76,12 +84,14 @@ def _stalled(visit: Visit) -> Iterator[Need]:
         if each.queue:
             if each.queue in visit.app.registry.queues:
                 address = visit.url("queues", each.queue, key=run.key if one else None)
-            title = f"{counted(each.count, 'line')} of {each.queue}, by a failed {each.task}"
+            title = f"A failed {each.task} holds {counted(each.count, 'line')} of {each.queue}"
             yield Need("held", "bad", title, run.error or "", "Mend", address)
         else:
             address = address if one else visit.url("runs", task=each.task, status="pending")
-            title = f"{counted(each.count, 'run')} of {each.task}"
-            yield Need("asks", "warn", title, f"Waiting for {run.waiting_for}.", "Answer", address)
+            title = f"{counted(each.count, 'run')} of {each.task} wait{'s' * one} for an answer"
+            yield Need(
+                "waiting", "warn", title, f"Waiting for {run.waiting_for}.", "Answer", address
+            )
 
 
 def _troubles(visit: Visit) -> Iterator[Need]:
@@ -91,9 +101,10 @@ def _troubles(visit: Visit) -> Iterator[Need]:
             (each, reading.info(db, connection, each.latest, now))
             for status in ("failed", "capped")
             for each in overview.troubles(db, connection, status, now - _LATELY)
-            if visit.may("view", each.task)
         ]
     for each, run in found:
+        if not common.shown(visit, [run]):
+            continue
         every = visit.url("runs", task=each.task, status=each.status)
         address = visit.url("runs", run.id) if each.count == 1 else every
         title = f"{counted(each.count, 'run')} of {each.task} in the last week"
@@ -106,7 +117,8 @@ def _bars(visit: Visit, count: int, minutes: int) -> list[Bar]:
     with visit.app.reading() as (db, connection):
         found = overview.tallies(db, connection, first, minutes)
     for number, task, done, failed in found:
-        if number < count and visit.may("view", task):  # a worker's clock may be ahead
+        # A worker's clock may be ahead, and a schedule's ticks are no work of the app's.
+        if number < count and not task.startswith(CHAIN_PREFIX) and visit.may("view", task):
             bars[number].done += done
             bars[number].failed += failed
     return bars

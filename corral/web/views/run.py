@@ -1,6 +1,7 @@
 """One run's page."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from starlette.responses import Response
@@ -8,13 +9,13 @@ from starlette.responses import Response
 from corral.model import options
 from corral.model.info import RunInfo
 from corral.model.rows import RunRow
-from corral.ops import details, steering
+from corral.model.text import shorten
+from corral.ops import details, starting, steering
 from corral.ops.progress import Pace
 from corral.ops.words import counted
-from corral.store import events, failure_groups, outcomes
-from corral.store.searches import Search
+from corral.store import events, failure_groups, outcomes, undo
 from corral.web import guards, task_forms
-from corral.web.views import actions, common
+from corral.web.views import actions, common, previews
 from corral.web.visit import Visit
 
 _RELATED = 10
@@ -26,19 +27,22 @@ def show(visit: Visit, id: str) -> Response:
     subject, temporal = common.subject(visit, run), details.temporal_address(app, run)
     with app.reading() as (db, connection):
         history = events.latest(db, connection, run.id, 20)
-    started, more = common.search(visit, Search(parent=run.id), _RELATED)
     is_preview = info.changes is not None
+    obstacle = details.undo_obstacle(app, run.id) if run.kind == "bulk" else "It is no bulk run."
+    verbs = [
+        (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, verb.name)))
+        for verb in steering.offered(run, info)
+    ] + [("undo", True)] * (not obstacle)
     return visit.page(
         "run",
         run=info,
         now=app.now(),
         subject=subject,
-        is_known=run.task in app.registry.by_name,
-        verbs=[
-            (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, verb.name)))
-            for verb in steering.offered(run, info)
-            if visit.may(verb.name, subject)
-        ],
+        is_known=any(task.name == run.task for task in app.registry),
+        original=undo.original_of(run),
+        obstacle=obstacle,
+        schedule=run.schedule,
+        verbs=[(verb, asks) for verb, asks in verbs if visit.may(verb, subject)],
         pace=Pace.of(info, visit.site.meters.rate(info) or details.usual_rate(app, run, info)),
         awaited=actions.awaited(run),
         message=actions.asks(visit, run, "send"),
@@ -46,25 +50,31 @@ def show(visit: Visit, id: str) -> Response:
         result=json.loads(run.result or "null"),
         has_results=info.done and not is_preview and details.settings(app, run).keep_results,
         items=_next_items(visit, run, info),
-        related=[
-            ("Started by", _parent(visit, run), None),
-            (
-                "Runs that it started",
-                [] if is_preview else started,
-                more and visit.url("runs", parent=run.id),
-            ),
-        ],
-        confirmed=started[0].id if is_preview and started else None,
+        related=list(_related(visit, run, is_preview)),
+        confirmed=starting.confirmation_of(app, run) if is_preview else None,
         confirms=_confirmation(visit, run, info),
+        compensations=details.compensations_of(app, run, 50),
         later=[task_forms.later()],
+        step=run.step and f"{run.current.task} {shorten(run.current.args, 300)}",
         settings=_settings(run),
         temporal=temporal if temporal and guards.is_web_address(temporal) else None,
         events=history,
     )
 
 
-def _parent(visit: Visit, run: RunRow) -> list[RunInfo]:
-    return common.shown(visit, details.existing(visit.app, [run.parent] if run.parent else []))
+def _related(
+    visit: Visit, run: RunRow, is_preview: bool
+) -> Iterator[tuple[str, list[RunInfo], str]]:
+    """Each heading with its runs, and the address of the rest if there are more."""
+    for parent in common.shown(visit, details.existing(visit.app, [run.parent or ""])):
+        heading = "Its preview" if parent.changes is not None else "Started by"
+        yield "The run that it takes back" if undo.original_of(run) else heading, [parent], ""
+    if not is_preview:
+        started, has_more = details.started_by(visit.app, run, _RELATED)
+        started = common.shown(visit, started)
+        yield "Its undo", [r for r in started if r.task == undo.UNDO and r.changes is None], ""
+        rest = visit.url("runs", parent=run.id) * has_more
+        yield "Runs that it started", [each for each in started if each.task != undo.UNDO], rest
 
 
 def _next_items(visit: Visit, run: RunRow, info: RunInfo) -> list[Any]:
@@ -79,13 +89,18 @@ def _next_items(visit: Visit, run: RunRow, info: RunInfo) -> list[Any]:
 
 def _confirmation(visit: Visit, run: RunRow, info: RunInfo) -> str | None:
     """The words on the button that turns a preview into a real run."""
-    if run.task not in visit.app.registry.by_name or not visit.may("start", run.task):
+    action = previews.action_of(visit, run)
+    if not action or not visit.may(action, common.subject(visit, run)):
         return None
+    if action == "undo":
+        return f"Undo {counted(info.done, 'item')}"
     return "Run it" + (f" on {counted(info.total, 'item')}" if info.total else "")
 
 
 def _settings(run: RunRow) -> dict[str, Any]:
     declared = options.fields("bulk") | options.fields("chain")
     stored = json.loads(run.options) | {"dry_run": False}
-    given = {name: value for name, value in stored.items() if name in declared and value}
-    return {**given, **json.loads(run.context or "{}")}
+    shown = declared.keys() - {"undoable"}
+    given = {name: value for name, value in stored.items() if name in shown and value}
+    forced = {"force": True} if undo.original_of(run) and json.loads(run.args)["force"] else {}
+    return {**given, **forced, **json.loads(run.context or "{}")}

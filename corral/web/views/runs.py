@@ -6,10 +6,11 @@ from starlette.responses import Response
 
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
+from corral.model.schedules import ScheduleInfo
 from corral.ops import selection
 from corral.store import searches
 from corral.store.searches import Search
-from corral.web.views import common
+from corral.web.views import common, schedules
 from corral.web.visit import Action, Visit
 
 PAGE = 40
@@ -17,7 +18,7 @@ ON_MANY: tuple[Action, ...] = ("pause", "resume", "retry", "reschedule", "cancel
 
 
 def given_in(visit: Visit) -> dict[str, Any]:
-    names = ("task", "queue", "key", "parent", "due_after", "due_before", "zone")
+    names = ("task", "queue", "key", "parent", "schedule", "due_after", "due_before", "zone")
     given: dict[str, Any] = {name: visit.query.get(name) or None for name in names}
     return given | {"status": visit.query.getlist("status")}
 
@@ -65,7 +66,7 @@ def _page(
     verbs = [
         verb
         for verb in ON_MANY
-        if is_filtered
+        if (is_filtered or page == "due")
         and (verb != "retry" or page == "runs")
         and any(visit.may(verb, task) for task in tasks)
     ]
@@ -81,10 +82,16 @@ def _page(
         found=found,
         older=older,
         verbs=verbs,
+        ticks=_next_ticks(visit) if page == "due" and not is_filtered else [],
         tasks=sorted(visit.visible(task.name for task in registry)),
         queues=sorted(name for name in registry.queues if common.may_on_queue(visit, "view", name)),
         statuses=[status.value for status in Status],
     )
+
+
+def _next_ticks(visit: Visit) -> list[ScheduleInfo]:
+    ticking = (each for each in schedules.visible(visit) if each.next_ticks)
+    return sorted(ticking, key=lambda each: each.next_ticks[0])[:5]
 
 
 def find(visit: Visit) -> Response:

@@ -15,8 +15,7 @@ from corral.model.errors import InvalidInput
 from corral.model.text import digest
 from corral.ops import selection, starting
 from corral.ops.audit import Actor
-from corral.web import forms
-from corral.web.task_forms import TaskForm, later
+from corral.web.task_forms import TaskForm
 from corral.web.views import common
 from corral.web.visit import Visit
 
@@ -84,14 +83,3 @@ def _start(visit: Visit, actor: Actor, form: TaskForm) -> Run[Any] | None:
     if not task.definition.options.get("dedupe_key"):
         task = task.using(dedupe_key=f"form {once}")
     return starting.start(visit.app, actor, task, arguments, detail)
-
-
-def confirm(visit: Visit, id: str) -> Response:
-    run, _ = common.run_for(visit, "start", id)
-    if run.task not in _offered(visit):
-        raise HTTPException(409, "This run's task can't be started from here.")
-    field = later()
-    if (given := forms.read([field], visit.read_form())) is None:
-        raise InvalidInput(field.error)
-    real = starting.confirm(visit.app, visit.require("start", run.task), run.id, given.get("at"))
-    return visit.redirect("runs", real.id)

@@ -1,0 +1,141 @@
+"""What forms send, and how pages go on past one request's worth of runs."""
+
+import dataclasses
+import html
+import re
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from enum import IntEnum
+from typing import Any
+from uuid import UUID
+
+import pytest
+from pydantic import BaseModel, NaiveDatetime
+from starlette.datastructures import FormData
+
+from corral import App
+from corral.store import searches
+from corral.web.task_forms import TaskForm
+from corral.web.views import many, runs
+from tests.support import on_both
+from tests.web import store
+from tests.web.test_security import SHEET, client
+
+NONE = object()
+
+
+class Level(IntEnum):
+    LOW = 1
+    HIGH = 2
+
+
+@dataclasses.dataclass
+class Window:
+    first: date
+    days: int = 7
+
+
+class Tree(BaseModel):
+    children: list["Tree"] = []
+
+
+@pytest.mark.parametrize(
+    ("annotation", "default", "sent", "value"),
+    [
+        (Decimal, NONE, {"": "0.10000000000000000001"}, Decimal("0.10000000000000000001")),
+        (int, NONE, {"": "9007199254740993"}, 2**53 + 1),
+        (int, NONE, {"": "007"}, 7),
+        (float, NONE, {"": ".5"}, 0.5),
+        (str, NONE, {"": "007"}, "007"),
+        (str, "x", {"": ""}, ""),
+        (str | None, "x", {"": ""}, None),
+        (int | None, NONE, {"": ""}, None),
+        (int, 5, {"": "5"}, NONE),
+        (bool, True, {}, False),
+        (bool, False, {}, NONE),
+        (bool | None, None, {"": "No"}, False),
+        (Level, Level.LOW, {"": "2"}, Level.HIGH),
+        (set[Level], {Level.LOW}, {}, set()),
+        (list[date], NONE, {"": "2027-01-02\r\n\r\n"}, [date(2027, 1, 2)]),
+        (list[str], NONE, {"": ""}, []),
+        (time, NONE, {"": "09:30"}, time(9, 30)),
+        (timedelta, NONE, {"": "01:30:00"}, timedelta(minutes=90)),
+        (UUID, NONE, {"": "0" * 32}, UUID(int=0)),
+        (NaiveDatetime, NONE, {"": "2027-01-02T09:00"}, datetime(2027, 1, 2, 9)),
+        (Window, NONE, {".first": "2027-01-02", ".days": "7"}, Window(date(2027, 1, 2))),
+        (Tree, NONE, {".children": '[{"children": []}]'}, Tree(children=[Tree()])),
+        (dict[str, int], NONE, {"": '{"a": 1}'}, {"a": 1}),
+        (Any, NONE, {"": "plain"}, "plain"),
+    ],
+)
+def test_a_field_gives_the_handler_its_type(annotation, default, sent, value):
+    def task(ctx, x): ...
+
+    task.__annotations__["x"], task.__defaults__ = (
+        annotation,
+        None if default is NONE else (default,),
+    )
+    form = TaskForm(App().action(task), [])
+    data = FormData({f"arg.x{name}": text for name, text in sent.items()} | {"zone": "Asia/Tokyo"})
+    _, arguments = form.read(data)
+    assert arguments == ({} if value is NONE else {"x": value})
+
+
+def test_a_form_that_is_sent_twice_starts_one_run(kit):
+    user, ada = client(kit), {"once": "a", "arg.order": "1"}
+    sent = [user.post("/tasks/refund", data=ada | more) for more in ({}, {}, {"once": "b"})]
+    sent += [user.post("/tasks/import_prices", data=ada, files={"file": SHEET}) for _ in range(2)]
+    assert len({each.headers["location"] for each in sent}) == len(kit.app.list_runs()) == 3
+
+
+def test_a_confirmed_preview_keeps_its_options_and_starts_once(kit):
+    user = client(kit)
+    given = {"arg.note": "!", "max_failures": "4", "context.region": "not for a visitor to choose"}
+    preview = user.post("/tasks/import_prices", data=given, files={"file": SHEET}).headers[
+        "location"
+    ]
+    assert user.post(f"{preview}/confirm").status_code == 409
+    kit.settle()
+    first, second = (user.post(f"{preview}/confirm").headers["location"] for _ in range(2))
+    kit.settle()
+    page = user.get(first).text
+    assert first == second and "max_failures=4<" in page and "give it away!" in page
+    assert kit.scalars("SELECT price FROM product WHERE id = 1") == [150]
+
+
+def test_a_file_that_is_refused_says_why_beside_its_field(kit):
+    answer = client(kit).post("/tasks/import_prices", files={"file": ("a.csv", b"who,what\n1,2\n")})
+    assert answer.status_code == 422
+    assert re.search(r'id="file-notes".*?a\.csv.*?product_id', answer.text, re.DOTALL)
+
+
+@on_both
+def test_paging_finds_each_run_once_past_the_window(kit, monkeypatch):
+    monkeypatch.setattr(searches, "WINDOW", 4)
+    monkeypatch.setattr(runs, "PAGE", 2)
+    ids = [store.charge.using(after=900 - n).start(f"c{n}", 1).id for n in range(3)]
+    store.remind.start_many([{"left": 1}] * 9)
+    ids += [store.charge.using(after=800 - n).start(f"c{n}", 1).id for n in range(4)]
+    for address in ("/runs?task=charge", "/runs?queue=ledger&status=pending", "/due"):
+        found, later = [], [address]
+        while later:
+            page = client(kit).get(html.unescape(later[0])).text
+            found += re.findall(r'href="/runs/(\w+)"', page)
+            later = re.findall(r'rel="next" href="([^"]+)"', page)
+        assert found == ids[::-1], address
+
+
+@pytest.mark.parametrize("verb", ["cancel", "reschedule"])
+def test_an_action_on_many_goes_on_over_several_requests(kit, monkeypatch, verb):
+    monkeypatch.setattr(many, "SECONDS", 0)
+    started = store.charge.start_many([{"customer": "ann", "cents": 1}] * 3)
+    before, page, requests = [run.info() for run in started], "data-continue", 0
+    address = f"/matching/{verb}?task=charge"
+    while "data-continue" in page:
+        page, requests = (
+            client(kit).post(address, data={"at": "2090-01-01T09:00"}).text,
+            requests + 1,
+        )
+        address = html.unescape(re.search(r'action="([^"]+)"', page)[1])
+    assert requests >= 3 and "3 runs " in page
+    assert not any(run.info() in before for run in started)
