@@ -202,7 +202,7 @@ class Batches:
 
     def _passed(self, batch: range, done_before: int, failed_before: int) -> None:
         lane, run, worker = self._lane, self._claim.run, self._activity.worker
-        worker.count(run.task, lane.done - done_before, lane.failed - failed_before)
+        worker.count(run, lane.done - done_before, lane.failed - failed_before)
         self._alone.difference_update([each for each in self._alone if each in batch])
         for call in list(self._failures):
             if isinstance(call, range) and call.stop <= batch.stop:

@@ -59,5 +59,5 @@ def record_fault(activity: Activity, claim: Claim[RunRow], fault: Fault, retries
     )
     with receipt_alone(activity, claim, attempt=run.attempt + 1, **final) as connection:
         endings.follow_up(activity.db, connection, run, now)
-    activity.worker.count(run.task, failed=1)
+    activity.worker.count(run, failed=1)
     activity.worker.log(logging.ERROR, run, f"failed. {fault.error}", fault=fault)

@@ -43,7 +43,7 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
         activity.failures = {which: fault}
         receipts.record_fault(activity, claim, fault, settings.retries)
     else:
-        worker.count(step.task, done=1)
+        worker.count(run, done=1)
         if run.status == "capped":
             worker.log(logging.ERROR, run, f"capped. {run.error}")
         elif run.status == "complete":

@@ -53,10 +53,12 @@ class WorkerState:
         """Where async handlers run. It is never the loop that sends Temporal's heartbeats."""
         return self.callers_loop or background_loop("handlers")
 
-    def count(self, task: str, done: int = 0, failed: int = 0) -> None:
+    def count(self, run: RunRow, done: int = 0, failed: int = 0) -> None:
+        if run.kind == "bulk" and run.option("dry_run"):
+            return
         with self._counting:
-            self._counts[task, True] += done
-            self._counts[task, False] += failed
+            self._counts[run.task, True] += done
+            self._counts[run.task, False] += failed
 
     def take_counts(self) -> dict[str, tuple[int, int]]:
         """The items, steps and jobs done and failed since the last call, by task."""

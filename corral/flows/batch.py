@@ -175,7 +175,7 @@ def _record_failure(
         with receipt_alone(activity, claim, owner=None, attempt=run.attempt + 1) as connection:
             flow, now = runs.get(activity.db, connection, run.id), activity.clock.now()
             endings.end(activity.db, connection, flow, Transition.FAIL, now, **failure)
-        activity.worker.count(run.task, failed=1)
+        activity.worker.count(run, failed=1)
         activity.worker.log(logging.ERROR, run, f"failed. {error}", fault=fault)
         return
     now = activity.clock.now()

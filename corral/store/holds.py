@@ -15,7 +15,9 @@ from sqlalchemy import (
     Text,
     bindparam,
     exists,
+    func,
     literal_column,
+    or_,
     select,
 )
 
@@ -35,26 +37,30 @@ class Hold(NamedTuple):
     detail: str | None
 
 
-def _covers(db: Database, run_id: Any, workflow: Any, queue: Any) -> ColumnElement[bool]:
+def _targets(run_id: Any, workflow: Any, queue: Any) -> list[ColumnElement[str]]:
     """The one rule for which holds stop a run: its own, its line's and its queue's."""
-    line, whole = (literal_column(f"'{each}'", Text) for each in (LINE, QUEUE))
-    return db.tables.holds.c.target.in_([run_id, line.concat(workflow), whole.concat(queue)])
+    line, whole, none = (literal_column(f"'{each}'", Text) for each in (LINE, QUEUE, ""))
+    return [run_id, line.concat(workflow), whole.concat(func.coalesce(queue, none))]
 
 
-def is_held(db: Database, reason: str | None = None) -> ColumnElement[bool]:
-    """A condition on the rows of the table of runs."""
-    runs, holds = db.tables.runs, db.tables.holds
-    held = exists().where(_covers(db, runs.c.id, runs.c.workflow, runs.c.queue)).correlate(runs)
-    return held.where(holds.c.reason == reason) if reason else held
+def is_held(db: Database) -> ColumnElement[bool]:
+    """A condition on a few rows of the table of runs. It looks up the holds of each."""
+    runs = db.tables.runs
+    targets = _targets(runs.c.id, runs.c.workflow, runs.c.queue)
+    return exists().where(db.tables.holds.c.target.in_(targets)).correlate(runs)
 
 
 def is_paused(db: Database) -> ColumnElement[bool]:
-    return is_held(db, PAUSED)
+    """A condition on many rows of the table of runs. It reads the pauses once for them all."""
+    runs = db.tables.runs
+    paused = select(db.tables.holds.c.target).filter_by(reason=PAUSED)
+    return or_(*(each.in_(paused) for each in _targets(runs.c.id, runs.c.workflow, runs.c.queue)))
 
 
 def on_given_run(db: Database) -> ColumnElement[bool]:
     """A condition on holds, which takes the parameters that `parameters` gives."""
-    return _covers(db, *(bindparam(name, type_=Text) for name in ("run", "workflow", "queue")))
+    given = (bindparam(name, type_=Text) for name in ("run", "workflow", "queue"))
+    return db.tables.holds.c.target.in_(_targets(*given))
 
 
 def parameters(run: RunRow) -> dict[str, str | None]:

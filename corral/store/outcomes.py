@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import heapq
 import json
-import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
@@ -16,8 +14,6 @@ from corral.db.database import Database
 from corral.model.info import Failure, ScheduledItem
 from corral.model.pages import Page
 from corral.store import pages, runs
-
-GROUPED = 50_000
 
 
 def failures(db: Database, run_id: str) -> Iterator[Failure]:
@@ -86,20 +82,6 @@ def results(db: Database, run_id: str) -> Iterator[tuple[Page, int, str]]:
             with db.read() as connection:
                 page = pages.holding(db, connection, run_id, position)
         yield page, position - page.first, value
-
-
-def grouped(db: Database, run_id: str, most: int) -> list[tuple[int, str]]:
-    """The commonest errors among a bulk run's items. Those that differ in numbers count as one."""
-    table = db.tables.failures
-    failed = select(table.c.error).filter_by(run_id=run_id, due=None).order_by("position")
-    counts: Counter[str] = Counter()
-    examples: dict[str, str] = {}
-    with db.read() as connection:
-        for error in connection.scalars(failed.limit(GROUPED)):
-            kind = re.sub(r"\d+", "0", error.partition("\n")[0])
-            counts[kind] += 1
-            examples.setdefault(kind, error)
-    return [(count, examples[kind]) for kind, count in counts.most_common(most)]
 
 
 def is_from_file(db: Database, run_id: str) -> bool:
