@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import math
 import operator
 import secrets
 import threading
@@ -31,6 +32,7 @@ C = TypeVar("C", bound=Claim[Claimable])
 SECONDS = 5
 """Long enough to hide Temporal's cost, and short enough to keep its UI up to date."""
 _SHORT_WAIT = 1  # A shorter timer of Temporal's may take this long.
+_ALONE_PATIENCE = 3
 _SLOT_PATIENCE = {True: 3, False: 30}  # with and without other workers that could take the work
 
 _standing = operator.attrgetter("tag", "row.calls", "row.attempt")
@@ -82,7 +84,7 @@ class Activity:
         self.claim: Claim[Any] | None = former.claim if former else None
         self.watch: Watch | None = None
         self.has_slot = False
-        self._is_alone = self._has_used_slot = self._abandoned = False
+        self.is_alone = self._has_used_slot = self._abandoned = False
         self._fresh = True
         self._ends = time.monotonic() + SECONDS
         self._mutex = threading.Lock()
@@ -159,25 +161,27 @@ class Activity:
         """Makes sure of a slot. One that has served a transaction first goes to whoever waits.
 
         It raises `NoRoom` if none comes soon, so that Temporal can give the work to another worker.
+        With `alone` it takes the whole process, if the other calls end soon enough for that.
         """
-        slots = self.worker.slots
-        if alone != self._is_alone or (self._has_used_slot and slots.are_wanted):
+        if alone != self.is_alone or (self._has_used_slot and self.worker.slots.are_wanted):
             self.free_slot()
         if not self.has_slot:
-            ends = time.monotonic() + _SLOT_PATIENCE[alone or self.worker.peers > 0]
-
-            def goes_on() -> bool:
-                return not self.stopping.is_set() and (patient or time.monotonic() < ends)
-
-            if not slots.take(goes_on, alone=alone):
-                self.sleep(SECONDS * alone)  # It has held the others back, so now they go first.
+            patience = math.inf if patient else _SLOT_PATIENCE[self.worker.peers > 0]
+            self.is_alone = alone and self._wait_for_slot(_ALONE_PATIENCE, alone=True)
+            if not (self.is_alone or self._wait_for_slot(patience, alone=False)):
                 raise NoRoom
-            self.has_slot, self._is_alone = True, alone
+            self.has_slot = True
         self._has_used_slot = uses
+
+    def _wait_for_slot(self, seconds: float, *, alone: bool) -> bool:
+        ends = time.monotonic() + seconds
+        return self.worker.slots.take(
+            lambda: not self.stopping.is_set() and time.monotonic() < ends, alone=alone
+        )
 
     def free_slot(self) -> None:
         with self._mutex:
-            had, self.has_slot, self._is_alone = self.has_slot, False, False
+            had, self.has_slot, self.is_alone = self.has_slot, False, False
         if had:
             self.worker.slots.give_back()
 

@@ -86,9 +86,9 @@ def _take_turn(activity: Activity, record: Record, stack: contextlib.ExitStack) 
 
 
 def _take_slot(activity: Activity, claim: Claim[Claimable], repeat: bool) -> None:
-    """Work that has been in crashes runs alone, and its next crash is counted beforehand."""
+    """Work that has been in crashes tries to run alone. Only then is its next crash its own."""
     activity.take_slot(alone=claim.is_suspect, uses=True, patient=repeat)
-    if claim.is_suspect and not claim.has_counted_crash:
+    if activity.is_alone and not claim.has_counted_crash:
         with activity.db.write(durable=False) as connection:
             claim.write(connection, crashes=max(claim.row.crashes, SUSPECT) + 1)
         claim.committed()
