@@ -16,6 +16,7 @@ from typing import Any
 from sqlalchemy.util import await_only
 from sqlalchemy.util.concurrency import in_greenlet
 
+from corral.db.link import Link
 from corral.engine.activity import Watch
 from corral.model.errors import InvalidInput
 
@@ -25,11 +26,15 @@ _AT_ONCE = (
     "The handler used ctx.session from two tasks at once. It has one connection, so await one "
     "query at a time. Other awaits, such as HTTP calls, may be gathered."
 )
+_GAVE_UP = (
+    "The handler cancelled a query, which ends its transaction, and then went on. "
+    "To limit a query and go on, set a statement_timeout inside begin_nested()."
+)
 
 
 def run(loop: asyncio.AbstractEventLoop, watch: Watch, coroutine: Coroutine[Any, Any, Any]) -> Any:
     """Gives what `coroutine` returns. The watchdog can cancel it meanwhile."""
-    call = _Call(loop)
+    call = _Call(loop, watch.link)
     watch.link.hand_over, watch.cancel = call.hand_over, call.cancel
     try:
         return call.serve(coroutine)
@@ -38,8 +43,9 @@ def run(loop: asyncio.AbstractEventLoop, watch: Watch, coroutine: Coroutine[Any,
 
 
 class _Call:
-    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self._loop = loop
+    def __init__(self, loop: asyncio.AbstractEventLoop, link: Link) -> None:
+        self._loop, self._link = loop, link
+        self._interrupter: threading.Thread | None = None
         self._requests: queue.SimpleQueue[_Request | None] = queue.SimpleQueue()
         self._task: asyncio.Task[None] | None = None
         self._loops_thread: int | None = None
@@ -57,6 +63,10 @@ class _Call:
                     answer.set_result(work())
                 except BaseException as error:
                     answer.set_exception(error)
+        if self._interrupter:
+            self._interrupter.join()
+            self._link.trouble = None  # The handler lost the connection itself, and so fails.
+            raise self._error or InvalidInput(_GAVE_UP)
         for variable, value in self._context.items():  # The flush's listeners may read them.
             variable.set(value)
         if self._overlapped or self._is_busy:
@@ -95,5 +105,11 @@ class _Call:
         self._requests.put((work, answer))
         try:
             return await_only(asyncio.wrap_future(answer))
+        except asyncio.CancelledError:
+            if not (answer.cancel() or answer.done() or self._link.dead or self._interrupter):
+                # The handler has given up on a query, which would otherwise run to its end.
+                self._interrupter = threading.Thread(target=self._link.interrupt, name="corral")
+                self._interrupter.start()
+            raise
         finally:
             self._is_busy = False

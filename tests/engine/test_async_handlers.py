@@ -5,14 +5,15 @@ import threading
 
 import pytest
 import sqlmodel
-from sqlalchemy import NullPool, create_engine, select, text
+from sqlalchemy import NullPool, create_engine, insert, select, text
+from sqlalchemy.exc import IntegrityError
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker, create_async_engine
 from sqlmodel.ext.asyncio.session import AsyncSession as AsyncModelSession
 
 from corral import App, AsyncContext, Context
-from tests.drivers import on_async_drivers, on_drivers, sql, url_for
+from tests.drivers import engine_for, on_async_drivers, on_drivers, sleepers, sql, url_for
 from tests.shop import Account, Base, Entry, balances, open_accounts, texts
-from tests.support import on_both, on_postgres
+from tests.support import on_both, on_postgres, until
 
 
 @pytest.fixture
@@ -132,3 +133,72 @@ def test_sqlmodels_sessions_reach_plain_and_async_handlers(app, corral, database
     kit.run(win)
     kit.run(win_again)
     assert sql(database, "SELECT wins FROM hero") == [4, 4]
+
+
+@on_async_drivers
+def test_a_start_in_an_async_handler_commits_with_it(app, corral, database, driver):
+    kit = corral(app, Base.metadata, database=engine_for(database, driver))
+    child = app.action(name="child")(lambda ctx, how: ctx.session.add(Entry(text=how)))
+
+    @app.action
+    async def parent(ctx: AsyncContext, fails: bool) -> None:
+        await child.start_async("bare")
+        await child.using(session=ctx.session).start_async("given")
+        await asyncio.create_task(child.start_async("in a task"))
+        assert not fails
+
+    kit.finish(parent.start(fails=True), expect="failed")
+    kit.run(parent, fails=False)
+    kit.settle()
+    assert sorted(texts(kit)) == ["bare", "given", "in a task"]
+
+
+@on_async_drivers
+def test_an_async_handler_recovers_from_a_sql_error_in_a_savepoint(app, corral, database, driver):
+    kit = corral(app, Base.metadata, database=engine_for(database, driver))
+
+    @app.action
+    async def write(ctx: AsyncContext) -> None:
+        with pytest.raises(IntegrityError):
+            async with ctx.session.begin_nested():
+                ctx.session.add_all([Entry(code="same"), Entry(code="same")])
+        connection = await ctx.session.connection()
+        await connection.execute(insert(Entry), [{"text": "a"}, {"text": "b"}])
+
+    kit.call(write)
+    assert texts(kit) == ["a", "b"]
+
+
+@on_drivers("asyncpg", "psycopg_async")
+def test_a_handlers_own_timeout_around_a_query_fails_it_and_stores_nothing(
+    app, corral, database, driver
+):
+    kit = corral(app, Base.metadata, database=engine_for(database, driver))
+
+    @app.action
+    async def impatient(ctx: AsyncContext) -> None:
+        ctx.session.add(Entry())
+        await ctx.session.flush()
+        async with asyncio.timeout(0.2):
+            await ctx.session.execute(text("SELECT pg_sleep(120)"))
+
+    kit.patience = 20
+    assert "TimeoutError" in kit.finish(impatient.start(), expect="failed").error
+    until(lambda: not sleepers(database), 10)
+    assert texts(kit) == []
+
+
+@on_drivers("asyncpg", "psycopg_async")
+def test_a_cancel_ends_the_query_that_a_handler_awaits(app, corral, database, driver):
+    kit = corral(app, Base.metadata, database=engine_for(database, driver))
+
+    @app.action
+    async def hang(ctx: AsyncContext) -> None:
+        await ctx.session.execute(text("SELECT pg_sleep(120)"))
+
+    run = hang.start()
+    kit.work()
+    until(lambda: sleepers(database))
+    run.cancel()
+    until(lambda: not sleepers(database), 10)
+    kit.run(app.action(name="next")(lambda ctx: None))

@@ -9,6 +9,7 @@ import pytest
 from sqlalchemy import make_url, select, text
 
 from corral import App
+from corral.db.postgres import silence
 from tests.drivers import backends, role, sleepers, sql
 from tests.servers import HOST
 from tests.shop import Account, Base, Entry, balances, open_accounts
@@ -161,7 +162,9 @@ class Firewall(contextlib.ExitStack):
             self._hang_up(target)
 
 
-def test_work_goes_on_when_open_connections_fall_silent(app, corral, database):
+def test_work_goes_on_when_open_connections_fall_silent(app, corral, database, monkeypatch):
+    monkeypatch.setattr(silence, "SECONDS", 2)
+
     def write(ctx):
         ctx.session.add(Entry())
 

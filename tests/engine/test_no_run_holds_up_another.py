@@ -1,0 +1,171 @@
+"""A run that hangs, conflicts, waits or crashes costs the others nothing."""
+
+import itertools
+import threading
+import time
+from datetime import UTC, datetime, timedelta
+
+from corral import App
+from tests.drivers import sql
+from tests.shop import Account, balances, open_accounts
+from tests.support import Gate, histories, on_postgres, until, with_temporal
+
+
+@on_postgres
+def test_jobs_that_are_usually_quick_hang_and_another_queue_goes_on(app, kit):
+    gate, held = Gate(), set()
+
+    @app.queue("sync", key="key").task
+    def sync(ctx, key: int, hangs: bool):
+        if hangs:
+            held.add(key)
+            gate.hold()
+
+    other = app.queue("mail").task(name="other")(lambda ctx: None)
+    for key in range(6):
+        kit.run(sync, key, hangs=False)
+    kit.run(other)
+    hung = [sync.start(key, hangs=True) for key in range(6)]
+    try:
+        until(lambda: len(held) >= 4)
+        assert other.start().wait(8).status == "complete"
+    finally:
+        gate.open()
+    for run in hung:
+        kit.finish(run)
+
+
+@on_postgres
+def test_a_slow_handler_gets_past_a_row_that_the_app_writes_all_the_time(app, kit, database):
+    mails, wrote, writes = [], threading.Event(), itertools.count()
+
+    @app.action
+    def remind(ctx):
+        account = ctx.session.get_one(Account, 1)
+        mails.append(account.id)
+        for _ in range(2):  # Long enough for a write of the app's, unless the row is locked.
+            wrote.clear()
+            wrote.wait(0.5)
+        account.balance += 1_000_000
+
+    def write():
+        sql(database, "UPDATE account SET balance = balance + 1")
+        next(writes)
+        wrote.set()
+        return run.info().status.final
+
+    open_accounts(kit, 1)
+    run = remind.start()
+    kit.work()
+    until(write)
+    kit.finish(run)
+    assert len(mails) <= 3
+    assert balances(kit) == [1_000_000 + next(writes)]
+
+
+@on_postgres
+def test_paced_runs_hold_no_slot_between_their_items(app, kit):
+    calls = []
+
+    @app.bulk(over=range(200), interval=1)
+    def paced(ctx, item: int):
+        calls.append(ctx.run_id)
+
+    @app.action
+    def quick(ctx) -> int:
+        return len(calls)
+
+    runs = [paced.start() for _ in range(20)]
+    kit.work()
+    until(lambda: len(set(calls)) == len(runs), 30)
+    before = len(calls)
+    assert quick.start().result(30) - before < 3 * len(runs)
+    for run in runs:
+        run.cancel()
+
+
+def test_work_that_is_due_goes_before_starts_for_next_month(app, kit, corral_temporal):
+    @app.action
+    def remind(ctx) -> datetime:
+        return datetime.now(UTC)
+
+    with kit.session() as session:
+        for _ in range(400):
+            remind.using(session=session, after=timedelta(days=30)).start()
+    began, urgent = datetime.now(UTC), remind.start()
+    kit.finish(urgent)
+    query = f"StartTime > '{began.isoformat()}' AND StartTime < '{urgent.result().isoformat()}'"
+    assert with_temporal(corral_temporal, lambda client: client.count_workflows(query)).count < 200
+
+
+def test_a_run_that_waits_for_a_worker_does_not_poll_temporal(app, kit, database, corral_temporal):
+    def events():
+        return sum(len(history.events) for history in histories(corral_temporal, app))
+
+    run = App(database).action(name="unknown")(lambda ctx: None).start()
+    kit.work()
+    until(lambda: "knows the task" in (app.get_run(run.id).info().waiting_for or ""))
+
+    def is_quiet():
+        before = events()
+        time.sleep(4)  # Only time can show that nothing happens.
+        return events() == before
+
+    until(is_quiet, 20)  # The worker's own arrival wakes the run at first.
+
+
+WORK = """
+import multiprocessing, os, pathlib, signal, time
+from corral import App
+
+app = App()
+
+
+@app.action
+def squares(ctx) -> list[int]:
+    with multiprocessing.get_context("fork").Pool(2) as pool:
+        return [os.getpid(), *pool.map(abs, [-1, -2])]
+
+
+@app.action
+def slow(ctx):
+    with open("calls", "a") as calls:
+        calls.write("x")
+    time.sleep(3)
+
+
+@app.action
+def crash(ctx):
+    if not (mark := pathlib.Path(ctx.run_id)).exists():
+        mark.touch()
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def stand_in(app, name):
+    """A task with which the test starts the workers' task of that name."""
+    return app.action(name=name)(lambda ctx: None)
+
+
+def test_a_handlers_child_processes_do_not_stop_the_worker(app, kit, fleet):
+    (fleet.folder / "work.py").write_text(WORK)
+    squares = stand_in(app, "squares")
+    fleet.worker(CORRAL_APP="work.py")
+    first, second = (squares.start().result(30) for _ in range(2))
+    assert (first, first[1:]) == (second, [1, 2])
+
+
+@on_postgres
+def test_a_crash_is_not_charged_to_the_call_beside_it(app, kit, fleet):
+    (fleet.folder / "work.py").write_text(WORK)
+    (calls := fleet.folder / "calls").touch()
+    run, crash, crashes = stand_in(app, "slow").start(), stand_in(app, "crash"), []
+    fleet.worker(CORRAL_APP="work.py")
+
+    def crash_beside_each_call():
+        if len(crashes) < len(calls.read_text()):
+            crashes.append(crash.start())
+        return run.info().status.final
+
+    until(crash_beside_each_call, 120)
+    assert (run.info().status, len(crashes) > 1) == ("complete", True)
