@@ -48,7 +48,7 @@ def test_a_triggers_change_to_a_later_row_is_not_overwritten(app, kit):
         account.balance += 1
 
     open_accounts(kit, 200)
-    body = "UPDATE account SET balance = balance + 1 WHERE id = NEW.id + 100;"
+    body = "UPDATE account SET balance = balance + 1 WHERE id = NEW.id + 1 AND id & 1 = 0;"
     head = "CREATE TRIGGER up AFTER UPDATE ON account FOR EACH ROW"
     if kit.engine.name == "sqlite":
         execute(kit, f"{head} BEGIN {body} END")
