@@ -3,7 +3,8 @@
 import secrets
 
 import pytest
-from sqlalchemy import create_engine, event, exists, func, select, text
+from sqlalchemy import NullPool, create_engine, event, exists, func, make_url, select, text
+from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import aliased, sessionmaker
 
 from corral import App
@@ -159,3 +160,22 @@ def test_a_plain_model_is_loaded_and_flushed_in_a_few_statements(hooked):
     hooked.run(add, amount=1)
     assert len(sent) < 100
     assert balances(hooked) == [0] * 2000 + [1] * 2000
+
+
+@on_postgres
+@pytest.mark.parametrize("driver", ["psycopg2", "asyncpg"])
+def test_other_drivers_load_and_flush_together_too(app, database, corral, driver):
+    url = make_url(database).set(drivername=f"postgresql+{driver}")
+    engine = (create_async_engine if driver == "asyncpg" else create_engine)(
+        url, poolclass=NullPool
+    )
+    kit = corral(app, Base.metadata, database=engine)
+
+    @app.bulk(over=select(Account), database_only=True, concurrency=1)
+    def add(ctx, account):
+        account.balance += 1
+
+    open_accounts(kit, 300)
+    workload = kit.run(add).workload
+    assert (balances(kit), workload.calls) == ([1] * 300, 300)
+    assert workload.transactions < 30

@@ -36,8 +36,10 @@ def flush_columns(session: Session) -> bool:
     with session.no_autoflush:
         for _, alike in itertools.groupby(rows, dict.keys):
             group = list(alike)
-            found = session.connection().execute(_update(mapper), group).rowcount
-            if found != len(group):
+            connection = session.connection()
+            found = connection.execute(_update(mapper), group).rowcount
+            is_counted = len(group) == 1 or connection.dialect.supports_sane_multi_rowcount
+            if is_counted and found != len(group):
                 raise StaleDataError(
                     f"An UPDATE of {mapper.local_table.name} found {found} of {len(group)} rows."
                 )

@@ -16,11 +16,11 @@ _INTEGERS = any_(cast(bindparam("corral_keys", type_=NullType()), ARRAY(BigInteg
 def among(
     dialect: Dialect, columns: Sequence[Any], keys: Sequence[tuple[Any, ...]]
 ) -> tuple[ColumnElement[bool], dict[str, Any]]:
-    """The condition and its values. PostgreSQL gets integers as one array, which is quicker."""
+    """The condition and its values. psycopg gets integers as one array's text, which is quicker."""
     listed: Any = bindparam("corral_keys", expanding=True)
     if len(columns) > 1:
         return tuple_(*columns).in_(listed), {"corral_keys": list(keys)}
     values = [value for (value,) in keys]
-    if dialect.name == "postgresql" and isinstance(columns[0].type, Integer):
+    if dialect.driver.startswith("psycopg") and isinstance(columns[0].type, Integer):
         return columns[0] == _INTEGERS, {"corral_keys": array(values)}
     return columns[0].in_(listed), {"corral_keys": values}
