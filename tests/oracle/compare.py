@@ -3,8 +3,8 @@
 import asyncio
 import collections
 import contextvars
+import dataclasses
 import itertools
-from dataclasses import dataclass
 
 from hypothesis import strategies as st
 from sqlalchemy import inspect
@@ -12,22 +12,62 @@ from sqlalchemy import inspect
 from tests.oracle import handlers, hooks, schemas, selects
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Program:
-    features: frozenset
-    hooks: frozenset
-    source: str
-    parts: frozenset
-    order: str
-    limit: str
-    recheck: bool
-    steps: tuple
-    is_async: bool
-    in_order: bool
+    features: frozenset = frozenset()
+    hooks: frozenset = frozenset()
+    source: str = "class"
+    parts: frozenset = frozenset()
+    order: str = "key"
+    limit: str = "none"
+    recheck: bool = True
+    steps: tuple = ()
+    is_async: bool = False
+    in_order: bool = False
+
+
+# Features, hooks and steps that only matter together, and that chance would seldom bring together.
+TRAPS = (
+    ("trigger to parent", "add"),
+    ("trigger that sets", "log transaction", "add"),
+    ("unique", "reverse", "rank down"),
+    ("unique computed", "reverse", "rank down"),
+    ("self-reference", "cascade", "reverse", "delete"),
+    ("self-reference", "copy below the next copy"),
+    ("deferred", "move to a later group"),
+    ("subquery column", "log", "add"),
+    ("default from SQL", "log", "add"),
+    ("default from context", "tag context", "add"),
+    ("audit", "tag session", "add"),
+    ("stamp", "add"),
+    ("on load", "log loads"),
+    ("log session", "tag session"),
+    ("log transaction", "tag transaction"),
+    ("log autoflush", "no autoflush"),
+    ("change argument", "log argument"),
+    ("log pending", "add"),
+    ("reverse", "take the greatest"),
+)
+
+
+def with_trap(program, trap, every):
+    steps = tuple((name, every, 1) for name in trap if name in handlers.STEPS)
+    return dataclasses.replace(
+        program,
+        features=program.features | {name for name in trap if name in schemas.FEATURES},
+        hooks=program.hooks | {name for name in trap if name in hooks.HOOKS},
+        order="reverse" if "reverse" in trap else program.order,
+        steps=steps + program.steps[1:],
+    )
+
+
+def programs():
+    traps = st.builds(with_trap, _mixtures(), st.sampled_from(TRAPS), st.sampled_from([1, 1, 2]))
+    return _mixtures() | traps
 
 
 @st.composite
-def programs(draw):
+def _mixtures(draw):
     """Most are plain in all but a way or two, since one hazard hides another."""
 
     def some(names, often):
@@ -65,7 +105,7 @@ class Oracle:
         self._numbers = itertools.count()
         self.counts = collections.Counter()
 
-    def compare(self, program):
+    def compare(self, program, ways=(False, True)):
         schemas.drop(self._kit.engine)
         schema = schemas.Schema(program.features)
         schema.create(self._kit.engine)
@@ -82,7 +122,7 @@ class Oracle:
 
         try:
             expected = outcome(self._loop, matching)
-            for database_only in (False, True):
+            for database_only in ways:
                 found = outcome(self._run, database_only)
                 for part, value in expected.items():
                     assert found[part] == value, (

@@ -19,12 +19,12 @@ from sqlalchemy.orm import sessionmaker
 
 from corral import App
 from corral.bulk import sharing
-from tests.oracle.compare import Oracle, programs
+from tests.oracle.compare import TRAPS, Oracle, Program, programs, with_trap
 from tests.support import on_both
 
 MINUTES = float(os.environ.get("CORRAL_ORACLE_MINUTES", 0))
 SEED = os.environ.get("CORRAL_ORACLE_SEED")
-PROGRAMS = 20
+PROGRAMS = 16
 
 
 @pytest.fixture
@@ -75,5 +75,12 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, m
     counts = oracle.counts
     print(", ".join(f"{name}: {count}" for name, count in counts.items()))
     assert not errors
-    assert counts["shared a transaction"] >= counts["programs"] / 3
-    assert counts["flushed together"] >= counts["programs"] / 6
+    assert counts["shared a transaction"] >= counts["programs"] / 4
+    assert counts["flushed together"] >= counts["programs"] / 10
+
+
+@on_both
+def test_each_trap_by_itself_gives_the_rows_and_failures_of_a_plain_loop(oracle):
+    for trap in TRAPS:
+        print(trap)
+        oracle.compare(with_trap(Program(in_order=True), trap, every=1), ways=[True])
