@@ -63,6 +63,10 @@ def _plan(activity: Activity, connection: Connection, run: RunRow) -> _Plan | Cl
     deploys.take_up(db, connection, run)
     settings = activity.registry[run.task].settings(run)
     plan = _lanes(Ranges(db, connection, run, settings, now), activity.input.lanes_running)
+    if settings.database_only and not run.handed:
+        # A lane costs a tenth of a second of processor, and a short run gains nothing from more
+        # than two in each process. A run that lasts gets the others with its next plan.
+        plan.lanes = plan.lanes[: 2 * (activity.worker.peers + 1)]
     plan.in_order = settings.in_order
     return plan
 

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import math
 import secrets
 import time
 from collections.abc import Iterable, Mapping
@@ -99,18 +100,24 @@ class Permit:
                 self._worker.permit_freed.wait(_POLL_SECONDS)
 
     def admits(self, link: Link) -> bool:
-        """False if the transaction has begun so late that its call would crowd the next ones.
+        """False if the transaction has begun so late that its call would crowd other calls.
 
-        A worker that is late time and again goes by its own last call instead, or it would starve.
+        A worker knows of its own calls only. So a late call goes by those if the worker is the only
+        one, or if the call has been late time and again and would otherwise starve.
         """
-        began, now = self._worker.last_calls, time.monotonic()
-        for limit in self._calls:
-            if limit.rate and -self._left() > _leeway(limit):
-                self._times_late += 1
-                is_clear = now - began.get(limit.name, 0) > limit.spacing
-                if self._times_late < _LATE_TRIES or not is_clear:
-                    return False
-        began.update({limit.name: now for limit in self._calls})
+        worker, rates = self._worker, [each for each in self._calls if each.rate]
+        if worker.peers and any(-self._left() > _leeway(each) for each in rates):
+            self._times_late += 1
+            if self._times_late < _LATE_TRIES:
+                return False
+        with worker.permit_freed:
+            now = self._clock.ticks()
+            free = {e: worker.last_calls.get(e.name, -math.inf) + e.spacing for e in rates}
+            if any(at - now > _leeway(limit) for limit, at in free.items()):
+                return False
+            for limit, at in free.items():
+                others = (self._calls[limit] - 1) * limit.spacing
+                worker.last_calls[limit.name] = max(at, now) + others
         link.on_end.append(lambda: self._worker.permits.discard(self._asker.worker))
         return True
 
@@ -146,7 +153,7 @@ class Permit:
 
 
 def _leeway(limit: Limit) -> float:
-    """How many seconds after its time a call may still begin."""
+    """How many seconds a call may be off its time, so that at most one more fits in a period."""
     return min(max(0.8 * limit.spacing, 0.05), 1)
 
 

@@ -20,6 +20,7 @@ from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import PostgresLink
 
 _TICK = 0.02
+_HARMLESS = 0.035  # A shared transaction that is younger has kept nobody waiting for long.
 _GRACE = 0.03  # how long a shared transaction has to end by itself
 _IDLE_SECONDS = 5
 
@@ -65,7 +66,7 @@ def _look(db: Database) -> None:
         link: link.generation
         for link in tuple(db.handlers.in_use)
         if isinstance(link, PostgresLink) and link.open and link.key
-        if (since := link.began if link.shared else link.waiting_since) and now - since > _TICK
+        if _is_worth_a_look(link, now)
     }
     if not links:
         return
@@ -85,6 +86,12 @@ def _look(db: Database) -> None:
             with db.write(durable=False) as connection:
                 connection.execute(text("SET LOCAL ROLE NONE"))  # as which the link has logged in
                 connection.execute(text(_CANCEL), {"pid": pid, "key": link.key})
+
+
+def _is_worth_a_look(link: PostgresLink, now: float) -> bool:
+    if link.shared:
+        return now - link.began > _HARMLESS
+    return now - (link.waiting_since or now) > _TICK
 
 
 def _read_locks(db: Database) -> list[Any]:
