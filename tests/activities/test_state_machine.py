@@ -1,5 +1,10 @@
-"""Random steering of real runs, against a small model."""
+"""Random steering of real runs, against a small model.
 
+A change that commits together with a crowd of starts reaches an overflow, and one that commits
+alone reaches the run's own workflow. So a run passes back and forth between the two.
+"""
+
+import contextlib
 import itertools
 from dataclasses import dataclass, field
 
@@ -10,11 +15,14 @@ from hypothesis.stateful import (
     Bundle,
     RuleBasedStateMachine,
     invariant,
+    multiple,
     rule,
     run_state_machine_as_test,
 )
 
 from corral import Flow, Next, Run, WrongState
+from corral.runtime.relay import BURST
+from tests.chaos.paths import is_in_overflow
 from tests.shop import Entry
 from tests.support import on_both
 
@@ -42,7 +50,7 @@ class Model:
                 self.done.add(unit)
             elif self.kind != "bulk":
                 break
-        if self.kind == "job" and self.broken:  # its units are one call
+        if self.kind in ("job", "action") and self.broken:  # its units are one call
             self.done.clear()
         self.status = "failed" if self.broken else "complete"
 
@@ -50,10 +58,12 @@ class Model:
 @on_both
 def test_runs_do_what_the_model_does(app, kit):
     models, names = {}, map(str, itertools.count())
+    paths = set()
 
     @app.action
     def unit(ctx, number: int, name: str):
         ctx.session.add(Entry(text=name, number=number))
+        paths.add((models[name].kind, is_in_overflow()))
         assert number not in models[name].broken
 
     @app.chain
@@ -66,6 +76,10 @@ def test_runs_do_what_the_model_does(app, kit):
         for number in range(UNITS):
             unit.fn(ctx, number, name)
 
+    @app.action
+    def bystander(ctx):
+        pass
+
     @app.flow
     async def flow(flow: Flow, name: str):
         for number in range(UNITS):
@@ -76,6 +90,16 @@ def test_runs_do_what_the_model_does(app, kit):
         unit.fn
     )
     tasks = {"bulk": bulk, "ordered": ordered, "chain": chain, "job": job, "flow": flow}
+    tasks["action"] = app.action(name="action")(job.fn)
+    kinds = st.sampled_from(sorted(tasks))
+    breakages = st.sets(st.integers(0, UNITS - 1), max_size=2)
+
+    @contextlib.contextmanager
+    def transaction(crowded):
+        with kit.session() as session:
+            yield session
+            if crowded:
+                bystander.using(session=session).start_many([{}] * BURST)
 
     class Machine(RuleBasedStateMachine):
         runs = Bundle("runs")
@@ -86,47 +110,52 @@ def test_runs_do_what_the_model_does(app, kit):
 
         @rule(
             target=runs,
-            kind=st.sampled_from(sorted(tasks)),
-            broken=st.sets(st.integers(0, UNITS - 1), max_size=2),
-            paused=st.booleans(),
+            kind=kinds,
+            many=st.lists(st.tuples(breakages, st.booleans()), min_size=1, max_size=2),
+            crowded=st.booleans(),
         )
-        def start(self, kind, broken, paused):
-            name = next(names)
-            with kit.session() as session:
-                run = tasks[kind].using(session=session).start(name=name)
-                models[name] = model = Model(name, kind, broken, run)
-                self.go(model, session, paused)
-            self.mine.append(model)
-            return model
+        def start(self, kind, many, crowded):
+            given, new = [{"name": next(names)} for _ in many], []
+            with transaction(crowded) as session:
+                task = tasks[kind].using(session=session)
+                started = task.start_many(given) if len(many) > 1 else [task.start(**given[0])]
+                for args, run, (broken, paused) in zip(given, started, many, strict=True):
+                    models[args["name"]] = model = Model(args["name"], kind, broken, run)
+                    self.go(model, session, paused)
+                    new.append(model)
+            self.mine += new
+            return multiple(*new)
 
         def go(self, model, session, paused):
             model.status = "paused"
             model.run.pause(session=session) if paused else model.work()
 
-        @rule(model=runs, verb=st.sampled_from(["pause", "resume"]))
-        def pause_or_resume(self, model, verb):
+        @rule(model=runs, verb=st.sampled_from(["pause", "resume"]), crowded=st.booleans())
+        def pause_or_resume(self, model, verb, crowded):
             if model.final:
                 with pytest.raises(WrongState):
                     getattr(model.run, verb)()
                 return
-            getattr(model.run, verb)()
+            with transaction(crowded) as session:
+                getattr(model.run, verb)(session=session)
             if verb == "resume":
                 model.work()
 
-        @rule(model=runs)
-        def cancel(self, model):
-            model.run.cancel()
+        @rule(model=runs, crowded=st.booleans())
+        def cancel(self, model, crowded):
+            with transaction(crowded) as session:
+                model.run.cancel(session=session)
             model.status = model.status if model.final else "cancelled"
 
-        @rule(model=runs, mend=st.booleans(), paused=st.booleans())
-        def retry(self, model, mend, paused):
+        @rule(model=runs, mend=st.booleans(), paused=st.booleans(), crowded=st.booleans())
+        def retry(self, model, mend, paused, crowded):
             if model.status not in ("failed", "cancelled"):
                 with pytest.raises(WrongState):
                     model.run.retry()
                 return
             if mend and model.broken:
                 model.broken.remove(min(model.broken))
-            with kit.session() as session:
+            with transaction(crowded) as session:
                 model.run.retry(session=session)
                 self.go(model, session, paused)
 
@@ -141,6 +170,7 @@ def test_runs_do_what_the_model_does(app, kit):
                 )
 
     quick = settings(
-        max_examples=10, stateful_step_count=15, suppress_health_check=list(HealthCheck)
+        max_examples=6, stateful_step_count=15, suppress_health_check=list(HealthCheck)
     )
     run_state_machine_as_test(Machine, settings=quick)
+    assert {kind for kind, overflowed in paths if overflowed} == {"action", "chain", "job"}

@@ -1,21 +1,24 @@
 """Moves money through every kind of run while workers, Temporal and the database fail.
 
-Exit status: 0 if every promise held, else 1. The seed fixes the sequence of faults, but not what
-they hit, which depends on timing.
+It makes a trial for each of five seeds on PostgreSQL, and a smaller one on SQLite, and prints a
+table of them all. Exit status: 0 if every promise held, else 1. A seed fixes the sequence of
+faults, but not what they hit, which depends on timing.
 """
 
 import argparse
-import functools
+import contextlib
 import secrets
 import shutil
 import signal
 import sys
-import tempfile
-from pathlib import Path
 
-from tests.chaos import trial
+from tests.chaos import checker, side_by_side, table, trial
+from tests.chaos.faults import FAULTS
+from tests.chaos.workload import KINDS
 
-SIZES = {"postgresql": (300, 1_000_000), "sqlite": (95, 50_000)}
+SIZES = {"postgresql": (5, 200, 4_000), "sqlite": (1, 80, 1_500)}
+"""The number of seeds, and for each of them the faults, and the effects of each kind of run."""
+_KINDS = {kind.name.lower(): kind for kind in KINDS}
 
 
 def positive(given):
@@ -27,62 +30,66 @@ def positive(given):
 def parse():
     parser = argparse.ArgumentParser(prog="python -m tests.chaos", description=__doc__)
     add = parser.add_argument
-    add("--database", choices=SIZES, help="default: one after the other")
-    add("--seed", type=int, default=secrets.randbelow(10**6), help="default: a random one")
-    add("--faults", type=positive, help="at least; default: 300 on PostgreSQL, 95 on SQLite")
-    add("--effects", type=positive, help="at least; default: 1,000,000 and 50,000")
-    add("--minutes", type=positive, default=20, help="give up on a database then; default: 20")
-    add("--keep", action="store_true", help="keep the logs and data of a trial that passed too")
-    return parser.parse_args()
-
-
-def report(plan, outcome):
-    print(
-        f"\n{plan.database}, seed {plan.seed}: {outcome.faults.total()} faults over "
-        f"{outcome.effects.total():,} effects of {outcome.runs:,} runs, in {outcome.seconds:.0f} s"
+    add("--database", choices=SIZES, help="default: both")
+    add("--seed", type=int, nargs="+", help="a trial for each; default: random ones")
+    add("--faults", type=positive, help="in each trial; default: 200 on PostgreSQL, 80 on SQLite")
+    add("--effects", type=positive, help="of each kind in each trial; default: 4,000 and 1,500")
+    add("--only", choices=FAULTS, nargs="+", default=FAULTS, help="the faults; default: all")
+    add("--kinds", choices=_KINDS, nargs="+", default=_KINDS, help="of run; default: all")
+    add("--at-once", type=positive, default=3, help="trials side by side; default: 3")
+    add("--minutes", type=positive, default=20, help="give up on a trial then; default: 20")
+    add(
+        "--patience",
+        type=positive,
+        default=checker.CALM_SECONDS,
+        help="the seconds that a probe may wait while nothing is broken; default: %(default)s",
     )
-    for title, counts in (("Faults", outcome.faults), ("Effects by task", outcome.effects)):
-        print(title)
-        for name, count in sorted(counts.items()):
-            print(f"  {count:>10,}  {name}")
-    print(f"Starts rolled back: {outcome.rolled_back}")
-    print(f"Runs that failed by design, and were retried: {outcome.failed_by_design}")
-    for name, detail in outcome.problems.items():
-        print(f"FAILED, {name}: {detail}")
-    if not outcome.problems:
-        print("Nothing was lost, doubled, reordered or stranded.")
+    add("--keep", action="store_true", help="keep the logs and data of a trial that passed too")
+    given = parser.parse_args()
+    if given.database != "postgresql" and not any(FAULTS[name].on_sqlite for name in given.only):
+        parser.error("SQLite has none of those faults. Add --database postgresql.")
+    if "undo" in given.kinds and "statement" not in given.kinds:
+        parser.error("An undo needs something to undo. Add statement to --kinds.")
+    return given
+
+
+def plans(given):
+    first = secrets.randbelow(10**6)
+    for database in [given.database] if given.database else SIZES:
+        seeds, faults, effects = SIZES[database]
+        for seed in given.seed or range(first, first + seeds):
+            yield trial.Plan(
+                *(database, seed, given.faults or faults, given.effects or effects),
+                seconds=60 * given.minutes,
+                calm_seconds=given.patience,
+                only=tuple(given.only),
+                kinds=tuple(_KINDS[name] for name in given.kinds),
+            )
 
 
 def main():
-    given = parse()
+    given, outcomes, verdicts = parse(), [], []
     for number in (signal.SIGTERM, signal.SIGHUP):  # so that the processes are ended then too
         signal.signal(number, signal.default_int_handler)
-    log = functools.partial(print, file=sys.stderr)
-    failed = False
-    for database in [given.database] if given.database else SIZES:
-        faults, effects = SIZES[database]
-        plan = trial.Plan(
-            database,
-            given.seed,
-            given.faults or faults,
-            given.effects or effects,
-            60 * given.minutes,
-        )
-        folder = Path(tempfile.mkdtemp(prefix="corral-chaos-"))
-        folder.chmod(0o711)  # root runs PostgreSQL as another user
-        log(f"{database}, seed {plan.seed}. The logs and data are in {folder}")
-        outcome = trial.run(plan, folder, log)
-        report(plan, outcome)
-        failed |= bool(outcome.problems)
-        if outcome.problems or given.keep:
-            print(f"The logs and data are kept in {folder}")
-        else:
-            shutil.rmtree(folder)
-    return int(failed)
+    with contextlib.closing(side_by_side.run(plans(given), given.at_once)) as ended:
+        for plan, outcome, folder in ended:
+            outcomes += [outcome] if outcome else []
+            problems = outcome.problems if outcome else {"the trial broke off": "see its error"}
+            for name, detail in problems.items():
+                verdicts.append(f"FAILED on {plan.database}, seed {plan.seed}, {name}: {detail}")
+                print(f"{plan.database} {plan.seed}: failed, {name}", file=sys.stderr)
+            if problems or given.keep:
+                print(f"The logs and data of {plan.database} {plan.seed} are kept in {folder}")
+            else:
+                shutil.rmtree(folder)
+    if outcomes:
+        print(f"\n{table.markdown(outcomes)}\n")
+    print("\n".join(verdicts) or "Nothing was lost, doubled, reordered, stranded or held up.")
+    return int(bool(verdicts))
 
 
 if __name__ == "__main__":
     try:
         sys.exit(main())
     except KeyboardInterrupt:
-        sys.exit("Interrupted. The trial's processes have ended.")
+        sys.exit("Interrupted. The trials' processes have ended.")

@@ -1,19 +1,53 @@
 """The faults. Each runs in a thread of its own, mends what it broke, and counts only if it hit."""
 
 import contextlib
-import functools
 import signal
 import threading
 import time
 from collections import Counter
+from collections.abc import Callable
+from typing import NamedTuple
 
 from tests.chaos.proxy import Cut
-from tests.chaos.rig import OUTAGE
+from tests.chaos.rig import OUTAGE, WORKERS_ROLE
 
 _HEARTBEAT_TIMEOUT = 10
-_PATIENCE = 20
+_PATIENCE = 10
+_PROMISED_SECONDS = 60
+"""A silent connection must be noticed, and a worker must have drained, within this time."""
+_LONGEST_FREEZE = _HEARTBEAT_TIMEOUT + 1 + _PATIENCE
 _CLAIMS = """SELECT id, -1, epoch FROM {corral}runs WHERE owner IS NOT NULL
              UNION ALL SELECT run_id, lane, epoch FROM {corral}lanes WHERE owner IS NOT NULL"""
+
+
+class Fault(NamedTuple):
+    inject: Callable
+    title: str
+    share: int
+    on_sqlite: bool
+    is_gentle: bool
+    """It hits one run, and so gives no other a reason to wait."""
+
+
+FAULTS = {}
+
+
+def fault(title, share, *, on_sqlite=True, is_gentle=False):
+    """Adds a method of `Faults` to `FAULTS`. It is given an RNG, and says whether it hit."""
+
+    def add(inject):
+        FAULTS[inject.__name__] = Fault(inject, title, share, on_sqlite, is_gentle)
+        return inject
+
+    return add
+
+
+def deck(faults, dice):
+    """`faults` without end, by their shares. Each round begins with one of every kind."""
+    rest = [each for each in faults for _ in range(each.share - 1)]
+    while faults:
+        yield from dice.sample(faults, len(faults))
+        yield from dice.sample(rest, len(rest))
 
 
 class Faults:
@@ -22,120 +56,209 @@ class Faults:
         self._temporal, self._postgres = threading.Lock(), threading.Lock()
         self._mutex = threading.Lock()
         self.counts = Counter()
+        self.problems = {}
+        """The promises that a fault saw broken, and of which the database keeps no trace."""
         self.hurry = threading.Event()
         """Ends every wait, so that the threads mend and return."""
 
-    def deck(self, dice):
-        """Faults without end, as functions of an RNG. Each round begins with one of every kind."""
-        steering = 3 if self._rig.postgres else 1
-        shares = {
-            self.kill_worker: 5,
-            self.freeze_worker: 2,
-            self.restart_temporal: 2 if self._rig.postgres else 1,
-            self.wipe_temporal: 1,
-            self.pause_and_resume: steering,
-            self.cancel_and_retry: steering + 1,
-        }
-        if self._rig.postgres:
-            for mode in ("fast", "immediate"):
-                shares[functools.partial(self.restart_postgres, mode)] = 2
-            for when in ("before", "after", "late"):
-                shares[functools.partial(self.cut_commit, when)] = 7
-        rest = [fault for fault, share in shares.items() for _ in range(share - 1)]
-        while True:
-            yield from dice.sample(list(shares), len(shares))
-            yield from dice.sample(rest, len(rest))
+    def inject(self, fault, dice):
+        began = time.monotonic()
+        if fault.inject(self, dice):
+            with self._mutex:
+                self.counts[fault.title] += 1
+                self._log(
+                    f"fault {self.counts.total()}: {fault.inject.__name__}, "
+                    f"for {time.monotonic() - began:.1f} s"
+                )
 
-    def kill_worker(self, dice):
+    @fault("Workers killed", 4)
+    def kill(self, dice):
         with self._worker(dice) as worker:
             if worker:
                 worker.kill()
-                self._count("kill a worker")
+            return worker
 
-    def freeze_worker(self, dice):
+    @fault("Workers frozen, then woken", 2)
+    def freeze(self, dice):
         with self._worker(dice) as worker:
             if worker:
                 worker.send(signal.SIGSTOP)
                 try:
-                    self._count("freeze a worker")
                     self._await_takeover()
                 finally:
                     worker.send(signal.SIGCONT)
+            return worker
 
+    @fault("Workers drained, to run old code beside new, or new again", 2)
+    def deploy(self, dice):
+        with self._worker(dice, self._rig.workers[1:]) as worker:  # The first keeps the new code.
+            if worker:
+                process = worker.lives[-1]
+                worker.release = "old" if worker.release == "new" else "new"
+                process.terminate()
+                # It may have to wait for the locks of a frozen worker.
+                seconds = _PROMISED_SECONDS + _LONGEST_FREEZE
+                self._expect("a worker did not drain", lambda: process.poll() is not None, seconds)
+            return worker
+
+    @fault("Temporal restarted", 2)
     def restart_temporal(self, dice):
         with self._temporal:
             self._rig.temporal.kill()
-            self._count("restart Temporal")
             self.hurry.wait(dice.uniform(0, 1))
             self._rig.temporal.start()
+        return True
 
+    @fault("Temporal's state wiped", 1)
     def wipe_temporal(self, dice):
         with self._temporal:
             self._rig.temporal.wipe()
-            self._count("wipe Temporal")
             self._rig.temporal.start()
+        return True
 
-    def restart_postgres(self, mode, dice):
+    @fault("PostgreSQL restarted, half of the time as in a crash", 2, on_sqlite=False)
+    def restart_postgres(self, dice):
         with self._postgres:
-            self._rig.postgres.stop(mode)
-            self._count(f"restart PostgreSQL, {mode}")
+            self._rig.postgres.stop(dice.choice(["fast", "immediate"]))
             self.hurry.wait(dice.uniform(0, 1))
             self._rig.postgres.start()
+        return True
 
-    def cut_commit(self, when, dice):
-        cut = Cut(when, of_handler=dice.random() < 0.75)
+    @fault("A streaming replica promoted", 1, on_sqlite=False)
+    def promote(self, dice):
+        with self._postgres, self._rig.failover() as replica:
+            replica.catch_up()
+            self._take_over(replica, dice)
+        return True
+
+    @fault("One promoted that lacked the last seconds' commits", 1, on_sqlite=False)
+    def promote_stale(self, dice):
+        with self._postgres, self._rig.failover() as replica:
+            replica.stop()
+            self.hurry.wait(dice.uniform(0.5, 3))
+            self._rig.postgres.stop("immediate")
+            replica.start()
+            self._take_over(replica, dice)
+        return True
+
+    def _take_over(self, replica, dice):
+        """The workers reach the replica a moment before it takes writes."""
+        self._rig.postgres.stop("immediate")
+        self._rig.proxy.upstream_port = replica.port
+        self.hurry.wait(dice.uniform(0, 1.5))
+        replica.promote()
+
+    @fault("Connections dropped around a handler's commit", 12, on_sqlite=False, is_gentle=True)
+    def cut_handler(self, dice):
+        return self._cut(dice, of_handler=True)
+
+    @fault("Connections dropped around one of Corral's own", 5, on_sqlite=False)
+    def cut_bookkeeping(self, dice):
+        return self._cut(dice, of_handler=False)
+
+    def _cut(self, dice, of_handler):
+        cut = Cut(dice.choice(["before", "after", "late"]), of_handler)
         self._rig.proxy.arm(cut)
         self._wait(cut.made.is_set, _PATIENCE)
         self._rig.proxy.disarm(cut)
-        if cut.made.is_set():
-            how = {"before": "before a commit", "after": "after a commit", "late": "commit late"}
-            self._count(f"drop a connection, {how[when]}")
+        return cut.made.is_set()
 
-    def pause_and_resume(self, dice):
-        self._steer(dice, "pause", "resume")
+    @fault("All connections of one worker, or of all, gone silent", 2, on_sqlite=False)
+    def silence(self, dice):
+        if dice.random() < 0.25:
+            return self._silence("", _PROMISED_SECONDS + _LONGEST_FREEZE)
+        with self._worker(dice) as worker:
+            return worker and self._silence(worker.name, _PROMISED_SECONDS)
 
-    def cancel_and_retry(self, dice):
-        self._steer(dice, "cancel", "retry")
+    def _silence(self, name, seconds):
+        silent = self._rig.proxy.silence(name)
+
+        def waiting():
+            return any(each.is_awaited for each in silent)
+
+        if hit := self._wait(waiting, _PATIENCE):
+            self._expect("a silent connection went unnoticed", lambda: not waiting(), seconds)
+        return hit
+
+    @fault("The workers' role limited to a few connections", 2, on_sqlite=False)
+    def limit_connections(self, dice):
+        its = f"FROM pg_stat_activity WHERE usename = '{WORKERS_ROLE}'"
+
+        def narrow():
+            self._limit(dice.randint(1, 8))
+            return self._rig.rows(f"SELECT pg_terminate_backend(pid) {its}")
+
+        hit = self._wait(narrow, _PATIENCE)
+        self.hurry.wait(dice.uniform(2, 8))
+        self.lift_limit()
+        return hit
+
+    def lift_limit(self):
+        """A stale replica may bring a limit back, so this is also done after each wave."""
+        if self._rig.postgres:
+            self._wait(lambda: self._limit(-1) or True, _PROMISED_SECONDS)
+
+    def _limit(self, number):
+        with self._postgres:
+            self._rig.rows(f"ALTER ROLE {WORKERS_ROLE} CONNECTION LIMIT {number}")
+
+    @fault("A table in use rewritten", 3)
+    def rewrite_table(self, dice):
+        def alter():
+            table, column = dice.choice([("account", "balance"), ("cell", "value")])
+            kind = dice.choice(["integer", "bigint"])
+            change = f"ALTER TABLE {table} ALTER {column} TYPE {kind} USING {column} + 0"
+            with self._rig.engine.begin() as connection:
+                connection.exec_driver_sql("SET LOCAL lock_timeout = '1s'")
+                connection.exec_driver_sql(change)
+                time.sleep(0.3)  # Handlers take their snapshots meanwhile, and wait for the table.
+            return True
+
+        def vacuum():
+            return self._rig.rows("VACUUM") or True
+
+        return self._wait(alter if self._rig.postgres else vacuum, _PATIENCE)
+
+    @fault("Runs paused, then resumed", 3, is_gentle=True)
+    def pause(self, dice):
+        return self._steer(dice, self._steering.pause, self._steering.resume)
+
+    @fault("Runs cancelled, then retried or compensated", 6, is_gentle=True)
+    def cancel(self, dice):
+        return self._steer(dice, self._steering.cancel, self._steering.retry)
 
     def _steer(self, dice, stop, go_on):
-        steering = self._steering
-
         def attempt():
-            with steering.victim(dice) as run_id:
-                if run_id is None or not getattr(steering, stop)(run_id):
+            with self._steering.victim(dice) as run_id:
+                if run_id is None or not stop(run_id):
                     return False
-                self._count(stop)
                 # The long wait gives a frozen worker the time to wake while the run is stopped.
-                self.hurry.wait(dice.choice([0, 0.5, 2, 2, _HEARTBEAT_TIMEOUT + 4]))
-                self._wait(lambda: finish(run_id), _PATIENCE)
+                self.hurry.wait(dice.choice([0, 0, 0.5, 2, 2, _HEARTBEAT_TIMEOUT + 4]))
+                self._wait(lambda: go_on(run_id) or True, _PATIENCE)
             return True
 
-        def finish(run_id):
-            if getattr(steering, go_on)(run_id):
-                self._count(go_on)
-            return True
-
-        self._wait(attempt, _PATIENCE)
+        return self._wait(attempt, _PATIENCE)
 
     @contextlib.contextmanager
-    def _worker(self, dice):
-        """A running worker that no other fault has, or None. One is always left unfrozen."""
-        workers, chosen = self._rig.workers, []
+    def _worker(self, dice, among=None):
+        """A running worker that no other fault has, or None. One is always left alone."""
+        workers = self._rig.workers
 
         def choose():
             with self._mutex:
                 free = [each for each in workers if not each.busy.locked()]
-                if len(free) > 1 and (ready := [each for each in free if each.ready]):
-                    chosen.append(dice.choice(ready))
-                    chosen[0].busy.acquire()
-            return chosen
+                ready = [each for each in among or workers if each in free and each.ready]
+                if len(free) > 1 and ready:
+                    (one := dice.choice(ready)).busy.acquire()
+                    return one
+            return None
 
-        self._wait(choose, _PATIENCE)
+        chosen = self._wait(choose, 2 * _PATIENCE)
         try:
-            yield chosen[0] if chosen else None
+            yield chosen
         finally:
-            for worker in chosen:
-                worker.busy.release()
+            if chosen:
+                chosen.busy.release()
 
     def _await_takeover(self):
         """Waits until every claim that was open at the freeze has been given up or taken over."""
@@ -147,15 +270,17 @@ class Faults:
         patience = _PATIENCE if self._rig.postgres else 2
         self._wait(lambda: held.isdisjoint(self._rig.rows(_CLAIMS)), patience)
 
+    def _expect(self, problem, condition, seconds):
+        if not self._wait(condition, seconds) and not self.hurry.is_set():
+            self.problems[problem] = f"for {seconds} s"
+            self._log(problem)
+
     def _wait(self, condition, seconds):
+        """The first true value of `condition()`, or None."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline and not self.hurry.is_set():
             with contextlib.suppress(*OUTAGE):
-                if condition():
-                    return
+                if value := condition():
+                    return value
             self.hurry.wait(0.2)
-
-    def _count(self, kind):
-        with self._mutex:
-            self.counts[kind] += 1
-            self._log(f"fault {self.counts.total()}: {kind}")
+        return None

@@ -1,4 +1,7 @@
-"""A loopback TCP proxy in front of PostgreSQL, which drops a connection around its COMMIT."""
+"""A loopback TCP proxy in front of PostgreSQL.
+
+It drops a connection around its COMMIT, lets connections go silent, and follows a failover.
+"""
 
 import contextlib
 import socket
@@ -9,7 +12,7 @@ from typing import Literal
 
 from tests.servers import HOST
 
-_COMMIT = b"COMMIT\0"
+_COMMIT = (b"QCOMMIT\0", b";COMMIT\0", b";COMMIT;")
 _WRITE = b"BEGIN ISOLATION LEVEL READ COMMITTED"
 _HANDLER = b"SAVEPOINT corral_handler"
 _LATE_SECONDS = 0.3
@@ -26,14 +29,30 @@ class Cut:
     made: threading.Event = field(default_factory=threading.Event)
 
 
+@dataclass(eq=False)
+class Connection:
+    client: socket.socket
+    server: socket.socket
+    greeting: bytes = b""
+    """The client's first message, which holds its `application_name`."""
+    is_silent: bool = False
+    """Nothing passes either way any more, not even the news that one end has closed."""
+    is_awaited: bool = False
+    """The client has sent a request, and has neither had an answer nor hung up."""
+
+
 class Proxy:
     """It reads the traffic, so clients must connect with `sslmode=disable`."""
 
     def __init__(self, upstream_port):
-        self._upstream = (HOST, upstream_port)
+        self.upstream_port = upstream_port
+        """Where new connections go."""
         self._listener = socket.create_server((HOST, 0))
         self.port = self._listener.getsockname()[1]
         self._armed = []
+        self.silence_at = None
+        """The first connection that sends these bytes goes silent right there."""
+        self._connections = set()
         self._mutex = threading.Lock()
         _in_background(self._accept)
 
@@ -45,6 +64,15 @@ class Proxy:
     def disarm(self, cut):
         with self._mutex, contextlib.suppress(ValueError):
             self._armed.remove(cut)
+
+    def silence(self, name=""):
+        """Forgets the open connections of one client or all, as a firewall might. Gives them."""
+        with self._mutex:
+            open_ones = [each for each in self._connections if not each.is_silent]
+        chosen = [each for each in open_ones if name.encode() in each.greeting]
+        for each in chosen:
+            each.is_silent = True
+        return chosen
 
     def close(self):
         _hang_up(self._listener)
@@ -59,25 +87,39 @@ class Proxy:
         with (
             contextlib.suppress(OSError),
             client,
-            socket.create_connection(self._upstream) as server,
+            socket.create_connection((HOST, self.upstream_port)) as server,
         ):
             for end in (client, server):
                 end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            answers = _in_background(_copy, server, client)
+            connection = Connection(client, server)
+            with self._mutex:
+                self._connections.add(connection)
+            answers = _in_background(_pass_answers, connection)
             with contextlib.suppress(OSError):
-                self._pass_requests(client, server, answers)
-            _hang_up(server)
+                self._pass_requests(connection, answers)
+            connection.is_awaited = False
+            if not connection.is_silent:  # Otherwise the server keeps its session, and its locks.
+                _hang_up(server)
             answers.join()
+            with self._mutex:
+                self._connections.remove(connection)
 
-    def _pass_requests(self, client, server, answers):
+    def _pass_requests(self, connection, answers):
         # A client awaits each answer, so a short request comes in one piece.
+        client, server = connection.client, connection.server
         of_handler, sent = None, bytearray()  # None is outside a writing transaction
         while data := client.recv(1 << 16):
-            if (
-                data[:1] == b"Q"
-                and data.endswith(_COMMIT)
-                and (cut := self._take(of_handler, sent))
-            ):
+            connection.greeting, connection.is_awaited = connection.greeting or data, True
+            if self.silence_at and self.silence_at in data:
+                self.silence_at, connection.is_silent = None, True
+            if connection.is_silent:
+                continue
+            script = data[:1] + data[5:] if data[:1] == b"Q" else b""
+            if script.startswith(b"QBEGIN"):
+                of_handler = True if _HANDLER in data else False if _WRITE in data else None
+                sent.clear()
+            sent += data
+            if any(each in script for each in _COMMIT) and (cut := self._take(of_handler, sent)):
                 _hang_up(client)
                 if cut.when == "late":
                     time.sleep(_LATE_SECONDS)
@@ -87,10 +129,6 @@ class Proxy:
                     answers.join(5)  # which ends at the answer, having no one to give it to
                 cut.made.set()
                 return
-            if data[:1] == b"Q" and data[5:].startswith(b"BEGIN"):
-                of_handler = True if _HANDLER in data else False if _WRITE in data else None
-                sent.clear()
-            sent += data
             server.sendall(data)
 
     def _take(self, of_handler, sent):
@@ -102,11 +140,14 @@ class Proxy:
         return cut
 
 
-def _copy(source, target):
+def _pass_answers(connection):
     with contextlib.suppress(OSError):
-        while data := source.recv(1 << 16):
-            target.sendall(data)
-    _hang_up(target)
+        while data := connection.server.recv(1 << 16):
+            if not connection.is_silent:
+                connection.is_awaited = False
+                connection.client.sendall(data)
+    if not connection.is_silent:
+        _hang_up(connection.client)
 
 
 def _hang_up(end):

@@ -1,13 +1,21 @@
-"""Pauses, resumes, cancels and retries runs, and records what the checker needs to judge that."""
+"""Pauses, resumes, cancels and retries runs, and records what the checker needs to judge that.
+
+It records all of it in the database, so that a failover loses the record only with the deed.
+"""
 
 import contextlib
 import threading
+from collections import Counter
 
-from corral import Status, WrongState
+from sqlalchemy import func, select
+
+from corral import RunNotFound, Status, WrongState
 from tests.chaos.app import app
-from tests.chaos.ledger import Reopening
+from tests.chaos.ledger import Effect, Intent, Kind, Part, Reopening
 
 _BY_DESIGN = ("rebuilds without progress", "The worker's process died")
+_PLANNED = "Declined"
+_REFUSED = (WrongState, RunNotFound)
 
 
 class Steering:
@@ -15,21 +23,27 @@ class Steering:
         self._rig = rig
         self._taken = set()
         self._mutex = threading.Lock()
-        self._effects_at_cancel = {}
+        self._left = set()
+        """The runs that have ended for good."""
         self.failed_by_design = set()
         self.unexpected = {}
         """The error of each run that failed for another reason."""
 
     @contextlib.contextmanager
     def victim(self, dice):
-        """The id of a live run that no other thread steers, or None. Most are at work."""
+        """The id of a live run that no other thread steers, or None.
+
+        Each task is as likely as another, and most victims are at work.
+        """
         live = self._rig.rows(
-            """SELECT id, status FROM {corral}runs JOIN intent ON run_id = id
-               WHERE stage IS NOT NULL ORDER BY intent.seq"""
+            """SELECT id, task, status FROM {corral}runs JOIN intent ON run_id = id
+               WHERE stage IS NOT NULL AND intent.kind <> :probe ORDER BY intent.seq""",
+            probe=Kind.PROBE,
         )
         with self._mutex:
             free = [run for run in live if run.id not in self._taken]
-            weights = [20 if run.status == "calculating" else 1 for run in free]
+            many = Counter(run.task for run in free)
+            weights = [(10 if run.status == "calculating" else 1) / many[run.task] for run in free]
             run_id = dice.choices(free, weights)[0].id if free else None
             self._taken.add(run_id)
         try:
@@ -38,65 +52,82 @@ class Steering:
             self._taken.discard(run_id)
 
     def pause(self, run_id):
-        """Like the other three, it says whether the call took effect."""
-        with contextlib.suppress(WrongState):
+        """Like `cancel`, it says whether the call took effect."""
+        with contextlib.suppress(*_REFUSED):
             app.get_run(run_id).pause()
             return True
         return False
 
     def resume(self, run_id):
-        with contextlib.suppress(WrongState):
+        with contextlib.suppress(*_REFUSED):
             app.get_run(run_id).resume()
+
+    def cancel(self, run_id):
+        with contextlib.suppress(RunNotFound):
+            app.get_run(run_id).cancel()
+        return self._rig.rows(
+            """UPDATE intent SET effects_at_cancel = (
+                   SELECT count(*) FROM effect WHERE run_id = :id AND part <> 'compensation')
+               WHERE run_id IN (SELECT id FROM {corral}runs WHERE id = :id
+                                AND (status = 'cancelled' OR ending LIKE '%"CANCEL"%'))
+               RETURNING seq""",
+            id=run_id,
+        )
+
+    def retry(self, run_id):
+        """False if there is nothing to retry, as in a flow that has been compensated."""
+        with contextlib.suppress(*_REFUSED), self._rig.sessions.begin() as session:
+            run = app.get_run(run_id)
+            if (status := run.info().status) not in (Status.CANCELLED, Status.FAILED):
+                return False
+            run.retry(session=session)
+            counts = select(Effect.part, func.count()).filter_by(run_id=run_id)
+            parts = Counter(dict(session.execute(counts.group_by(Effect.part)).all()))
+            reopening = Reopening(run_id=run_id, status=status.value)
+            reopening.done = parts[Part.OWN] + parts[Part.COMPENSATION]
+            reopening.effects = parts[Part.OWN] + parts[Part.STARTED]
+            if intent := session.scalar(select(Intent).filter_by(run_id=run_id)):
+                reopening.effects_at_cancel = intent.effects_at_cancel
+                intent.effects_at_cancel = None
+            session.add(reopening)
             return True
         return False
 
-    def cancel(self, run_id):
-        run = app.get_run(run_id)
-        run.cancel()
-        effects = self._effects(run_id)
-        if run.info().status is not Status.CANCELLED:
-            return False
-        self._effects_at_cancel.setdefault(run_id, effects)
-        return True
-
-    def retry(self, run_id):
-        run = app.get_run(run_id)
-        status = run.info().status
-        if status not in (Status.CANCELLED, Status.FAILED):
-            return False
-        with self._rig.sessions.begin() as session:
-            run.retry(session=session)
-            reopening = Reopening(
-                run_id=run_id,
-                status=status.value,
-                effects=self._effects(run_id),
-                effects_at_cancel=self._effects_at_cancel.pop(run_id, None),
-            )
-            session.add(reopening)
-        return True
-
     def release_all(self):
-        """Once the faults are over, lets every stopped run go on, except an unexpected failure."""
+        """Lets every stopped run go on that no fault is steering, except an unexpected failure."""
         stopped = self._rig.rows(
-            """SELECT id, status FROM {corral}runs WHERE status IN ('cancelled', 'failed')
-               OR stage IS NOT NULL
-               AND id IN (SELECT target FROM {corral}holds WHERE reason = 'paused')"""
+            """SELECT id, status FROM {corral}runs
+               WHERE status IN ('cancelled', 'failed') AND task NOT LIKE 'ship%'
+               UNION ALL SELECT target, reason FROM {corral}holds JOIN {corral}runs ON id = target
+               WHERE reason = 'paused' AND stage IS NOT NULL"""
         )
         for run_id, status in stopped:
-            if status not in ("cancelled", "failed"):
-                self.resume(run_id)
-            elif status == "cancelled" or self._failed_by_design(run_id):
-                self.retry(run_id)
+            with self._mutex:
+                if run_id in self._taken or run_id in self._left:
+                    continue
+                self._taken.add(run_id)
+            try:
+                if status == "paused":
+                    self.resume(run_id)
+                elif not (self._may_retry(run_id, status) and self.retry(run_id)):
+                    self._left.add(run_id)
+            finally:
+                self._taken.discard(run_id)
 
-    def _failed_by_design(self, run_id):
-        run = app.get_run(run_id)
-        errors = [failure.error for failure in run.failures()] or [run.info().error or ""]
-        for error in errors:
-            if not any(words in error for words in _BY_DESIGN):
-                self.unexpected[run_id] = error
-                return False
-        self.failed_by_design.add(run_id)
+    def _may_retry(self, run_id, status):
+        if status == "cancelled":
+            return True
+        family = self._rig.rows(
+            """SELECT id FROM {corral}runs
+               WHERE parent = :id AND task LIKE 'ship%' AND status = 'failed'""",
+            id=run_id,
+        )
+        for (each,) in family or [(run_id,)]:
+            run = app.get_run(each)
+            for error in [one.error for one in run.failures()] or [run.info().error or ""]:
+                if any(words in error for words in _BY_DESIGN):
+                    self.failed_by_design.add(each)
+                elif _PLANNED not in error:
+                    self.unexpected[each] = error
+                    return False
         return True
-
-    def _effects(self, run_id):
-        return self._rig.rows("SELECT count(*) FROM effect WHERE run_id = :id", id=run_id)[0][0]

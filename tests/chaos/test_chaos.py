@@ -5,9 +5,11 @@ import signal
 import pytest
 from sqlalchemy import create_engine, text
 
-from tests.chaos import app as tasks
 from tests.chaos import trial
+from tests.chaos.app import scripted, start
 from tests.chaos.checker import CHECKS, check
+from tests.chaos.faults import FAULTS
+from tests.chaos.ledger import Kind
 from tests.chaos.proxy import Cut
 from tests.chaos.rig import Rig
 from tests.servers import Postgres
@@ -16,6 +18,7 @@ from tests.support import until
 needs_postgres = pytest.mark.skipif(not Postgres.available(), reason="install PostgreSQL")
 
 _STEP = "(SELECT min(seq) FROM effect WHERE line = run_id AND position = 2)"
+_REFUND = """(SELECT min(seq) FROM effect WHERE part = 'compensation' AND position > 1)"""
 FORGERIES = {
     "doubled": """INSERT INTO effect (run_id, position, source, cents)
                   SELECT run_id, position, source, 0 FROM effect LIMIT 1""",
@@ -27,8 +30,14 @@ FORGERIES = {
     "out of order": f"UPDATE effect SET position = 1000 WHERE seq = {_STEP}",
     "overlapped": f"UPDATE effect SET previous = NULL WHERE seq = {_STEP}",
     "committed after a cancel": """
-        INSERT INTO reopening (run_id, status, effects, effects_at_cancel)
-        VALUES ('a run', 'cancelled', 2, 1)""",
+        INSERT INTO reopening (run_id, status, done, effects, effects_at_cancel)
+        VALUES ('a run', 'cancelled', 2, 2, 1)""",
+    "ran without its new argument": "UPDATE intent SET memo = 'new'",
+    "lot differs from its last statement or undo": """
+        UPDATE cell SET value = value + 1 WHERE position = 1""",
+    "compensations differ from what had committed": f"DELETE FROM effect WHERE seq = {_REFUND}",
+    "compensated out of turn": f"UPDATE effect SET position = 0 WHERE seq = {_REFUND}",
+    "a healthy job waited too long": "UPDATE intent SET at = at - 100",
     "stranded": "UPDATE corral_runs SET status = 'pending' WHERE task = 'report'",
     "message left over": """INSERT INTO corral_messages (run_id, name, sent_at, value)
                             VALUES ('a flow', 'position', '2000-01-01', '4')""",
@@ -38,21 +47,26 @@ FORGERIES = {
 }
 
 
+def short_plan(database, faults):
+    """One wave. Other tests may keep the machine busy, so the probe is given long."""
+    return trial.Plan(database, 1, faults, 60, seconds=280, gap=0.3, calm_seconds=60, lulls=False)
+
+
 @needs_postgres
 def test_postgresql_survives_faults(tmp_path):
-    outcome = trial.run(trial.Plan("postgresql", 1, 13, 10_000, seconds=200), tmp_path)
+    outcome = trial.run(short_plan("postgresql", len(FAULTS)), tmp_path)
     assert outcome.problems == {}
 
 
 def test_sqlite_survives_faults_and_each_check_catches_a_forgery(tmp_path):
-    outcome = trial.run(trial.Plan("sqlite", 1, 8, 3_000, seconds=200), tmp_path)
+    outcome = trial.run(short_plan("sqlite", 8), tmp_path)
     assert outcome.problems == {}
 
     engine = create_engine(f"sqlite:///{tmp_path}/ledger.db")
     for name in CHECKS:
         with engine.connect() as connection:  # which rolls back
             connection.execute(text(FORGERIES[name]))
-            assert name in check(connection)
+            assert name in check(connection, calm_seconds=60)
     engine.dispose()
 
 
@@ -60,14 +74,14 @@ def lose_the_answer_to_a_commit(rig):
     cut = Cut("after")
     rig.proxy.arm(cut)
     with rig.sessions.begin() as session:
-        run = tasks.start(session, tasks.deposit, 1)
+        run = start(session, scripted.deposit, Kind.ACTION, 1)
     run.wait(90)
     assert cut.made.wait(10)
 
 
 def freeze_a_handler_until_it_is_taken_over(rig):
     with rig.sessions.begin() as session:
-        run = tasks.start(session, tasks.doze, 1, flag=str(rig.folder / "dozed"))
+        run = start(session, scripted.doze, Kind.ACTION, 1, flag=str(rig.folder / "dozed"))
     until(lambda: run.info().status.final)
     for worker in rig.workers:
         worker.send(signal.SIGCONT)

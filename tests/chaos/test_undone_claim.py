@@ -16,7 +16,7 @@ from corral.engine import admission
 from corral.engine.activity import Activity
 from corral.engine.worker import WorkerState
 from corral.model.contract import ActivityInput
-from tests.chaos import app as tasks
+from tests.chaos.app import app, scripted
 from tests.chaos.rig import Rig
 from tests.servers import Postgres
 from tests.support import Gate
@@ -63,7 +63,7 @@ def stalled(rig, monkeypatch):
 
 def work(activity, run, lane=None):
     given = ActivityInput(f"{run.info().task}/{run.id}", time.time(), lane)
-    Activity(WorkerState(tasks.app.registry, tasks.app.binding.db), given).run(activity.__wrapped__)
+    Activity(WorkerState(app.registry, app.binding.db), given).run(activity.__wrapped__)
 
 
 def administer(rig, *statements):
@@ -78,7 +78,7 @@ def crash(rig):
 
 
 def test_its_owner_does_not_commit_under_a_later_claim(rig, stalled):
-    run = tasks.deposit_each.using(over=range(1, 7)).start()
+    run = scripted.deposit_each.using(over=range(1, 7)).start()
     work(plan_bulk, run)
     administer(rig, "CHECKPOINT")
     former_owner = stalled(work_lane, run, 0)
@@ -91,7 +91,7 @@ def test_its_owner_does_not_commit_under_a_later_claim(rig, stalled):
 
 
 def test_its_owner_does_not_commit_after_a_cancel(rig, stalled):
-    run = tasks.deposit.start()
+    run = scripted.deposit.start()
     administer(rig, "CHECKPOINT")
     former_owner = stalled(work_jobs, run)
     crash(rig)

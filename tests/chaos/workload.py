@@ -1,86 +1,200 @@
-"""Keeps runs of every kind under way. What it has started, it learns from the database."""
+"""Keeps runs of every kind under way, so that each kind gets the same share of the effects."""
 
 import contextlib
 import itertools
+import secrets
+from collections import Counter
 
-from sqlalchemy import update
+from sqlalchemy import insert, update
 
-from corral import WrongState
-from tests.chaos import app as tasks
-from tests.chaos.ledger import Intent, Undone
+from corral import RunNotFound, WrongState
+from tests.chaos.app import app, flows, lots, payments, start
+from tests.chaos.app.base import start_probe
+from tests.chaos.ledger import Cell, Intent, Kind, Part, RolledBack
 
-_LINES = 5
-_ROLLED_BACK = 0.2
-_MOST_SWEEPS = 6  # more would take every slot, and starve the other kinds
-_MOST_LIVE = {
-    "pay_each": 1,
-    "pay_together": 1,
-    "pay_in_order": 1,
-    "instalment": 2,
-    "escrow": 3,
-    "post": 40,
-}
+KINDS = tuple(each for each in Kind if each is not Kind.PROBE)
+
+_LINES = 60
+_ROLLED_BACK = 0.1
+_WITH_MEMO = 0.15
+_MOST_LIVE = Counter({Kind.JOB: 300, Kind.ACTION: 300, Kind.ASYNC: 100})
+_MOST_LIVE_RUNS = 4
+_KIND_OF = {Part.STARTED: Kind.STARTED, Part.COMPENSATION: Kind.COMPENSATION}
 
 
 class Workload:
     """One thread uses it, so the order of the intents is the order of the starts."""
 
-    def __init__(self, rig, dice):
-        self._rig, self._dice = rig, dice
-        self._turns = itertools.cycle(_MOST_LIVE)
+    def __init__(self, rig, dice, kinds):
+        self._rig, self._dice, self._kinds = rig, dice, kinds
+        self._probes = itertools.count()
+        self._owed = Counter()
+        self.done = Counter()
+        """The effects of each kind, as last counted."""
+        self._starters = {
+            Kind.BULK: self._bulk,
+            Kind.SHARED: self._shared,
+            Kind.STATEMENT: self._statement,
+            Kind.UNDO: self._undo,
+            Kind.CHAIN: self._chain,
+            Kind.JOB: self._jobs,
+            Kind.ACTION: self._actions,
+            Kind.ASYNC: self._async,
+            Kind.FLOW: self._escrow,
+            Kind.STARTED: self._order,
+            Kind.COMPENSATION: self._failing_order,
+        }
 
-    def owed(self):
-        """The effects of all committed starts."""
-        return self._rig.rows("SELECT coalesce(sum(size), 0) FROM intent")[0][0]
+    def count(self):
+        """Updates `done`. What a cancel or a failover has taken from a kind is then made up for."""
+        live, self.done = self._live(), Counter()
+        for kind, part, effects in self._rig.rows(
+            """SELECT kind, part, count(*) FROM effect JOIN intent USING (run_id)
+               GROUP BY kind, part"""
+        ):
+            is_step = part == Part.OWN and kind in _KIND_OF.values()
+            self.done[Kind.FLOW if is_step else _KIND_OF.get(part, kind)] += effects
+        for kind in self._kinds:
+            self._owed[kind] = max(self.done[kind], self._owed[kind] if live[kind] else 0)
 
-    def add_volume(self, most):
-        """Starts a sweep of up to `most` accounts. Sweeps overlap, and so conflict, at times."""
-        if self._live("sweep") >= _MOST_SWEEPS:
-            return
-        size = min(most, self._rig.accounts // 8)
-        first = self._dice.randint(1, self._rig.accounts - size + 1)
-        with self._transaction() as (session, started):
-            started.append(tasks.start(session, tasks.sweep, size, first=first, size=size))
+    def add(self, volume):
+        """Starts more of each kind that is not busy, and has been given under `volume` effects."""
+        live = self._live()
+        for kind in self._kinds:
+            # An order's steps count as flow actions, so the other flow is also kept alive.
+            wanted = self._owed[kind] < volume or (kind is Kind.FLOW and self._lacks_escrow(volume))
+            if wanted and live[kind] < (_MOST_LIVE[kind] or _MOST_LIVE_RUNS):
+                with self._transaction() as (session, started):
+                    runs, effects = self._starters[kind](session, self._dice.randint(30, 120))
+                    started += runs
+                self._owed[kind] += effects if started else 0
 
-    def add_variety(self):
-        """Starts the next kind of run, unless enough of that kind are under way."""
-        name = next(self._turns)
-        if self._live(name) < _MOST_LIVE[name]:
-            with self._transaction() as (session, started):
-                started += self._start(session, name)
+    def probe(self):
+        with self._rig.sessions.begin() as session:
+            start_probe(session, next(self._probes))
 
     def send_message(self):
         """Sends one flow its next message, whether or not it waits for it yet."""
         owed = self._rig.rows(
             """SELECT id, sent FROM {corral}runs JOIN intent ON run_id = id
                WHERE task = 'escrow' AND stage IS NOT NULL AND sent < :all ORDER BY intent.seq""",
-            all=len(tasks.ESCROW_MESSAGES),
+            all=len(flows.MESSAGES),
         )
         if not owed:
             return
         run_id, sent = self._dice.choice(owed)
-        with contextlib.suppress(WrongState), self._transaction() as (session, _):
-            run = tasks.app.get_run(run_id)
-            run.send("position", tasks.ESCROW_MESSAGES[sent], session=session)
-            session.execute(update(Intent).filter_by(run_id=run_id).values(sent=sent + 1))
+        counted = update(Intent).filter_by(run_id=run_id, sent=sent).values(sent=sent + 1)
+        with contextlib.suppress(WrongState, RunNotFound), self._transaction() as (session, _):
+            if session.execute(counted).rowcount:
+                app.get_run(run_id).send("position", flows.MESSAGES[sent], session=session)
 
-    def _live(self, name):
-        live = "SELECT count(*) FROM {corral}runs WHERE stage IS NOT NULL AND task = :name"
-        return self._rig.rows(live, name=name)[0][0]
+    def _lacks_escrow(self, volume):
+        owed = "SELECT coalesce(sum(size), 0) FROM intent WHERE kind = :kind"
+        return self._rig.rows(owed, kind=Kind.FLOW)[0][0] < volume / 3
 
-    def _start(self, session, name):
-        dice, task = self._dice, getattr(tasks, name)
-        size = dice.randint(20, 60)
-        if name == "post":
-            jobs = dice.choices([task, tasks.post_and_report], [5, 1], k=dice.randint(2, 8))
-            return [
-                tasks.start(session, job, 1, line=f"till {dice.randrange(_LINES)}") for job in jobs
-            ]
-        if name == "escrow":
-            return [tasks.start(session, task, tasks.ESCROW_ACTIONS)]
-        if name == "instalment":
-            return [tasks.start(session, task, size, position=1, size=size)]
-        return [tasks.start(session, task.using(over=range(1, size + 1)), size)]
+    def _live(self):
+        live = """SELECT intent.kind, count(*) FROM {corral}runs JOIN intent ON run_id = id
+                  WHERE stage IS NOT NULL GROUP BY intent.kind"""
+        return Counter(dict(self._rig.rows(live)))
+
+    def _memo(self):
+        return {"memo": "new"} if self._dice.random() < _WITH_MEMO else {}
+
+    def _over_range(self, session, task, kind, size):
+        listed = task.using(over=range(1, size + 1))
+        return [start(session, listed, kind, size, **self._memo())], size
+
+    def _bulk(self, session, size):
+        task = self._dice.choice([payments.pay_each, payments.pay_each, payments.pay_in_order])
+        return self._over_range(session, task, Kind.BULK, size)
+
+    def _shared(self, session, size):
+        if (chance := self._dice.random()) < 0.4:
+            return self._over_range(session, payments.pay_together, Kind.SHARED, size)
+        if chance < 0.6:
+            return self._on_new_lot(session, lots.modify_each, Kind.SHARED, size, 2 * size)
+        first = self._dice.randint(1, self._rig.accounts - size + 1)
+        return [start(session, payments.sweep, Kind.SHARED, size, first=first, size=size)], size
+
+    def _statement(self, session, size):
+        task, leaves = self._dice.choice(
+            [(lots.modify_lot, 2 * size), (lots.copy_lot, 2 * size), (lots.delete_lot, 0)]
+        )
+        return self._on_new_lot(session, task, Kind.STATEMENT, size, leaves)
+
+    def _on_new_lot(self, session, task, kind, size, leaves):
+        lot = secrets.token_hex(6)
+        cells = [{"lot": lot, "position": n + 1, "value": 1} for n in range(size)]
+        session.execute(insert(Cell), cells)
+        intent = {"lot": lot, "finds": size, "leaves": leaves}
+        return [start(session, task, kind, size, intent=intent, lot=lot)], size
+
+    def _undo(self, session, _):
+        """Of the latest run of a lot, which may be an undo itself."""
+        undoable = self._rig.rows(
+            """SELECT id, size, lot, finds, leaves FROM intent JOIN {corral}runs ON id = run_id
+               WHERE status = 'complete' AND intent.seq IN (
+                   SELECT max(seq) FROM intent WHERE lot IS NOT NULL GROUP BY lot)"""
+        )
+        if not undoable:
+            return [], 0
+        former = self._dice.choice(undoable)
+        run = app.get_run(former.id).undo(session=session)
+        run.adjust(commit_every=5, session=session)
+        sums = {"lot": former.lot, "finds": former.leaves, "leaves": former.finds}
+        session.add(Intent(run_id=run.id, kind=Kind.UNDO, size=former.size, **sums))
+        return [run], former.size
+
+    def _chain(self, session, size):
+        args = {"position": 1, "size": size, **self._memo()}
+        return [start(session, payments.instalment, Kind.CHAIN, size, **args)], size
+
+    def _jobs(self, session, size):
+        """A trickle gets a workflow for each line, and a burst takes the same lines' overflow."""
+        if self._dice.random() < 0.4:
+            return self._burst(session, payments.post, Kind.JOB, size, self._line)
+        tasks = self._dice.choices([payments.post, payments.post_and_report], [9, 1], k=size // 5)
+        lines = [self._line(), self._line()]
+        runs = [start(session, each, Kind.JOB, 1, **self._dice.choice(lines)) for each in tasks]
+        return runs, len(runs)
+
+    def _line(self):
+        return {"line": f"till {self._dice.randrange(_LINES)}"}
+
+    def _actions(self, session, size):
+        size = self._dice.choice([size, 2])
+        return self._burst(session, payments.pay_once, Kind.ACTION, size, dict)
+
+    def _async(self, session, size):
+        if self._dice.random() < 0.3:
+            return self._burst(session, payments.wire, Kind.ASYNC, size, self._line)
+        return self._over_range(session, payments.wire_each, Kind.ASYNC, size)
+
+    def _burst(self, session, task, kind, size, arguments):
+        has_memos = self._memo()
+        many = [arguments() | (self._memo() if has_memos else {}) for _ in range(size)]
+        runs = task.using(session=session).start_many(many)
+        intents = [
+            {"run_id": run.id, "kind": kind, "size": 1, "memo": args.get("memo", "")}
+            for run, args in zip(runs, many, strict=True)
+        ]
+        session.execute(insert(Intent), intents)
+        return runs, size
+
+    def _escrow(self, session, size):
+        return [start(session, flows.escrow, Kind.FLOW, size, size=size, **self._memo())], size
+
+    def _order(self, session, parcels):
+        """One without compensations can be retried after a cancel, with its started runs."""
+        args = {"parcels": parcels, "compensates": self._dice.random() < 0.5}
+        run = start(session, flows.order, Kind.STARTED, 3, intent=args, size=3, fails=False, **args)
+        return [run], parcels
+
+    def _failing_order(self, session, size):
+        args = {"parcels": 10, "compensates": True}
+        kind = Kind.COMPENSATION
+        run = start(session, flows.order, kind, size, intent=args, size=size, fails=True, **args)
+        return [run], size
 
     @contextlib.contextmanager
     def _transaction(self):
@@ -90,5 +204,6 @@ class Workload:
             yield session, started
             if self._dice.random() < _ROLLED_BACK:
                 session.rollback()
-                session.add_all(Undone(run_id=run.id) for run in started)
+                session.add_all(RolledBack(run_id=run.id) for run in started)
+                started.clear()
             session.commit()

@@ -1,0 +1,103 @@
+"""What the app's tasks share: the transfer, the record of a start, and the two releases."""
+
+import inspect
+import os
+import random
+import time
+
+from sqlalchemy import func, select
+
+from corral import App, Context, RunInfo
+from tests.chaos import sabotage
+from tests.chaos.ledger import BUSY_ACCOUNTS, Account, Effect, Ending, Intent, Kind, Part
+from tests.chaos.paths import is_in_overflow
+
+RELEASE = "CHAOS_RELEASE"
+"""With the value "old", a worker lacks what the new release has added."""
+IS_OLD = os.environ.get(RELEASE) == "old"
+
+if part := os.environ.get(sabotage.VARIABLE):
+    sabotage.PARTS[part]()
+
+app = App(max_iterations=None)
+
+
+class Stumble(Exception):
+    """A planned failure of a first attempt, after its writes."""
+
+
+def memo_is_new(fn):
+    """In the old release, the handler has no parameter `memo`."""
+    if IS_OLD:
+        signature = inspect.signature(fn)
+        former = [each for each in signature.parameters.values() if each.name != "memo"]
+        fn.__signature__ = signature.replace(parameters=former)
+    return fn
+
+
+def start(session, task, kind, size, /, *, intent=None, **args):
+    """Starts `task`, and records in the same transaction that it owes `size` effects."""
+    run = task.using(session=session).start(**args)
+    owes = {"kind": kind, "size": size, "memo": args.get("memo", ""), **(intent or {})}
+    session.add(Intent(run_id=run.id, reports=bool(task.definition.on_finish), **owes))
+    session.flush()
+    return run
+
+
+def move_money(session, run_id, position, *, line=None, memo="", part=Part.OWN):
+    """Reads two balances and writes them back, so that a lost update would show."""
+    dice = random.Random(f"{run_id} {part} {position}")
+    pair = dice.sample(range(1, BUSY_ACCOUNTS + 1), 2)
+    effect = Effect(
+        run_id=run_id,
+        part=part,
+        position=position,
+        source=pair[0],
+        target=pair[1],
+        cents=dice.randint(1, 99),
+        line=line,
+        previous=line and session.scalar(select(func.max(Effect.seq)).filter_by(line=line)),
+        memo=memo,
+        overflowed=is_in_overflow(),
+    )
+    found = {each.id: each for each in session.scalars(select(Account).where(Account.id.in_(pair)))}
+    found[effect.source].balance -= effect.cents
+    found[effect.target].balance += effect.cents
+    session.add(effect)
+    session.flush()
+    return dice
+
+
+def linger(session, dice):
+    """How long to keep the transaction open for faults to find. On SQLite, all others wait."""
+    longest = 0.005 if session.get_bind().dialect.name == "sqlite" else 0.1
+    return dice.uniform(0, longest) if dice.random() < 0.2 else 0
+
+
+def stumble(ctx, dice):
+    if ctx.attempt == 1 and dice.random() < 0.01:
+        raise Stumble
+
+
+def transfer(ctx, position, *, run_id=None, **details):
+    dice = move_money(ctx.session, run_id or ctx.run_id, position, **details)
+    time.sleep(linger(ctx.session, dice))
+    stumble(ctx, dice)
+
+
+@app.action
+def report(ctx: Context, info: RunInfo) -> None:
+    ctx.session.add(Ending(run_id=info.id, status=info.status.value, done=info.done))
+
+
+USUAL = {"retries": 1, "on_finish": report}
+
+
+@app.queue("probes", key="number").task
+def probe(ctx: Context, number: int) -> None:
+    """It shares no row and no line with other work, and nobody steers it."""
+    ctx.session.add(Effect(run_id=ctx.run_id, position=1, at=time.time()))
+
+
+def start_probe(session, number):
+    return start(session, probe, Kind.PROBE, 1, intent={"at": time.time()}, number=number)
