@@ -1,6 +1,7 @@
 """Throwaway PostgreSQL and Temporal servers on loopback, for the tests and the benchmarks."""
 
 import asyncio
+import contextlib
 import os
 import pwd
 import secrets
@@ -24,10 +25,16 @@ START_SECONDS = 60
 
 
 def free_port() -> int:
-    """A loopback port that nothing listens on just now."""
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        return int(probe.getsockname()[1])
+    """A loopback port that nothing listens on just now.
+
+    It is below those that the system hands out, so that it stays free while its server restarts.
+    """
+    for _ in range(1000):
+        port = 20_000 + secrets.randbelow(12_000)
+        with contextlib.suppress(OSError), socket.socket() as probe:
+            probe.bind((HOST, port))
+            return port
+    raise RuntimeError(f"No port could be opened on {HOST}.")
 
 
 class Postgres:

@@ -36,8 +36,8 @@ def parse():
     add("--effects", type=positive, help="of each kind in each trial; default: 4,000 and 1,500")
     add("--only", choices=FAULTS, nargs="+", default=FAULTS, help="the faults; default: all")
     add("--kinds", choices=_KINDS, nargs="+", default=_KINDS, help="of run; default: all")
-    add("--at-once", type=positive, default=3, help="trials side by side; default: 3")
-    add("--minutes", type=positive, default=20, help="give up on a trial then; default: 20")
+    add("--at-once", type=positive, default=6, help="trials side by side; default: 6")
+    add("--minutes", type=positive, default=30, help="give up on a trial then; default: 30")
     add(
         "--patience",
         type=positive,

@@ -71,7 +71,7 @@ class Faults:
                     f"for {time.monotonic() - began:.1f} s"
                 )
 
-    @fault("Workers killed", 4)
+    @fault("Workers killed", 3)
     def kill(self, dice):
         with self._worker(dice) as worker:
             if worker:
@@ -106,15 +106,22 @@ class Faults:
         with self._temporal:
             self._rig.temporal.kill()
             self.hurry.wait(dice.uniform(0, 1))
-            self._rig.temporal.start()
+            self._start_temporal()
         return True
 
     @fault("Temporal's state wiped", 1)
     def wipe_temporal(self, dice):
         with self._temporal:
             self._rig.temporal.wipe()
-            self._rig.temporal.start()
+            self._start_temporal()
         return True
+
+    def _start_temporal(self):
+        """The server picks its inner ports before it opens them, and so can lose one to another."""
+        try:
+            self._rig.temporal.start()
+        except RuntimeError:
+            self._rig.temporal.start()
 
     @fault("PostgreSQL restarted, half of the time as in a crash", 2, on_sqlite=False)
     def restart_postgres(self, dice):
@@ -148,7 +155,7 @@ class Faults:
         self.hurry.wait(dice.uniform(0, 1.5))
         replica.promote()
 
-    @fault("Connections dropped around a handler's commit", 12, on_sqlite=False, is_gentle=True)
+    @fault("Connections dropped around a handler's commit", 15, on_sqlite=False, is_gentle=True)
     def cut_handler(self, dice):
         return self._cut(dice, of_handler=True)
 

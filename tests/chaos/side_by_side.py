@@ -39,18 +39,14 @@ def run(plans, at_once):
 
 
 def _run_one(plan, folder, outcomes):
-    endings = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-
-    def leave(*_):
-        for number in endings:  # A second signal must not interrupt the ending of the servers.
-            signal.signal(number, lambda *_: None)
-        sys.exit(1)
+    signals = []
 
     def log(message):
         print(f"{plan.database} {plan.seed}: {message}", file=sys.stderr)
 
-    for number in endings:
-        signal.signal(number, leave)
+    # An exception from a signal handler could leave a lock held that a fault's thread needs.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda number, _: signals.append(number))
     sys.setswitchinterval(0.001)  # The proxy's threads must not wait for the workload's.
     log(f"the logs and data are in {folder}")
-    outcomes.send(trial.run(plan, folder, log))
+    outcomes.send(trial.run(plan, folder, log, is_interrupted=lambda: bool(signals)))

@@ -30,6 +30,7 @@ def markdown(outcomes):
         *(total(title, lambda each, title=title: each.faults[title]) for title in titles),
         total("**Effects**", lambda each: each.effects.total()),
         *(total(kind, lambda each, kind=kind: each.effects[kind]) for kind in Kind),
+        total("Of all these, committed during a wave", lambda each: each.in_waves),
         total("Of all these, called by an overflow", lambda each: each.overflowed),
         total("**Runs**", lambda each: each.runs),
         total("Starts rolled back", lambda each: each.rolled_back),

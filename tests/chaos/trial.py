@@ -27,7 +27,7 @@ _WAVE = 50
 _TICK = 0.2
 _CHORE_SECONDS = 2
 _LEAD = 0.1  # the share of the effects that is started ahead of the faults
-_LONGEST_GAP = 3
+_LONGEST_GAP = 4
 _STALL_SECONDS = 75
 
 
@@ -55,6 +55,8 @@ class Outcome:
     faults: Counter
     effects: Counter
     """By kind of run."""
+    in_waves: int
+    """The effects that committed while a wave's faults were under way."""
     overflowed: int
     runs: int
     rolled_back: int
@@ -65,15 +67,16 @@ class Outcome:
     problems: dict
 
 
-def run(plan, folder, log=print):
+def run(plan, folder, log=print, is_interrupted=bool):
     workers = 2 if plan.database == "sqlite" else 3
     with Rig(plan.database, folder, accounts=2 * BUSY_ACCOUNTS, workers=workers) as rig:
-        return _Trial(plan, rig, log).run()
+        return _Trial(plan, rig, log, is_interrupted).run()
 
 
 class _Trial:
-    def __init__(self, plan, rig, log):
+    def __init__(self, plan, rig, log, is_interrupted):
         self._plan, self._rig, self._print = plan, rig, log
+        self._is_interrupted = is_interrupted
         self._began = self._chores_done = time.monotonic()
         # Apart, so that the timing of the workload does not change the sequence of faults.
         self._dice = random.Random(f"faults {plan.seed}")
@@ -86,6 +89,7 @@ class _Trial:
         self._gentle = deck(gentle, random.Random(f"lulls {plan.seed}"))
         self._under_way = {}
         self._storms = []
+        self._in_waves = 0
 
     def run(self):
         plan = self._plan
@@ -108,11 +112,13 @@ class _Trial:
         goal = min(plan.faults, counts.total() + _WAVE)
         goal = plan.faults if plan.faults - goal < _WAVE / 2 else goal
         self._storms.append(storm := Storm(began=time.time(), ended=math.inf))
+        before = self._workload.done.total()
         while counts.total() + len(self._under_way) < goal and not self._is_overdue():
             self._deal(self._any, plan.gap)
         self._wait_until(lambda: all(each.is_gentle for each in self._under_way.values()))
         self._faults.lift_limit()
         self._wait_until(self._workers_are_ready)
+        self._in_waves += self._workload.done.total() - before
         storm.ended = time.time() + RECOVERY_SECONDS
         if len(self._storms) > 1:  # Without lulls, this one began during the last one's recovery.
             self._storms[-2].ended = min(self._storms[-2].ended, storm.began)
@@ -139,6 +145,8 @@ class _Trial:
     def _wait_until(self, condition, *, work=True):
         while not condition() and not self._is_overdue():
             time.sleep(_TICK)
+            if self._is_interrupted():
+                raise SystemExit(1)
             self._rig.tend()
             for fault in [each for each in self._under_way if each.done()]:
                 del self._under_way[fault]
@@ -204,6 +212,7 @@ class _Trial:
             plan=plan,
             faults=counts,
             effects=self._workload.done,
+            in_waves=self._in_waves,
             overflowed=rig.rows("SELECT count(*) FROM effect WHERE overflowed")[0][0],
             runs=rig.rows("SELECT count(*) FROM intent")[0][0],
             rolled_back=rig.rows("SELECT count(*) FROM rolled_back")[0][0],

@@ -47,13 +47,14 @@ class Workload:
 
     def count(self):
         """Updates `done`. What a cancel or a failover has taken from a kind is then made up for."""
-        live, self.done = self._live(), Counter()
+        live, done = self._live(), Counter()
         for kind, part, effects in self._rig.rows(
             """SELECT kind, part, count(*) FROM effect JOIN intent USING (run_id)
                GROUP BY kind, part"""
         ):
             is_step = part == Part.OWN and kind in _KIND_OF.values()
-            self.done[Kind.FLOW if is_step else _KIND_OF.get(part, kind)] += effects
+            done[Kind.FLOW if is_step else _KIND_OF.get(part, kind)] += effects
+        self.done = done
         for kind in self._kinds:
             self._owed[kind] = max(self.done[kind], self._owed[kind] if live[kind] else 0)
 
