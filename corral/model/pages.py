@@ -21,6 +21,8 @@ class Page:
     """The name and type of each column, where the items are the rows of a select of columns."""
     parts: list[list[int]] | None = None
     """Where an undo finds the old values of these items."""
+    table: str | None = None
+    """The table and columns of which the items are keys, in the list of a statement."""
 
     @property
     def end(self) -> int:
@@ -28,7 +30,7 @@ class Page:
 
     def stored(self, first: int) -> str:
         fields = {**vars(self), "first": first}
-        for name in ("columns", "parts"):
+        for name in ("columns", "parts", "table"):
             if fields[name] is None:
                 del fields[name]
         return json.dumps(fields, separators=(",", ":"))

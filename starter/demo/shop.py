@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import Delete, Insert, Update, delete, insert, select, update
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from corral import App, Context, Flow, Next
@@ -41,14 +41,20 @@ def raise_price(ctx: Context, product: Product, cents: int) -> None:
     product.price += cents
 
 
-@app.bulk(over=select(Product), database_only=True)
-def archive(ctx: Context, product: Product) -> None:
-    ctx.session.add(Archived(id=product.id, name=product.name, price=product.price))
+@app.statement(undoable=True)
+def give_discount(percent: int) -> Update:
+    return update(Product).values(price=Product.price * (100 - percent) // 100)
 
 
-@app.bulk(over=select(Product), database_only=True)
-def remove(ctx: Context, product: Product) -> None:
-    ctx.session.delete(product)
+@app.statement
+def archive() -> Insert:
+    columns = select(Product.id, Product.name, Product.price)
+    return insert(Archived).from_select(["id", "name", "price"], columns)
+
+
+@app.statement
+def remove() -> Delete:
+    return delete(Product)
 
 
 @app.chain(max_iterations=1000)

@@ -13,8 +13,9 @@ import typer
 from sqlalchemy import Engine, create_engine, insert, text
 
 from corral.api.run import Run
+from corral.ops.words import span
 from corral.starter import progress
-from corral.starter.common import say, span
+from corral.starter.common import say
 from corral.starter.running import own_workers
 
 
@@ -62,12 +63,22 @@ def demo(rows: Annotated[int, typer.Option(min=1, help="Products in the shop.")]
 
 def _bulk(tour: _Tour, shop: Any, rows: int) -> None:
     raised = "SELECT count(*), sum(price = id + 10) FROM"
-    for verb, start, query, right in (
-        ("modify", lambda: [shop.raise_price.start(cents=10)], f"{raised} product", (rows, rows)),
-        ("copy", lambda: [shop.archive.start()], f"{raised} archived", (rows, rows)),
-        ("delete", lambda: [shop.remove.start()], "SELECT count(*) FROM product", (0,)),
-    ):
-        tour.step(f"Bulk: {verb} {rows:,} rows", start, query, *right)
+    mistake: list[Run[Any]] = []
+
+    def give_away() -> list[Run[Any]]:
+        mistake.append(shop.give_discount.start(percent=100))
+        return mistake
+
+    title = f"Bulk: a handler raises {rows:,} prices"
+    tour.step(title, lambda: [shop.raise_price.start(cents=10)], f"{raised} product", rows, rows)
+    title = "Statement: a discount of 100% where 10% was meant"
+    tour.step(title, give_away, "SELECT max(price) FROM product", 0)
+    title = "Undo: every price is back"
+    tour.step(title, lambda: [mistake[0].undo()], f"{raised} product", rows, rows)
+    title = f"Statement: copy {rows:,} rows"
+    tour.step(title, lambda: [shop.archive.start()], f"{raised} archived", rows, rows)
+    title = f"Statement: delete {rows:,} rows"
+    tour.step(title, lambda: [shop.remove.start()], "SELECT count(*) FROM product", 0)
 
 
 def _others(tour: _Tour, shop: Any) -> None:

@@ -13,6 +13,7 @@ from corral.bulk.statements.checks import checked, statement_of
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo.recording import Recording, Untraceable
 from corral.db.rows.access import Key, Rows, as_items, as_keys
+from corral.db.rows.catalog import Table
 from corral.engine.activity import Activity
 from corral.engine.transaction import Redo, Transaction
 from corral.model import limits
@@ -52,16 +53,19 @@ class StatementExecutor(Executor):
                     f"A row of {source.name} has NULL in its primary key, so it can't be listed. "
                     "Give it a key, or leave it out in the WHERE."
                 )
-            yield Page(as_items(source, part))
+            yield Page(as_items(source, part), table=_identity(source))
 
     def next_size(self, lane: LaneRow) -> int:
-        if self._recording and self._recording.needs_single_items:
-            return 1
         return min(self.size, self._pacing.size)
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         rows, ranged = self._open(transaction)
         page, applied = batch.page, Applied()
+        if page.table != _identity(ranged.parts.source):
+            raise InvalidInput(
+                f"The run has listed the keys of {page.table}, but the statement is now for "
+                f"{_identity(ranged.parts.source)}. Cancel the run, and start a new one."
+            )
         items = [page.items[position - page.first] for position in batch.positions]
         keys = as_keys(ranged.parts.source, items)
         if self.settings.dry_run:
@@ -103,3 +107,7 @@ class StatementExecutor(Executor):
                 recorder.begin_item(item)
                 matched += execute([key])
             return matched
+
+
+def _identity(table: Table) -> str:
+    return f"{table.name} ({', '.join(table.key)})"

@@ -16,10 +16,11 @@ from corral.bulk.undo.recording import record_of, wanted_by
 from corral.db.rows.writes import Step
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
+from corral.model.errors import RunNotFound
 from corral.model.faults import Fault
 from corral.model.pages import Page
 from corral.model.rows import LaneRow, RunRow
-from corral.store import changes, undo
+from corral.store import changes, runs, undo
 
 _ITEMS_IN_A_PAGE = 1000
 _REMEMBERED_ROWS = 1000
@@ -36,6 +37,7 @@ class UndoExecutor(Executor):
     def pages(self, transaction: Transaction) -> Iterator[Page]:
         """Each of a page's `parts` is a record's `seq`, and then the places of its items."""
         transaction.link.resume_own_role()
+        runs.get(self.activity.db, transaction.own, self._original)  # It may have been pruned.
         items: list[Any] = []
         parts = []
         for seq, record, undone in undo.newest_first(
@@ -61,6 +63,8 @@ class UndoExecutor(Executor):
         db, link, owners = self.activity.db, transaction.link, _owners(batch)
         with link.in_own_role():
             records = undo.load(db, transaction.own, list(owners), lock=True)
+        if len(records) < len(owners):
+            raise RunNotFound(f"Run {self._original} was pruned, and its old values with it.")
         steps: list[Step] = []
         applied = Applied(skipped=len(batch.positions))
         for seq, (record, undone) in records.items():  # Another undo may have done some.

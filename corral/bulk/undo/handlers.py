@@ -9,16 +9,13 @@ from corral.bulk.handlers import HandlerExecutor
 from corral.bulk.undo.recording import Recording, Untraceable
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
-from corral.model.rows import LaneRow, RunRow
+from corral.model.rows import RunRow
 
 
 class UndoableHandlerExecutor(HandlerExecutor):
     def __init__(self, activity: Activity, run: RunRow) -> None:
         super().__init__(activity, run)
         self._recording = Recording(activity.db, run.id, self.settings)
-
-    def next_size(self, lane: LaneRow) -> int:
-        return 1 if self._recording.needs_single_items else super().next_size(lane)
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         self._shares_flush = True

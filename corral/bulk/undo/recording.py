@@ -57,8 +57,6 @@ class Recording:
         self.db, self.run_id, self._settings = db, run_id, settings
         self.wanted = wanted_by(settings.undoable)
         self._cache: dict[Any, Any] = {}
-        self.needs_single_items = False
-        """A hook writes at the commit, and in a shared transaction that is no one item's doing."""
 
     @classmethod
     def of(cls, db: Database, run_id: str, settings: Settings) -> Recording | None:
@@ -94,9 +92,7 @@ class Recording:
 
     def _store(self, link: Link, recorder: ItemRecorder) -> None:
         with self._guarding(recorder):
-            if recorder.collect_late() and link.shared:
-                self.needs_single_items = True
-                raise Redo
+            recorder.collect_late(link.shared)
             recorder.writes.finish()
         if record := recorder.record():
             undo.add(self.db, link.own, self.run_id, record)
@@ -148,20 +144,18 @@ class ItemRecorder:
     def sees_triggers(self, table: Table) -> bool:
         return self.writes.records_triggers_of(table)
 
-    def collect_late(self) -> bool:
-        """Gives the last item whatever was written after its flush. True if there was any."""
-        steps = self.writes.take()
-        for step in steps:
-            step.owners = [max(0, len(self._items) - 1)] * len(step.rows)
-        self._steps += steps
-        self._items = self._items or [None]
-        return bool(steps)
+    def collect_late(self, shared: bool) -> None:
+        """What a hook writes at a shared commit is no one item's doing, so it is an item itself."""
+        if shared:
+            self._items.append("the commit")
+        self._objects = []
+        self.collect()
 
     def collect(self) -> None:
         steps = self.writes.take()
         if not self._objects:
             for step in steps:
-                step.owners = [max(0, len(self._items) - 1)] * len(step.rows)
+                step.owners = [len(self._items) - 1] * len(step.rows)
         elif steps:
             owners = self._owners_by_key()
             for step in steps:

@@ -1,0 +1,3 @@
+from tests.bulk.workshop import shop
+
+__all__ = ["shop"]
