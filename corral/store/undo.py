@@ -11,7 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from corral.db.database import Database
-from corral.db.rows.writes import Step
+from corral.db.rows.writes import Columns, Step
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.store import runs
@@ -48,7 +48,7 @@ def add(db: Database, connection: Connection, run_id: str, record: Record) -> No
     Of two transactions that write one row, the later waits for the commit of the earlier. So it
     gets the higher `seq`, and the reverse order of `seq` is a right order for an undo.
     """
-    content = f"{json.dumps(record.items)}\n{to_json([vars(step) for step in record.steps])}"
+    content = f"{json.dumps(record.items)}\n{to_json([_stored(step) for step in record.steps])}"
     shapes = sorted({(step.table, *step.columns) for step in record.steps})
     row = {
         "run_id": run_id,
@@ -60,9 +60,18 @@ def add(db: Database, connection: Connection, run_id: str, record: Record) -> No
     connection.execute(db.tables.old_values.insert(), row)
 
 
+def _stored(step: Step) -> dict[str, Any]:
+    sides = {"old": step.old, "new": step.new}
+    return vars(step) | {name: Columns.of(rows).lists for name, rows in sides.items() if rows}
+
+
+def _step(old: Any, new: Any, **rest: Any) -> Step:
+    return Step(old=old and Columns(old), new=new and Columns(new), **rest)
+
+
 def _record(content: bytes) -> Record:
     items, steps = zlib.decompress(content).split(b"\n")
-    return Record(json.loads(items), [Step(**step) for step in from_json(steps)])
+    return Record(json.loads(items), [_step(**step) for step in from_json(steps)])
 
 
 def shapes(db: Database, connection: Connection, run_id: str) -> list[tuple[str, list[str]]]:

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable, Collection, Iterator
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import event, inspect
-from sqlalchemy.orm import InstanceState, Mapper, Session
+from sqlalchemy.orm import Mapper, Session
+from sqlalchemy.orm.attributes import instance_state
 
 from corral.bulk.undo.tracing import NOBODY, trace, trimmed
 from corral.db.database import Database
 from corral.db.link import Link
 from corral.db.rows.access import Rows, Wanted, as_items
 from corral.db.rows.catalog import Catalog, Table
-from corral.db.rows.writes import Recorder, SchemaChanged, Step
+from corral.db.rows.writes import Columns, Recorder, SchemaChanged, Step
 from corral.engine.transaction import Redo, Transaction
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
@@ -103,7 +105,8 @@ class ItemRecorder:
         self._rows, self.writes, self._session = rows, writes, session
         self._items: list[Any] = []
         self._steps: list[Step] = []
-        self._objects: list[tuple[int, Any]] = []
+        self._objects: list[Any] = []
+        self._owners: list[int] = []
         self._calling = False
 
     def begin_item(self, item: Any) -> None:
@@ -119,12 +122,13 @@ class ItemRecorder:
         if not self._objects:
             event.listen(self._session, "transient_to_pending", self._added)
         self._calling = True
-        self._objects.append((len(self._items), given))
         self._items.append(item)
+        self._added(self._session, given)
 
     def _added(self, _: Session, row: Any) -> None:
         if self._calling:
-            self._objects.append((len(self._items) - 1, row))
+            self._objects.append(row)
+            self._owners.append(len(self._items) - 1)
 
     def end_call(self) -> None:
         self._calling = False
@@ -160,27 +164,34 @@ class ItemRecorder:
             owners = self._owners_by_key()
             for step in steps:
                 width, known = len(self._rows.catalog[step.table].key), owners.get(step.table, {})
-                step.owners = [known.get(_spelled(row[:width]), NOBODY) for row in step.rows]
+                keys = _spelled(Columns.of(step.rows).lists[:width])
+                step.owners = [known.get(key, NOBODY) for key in keys]
             if not trace(self._rows.catalog, steps):
                 raise Untraceable
         self._steps += steps
 
     def _owners_by_key(self) -> dict[str, dict[Any, int]]:
-        owners: dict[str, dict[Any, int]] = {}
-        keying: dict[type, list[tuple[dict[Any, int], Callable[[Any], Any]]]] = {}
-        for owner, given in self._objects:
-            if (ways := keying.get(kind := type(given))) is None:
-                mapper = inspect(kind, raiseerr=False)
-                found = self._keying(mapper) if isinstance(mapper, Mapper) else ()
-                ways = keying[kind] = [(owners.setdefault(t.id, {}), key) for t, key in found]
-            for known, key_of in ways:
-                state: InstanceState[Any] = inspect(given)
-                if identity := state.identity:
-                    known.setdefault(key_of(identity), owner)
+        owners: dict[str, dict[Any, int]] = defaultdict(dict)
+        for kind in set(map(type, self._objects)):
+            if not isinstance(mapper := inspect(kind, raiseerr=False), Mapper):
+                continue
+            pairs = zip(self._owners, self._objects, strict=True)
+            states = ((owner, instance_state(each)) for owner, each in pairs if type(each) is kind)
+            stored = {state.identity: owner for owner, state in states if state.identity}
+            for table, places in self._keying(mapper) if stored else ():
+                identity = Columns.of(list(stored)).lists
+                key = [
+                    map(convert, identity[at]) if convert else identity[at]
+                    for at, convert in places
+                ]
+                owners[table.id].update(zip(_spelled(key), stored.values(), strict=True))
         return owners
 
-    def _keying(self, mapper: Mapper[Any]) -> Iterator[tuple[Table, Callable[[Any], Any]]]:
-        """Each table of `mapper`, with the way from an object's identity to its row's key there."""
+    def _keying(self, mapper: Mapper[Any]) -> Iterator[tuple[Table, list[tuple[int, Any]]]]:
+        """Each table of `mapper`, and for its key's columns their places in an object's identity.
+
+        With each place goes the function, if any, by which SQLAlchemy converts the value.
+        """
         connection = self._session.connection()
         dialect = connection.dialect
         identity = [mapper.get_property_by_column(column) for column in mapper.primary_key]
@@ -195,7 +206,7 @@ class ItemRecorder:
                 if column.table is declared
             }
             if table and places.keys() >= set(table.key):
-                yield table, _key_maker([places[name] for name in table.key])
+                yield table, [places[name] for name in table.key]
 
     def record(self) -> undo.Record | None:
         catalog = self._rows.catalog
@@ -213,12 +224,6 @@ def record_of(items: list[Any] | dict[int, Any], steps: list[Step]) -> undo.Reco
     return undo.Record([items[owner] for owner in used], steps) if used else None
 
 
-def _key_maker(parts: list[tuple[int, Any]]) -> Callable[[Any], Any]:
-    return lambda identity: _spelled(
-        [to_stored(identity[at]) if to_stored else identity[at] for at, to_stored in parts]
-    )
-
-
-def _spelled(key: Any) -> tuple[str, ...]:
+def _spelled(columns: Iterable[Iterable[Any]]) -> Iterator[tuple[str, ...]]:
     """Where Python and the database spell a key differently, the items are flushed one by one."""
-    return tuple(map(str, key))
+    return zip(*(map(str, each) for each in columns), strict=True)

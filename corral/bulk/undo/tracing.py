@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from corral.db.rows.catalog import Catalog
-from corral.db.rows.writes import Row, Step, same
+from corral.db.rows.writes import Columns, Row, Step, same
 
 NOBODY = -1
 
@@ -93,28 +94,27 @@ def trimmed(step: Step, key_width: int) -> Step | None:
     """`step` without the columns and rows that an UPDATE left as they were."""
     if step.old is None or step.new is None:
         return step
-    old, new = list(zip(*step.old, strict=True)), list(zip(*step.new, strict=True))
-    differs = {
-        at: [not each for each in map(same, old[at], new[at])]
-        for at in range(key_width, len(step.columns))
-        if old[at] != new[at] or list(map(type, old[at])) != list(map(type, new[at]))
-    }
-    if not differs:
+    old, new = Columns.of(step.old).lists, Columns.of(step.new).lists
+    differs = {at: _differs(old[at], new[at]) for at in range(key_width, len(step.columns))}
+    places = [at for at, rows in differs.items() if any(rows)]
+    if not places:
         return None
-    places, rows = (
-        [*range(key_width), *differs],
-        list(map(any, zip(*differs.values(), strict=True))),
-    )
-
-    def kept(values: Any) -> list[Any]:
-        return [value for value, changed in zip(values, rows, strict=True) if changed]
-
+    keep = differs[places[0]]
+    for at in places[1:]:
+        keep = list(map(operator.or_, keep, differs[at]))
+    places = [*range(key_width), *places]
     columns = [step.columns[at] for at in places]
     return Step(
         step.table,
         columns,
-        kept(zip(*(old[at] for at in places), strict=True)),
-        kept(zip(*(new[at] for at in places), strict=True)),
+        Columns([old[at] for at in places]).where(keep),
+        Columns([new[at] for at in places]).where(keep),
         [name for name in step.derived if name in columns],
-        kept(step.owners),
+        list(itertools.compress(step.owners, keep)),
     )
+
+
+def _differs(old: Sequence[Any], new: Sequence[Any]) -> list[bool]:
+    if float in {*map(type, old), *map(type, new)}:  # Only then can equal values be unlike.
+        return [not each for each in map(same, old, new)]
+    return list(map(operator.ne, old, new))

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any
 
 from corral.bulk.undo.plan import Change
 from corral.db.rows.writes import Step
@@ -11,31 +11,38 @@ from corral.db.rows.writes import Step
 
 def waves(changes: Iterable[Change]) -> Iterator[list[Step]]:
     """A wave ends where the verb changes, a row comes again, or a unique value passes on."""
-    steps: dict[Any, Step] = {}
-    rows: set[Any] = set()
-    freed: set[Any] = set()
+    wave: list[Change] = []
+    rows: set[object] = set()
+    freed: set[object] = set()
     verb = None
-    for owner, table, key, old, new, derived in changes:
-        unique = table.checked_by_row.intersection(old) if old and new else ()
-        takes = new and any((table, name, new[name]) in freed for name in unique)
-        if steps and (verb != (old is None, new is None) or (table, key) in rows or takes):
-            yield list(steps.values())
-            steps, rows, freed = {}, set(), set()
+    for change in changes:
+        _, table, key, old, new, _ = change
+        unique = table.checked_by_row.intersection(old).difference(table.key) if old and new else ()
+        takes = new and unique and any((table, name, new[name]) in freed for name in unique)
+        if wave and (verb != (old is None, new is None) or (table, key) in rows or takes):
+            yield _steps(wave)
+            wave, rows, freed = [], set(), set()
         verb = (old is None, new is None)
+        wave.append(change)
         rows.add((table, key))
         if old and unique:
-            freed.update(
-                (table, n, old[n]) for n in unique if old[n] is not None and n not in table.key
-            )
-        columns = tuple(old or new or ())
-        if (step := steps.get((table, columns))) is None:
-            sides: list[Any] = [None if side is None else [] for side in (old, new)]
-            step = steps[table, columns] = Step(table.id, list(columns), sides[0], sides[1])
-            step.derived = [name for name in derived if name in columns]
-        step.owners.append(owner)
-        if old and step.old is not None:
-            step.old.append(list(old.values()))
-        if new and step.new is not None:
-            step.new.append(list(new.values()))
-    if steps:
-        yield list(steps.values())
+            freed.update((table, name, old[name]) for name in unique if old[name] is not None)
+    if wave:
+        yield _steps(wave)
+
+
+def _steps(wave: list[Change]) -> list[Step]:
+    alike = defaultdict(list)
+    for change in wave:
+        alike[change.table.id, tuple(change.old or change.new or ())].append(change)
+    return [
+        Step(
+            table_id,
+            list(columns),
+            [tuple(each.old.values()) for each in group if each.old] or None,
+            [tuple(each.new.values()) for each in group if each.new] or None,
+            [name for name in group[0].derived if name in columns],
+            [each.owner for each in group],
+        )
+        for (table_id, columns), group in alike.items()
+    ]

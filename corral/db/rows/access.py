@@ -16,7 +16,7 @@ from sqlalchemy.sql.compiler import NO_LINTING
 from sqlalchemy.types import NullType
 
 from corral.db.rows.catalog import Catalog, Column, ForeignKey, Table
-from corral.db.rows.writes import Recorder, Row, Step, WriteCounter
+from corral.db.rows.writes import Columns, Recorder, Row, Step, WriteCounter
 
 Key = tuple[Any, ...]
 Wanted = Callable[[Table], bool]
@@ -129,7 +129,7 @@ class Rows(ABC):
 def as_items(table: Table, keys: Sequence[Row]) -> list[Any]:
     """Each key as plain JSON, the way a failure lists it: one value, or a list of them."""
     if table.has_integer_key:
-        return [int(key[0]) for key in keys]
+        return list(map(int, keys.lists[0] if isinstance(keys, Columns) else (k[0] for k in keys)))
     whole = [table.columns[name].integer for name in table.key]
     items = [
         [

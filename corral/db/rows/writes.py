@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
 
@@ -29,14 +30,46 @@ class SchemaChanged(Exception):
     """A table has gained a column since its description was read."""
 
 
+class Columns(Sequence[Row]):
+    """Rows that are kept as a list for each column, so that many of them make few objects."""
+
+    def __init__(self, lists: Sequence[Sequence[Any]]) -> None:
+        self.lists = lists
+
+    @classmethod
+    def of(cls, rows: Sequence[Row]) -> Columns:
+        return rows if isinstance(rows, Columns) else cls(list(zip(*rows, strict=True)))
+
+    def __len__(self) -> int:
+        return len(self.lists[0]) if self.lists else 0
+
+    def __getitem__(self, at: Any) -> Any:
+        values = [each[at] for each in self.lists]
+        return Columns(values) if isinstance(at, slice) else values
+
+    def __iter__(self) -> Iterator[Row]:
+        return zip(*self.lists, strict=True)
+
+    def where(self, keep: Sequence[bool]) -> Columns:
+        if all(keep):
+            return self
+        return Columns([list(itertools.compress(each, keep)) for each in self.lists])
+
+    def keys(self, width: int) -> Sequence[Any]:
+        """Something to tell each row by, from its first `width` columns."""
+        if not self.lists:
+            return []
+        return self.lists[0] if width == 1 else list(zip(*self.lists[:width], strict=True))
+
+
 @dataclass
 class Step:
     """Rows of one table that were all inserted, all changed or all deleted."""
 
     table: str
     columns: list[str]
-    old: list[Row] | None
-    new: list[Row] | None
+    old: Sequence[Row] | None
+    new: Sequence[Row] | None
     derived: list[str] = field(default_factory=list)
     """Changed columns that the statement did not set, so a trigger did."""
     owners: list[int] = field(default_factory=list)
@@ -47,7 +80,7 @@ class Step:
         return "inserted" if self.old is None else "deleted" if self.new is None else "changed"
 
     @property
-    def rows(self) -> list[Row]:
+    def rows(self) -> Sequence[Row]:
         return self.old or self.new or []
 
 

@@ -73,7 +73,9 @@ def annotate(ctx, author: Author):
 @on_both
 @pytest.mark.parametrize(("handler", "shares"), [(annotate, True), (revise, True), (revise, False)])
 def test_each_row_of_a_flush_is_traced_to_its_item(app, shop, before, handler, shares):
-    task = app.bulk(over=select(Author), undoable=True, database_only=shares, concurrency=1)(handler)
+    task = app.bulk(over=select(Author), undoable=True, database_only=shares, concurrency=1)(
+        handler
+    )
     run = shop.finish(task.start(), "complete")
     if handler is annotate:  # Its items were flushed together, and none had to be called again.
         assert run.info().workload.transactions < run.info().workload.calls == 60

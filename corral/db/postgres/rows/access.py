@@ -116,7 +116,7 @@ class PostgresRows(Rows):
         if table.has_integer_key and keys[-1][0] - keys[0][0] + 1 == len(keys):
             return bounds
         if table.has_integer_key:
-            array = images.having_keys(table, "", keys)[1]
+            array = "{" + ",".join([str(key) for (key,) in keys]) + "}"
             return and_(bounds, columns[0].op("=")(any_(_as(array, "int8[]"))))
         elements = func.jsonb_array_elements(_as(images.encoded(keys), "jsonb")).alias("given")
         given: Any = select(*map(literal_column, images.typed(table, table.key)))
@@ -134,14 +134,13 @@ class PostgresRows(Rows):
         return PostgresRecorder(self.catalog, watched, wanted)
 
     def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
-        return images.read(self.connection, table, table.stored, keys, lock=True)
+        return list(images.read(self.connection, table, table.stored, keys, lock=True))
 
     def respelled(self, table: Table, columns: Sequence[str], rows: list[Row]) -> list[Row]:
         if all(table.columns[name].type in _SPELLED_ONE_WAY for name in columns):
             return rows
-        values = ", ".join(f"{each}::text" for each in images.typed(table, columns))
-        query = f"SELECT ARRAY[{values}] FROM {images.ELEMENTS}"
-        return images.fetch(self.connection, query, images.encoded(rows))
+        values, rest = images.typed(table, columns), f"FROM {images.ELEMENTS}"
+        return list(images.fetch(self.connection, values, rest, images.encoded(rows)))
 
     def default(self, column: Column) -> Any:
         query = f"SELECT CAST(({column.default or 'NULL'}) AS {column.declared_type})::text"
@@ -150,10 +149,9 @@ class PostgresRows(Rows):
     def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
         parent, child = self.catalog[foreign_key.parent], self.catalog[foreign_key.child]
         condition, value = images.having_keys(parent, "p", parents)
-        keys = f"{images.image('p', parent.key)} || {images.image('c', child.key)}::text[]"
-        query = f"SELECT {keys} FROM {images.joined(foreign_key)} WHERE {condition}"
-        width = len(parent.key)
-        found = images.fetch(self.connection, query, value)
+        keys = [*images.each_name("p", parent.key), *images.each_name("c", child.key)]
+        rest = f"FROM {images.joined(foreign_key)} WHERE {condition}"
+        found, width = images.fetch(self.connection, keys, rest, value), len(parent.key)
         return [(tuple(each[:width]), tuple(each[width:])) for each in found]
 
     def restoring(

@@ -6,15 +6,14 @@ thousand rows cost one round trip.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection
 
 from corral.db.postgres.rows.catalog import TEXT, run
 from corral.db.rows.catalog import ForeignKey, Table, quoted
-from corral.db.rows.writes import Row
+from corral.db.rows.writes import Columns, Row
 
 VERSION = "ctid"
 """A system column that changes with each write to a row."""
@@ -24,20 +23,24 @@ ELEMENTS = f"jsonb_array_elements(CAST({TEXT} AS jsonb)) AS given"
 
 
 def encoded(rows: Sequence[Row]) -> str:
-    return to_json(rows).decode()
+    return to_json(list(rows)).decode()
 
 
-def decoded(document: str | None) -> list[Any]:
-    rows: list[Any] = from_json(document or "[]", cache_strings=False)
-    return rows
+def decoded(document: str) -> Columns:
+    return Columns(from_json(document, cache_strings=False))
 
 
-def image(alias: str, columns: Sequence[str]) -> str:
-    return f"ARRAY[{', '.join(f'{alias}.{quoted(name)}::text' for name in columns)}]"
+def document(values: Iterable[str]) -> str:
+    """An aggregate that gives `values` for all the query's rows, in the form for `decoded`."""
+    return f"to_json(ARRAY[{', '.join(f'array_agg({each}::text)' for each in values)}])::text"
+
+
+def each_name(alias: str, columns: Sequence[str]) -> list[str]:
+    return [f"{alias}.{quoted(name)}" for name in columns]
 
 
 def names(alias: str, columns: Sequence[str]) -> str:
-    return ", ".join(f"{alias}.{quoted(name)}" for name in columns)
+    return ", ".join(each_name(alias, columns))
 
 
 def typed(table: Table, columns: Sequence[str]) -> list[str]:
@@ -49,25 +52,28 @@ def typed(table: Table, columns: Sequence[str]) -> list[str]:
 def having_keys(table: Table, alias: str, keys: Sequence[Row]) -> tuple[str, str]:
     """A condition and its one parameter. `keys` may be whole rows."""
     if table.has_integer_key:
-        array = "{" + ",".join([str(key[0]) for key in keys]) + "}"
+        array = "{" + ",".join(map(str, Columns.of(keys).lists[0])) + "}"
         return f"{names(alias, table.key)} = ANY (CAST({TEXT} AS int8[]))", array
     given = f"SELECT {', '.join(typed(table, table.key))} FROM {ELEMENTS}"
     width = len(table.key)
-    return f"({names(alias, table.key)}) IN ({given})", encoded([key[:width] for key in keys])
+    return f"({names(alias, table.key)}) IN ({given})", encoded(
+        Columns(Columns.of(keys).lists[:width])
+    )
 
 
-def fetch(connection: Connection, query: str, *values: str) -> list[Any]:
-    """The one column of `query`, for all its rows."""
-    whole = f"SELECT json_agg(image)::text FROM ({query}) AS found(image)"
-    return decoded(run(connection, whole, *values).scalar())
+def fetch(connection: Connection, values: Sequence[str], rest: str, *given: str) -> Columns:
+    """The text of `values` in the rows of a query, of which `rest` is all from FROM on."""
+    places = [f"c{at}" for at in range(len(values))]
+    query = f"(SELECT {', '.join(values)} {rest}) AS found({', '.join(places)})"
+    return decoded(run(connection, f"SELECT {document(places)} FROM {query}", *given).scalar())
 
 
 def read(
     connection: Connection, table: Table, columns: Sequence[str], keys: Sequence[Row], lock: bool
-) -> list[Any]:
+) -> Columns:
     condition, value = having_keys(table, "t", keys)
-    query = f"SELECT {image('t', columns)} FROM {table.id} AS t WHERE {condition}"
-    return fetch(connection, query + " FOR UPDATE" * lock, value)
+    rest = f"FROM {table.id} AS t WHERE {condition}{' FOR UPDATE' * lock}"
+    return fetch(connection, each_name("t", columns), rest, value)
 
 
 def joined(foreign_key: ForeignKey) -> str:

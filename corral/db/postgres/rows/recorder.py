@@ -201,7 +201,7 @@ class PostgresRecorder(Recorder):
         def note(result: CursorResult[Any]) -> None:
             rows = targets.having(key, keys_of(result), lock=False)
             if snapshot:
-                rows = [row for row in rows if not snapshot.has(row)]
+                rows = snapshot.others(rows)
                 self._note(snapshot.steps())
             self._note([Step(table.id, table.stored, None, rows)] if rows else [])
 

@@ -87,7 +87,7 @@ class _Writer:
 
     def _read(self, table: Table, step: Step) -> dict[tuple[str, ...], list[str]]:
         found = images.read(self._catalog.connection, table, step.columns, step.rows, lock=False)
-        return {tuple(row[: len(table.key)]): row for row in found}
+        return {tuple(row[: len(table.key)]): list(row) for row in found}
 
 
 def _statement(table: Table, step: Step) -> str:

@@ -5,7 +5,8 @@ PostgreSQL can't return a row's old values, and Corral puts no triggers on the a
 
 from __future__ import annotations
 
-from collections import Counter
+import operator
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 from corral.db.postgres.rows import images
 from corral.db.postgres.rows.catalog import PostgresCatalog
 from corral.db.rows.catalog import ForeignKey, Table
-from corral.db.rows.writes import Row, Step
+from corral.db.rows.writes import Columns, Step
 
 
 @dataclass
@@ -21,13 +22,44 @@ class _Watched:
     table: Table
     columns: list[str]
     assigned: set[str] = field(default_factory=set)
-    rows: dict[Any, Any] = field(default_factory=dict)
-    """By key. The last value of each is its version."""
+    rows: Columns = field(default_factory=lambda: Columns([]))
+    """They have `columns`, and then their version."""
+    keys: set[Any] = field(default_factory=set)
 
-    def by_key(self, rows: list[Any]) -> dict[Any, Any]:
-        if (width := len(self.table.key)) == 1:
-            return {row[0]: row for row in rows}
-        return {tuple(row[:width]): row for row in rows}
+    def unseen(self, rows: Columns, seen: set[Any]) -> Columns:
+        """One row for each key that is not in `seen`, which then gains those keys."""
+        keys = rows.keys(len(self.table.key))
+        new = set(keys) - seen
+        seen |= new
+        if len(new) == len(rows):
+            return rows
+        place = {key: at for at, key in enumerate(keys) if key in new}
+        return rows.where([place.get(key) == at for at, key in enumerate(keys)])
+
+    def add(self, rows: Columns) -> int:
+        """Gives how many of `rows` it had already."""
+        new = self.unseen(rows, self.keys)
+        if new and self.rows:
+            self.rows = Columns([[*a, *b] for a, b in zip(self.rows.lists, new.lists, strict=True)])
+        elif new:
+            self.rows = new
+        return len(rows) - len(new)
+
+    def split(self, after: Columns) -> tuple[Columns, Columns, Columns]:
+        """The rows that were written, as they were and as they are, and those that are gone."""
+        rows, gone, width = self.rows, Columns([]), len(self.table.key)
+        keys, present = rows.keys(width), after.keys(width)
+        if not after:
+            return after, after, Columns(rows.lists[:-1])
+        if list(keys) != list(present):
+            place = {key: at for at, key in enumerate(present)}
+            gone = rows.where([key not in place for key in keys])
+            rows = rows.where([key in place for key in keys])
+            order = [place[key] for key in keys if key in place]
+            after = Columns([[each[at] for at in order] for each in after.lists])
+        written = list(map(operator.ne, rows.lists[-1], after.lists[-1]))
+        old, new = (Columns(each.lists[:-1]).where(written) for each in (rows, after))
+        return old, new, Columns(gone.lists[:-1])
 
 
 class Snapshot:
@@ -51,62 +83,50 @@ class Snapshot:
         self.repeats: Counter[str] = Counter()
         """By table, how many further updates foreign keys may make to a row that counts once."""
 
-    def add(self, rows: list[Any]) -> None:
+    def add(self, rows: Columns) -> None:
         """Watches `rows` of the statement's table, and all that foreign keys reach from them."""
-        self._root.rows.update(self._root.by_key(rows))
+        self._root.add(rows)
         todo = [(self._root.table, rows, self._assigned)]
-        followed: set[tuple[ForeignKey, Any]] = set()
+        followed: dict[ForeignKey, set[Any]] = defaultdict(set)
         while todo:
             table, parents, assigned = todo.pop()
             for foreign_key, deletes in _actions(table, assigned) if parents else ():
                 child = self._catalog.get(foreign_key.child)
                 if child is None or not child.key:
-                    continue  # the recorder finds any such write by its count
+                    continue  # The recorder finds any such write by its count.
                 watched = self._watched.setdefault(child.id, _Watched(child, child.stored))
-                found = watched.by_key(self._children(foreign_key, parents, watched))
-                fresh = {
-                    key: row for key, row in found.items() if (foreign_key, key) not in followed
-                }
-                followed.update((foreign_key, key) for key in fresh)
+                found = self._children(foreign_key, parents, watched)
+                fresh = watched.unseen(found, followed[foreign_key])
                 if not deletes:
                     watched.assigned.update(foreign_key.columns)
+                again = watched.add(fresh)
                 if watched.assigned:
-                    self.repeats[child.id] += len(fresh.keys() & watched.rows.keys())
-                watched.rows.update(fresh)
-                todo.append((child, [*fresh.values()], None if deletes else foreign_key.columns))
+                    self.repeats[child.id] += again
+                todo.append((child, fresh, None if deletes else foreign_key.columns))
 
-    def _children(self, foreign_key: ForeignKey, parents: list[Any], child: _Watched) -> list[Any]:
+    def _children(self, foreign_key: ForeignKey, parents: Columns, child: _Watched) -> Columns:
         condition, value = images.having_keys(self._catalog[foreign_key.parent], "p", parents)
-        query = (
-            f"SELECT {images.image('c', [*child.columns, images.VERSION])} "
+        values = images.each_name("c", [*child.columns, images.VERSION])
+        rest = (
             f"FROM {images.joined(foreign_key)} WHERE {condition}{' FOR UPDATE OF c' * self.lock}"
         )
-        return images.fetch(self._catalog.connection, query, value)
+        return images.fetch(self._catalog.connection, values, rest, value)
 
-    def has(self, row: Row) -> bool:
-        return next(iter(self._root.by_key([row]))) in self._root.rows
+    def others(self, rows: Columns) -> Columns:
+        """Those of `rows`, of the statement's table, that are not watched."""
+        return self._root.unseen(rows, set(self._root.keys))
 
     def steps(self) -> list[Step]:
         """What became of the rows. An undo reads this backwards: rows return before their links."""
         changed, deleted = [], []
         for watched in reversed(self._watched.values()):
-            if not (rows := watched.rows):
+            if not watched.rows:
                 continue
             table, columns = watched.table, watched.columns
-            versioned = [*columns, images.VERSION]
-            after = watched.by_key(
-                images.read(self._catalog.connection, table, versioned, [*rows.values()], False)
+            versioned, connection = [*columns, images.VERSION], self._catalog.connection
+            old, new, gone = watched.split(
+                images.read(connection, table, versioned, watched.rows, lock=False)
             )
-            old: list[Row] = []
-            new: list[Row] = []
-            gone: list[Row] = []
-            for key, row in rows.items():
-                version, now = row.pop(), after.get(key)
-                if now is None:
-                    gone.append(row)
-                elif now.pop() != version:
-                    old.append(row)
-                    new.append(now)
             if old:
                 rest = columns[len(table.key) :] if table.has_triggers else []
                 derived = [name for name in rest if name not in watched.assigned]

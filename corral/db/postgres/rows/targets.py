@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -16,7 +16,6 @@ from sqlalchemy import (
     any_,
     bindparam,
     cast,
-    func,
     literal_column,
     select,
     tuple_,
@@ -28,6 +27,7 @@ from sqlalchemy.types import ARRAY, BigInteger
 from corral.db.internals import dml
 from corral.db.postgres.rows import images
 from corral.db.rows.catalog import quoted
+from corral.db.rows.writes import Columns
 
 Parameters = Sequence[Mapping[str, Any]]
 
@@ -57,18 +57,20 @@ class Targets:
         self._table, self._columns = dml.plain_table(statement), tuple(columns)
         self._options = {"schema_translate_map": options.get("schema_translate_map")}
 
-    def matching(self, parameters: Parameters, lock: bool) -> tuple[list[Any], int]:
+    def matching(self, parameters: Parameters, lock: bool) -> tuple[Columns, int]:
         """Rows among which are all that the WHERE matches, and how often one is matched again."""
         condition = self._statement.whereclause
         pairs = _equalities(condition, self._table, parameters[0]) if len(parameters) > 1 else []
+        if len(parameters) == 1:
+            return self._read(condition, parameters[0], lock), 0
         if not pairs:
             rows = [row for each in parameters for row in self._read(condition, each, lock)]
-            return rows, len(rows) - len({row[-1] for row in rows}) if len(parameters) > 1 else 0
-        values = [tuple(each[name] for _, name in pairs) for each in parameters]
+            return Columns.of(rows), len(rows) - len({row[-1] for row in rows})
+        values = Columns([[each[name] for each in parameters] for _, name in pairs])
         rows = self.having([column for column, _ in pairs], values, lock)
         return rows, max(0, len(values) - len(rows))
 
-    def having(self, columns: Sequence[Any], values: Sequence[Any], lock: bool) -> list[Any]:
+    def having(self, columns: Sequence[Any], values: Sequence[Any], lock: bool) -> Columns:
         """The rows whose `columns` equal one of `values`, which are as the app's code has them."""
         whole = len(columns) == 1 and isinstance(columns[0].type, Integer)
         if whole and all(type(value) is int for (value,) in values):
@@ -78,28 +80,31 @@ class Targets:
         if len(columns) == 1:
             conditions = [columns[0].in_([value for (value,) in part]) for part in parts]
         else:
-            conditions = [tuple_(*columns).in_(part) for part in parts]
-        return [row for each in conditions for row in self._read(each, {}, lock)]
+            conditions = [tuple_(*columns).in_(list(part)) for part in parts]
+        return Columns.of([row for each in conditions for row in self._read(each, {}, lock)])
 
-    def _read(self, condition: Any, parameters: Mapping[str, Any], lock: bool) -> list[Any]:
+    def _read(self, condition: Any, parameters: Mapping[str, Any], lock: bool) -> Columns:
         query = _query(self._table, self._columns, lock)
         query = query if condition is None else query.where(condition)
         if lock:
-            query = select(_document(query.subquery().c.image))
+            query = select(_document(f"c{at}" for at in range(len(self._columns)))).select_from(
+                query.subquery()
+            )
         found = self._connection.execute(query, parameters, execution_options=self._options)
         return images.decoded(found.scalar())
 
 
-def _document(image: Any) -> Any:
-    return cast(func.json_agg(image), Text)
+def _document(values: Iterable[str]) -> Any:
+    return literal_column(images.document(values)).label("document")
 
 
 @functools.lru_cache(maxsize=256)
 def _query(table: Any, columns: tuple[str, ...], lock: bool) -> Any:
-    image: Any = literal_column(images.image(quoted(table.name), columns))
-    if lock:
-        return select(image.label("image")).select_from(table).with_for_update(of=table)
-    return select(_document(image)).select_from(table)
+    values = images.each_name(quoted(table.name), columns)
+    if not lock:
+        return select(_document(values)).select_from(table)
+    labelled: list[Any] = [literal_column(each).label(f"c{at}") for at, each in enumerate(values)]
+    return select(*labelled).select_from(table).with_for_update(of=table)
 
 
 @functools.lru_cache(maxsize=256)

@@ -13,7 +13,7 @@ import re
 
 from corral.db.rows.access import Wanted
 from corral.db.rows.catalog import Table, quoted
-from corral.db.rows.writes import Recorder, Step, same
+from corral.db.rows.writes import Columns, Recorder, Step, same
 from corral.db.sqlite.rows.catalog import SQLiteCatalog, written_by
 
 _REPLACES = re.compile(r"\b(?:(?:OR|CONFLICT)\s+REPLACE|REPLACE\s+INTO)\b", re.IGNORECASE)
@@ -91,25 +91,25 @@ class SQLiteRecorder(Recorder):
         steps = []
         for kind, entries in itertools.groupby(logged, lambda entry: entry[0]):
             table, event = self._watched[kind // 3], _EVENTS[kind % 3]
-            end = 1 + len(table.stored)
-            steps.append(self._step(table, event, [entry[1:end] for entry in entries]))
+            values = Columns.of(list(entries)).lists[1 : 1 + len(table.stored)]
+            steps.append(self._step(table, event, Columns(values)))
         return steps
 
-    def _step(self, table: Table, event: str, rows: list[tuple[object, ...]]) -> Step:
+    def _step(self, table: Table, event: str, rows: Columns) -> Step:
         width = len(table.key)
         if not width:
             self.refuse_keyless(table)
-        if not table.has_integer_key and any(None in row[:width] for row in rows):
+        if not table.has_integer_key and any(None in each for each in rows.lists[:width]):
             self.refuse(table.name, "a row's primary key is NULL", "Give the row a key")
         if event == "INSERT":
-            return Step(table.id, table.stored, None, [*rows])
+            return Step(table.id, table.stored, None, rows)
         if event == "DELETE":
-            return Step(table.id, table.stored, [*rows], None)
+            return Step(table.id, table.stored, rows, None)
         old, new = rows[::2], rows[1::2]
         for at in range(width):
-            if not all(map(same, (row[at] for row in old), (row[at] for row in new))):
+            if not all(map(same, old.lists[at], new.lists[at])):
                 self.refuse_new_key(table)
-        return Step(table.id, table.stored, [*old], [*new])
+        return Step(table.id, table.stored, old, new)
 
     def finish(self) -> None:
         if self.refusal:
