@@ -9,6 +9,7 @@ from corral.api.app import App
 from corral.bulk.statements.checks import checked
 from corral.bulk.statements.no_code import NoCode, left_out
 from corral.bulk.undo import taking_back
+from corral.bulk.undo.recording import wanted_by
 from corral.bulk.undo.starting import check_undoable
 from corral.db.rows.access import Rows
 from corral.model.text import shorten
@@ -57,6 +58,12 @@ def _change(rows: Rows, change: NoCode, undoable: Any, create: bool) -> Iterator
         yield "The condition is judged once, at the start, and not again as each row's turn comes."
     if not undoable:
         yield "It can't be undone."
+        return
+    for table in filter(wanted_by(undoable), rows.unrecordable_writes(target)):
+        yield (
+            f"Warning: a trigger writes to {table.name}, which can't be recorded, so each row that "
+            f"fires it will fail. To leave that table to the trigger, give --record {target.name}."
+        )
 
 
 def of_undo(app: App, run_id: str, force: bool) -> list[str]:

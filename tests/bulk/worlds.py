@@ -254,11 +254,11 @@ class World:
     def app_writes(self):
         """Changes rows as the app might. Gives a query that shows each change, with its result."""
         proofs = []
-        for _ in range(6):
+        for _ in range(14):
             shape, number = self.random.choice(self.shapes), next(self._numbers)
             rows, mark = shape.clause(), self.random.choice(["n", "note", None])
             if mark:
-                which = shape.is_row(self.random.choice([*range(ROWS), 100, 101, 102]))
+                which = shape.is_row(self.random.choice([*range(ROWS), 0, 0, 0, 100, 101, 102]))
                 write = update(rows).where(which).values({mark: literal_column(f"{number}0")})
                 shown = [rows.c[mark]]
             else:

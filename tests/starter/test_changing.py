@@ -8,7 +8,7 @@ from corral import InvalidInput
 from corral.bulk.statements.no_code import NoCode
 from corral.starter import previews
 from tests.bulk.worlds import dump
-from tests.support import on_both
+from tests.support import on_both, on_postgres
 
 
 def test_chinook_is_changed_with_no_python_and_changed_back(shared, fleet, tmp_path):
@@ -81,3 +81,17 @@ def test_bad_names_and_fragments_are_refused_by_name(app, kit):
     assert preview(where=odd, set=["balance = coalesce(NULL, 1), done = true"]) == [
         "This will modify 0 rows of account."
     ]
+
+
+@on_postgres
+def test_the_preview_warns_of_a_trigger_that_would_fail_each_row(app, kit):
+    with kit.session() as session:
+        session.execute(
+            text("""CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql
+                    AS $$ BEGIN INSERT INTO Entry (text, number) VALUES ('', 0); RETURN old; END $$;
+                    CREATE TRIGGER log AFTER DELETE ON account
+                    FOR EACH ROW EXECUTE FUNCTION log()""")
+        )
+    change = NoCode("delete", "account")
+    assert "writes to entry" in previews.of_change(app, change, True, False)[-1]
+    assert "Warning" not in previews.of_change(app, change, ["account"], False)[-1]

@@ -120,15 +120,18 @@ class ItemRecorder:
         `given` is what its handler gets.
         """
         if not self._objects:
-            event.listen(self._session, "transient_to_pending", self._added)
+            event.listen(self._session, "transient_to_pending", self._added, raw=True)
         self._calling = True
         self._items.append(item)
-        self._added(self._session, given)
+        self._own(given)
 
-    def _added(self, _: Session, row: Any) -> None:
+    def _added(self, _: Session, state: Any) -> None:
         if self._calling:
-            self._objects.append(row)
-            self._owners.append(len(self._items) - 1)
+            self._own(state.obj())
+
+    def _own(self, given: Any) -> None:
+        self._objects.append(given)
+        self._owners.append(len(self._items) - 1)
 
     def end_call(self) -> None:
         self._calling = False

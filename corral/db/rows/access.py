@@ -99,6 +99,10 @@ class Rows(ABC):
     def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
         """`watched` is the handler's connection, in the same transaction as this object's."""
 
+    def unrecordable_writes(self, table: Table) -> list[Table]:
+        """Tables that the triggers of `table` appear to write where no recorder can follow."""
+        return []
+
     @abstractmethod
     def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
         """Those of the rows that exist, with the columns of `table.stored`."""

@@ -43,6 +43,14 @@ _FUNCTIONS = f"""
     FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang
     WHERE proname = ANY (ARRAY(SELECT json_array_elements_text({TEXT}::json))::name[])
 """
+_TRIGGER_SOURCES = f"""
+    SELECT prosrc FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid
+    WHERE tgrelid = to_regclass({TEXT}) AND NOT tgisinternal AND tgenabled <> 'D'
+"""
+_WRITTEN = re.compile(
+    r'\b(?:INSERT\s+INTO|UPDATE|DELETE\s+FROM)\s+((?:(?:\w+|"[^"]+")\.)?(?:\w+|"[^"]+"))',
+    re.IGNORECASE,
+)
 _ROOT = f"""
     SELECT nspname::text, relname::text FROM to_regclass({TEXT}) AS scanned
     JOIN pg_class AS c ON c.oid = coalesce(pg_partition_root(scanned), scanned)
@@ -132,6 +140,11 @@ class PostgresRows(Rows):
 
     def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
         return PostgresRecorder(self.catalog, watched, wanted)
+
+    def unrecordable_writes(self, table: Table) -> list[Table]:
+        sources = " ".join(run(self.connection, _TRIGGER_SOURCES, table.id).scalars())
+        found = map(self.catalog.get, dict.fromkeys(_WRITTEN.findall(sources)))
+        return list(filter(None, found))
 
     def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
         return list(images.read(self.connection, table, table.stored, keys, lock=True))
