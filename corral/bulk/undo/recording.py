@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from typing import Any
 
-from sqlalchemy import event, inspect
+from sqlalchemy import event
 from sqlalchemy.orm import Mapper, Session
 from sqlalchemy.orm.attributes import instance_state
 
@@ -22,6 +22,7 @@ from corral.engine.transaction import Redo, Transaction
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.store import undo
+from corral.values import keys
 
 
 class Untraceable(Exception):
@@ -167,8 +168,8 @@ class ItemRecorder:
             owners = self._owners_by_key()
             for step in steps:
                 width, known = len(self._rows.catalog[step.table].key), owners.get(step.table, {})
-                keys = _spelled(Columns.of(step.rows).lists[:width])
-                step.owners = [known.get(key, NOBODY) for key in keys]
+                spelled = _spelled(Columns.of(step.rows).lists[:width])
+                step.owners = [known.get(key, NOBODY) for key in spelled]
             if not trace(self._rows.catalog, steps):
                 raise Untraceable
         self._steps += steps
@@ -176,7 +177,7 @@ class ItemRecorder:
     def _owners_by_key(self) -> dict[str, dict[Any, int]]:
         owners: dict[str, dict[Any, int]] = defaultdict(dict)
         for kind in set(map(type, self._objects)):
-            if not isinstance(mapper := inspect(kind, raiseerr=False), Mapper):
+            if (mapper := keys.mapper_of(kind)) is None:
                 continue
             pairs = zip(self._owners, self._objects, strict=True)
             states = ((owner, instance_state(each)) for owner, each in pairs if type(each) is kind)

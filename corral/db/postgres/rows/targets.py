@@ -64,8 +64,8 @@ class Targets:
         if len(parameters) == 1:
             return self._read(condition, parameters[0], lock), 0
         if not pairs:
-            rows = [row for each in parameters for row in self._read(condition, each, lock)]
-            return Columns.of(rows), len(rows) - len({row[-1] for row in rows})
+            found = [row for each in parameters for row in self._read(condition, each, lock)]
+            return Columns.of(found), len(found) - len({row[-1] for row in found})
         values = Columns([[each[name] for each in parameters] for _, name in pairs])
         rows = self.having([column for column, _ in pairs], values, lock)
         return rows, max(0, len(values) - len(rows))
@@ -91,7 +91,7 @@ class Targets:
                 query.subquery()
             )
         found = self._connection.execute(query, parameters, execution_options=self._options)
-        return images.decoded(found.scalar())
+        return images.decoded(found.scalar_one())
 
 
 def _document(values: Iterable[str]) -> Any:

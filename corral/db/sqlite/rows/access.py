@@ -48,9 +48,9 @@ class SQLiteRows(Rows):
         self._run = self.catalog.run
 
     def plan(self, query: ClauseElement, options: Mapping[str, Any]) -> Plan:
-        program = self.connection.execute(
-            Explain("EXPLAIN", query), execution_options=options
-        ).all()
+        # The driver keeps a compiled EXPLAIN by its text, even past a change of the schema.
+        explain = Explain(f"EXPLAIN /* {self.catalog.version()} */", query)
+        program = self.connection.execute(explain, execution_options=options).all()
         roots = dict(self._run("SELECT rootpage, tbl_name FROM main.sqlite_master").all())
         opened = (roots.get(op[3], "") for op in program if op[1] == "OpenRead" and op[4] == 0)
         scans = Counter(table.id for name in opened if (table := self.catalog.find(name)))
