@@ -97,6 +97,7 @@ class Postgres(Database):
         super().__init__(engine, sessions)
         self.catalog = PostgresCatalog()
         self._watched_in: int | None = None
+        self._orphans: list[dict[str, Any]] = []
 
     @staticmethod
     def own_url(url: URL) -> URL:
@@ -108,11 +109,13 @@ class Postgres(Database):
     def _link(self, record: ConnectionPoolEntry) -> Link:
         if self._watched_in != os.getpid():
             self._watched_in = os.getpid()
-            silence.watch(self)
+            self._orphans = silence.watch(self)
             self._is_busy = giving_way.watch(self)
         kinds = {("psycopg", False): Psycopg, ("asyncpg", True): Asyncpg}
         kind = kinds.get((self.engine.driver, self.engine.dialect.is_async), Driver)
-        return PostgresLink(record, self.engines, kind)
+        link = PostgresLink(record, self.engines, kind)
+        link.orphans = self._orphans
+        return link
 
     def _opening(self, access: Access) -> Sequence[str]:
         return _OPENINGS[access]

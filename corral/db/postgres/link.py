@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import os
 import socket
+import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -37,12 +38,14 @@ _CHECK_TABLES = f"""
 _IF_ANY_CHANGED = " AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid >= 16384 AND xmax <> 0)"
 _SMALL_CATALOG = 1500
 _ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)),
-                   (SELECT reltuples::int FROM pg_class WHERE oid = 'pg_class'::regclass)"""
+                   (SELECT reltuples::int FROM pg_class WHERE oid = 'pg_class'::regclass),
+                   json_build_array(pg_postmaster_start_time(), now())"""
 
 _RESET = ("RESET ALL", "RESET ROLE", "DISCARD TEMP", "DISCARD SEQUENCES")
 _UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
 _CONFLICTS = ("40001", "40P01")
 _REMEMBERED_WRITES = 50
+PROMPT_SECONDS = 10.0
 
 
 class PostgresLink(Link):
@@ -52,7 +55,10 @@ class PostgresLink(Link):
         self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
         self.driver.use_autocommit()
         self._notice_a_dead_peer()
-        self.pid, self._role, relations = self.send(Query(_ABOUT))
+        self.pid, self._role, relations, times = self.send_promptly(Query(_ABOUT))
+        self._session = {"pid": self.pid, "server": times[0], "opened": times[1]}
+        self.orphans: list[dict[str, Any]] = []
+        """Where it leaves word of its session, if the connection is lost."""
         self._check_tables = _CHECK_TABLES + _IF_ANY_CHANGED * (relations < _SMALL_CATALOG)
         self.is_pooled = self.pid != self.driver.backend_pid
         if self.is_pooled:
@@ -86,6 +92,16 @@ class PostgresLink(Link):
 
     def _send(self, statements: Sequence[str]) -> list[Any]:
         return self.driver.send(statements)
+
+    def send_promptly(self, *statements: str) -> list[Any]:
+        """Hangs up unless the answer comes soon. Nobody else watches a link that is in no pool."""
+        deadline = threading.Timer(PROMPT_SECONDS, self.hang_up)
+        deadline.daemon = True
+        deadline.start()
+        try:
+            return self.send(*statements)
+        finally:
+            deadline.cancel()
 
     def cursor(self, *args: Any, **kwargs: Any) -> Any:
         if args or kwargs.get("server_side") or kwargs.get("name"):
@@ -200,6 +216,11 @@ class PostgresLink(Link):
             if self.waiting_since:
                 self.driver.cancel()
         self.hang_up()
+
+    def close(self) -> None:
+        if self.trouble == "lost" and not (self.dead or self.is_pooled):
+            self.orphans.append(self._session)
+        super().close()
 
     def hang_up(self) -> None:
         """Makes the driver's call fail at once, as it would on a connection that was reset."""

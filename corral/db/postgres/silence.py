@@ -1,4 +1,8 @@
-"""Notices connections that have gone silent, as when a proxy or firewall has forgotten them."""
+"""Notices connections that have gone silent, as when a proxy or firewall has forgotten them.
+
+The server does not hear that such a connection has ended, so it keeps the session and its locks.
+That orphan is ended here too.
+"""
 
 from __future__ import annotations
 
@@ -6,10 +10,14 @@ import contextlib
 import threading
 import time
 import weakref
+from typing import Any
+
+from sqlalchemy import text
 
 from corral.db.database import Database
 from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import PostgresLink
+from corral.model.errors import Unavailable
 
 SECONDS = 10.0
 """How long a call waits for its answer before the server is asked whether it is at work on it."""
@@ -17,19 +25,38 @@ SECONDS = 10.0
 _AT_WORK = """SELECT json_agg(pid) FROM pg_stat_activity WHERE pid IN ({pids}) AND (
     state IS NULL OR state_change > now() - interval '2 s'
     OR state NOT LIKE 'idle%' AND wait_event IS DISTINCT FROM 'ClientWrite')"""
+# A process id may be another session's by now, or on another server.
+_END = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE pid = :pid AND backend_start <= CAST(CAST(:opened AS text) AS timestamptz)
+      AND pg_postmaster_start_time() = CAST(CAST(:server AS text) AS timestamptz)"""
 
 
-def watch(db: Database) -> None:
-    """Starts a thread that lives as long as `db` does."""
+def watch(db: Database) -> list[dict[str, Any]]:
+    """Starts a thread that lives as long as `db` does. Gives the list for lost links' sessions."""
+    orphans: list[dict[str, Any]] = []
 
     def keep_watch(reference: weakref.ref[Database]) -> None:
         while (watched := reference()) is not None:
             with contextlib.suppress(Exception):  # With no new connection, nothing can be learned.
                 _hang_up_on_silent(watched)
+            if orphans:  # It runs aside, since its own connection may be silent too.
+                threading.Thread(target=_end, args=[watched, orphans], daemon=True).start()
             del watched
             time.sleep(SECONDS / 2)
 
     threading.Thread(target=keep_watch, args=[weakref.ref(db)], daemon=True).start()
+    return orphans
+
+
+def _end(db: Database, orphans: list[dict[str, Any]]) -> None:
+    some = [orphans.pop() for _ in range(len(orphans))]
+    try:
+        with db.write(durable=False) as connection:
+            connection.execute(text("SET LOCAL ROLE NONE"))  # as which the links have logged in
+            for session in some:
+                connection.execute(text(_END), session)
+    except Unavailable:
+        orphans += some
 
 
 def _hang_up_on_silent(db: Database) -> None:
@@ -43,7 +70,8 @@ def _hang_up_on_silent(db: Database) -> None:
         return
     with contextlib.closing(db.connect()) as fresh:
         pids = ", ".join(str(link.pid) for link in waiting)
-        (at_work,) = fresh.send("SET ROLE NONE", Query(_AT_WORK.format(pids=pids)))
+        assert isinstance(fresh, PostgresLink)
+        (at_work,) = fresh.send_promptly("SET ROLE NONE", Query(_AT_WORK.format(pids=pids)))
         for link, since in waiting.items():
             if link.pid not in (at_work or ()) and link.waiting_since == since:
                 db.close()  # The idle connections are likely to be as silent.

@@ -1,0 +1,39 @@
+"""A connection goes silent at moments that are too short for random faults to find often."""
+
+import pytest
+from sqlalchemy import update
+
+from corral import Unavailable
+from corral.db.postgres import link, silence
+from tests.shop import Entry, numbers
+
+
+@pytest.fixture(autouse=True)
+def _impatient(monkeypatch):
+    monkeypatch.setattr(silence, "SECONDS", 0.5)
+    monkeypatch.setattr(link, "PROMPT_SECONDS", 2)
+
+
+def test_a_rollback_that_never_arrives_leaves_no_row_locked(app, proxied):
+    kit, proxy = proxied
+    kit.add(Entry(number=0))
+
+    @app.action(retries=1)
+    def stumble_once(ctx):
+        ctx.session.execute(update(Entry).values(number=Entry.number + 1))
+        if ctx.attempt == 1:
+            proxy.silence_at = b"ROLLBACK\0"
+            raise ValueError
+
+    kit.run(stumble_once)
+    assert proxy.silence_at is None
+    assert numbers(kit) == [1]
+
+
+def test_a_new_connection_whose_first_query_is_never_answered_is_given_up(app, proxied):
+    _, proxy = proxied
+    app.binding.db.close()
+    proxy.silence_at = b"pg_backend_pid()"
+    with pytest.raises(Unavailable):
+        app.list_runs()
+    assert app.list_runs() == []
