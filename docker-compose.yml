@@ -54,6 +54,9 @@ services:
       POSTGRES_SEEDS: postgres
       POSTGRES_USER: temporal
       POSTGRES_PWD: ${TEMPORAL_DB_PASSWORD:?set it in .env}
+      # Each shard writes one thing at a time, and their number is fixed at the first start. The
+      # image's 4 would be a ceiling for good; 128 leave room for a larger server or several.
+      NUM_HISTORY_SHARDS: "128"
       BIND_ON_IP: 0.0.0.0
       DYNAMIC_CONFIG_FILE_PATH: /deploy/temporal-settings.yaml
       LOG_LEVEL: warn

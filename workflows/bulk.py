@@ -68,7 +68,9 @@ class BulkRun(Steered):
         result = await self.execute(work_lane, "Items, in order")
         self.rung |= was_rung
         if result.then != "over":
-            self.show(replace(result.progress, total=self.report.total))
+            planned, progress = self.report, result.progress
+            waiting_for = planned.waiting_for if progress.done == planned.done else None
+            self.show(replace(progress, total=planned.total, waiting_for=waiting_for))
             await self.rest(result)
 
     async def _fan_out(self, plan: ActivityResult) -> None:

@@ -29,8 +29,8 @@ _BUTTONS = {
     ),
     "QueueLine": (
         "**Request Cancellation** cancels **all** of the line's jobs, and lifts its pause.",
-        "**Terminate** pauses the line. `corral resume --queue {group}`, with its `--key` if it "
-        "has one, then gives it a new workflow.",
+        "**Terminate** pauses the line. `corral resume --queue {group}{key}` then gives it a new "
+        "workflow.",
         f"{_SEND} `{RETRY_JOB}` or `{DROP_JOB}` acts on the one failed job that holds the line.",
         f"{_SEND} `pause` lets no further job begin, and `resume` lifts that. "
         f"The signal `{DOORBELL}` counts the jobs anew.",
@@ -50,7 +50,7 @@ def page(name: str, kind: str, report: Progress, seen: float | None, answer: str
         parts.append(f"The last request: {plain(answer)}")
     if report.status not in _ENDED:
         buttons = "\n".join(f"- {each}" for each in _BUTTONS.get(kind, _OF_A_RUN))
-        parts.append(buttons.format(run=run, group=group))
+        parts.append(buttons.format(run=run, group=group, key=" --key KEY" * ("/" in name)))
     if kind == "QueueLine":
         command = f"`corral list --queue {group} --status failed`, then `corral show JOB`"
     else:

@@ -82,6 +82,15 @@ def test_the_stack_is_pinned_checked_and_on_loopback(stack):
         assert all((ROOT / source).exists() for source in sources.split())
 
 
+def test_the_stacks_temporal_has_chosen_shards_and_the_embedded_servers_tuning(stack):
+    variables = stack["services"]["temporal"]["environment"]
+    settings = yaml.safe_load((ROOT / variables["DYNAMIC_CONFIG_FILE_PATH"][1:]).read_text())
+    keeper = (ROOT / "corral/runtime/keeper.py").read_text()
+    embedded = re.findall(r'"--dynamic-config-value", "([\w.]+)=(\d+)"', keeper)
+    assert settings == {name: [{"value": int(value)}] for name, value in embedded} != {}
+    assert int(variables["NUM_HISTORY_SHARDS"]) > 4
+
+
 @pytest.mark.parametrize("missing", PASSWORDS)
 def test_the_stack_has_no_default_password(compose, missing):
     done = compose({name: "given" for name in PASSWORDS if name != missing})

@@ -1,5 +1,7 @@
 """What the tests of steering from Temporal's side share."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 from sqlalchemy import select
 from temporalio.api.sdk.v1 import WorkflowMetadata
 from temporalio.service import RPCError
@@ -22,7 +24,8 @@ class Handle:
         def use(client):
             return getattr(client.get_workflow_handle(self.id), method)(*args, **options)
 
-        return with_temporal(self._server, use)
+        with ThreadPoolExecutor(1) as thread:  # Playwright has an event loop in this one.
+            return thread.submit(with_temporal, self._server, use).result()
 
     def status(self):
         try:

@@ -1,111 +1,211 @@
-"""Temporal's own web UI, in a real browser."""
+"""Temporal's own web UI in a real browser, on PostgreSQL and a separately started Temporal.
 
+Each test leaves a picture of its last page in its temporary folder.
+"""
+
+import functools
 import re
 import shutil
-from urllib.parse import quote
+import signal
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
+from sqlalchemy import select
 
-from tests import bank
-from tests.shop import balances, open_accounts
-from tests.support import on_postgres, until, workflow_of
+from corral import Flow, Next
+from corral.runtime.connect import Server
+from tests.bank import complain
+from tests.servers import Temporal
+from tests.shop import Account, Entry, balances, numbers, open_accounts
+from tests.support import on_postgres, until
+from tests.workflows.browser import OFF_THE_NETWORK, Operator
+from tests.workflows.handles import Handle
 
 PATIENCE_MS = 90_000
-OFF_THE_NETWORK = [
-    "--disable-background-networking",
-    "--disable-component-update",
-    "--disable-quic",
-    "--disable-sync",
-    "--no-first-run",
-    "--no-proxy-server",
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
+
+pytestmark = on_postgres
 
 
-@pytest.fixture
-def app():
-    return bank.app
+@pytest.fixture(scope="module")
+def corral_temporal(tmp_path_factory):
+    with Temporal(tmp_path_factory.mktemp("temporal"), ui=True) as server:
+        yield Server({"target_host": server.address}, f"{server.ui_url}/namespaces/default")
 
 
-@pytest.fixture
-def page(tmp_path):
+@pytest.fixture(scope="module")
+def window():
+    """It is shared, so that the UI's scripts are fetched and compiled only once."""
     if not (chromium := shutil.which("chromium")):
         pytest.skip("chromium is not on PATH")
     expect.set_options(timeout=PATIENCE_MS)
     with sync_playwright() as playwright:
         arguments = ["--disable-gpu", *OFF_THE_NETWORK]
         browser = playwright.chromium.launch(executable_path=chromium, args=arguments)
-        page = browser.new_page(viewport={"width": 1400, "height": 1000})
-        page.set_default_timeout(PATIENCE_MS)
-        page.route(re.compile(r"^(?!http://127\.0\.0\.1:\d+/)"), lambda route: route.abort())
-        yield page
-        page.screenshot(path=tmp_path / "last-page.png")
+        yield browser.new_context(viewport={"width": 1400, "height": 900}, reduced_motion="reduce")
         browser.close()
 
 
 @pytest.fixture
-def worker(page, kit, fleet, corral_temporal):
-    return fleet.worker(CORRAL_TEMPORAL_UI=corral_temporal.ui.partition("/namespaces")[0])
+def operator(window, kit, corral_temporal, tmp_path):
+    page = window.new_page()
+    page.set_default_timeout(PATIENCE_MS)
+    yield Operator(page, corral_temporal.ui)
+    page.screenshot(path=tmp_path / "last-page.png")
+    page.close()
 
 
-def status(page):
-    return page.get_by_role("main").get_by_role("status").first
+@pytest.fixture
+def handle(app, kit, corral_temporal):
+    return functools.partial(Handle, corral_temporal, app)
 
 
-def done_so_far(page):
-    """From the current details, which the UI fetches anew for the key R."""
-    page.keyboard.press("r")
-    details = page.locator("iframe").last.content_frame.locator("body").inner_text()
-    found = re.search(r"calculating: ([\d,]+) of 5,000 done", details)
-    return int(found[1].replace(",", "")) if found else 0
-
-
-@on_postgres
-def test_a_bulk_run_is_found_followed_and_cancelled(page, kit, fleet, worker, corral_temporal):
+@pytest.fixture
+def add(app, kit):
     open_accounts(kit, 5000)
-    run = bank.add.using(concurrency=3, interval=0.2).start()
-    name, _, identity = workflow_of(kit.app, run).partition("@")
-    until(lambda: run.info().done)
 
-    page.goto(f"{corral_temporal.ui}/workflows")
-    page.get_by_role("link", name=f"{name}@{identity}", exact=True).click()
-    expect(status(page)).to_have_text("Running")
-    expect(page.get_by_role("link", name="BulkRun", exact=True)).to_be_visible()
+    @app.bulk(over=select(Account), concurrency=3, interval=0.2)
+    def add(ctx, account):
+        account.balance += 1
 
-    page.get_by_role("tab", name="Relationships").click()
-    for lane in (1, 2, 3):
-        child = page.get_by_role("link", name=f"{name}/lane-{lane}@{identity}", exact=True)
-        expect(child).to_be_visible()
-
-    page.get_by_role("tab", name="User Metadata").click()
-    expect(page.locator("iframe")).to_have_count(2)  # the summary, and the current details
-    expect(page.locator("iframe").first.content_frame.locator("body")).to_contain_text("add (bulk)")
-    first = until(lambda: done_so_far(page))
-    until(lambda: done_so_far(page) > first)
-
-    page.get_by_role("button", name="Request Cancellation").click()
-    page.get_by_role("dialog", name="Cancel Workflow").get_by_role("button", name="Confirm").click()
-    info = run.wait(90)
-    assert re.search(r"^Status +cancelled$", fleet.run("show", run.id).stdout, re.MULTILINE)
-    page.get_by_role("tab", name="Timeline").click()
-    expect(status(page)).to_have_text("Canceled")
-    assert first < info.done == sum(balances(kit)) < 5000
+    return add
 
 
-def test_the_link_of_a_failed_run_leads_to_a_failed_workflow(page, fleet, worker):
-    run = bank.pay.using(over=[bank.Payment(account_id=1, amount=-1)]).start()
-    assert run.wait(90).status == "failed"
+@pytest.fixture
+def held_line(app, kit, handle):
+    """Jobs 1 and 2 fail while they are in `broken`, and hold the line in front of job 3."""
+    broken = {1, 2}
 
-    page.goto(re.search(r"^Temporal +(\S+)$", fleet.run("show", run.id).stdout, re.MULTILINE)[1])
-    expect(status(page)).to_have_text("Failed")
-    expect(page.get_by_text(f"corral show {run.id}").first).to_be_visible()
+    @app.queue("ledger", key="user", on_failure="hold").task
+    def post(ctx, user: int, number: int):
+        if number in broken:
+            raise ValueError("private")
+        ctx.session.add(Entry(number=number))
+
+    jobs = [post.start(7, number) for number in (1, 2, 3)]
+    kit.finish(jobs[0], expect="failed")
+    return post, jobs, broken
 
 
-def test_a_flows_timeline_names_its_steps_in_plain_text(page, kit, worker, corral_temporal):
-    run = bank.approve.start()
-    until(lambda: run.info().waiting_for == "the message approved")
+@pytest.mark.parametrize("kind", ["in order", "chain"])
+def test_a_recursive_run_is_cancelled_from_a_page_that_has_been_open(
+    app, kit, operator, handle, add, kind
+):
+    @app.chain
+    def tick(ctx) -> Next:
+        return tick.using(after=5).next()
 
-    page.goto(f"{corral_temporal.ui}/workflows/{quote(workflow_of(kit.app, run), '')}")
+    run = (tick if kind == "chain" else add.using(in_order=True, concurrency=1)).start()
+    kit.work()
+    operator.open(handle(run))
+    expect(operator.page.get_by_role("textbox", name="Input")).to_contain_text(run.id)
+    expect(operator.page.get_by_role("textbox", name="Input")).not_to_contain_text("done")
+    operator.cancel(hesitation=6000)  # longer than a step's wait, and than an activity
+    assert kit.finish(run, expect="cancelled").done > 1
+    operator.sees_status("Canceled")
+
+
+def test_a_flow_refuses_a_wrong_message_and_takes_a_signal(app, kit, operator, handle):
+    note = app.action(name="note")(lambda ctx: None)
+
+    @app.flow
+    async def approve(flow: Flow) -> bool:
+        flow.do(note)
+        await flow.call(note)
+        return await flow.wait_for("approved", bool)
+
+    run = approve.start()
+    kit.settle()
+    operator.open(handle(run))
     for summary in ("call: note (2)", "wait_for approved"):
-        expect(page.get_by_text(summary).first).to_be_visible()
+        expect(operator.page.get_by_text(summary).first).to_be_visible()
+    operator.update("approved", '"yes"', refusal="waits for another type of 'approved'")
+    operator.signal("approved", "true")
+    assert run.result(90) is True
+    operator.sees_status("Completed")
+
+
+def test_a_line_retries_or_drops_its_failed_job(kit, operator, handle, held_line, tmp_path):
+    _, (first, second, third), broken = held_line
+    operator.open(handle(first))
+    operator.reads(f"0 done, 1 failed, 2 jobs wait, waiting for the failed job {first.id}")
+    operator.page.screenshot(path=tmp_path / "temporal-ui.png")  # the picture in the docs
+    broken.remove(1)
+    operator.update("retry_failed_job")
+    operator.reads(f"1 done, 1 failed, 1 job waits, waiting for the failed job {second.id}")
+    operator.update("drop_failed_job")
+    kit.finish(third)
+    assert (second.info().status, numbers(kit)) == ("cancelled", [1, 3])
+    operator.sees_status("Completed")
+
+
+def test_a_held_line_shows_its_pause_which_a_cancel_lifts(kit, operator, handle, held_line):
+    post, jobs, _ = held_line
+    operator.open(handle(jobs[0]))
+    operator.signal("pause")
+    operator.reads("is paused: .* waiting for resume, and for the failed job")
+    operator.cancel()
+    operator.sees_status("Canceled")
+    assert {job.info().status for job in jobs} == {"cancelled"}
+    kit.run(post, 7, 4)
+
+
+def test_a_sleeping_chain_shows_its_time_its_pause_and_its_end(app, kit, operator, handle):
+    @app.chain
+    def hourly(ctx) -> Next:
+        return hourly.using(after=3600).next()
+
+    run = hourly.start()
+    kit.settle()
+    operator.open(handle(run))
+    operator.reads(f"pending: 1 done, due at {run.info().scheduled_at:%Y-%m-%d %H:%M:%S} UTC")
+    operator.signal("pause")
+    operator.reads("hourly is paused: 1 done, waiting for resume")
+    run.cancel()
+    operator.sees_status("Canceled")
+
+
+def test_a_bulk_run_is_followed_and_cancelled_through_a_lane(kit, operator, handle, add):
+    run, page = add.start(), operator.page
+    kit.work()
+    operator.open(handle(run))
+    first = operator.reads(r"calculating: ([1-9]\d*) of 5,000 done")[1]
+    operator.reads(rf"calculating: (?!{first} )\d+ of 5,000 done")
+    operator.tab("Relationships")
+    page.get_by_role("link", name=handle(run, lane=2).id, exact=True).click()
+    expect(page.get_by_role("heading", level=1)).to_contain_text("lane-2")
+    operator.cancel()
+    assert kit.finish(run, expect="cancelled").done == sum(balances(kit)) < 5000
+    operator.sees_status("Canceled")
+    handle(run).await_status("CANCELED")
+
+
+def test_terminate_stops_a_bulk_run_until_it_is_resumed(app, kit, operator, handle, add):
+    run = add.start()
+    worker = kit.work().state
+    operator.open(handle(run))
+    operator.terminate()
+    until(lambda: "terminated in Temporal" in (run.info().waiting_for or ""))
+    until(lambda: not worker.activities)
+    stopped = sum(balances(kit))
+    operator.sees_status("Terminated")
+    operator.page.wait_for_timeout(4000)  # longer than a round of the repair
+    assert (handle(run).status(), sum(balances(kit))) == ("TERMINATED", stopped)
+    run.resume()
+    until(lambda: run.info().done > stopped)
+
+
+def test_dev_prints_a_steady_address_of_the_list_of_runs(operator, bank, fleet):
+    def dev():
+        process = fleet.spawn("dev", "--processes=1")
+        return process, until(lambda: re.search(r"Temporal's UI: (\S+)", process.said()))[1]
+
+    process, address = dev()
+    run = complain.using(retries=0).start()
+    assert run.wait(90).status == "failed"
+    operator.page.goto(address)
+    operator.page.get_by_role("link", name=f"complain/{run.id}").click()
+    operator.sees_status("Failed")
+    expect(operator.page.get_by_text(f"corral show {run.id}").first).to_be_visible()
+    process.send_signal(signal.SIGINT)
+    process.wait(90)
+    assert dev()[1] == address
