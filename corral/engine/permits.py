@@ -44,6 +44,7 @@ class Permit:
         self._asker = permits.Asker(claim.run, claim.tag, name)
         self._first = self._clock.now()
         self._used: dict[Limit, int] = {}
+        self._paced: dict[Limit, float] = {}
         self._times_late = 0
 
     @classmethod
@@ -134,7 +135,11 @@ class Permit:
             with self._db.write(durable=False) as connection:
                 line = permits.Line(self._db, connection, limit, self._clock.now())
                 line.reserve(due := line.free_at, 1)
-        time.sleep(max(0, (due - self._clock.now()).total_seconds()))
+        left = (due - self._clock.now()).total_seconds()
+        # An action that began late is not followed at once by the next.
+        since = self._clock.ticks() - self._paced.get(limit, -math.inf)
+        time.sleep(max(0, left, limit.spacing - _leeway(limit) - since))
+        self._paced[limit] = self._clock.ticks()
 
     def give_back(self) -> None:
         """If the database is down, `tend` does it later."""
@@ -154,7 +159,7 @@ class Permit:
 
 def _leeway(limit: Limit) -> float:
     """How many seconds a call may be off its time, so that at most one more fits in a period."""
-    return min(max(0.8 * limit.spacing, 0.05), 1)
+    return min(max(limit.spacing / 2, 0.05), 1)
 
 
 def tend(worker: WorkerState) -> None:

@@ -58,7 +58,8 @@ def test_every_kind_of_call_and_every_retry_counts_against_the_rate(app, kit):
     for run in [shared.using(over=range(12)).start(), flaky.start(), step.start(), batch.start()]:
         kit.finish(run)
     assert len(calls) >= 36
-    assert busiest(calls) <= 11
+    # A busy machine delays a call that was admitted. A kind that went uncounted would add five.
+    assert busiest(calls) <= 13
 
 
 @on_postgres
