@@ -257,3 +257,27 @@ def test_other_drivers_isolation_levels_and_time_zones_give_the_same(corral, dat
     with plain.connect() as connection:
         assert dump(connection) == before
     plain.dispose()
+
+
+@on_postgres
+def test_an_async_handler_under_another_role_is_undone_under_that_role(app, shop, before):
+    @app.around
+    def as_a_clerk(work):
+        work.session.execute(text("SET LOCAL ROLE pg_monitor"))  # It can't use Corral's tables.
+        yield
+
+    @app.bulk(over=select(Author).limit(3), undoable=True)
+    async def pay(ctx, author: Author):
+        author.fee += 1
+        await ctx.session.execute(delete(Book).where(Book.author_id == author.id))
+
+    shop.sql("GRANT ALL ON author, book TO pg_monitor")
+    run = shop.finish(pay.start(), "complete")
+    assert shop.dump() != before
+    shop.sql("REVOKE INSERT ON book FROM pg_monitor")
+    undo = shop.undo(run, expect="failed")
+    assert "permission denied for table book" in errors(undo)["1"]
+    shop.sql("GRANT INSERT ON book TO pg_monitor")
+    undo.retry()
+    shop.finish(undo, "complete")
+    assert shop.dump() == before
