@@ -27,6 +27,7 @@ from corral.store.claims import Claim
 _POLL_SECONDS = 0.05
 _NEAR = 3
 _LATE_TRIES = 3
+_LONGEST_NUDGE = 0.03
 
 
 class Parked(Exception):
@@ -119,6 +120,9 @@ class Permit:
             for limit, at in free.items():
                 others = (self._calls[limit] - 1) * limit.spacing
                 worker.last_calls[limit.name] = max(at, now) + others
+        # Right after a late call, a moment's wait is cheaper than asking for another time.
+        close = max((at - now - limit.spacing / 2 for limit, at in free.items()), default=0)
+        time.sleep(min(max(close, 0), _LONGEST_NUDGE))
         link.on_end.append(lambda: self._worker.permits.discard(self._asker.worker))
         return True
 
@@ -138,7 +142,7 @@ class Permit:
         left = (due - self._clock.now()).total_seconds()
         # An action that began late is not followed at once by the next.
         since = self._clock.ticks() - self._paced.get(limit, -math.inf)
-        time.sleep(max(0, left, limit.spacing - _leeway(limit) - since))
+        time.sleep(max(0, left, limit.spacing / 2 - since))
         self._paced[limit] = self._clock.ticks()
 
     def give_back(self) -> None:
@@ -159,7 +163,7 @@ class Permit:
 
 def _leeway(limit: Limit) -> float:
     """How many seconds a call may be off its time, so that at most one more fits in a period."""
-    return min(max(limit.spacing / 2, 0.05), 1)
+    return min(max(0.8 * limit.spacing, 0.05), 1)
 
 
 def tend(worker: WorkerState) -> None:
