@@ -1,6 +1,6 @@
 """Times each page of the dashboard over 1,000,000 stored jobs.
 
-    python -m benchmarks.dashboard URL_OF_AN_EMPTY_DATABASE [PERCENT_PENDING]
+python -m benchmarks.dashboard URL_OF_AN_EMPTY_DATABASE [PERCENT_PENDING]
 """
 
 import statistics
@@ -8,7 +8,7 @@ import sys
 import time
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import String, case, cast, create_engine, func, literal, select
+from sqlalchemy import String, case, cast, create_engine, literal, select
 from starlette.testclient import TestClient
 
 from corral import App, Context

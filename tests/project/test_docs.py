@@ -45,11 +45,20 @@ def test_a_pages_python(page, python, tmp_path):
 def test_the_readme(python, fleet, tmp_path):
     (tmp_path / "shop.py").write_text(blocks(PAGES[0], "python")[0])
     lines = "".join(blocks(PAGES[0], "sh")).splitlines()
-    dry, real = (words[1:] for words in map(shlex.split, lines) if words[0] == "corral")
-    assert "1,000 changed" in fleet.run(*dry, TEMPORAL_ADDRESS=None).stdout
-    fleet.run(*real, TEMPORAL_ADDRESS=None)
-    with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
-        assert shop.execute("SELECT DISTINCT balance FROM account").fetchall() == [(102,)]
+    commands = (shlex.split(line, comments=True) for line in lines)
+    dry, real, undo, modify = (words[1:] for words in commands if words[0] == "corral")
+
+    def balances_after(command):
+        fleet.run(*command, **embedded)
+        with contextlib.closing(sqlite3.connect(tmp_path / "shop.db")) as shop:
+            return shop.execute("SELECT DISTINCT balance FROM account").fetchall()
+
+    embedded = {"TEMPORAL_ADDRESS": None}
+    assert "1,000 changed" in fleet.run(*dry, **embedded).stdout
+    assert balances_after(real) == [(120,)]
+    run_id = fleet.json("--app", "shop.py", "list", "--limit", "1")["runs"][0]["id"]
+    assert balances_after([run_id if word == "RUN" else word for word in undo]) == [(100,)]
+    assert balances_after(modify) == [(102,)]
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
