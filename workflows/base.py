@@ -71,14 +71,15 @@ class Steered(Receiver):
         if result.then != "wait" or self.rung or (seconds is not None and seconds <= 0):
             return
         label = details.summary(f"{self.report.status}: {details.counts(self.report)}")
-        with contextlib.suppress(TimeoutError):
-            await self.despite_cancel(
-                workflow.wait_condition(
-                    lambda: self.rung or also(),
-                    timeout=seconds and seconds + 0.001,  # Temporal rounds down
-                    timeout_summary=label,
-                )
-            )
+        if result.until is None or seconds is None:
+            await self.until(lambda: self.rung or also())
+            return
+        # Temporal rounds down.
+        timer = asyncio.ensure_future(workflow.sleep(seconds + 0.001, summary=label))
+        await self.until(lambda: self.rung or also() or timer.done())
+        # The time-skipping server stalls a workflow that cancels a timer just as that fires.
+        if result.until - workflow.time() > 2:
+            timer.cancel()
 
     async def may_end(self, result: ActivityResult) -> bool:
         """Temporal refuses to end a workflow past a signal, so this last look leaves no gap."""

@@ -56,7 +56,7 @@ def test_the_readme(python, fleet, tmp_path):
     embedded = {"TEMPORAL_ADDRESS": None}
     assert "1,000 changed" in fleet.run(*dry, **embedded).stdout
     assert balances_after(real) == [(120,)]
-    run_id = fleet.json("--app", "shop.py", "list", "--limit", "1")["runs"][0]["id"]
+    run_id = fleet.json("--app", "shop.py", "list", "--limit", "1")[0]["id"]
     assert balances_after([run_id if word == "RUN" else word for word in undo]) == [(100,)]
     assert balances_after(modify) == [(102,)]
 
