@@ -37,7 +37,8 @@ async def work_overflow(given: ActivityInput) -> ActivityResult:
         overflow, threads = Overflow(lead), set[asyncio.Future[ActivityResult]]()
         worker.activities.add(lead)
         try:
-            await _staff(lead, overflow, threads)
+            with contextlib.suppress(asyncio.CancelledError):  # The calls under way still end.
+                await _staff(lead, overflow, threads)
         finally:
             lead.stopping.set()
             await asyncio.gather(*threads, return_exceptions=True)

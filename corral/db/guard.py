@@ -152,6 +152,7 @@ class GuardedCursor:
             link.call(link.execute, self._raw, sql, args, options, many=many)
         else:
             method = self._raw.executemany if many else self._raw.execute
+            link.before_own(sql)
             link.call(link.through, method, sql, *args, **options)
         return link
 

@@ -63,6 +63,9 @@ class TransactionState(ABC):
         if self.before_sql:
             self.before_sql(sql)
 
+    def before_own(self, sql: str) -> None:  # noqa: B027 (only PostgreSQL needs to look)
+        """Comes before each statement of Corral's that goes through SQLAlchemy."""
+
     @abstractmethod
     def call(self, work: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
         """Surrounds each use of the driver."""

@@ -9,7 +9,7 @@ from tests.support import on_both, until
 
 
 @on_both
-def test_case_10_the_cap_counts_across_tasks_and_is_loud(app, kit, caplog):
+def test_the_cap_counts_across_tasks_and_is_loud(app, kit, caplog):
     def report(ctx, info):
         ctx.session.add(Entry(text=f"{info.status} at {info.iterations}"))
 
@@ -66,13 +66,13 @@ def steps(expression, first, count, tz):
 
 
 @pytest.mark.parametrize(("cron", "month", "day"), [("30 2 * * *", 3, 14), ("30 1 * * *", 11, 7)])
-def test_case_11_a_daily_step_comes_once_on_the_days_that_clocks_change(cron, month, day):
+def test_a_daily_step_comes_once_on_the_days_that_clocks_change(cron, month, day):
     first = datetime(2027, month, day - 2, 17, tzinfo=UTC)
     found = steps(cron, first, 3, "America/New_York")
     assert [each.day for each in found] == [day - 1, day, day + 1]
 
 
-def test_case_12_the_last_day_of_each_month():
+def test_the_last_day_of_each_month():
     found = steps("0 0 L * *", datetime(2028, 1, 31, tzinfo=UTC), 3, "UTC")
     assert [f"{each:%m-%d}" for each in found] == ["02-29", "03-31", "04-30"]
 

@@ -29,7 +29,7 @@ def noting(queue, broken=(), **options):
 
 
 @on_both
-def test_case_13_a_job_past_the_default_timeout_fails_and_can_never_commit(app, kit, jobs):
+def test_a_job_past_the_default_timeout_fails_and_can_never_commit(app, kit, jobs):
     gate, late = Gate(), []
 
     @jobs.task
@@ -74,7 +74,7 @@ def test_a_job_stuck_in_sql_times_out(app, kit, jobs):
 
 
 @on_both
-def test_case_14_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, database):
+def test_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, database):
     note = noting(jobs)
     # SQLite gives its lock to no one fairly, so four eager writers need patience with each other.
     patient = {"timeout": 200} if kit.engine.name == "sqlite" else {}
@@ -97,7 +97,7 @@ def test_case_14_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, datab
 
 
 @on_both
-def test_case_15_a_job_stays_the_head_through_its_retries(app, kit, jobs):
+def test_a_job_stays_the_head_through_its_retries(app, kit, jobs):
     @jobs.task(retries=2)
     def note(ctx, key: int, text: str):
         ctx.session.add(Entry(text=text))
@@ -109,7 +109,7 @@ def test_case_15_a_job_stays_the_head_through_its_retries(app, kit, jobs):
 
 
 @on_both
-def test_case_16_a_head_in_backoff_holds_up_only_its_own_line(app, kit, jobs):
+def test_a_head_in_backoff_holds_up_only_its_own_line(app, kit, jobs):
     @jobs.task
     def later(ctx, key: int):
         raise Retry("not yet", after=3600)
@@ -124,7 +124,7 @@ def test_case_16_a_head_in_backoff_holds_up_only_its_own_line(app, kit, jobs):
 
 
 @on_both
-def test_case_17_a_job_due_later_joins_the_line_when_it_is_due(app, skipping, jobs):
+def test_a_job_due_later_joins_the_line_when_it_is_due(app, skipping, jobs):
     note = noting(jobs)
     note.using(after=timedelta(days=1)).start(1, "tomorrow")
     skipping.run(note, 1, "now")

@@ -30,7 +30,7 @@ def write(app):
 
 
 @on_both
-def test_case_19_a_start_is_part_of_the_callers_transaction(app, kit, write):
+def test_a_start_is_part_of_the_callers_transaction(app, kit, write):
     kit.work()
     with kit.session() as session:
         gone = write.using(session=session).start("rolled back")

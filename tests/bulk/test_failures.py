@@ -110,7 +110,7 @@ def test_a_handlers_own_rollback_spares_the_other_items(app, kit, database_only)
 
 @on_both
 @pytest.mark.parametrize("count", [0, 1, 100])
-def test_case_6_on_finish_comes_once_after_the_last_item(app, kit, count):
+def test_on_finish_comes_once_after_the_last_item(app, kit, count):
     def report(ctx, info: RunInfo):
         ctx.session.add(Entry(text=f"{info.status} {info.done}"))
 
@@ -126,7 +126,7 @@ def test_case_6_on_finish_comes_once_after_the_last_item(app, kit, count):
 
 
 @on_both
-def test_case_7_pause_resume_and_retry_call_no_item_again(app, kit):
+def test_pause_resume_and_retry_call_no_item_again(app, kit):
     calls, broken = collections.Counter(), {501}
 
     @app.bulk(over=select(Account).order_by(Account.id), in_order=True)

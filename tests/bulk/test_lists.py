@@ -51,7 +51,7 @@ class Child(Keyed):
 
 @on_both
 @either_way
-def test_case_3_rows_that_leave_the_select_are_each_handled_once(app, kit, database_only):
+def test_rows_that_leave_the_select_are_each_handled_once(app, kit, database_only):
     @app.bulk(over=select(Account).where(~Account.done), database_only=database_only)
     def mark(ctx, account):
         account.done = True
@@ -67,7 +67,7 @@ def test_case_3_rows_that_leave_the_select_are_each_handled_once(app, kit, datab
 
 @on_both
 @either_way
-def test_case_4_ties_and_any_key_drop_and_double_nothing(app, kit, database_only):
+def test_ties_and_any_key_drop_and_double_nothing(app, kit, database_only):
     Keyed.metadata.create_all(kit.engine)
     kit.add(*(ByUuid(id=uuid.UUID(int=n * 7919), rank=n % 3) for n in range(150)))
     kit.add(*(ByText(id=f"o'{n}\"\\é{{,}}", rank=n % 3) for n in range(150)))
@@ -165,7 +165,7 @@ class Payment(BaseModel):
 
 
 @on_both
-def test_case_2_a_5_mb_list_is_copied_at_start(app, kit):
+def test_a_5_mb_list_is_copied_at_start(app, kit):
     @app.bulk(database_only=True)
     def note(ctx, payment: Payment):
         ctx.session.add(Entry(number=payment.due.day + len(payment.memo)))

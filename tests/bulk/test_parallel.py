@@ -130,7 +130,7 @@ def test_on_sqlite_the_app_can_write_start_and_pause_during_a_run(
 
 
 @on_both
-def test_case_9_small_work_passes_a_long_run(app, kit):
+def test_small_work_passes_a_long_run(app, kit):
     @app.bulk(concurrency=40)
     def slow(ctx, number: int):
         time.sleep(0.02)
@@ -251,7 +251,7 @@ def test_items_an_hour_apart_hold_no_worker_in_between(app, skipping):
 
 
 @on_both
-def test_case_2_a_long_list_in_small_steps_has_short_histories(app, kit, corral_temporal):
+def test_a_long_list_in_small_steps_has_short_histories(app, kit, corral_temporal):
     @app.bulk(over=range(10_000))
     def nothing(ctx, number: int): ...
 

@@ -11,7 +11,7 @@ from tests.support import on_both, on_postgres
 
 
 @on_both
-def test_case_21_an_error_rolls_back_to_the_last_commit(app, kit, write, broken):
+def test_an_error_rolls_back_to_the_last_commit(app, kit, write, broken):
     seen = []
 
     @app.action

@@ -16,7 +16,7 @@ from tests.support import histories, on_both, on_postgres, until
 
 
 @on_both
-def test_case_1_a_death_between_the_commit_and_temporal_debits_once(bank, fleet):
+def test_a_death_between_the_commit_and_temporal_debits_once(bank, fleet):
     open_accounts(bank, 1, balance=100)
     worker = fleet.worker()
     assert tasks.debit_and_die.start().wait(90).status == "complete"
@@ -48,7 +48,7 @@ def test_three_kills_during_20000_items_change_each_row_once(bank, fleet):
 
 
 @on_both
-def test_case_5_sigterm_in_a_batch_drains_it(bank, fleet):
+def test_sigterm_in_a_batch_drains_it(bank, fleet):
     open_accounts(bank, 5000)
     worker, run = fleet.worker(), tasks.add_fast.start(hold_at=1500)
     until((fleet.folder / "add.here").exists)
@@ -62,7 +62,7 @@ def test_case_5_sigterm_in_a_batch_drains_it(bank, fleet):
 
 
 @on_both
-def test_cases_18_and_20_a_line_drains_unaided_on_new_code_after_a_kill(bank, fleet):
+def test_a_line_drains_unaided_on_new_code_after_a_kill(bank, fleet):
     open_accounts(bank, 1)
     worker = fleet.worker()
     tasks.post.start(1, 10, held=True)
@@ -133,7 +133,7 @@ def test_chinooks_invoices_give_each_customer_the_right_running_balance(bank, fl
     assert len(numbers(bank)) == 412
 
 
-def test_case_19_a_start_commits_while_temporal_is_down(bank, fleet, tmp_path):
+def test_a_start_commits_while_temporal_is_down(bank, fleet, tmp_path):
     with Temporal(tmp_path / "temporal") as server:
         fleet.worker(TEMPORAL_ADDRESS=server.address)
         server.kill()

@@ -143,6 +143,10 @@ class PostgresLink(Link):
                 raise refusal("COMMIT") from None
             raise
 
+    def before_own(self, sql: str) -> None:
+        if sql.startswith(("ROLLBACK", "DROP", "ALTER")):
+            self.prepared.forget()
+
     def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
         """It goes in the commit's round trip."""
         sql, names = must_find_a_row(update, tuple(values))
