@@ -89,7 +89,11 @@ def _answer(
     db = activity.db
     if command.kind == "open" and (run.stage != "head" or run.started_at is None):
         began = run.started_at or now
-        runs.change(db, connection, run, stage="head", joins_at=None, started_at=began)
+        # A caller whose clock is ahead stores a time that is still to come here.
+        due = run.scheduled_at if run.started_at else min(now, run.scheduled_at)
+        runs.change(
+            db, connection, run, stage="head", joins_at=None, started_at=began, scheduled_at=due
+        )
     elif command.kind == "outcome":
         wait = waits.for_run if command.run else waits.for_time_or_message
         return wait(activity, connection, run, command, now)

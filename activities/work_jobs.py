@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime, timedelta
 
-from corral.engine import jobs, line_reports
+from corral.engine import deploys, jobs, line_reports
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
 from corral.engine.watchdog import blocking_activity
@@ -53,7 +53,7 @@ def _claim_next(activity: Activity) -> Claim[RunRow] | Blocked | None:
             return None
         if blocked := jobs.blocked(activity, front):
             return blocked
-        if activity.has_slot:
+        if activity.has_slot or deploys.obstacle(activity.registry, front.run):
             return jobs.claim_front(activity, front.run, activity.owner)
         activity.take_slot()
 

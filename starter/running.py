@@ -166,7 +166,7 @@ def is_embedded(app: App, local: bool) -> bool:
     if not local and (server := configured()):
         asyncio.run(server.connect())
         return False
-    return (local or app.binding.unprepared.one_writer) and bool(embedded.binary())
+    return (local or app.binding.unprepared.is_local) and bool(embedded.binary())
 
 
 @contextlib.contextmanager
