@@ -61,31 +61,37 @@ def test_5000_items_that_add_to_one_row_lose_nothing_and_seldom_repeat(app, kit,
 
 @on_postgres
 def test_an_item_that_always_loses_to_the_app_fails_and_names_isolation(app, kit):
-    @app.bulk(over=select(Account))
-    def add(ctx, account):
+    ids = itertools.count(1)  # Each call meets the app on a new row, so no lock can help.
+
+    @app.bulk(over=[1])
+    def add(ctx, _: int):
+        account = ctx.session.get_one(Account, next(ids))
         with kit.session() as other:
-            other.execute(update(Account).values(balance=Account.balance + 100))
+            other.get_one(Account, account.id).balance += 100
         account.balance += 1
 
-    open_accounts(kit, 1)
+    open_accounts(kit, 21)
     run = add.start()
-    kit.finish(run, expect="failed")
+    assert kit.finish(run, expect="failed").workload.calls == 20
     assert "isolation=" in run.failures()[0].error
-    assert balances(kit) == [2000]
+    assert balances(kit) == [100] * 20 + [0]
 
 
 @on_postgres
 def test_a_shared_transaction_shrinks_around_a_row_that_the_app_keeps_writing(app, kit):
+    unless_locked = select(Account).filter_by(id=900).with_for_update(skip_locked=True)
+
     @app.bulk(over=select(Account), database_only=True, concurrency=1)
     def add(ctx, account):
         account.balance += 1
         if account.id == 900:
             with kit.session() as other:
-                other.execute(update(Account).filter_by(id=900).values(done=~Account.done))
+                for row in other.scalars(unless_locked):
+                    row.done = not row.done
 
     open_accounts(kit, 1000)
-    info = kit.finish(add.start(), expect="failed")
-    assert (info.done, sum(balances(kit))) == (999, 999)
+    info = kit.run(add)
+    assert (info.done, sum(balances(kit))) == (1000, 1000)
     assert info.workload.calls < 5000
 
 
