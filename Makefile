@@ -17,7 +17,10 @@ demo: .venv/corral
 quick: .venv/dev
 	$(BIN)/pytest -q -n 2 -k "not postgresql" $(QUICK)
 
+# The tests start hundreds of processes, which would each compile the source if Python may keep no
+# bytecode.
 test: .venv/dev
+	$(BIN)/python -m compileall -q corral activities workflows starter tests
 	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 oldest: .venv-oldest/corral
