@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shlex
 from collections.abc import Callable
 from typing import Annotated, Any
 
@@ -12,7 +11,6 @@ from corral.api.run import Run
 from corral.bulk.statements.no_code import NoCode
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
-from corral.model.text import without_passwords
 from corral.ops import audit
 from corral.starter import previews, running
 from corral.starter.common import Json, Local, RunId, chosen, person, run_named, say, warn
@@ -37,7 +35,6 @@ Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and e
 
 
 def modify(
-    context: typer.Context,
     table: Table,
     set_: Set = None,
     where: Where = None,
@@ -54,11 +51,10 @@ def modify(
     """Set columns in a table's rows. As in: modify product --set "price = price * 1.1" --all"""
     change = NoCode("modify", table, _where(where, all_), tuple(set_ or ()))
     options = _options(dry_run, no_undo, record, max_failures)
-    _change(change, options, _Manner(context, yes or dry_run, detach, local, json))
+    _change(change, options, _Manner(yes or dry_run, detach, local, json))
 
 
 def delete(
-    context: typer.Context,
     table: Table,
     where: Where = None,
     all_: All = False,
@@ -74,11 +70,10 @@ def delete(
     """Delete rows of a table. As in: delete session --where "expires < '2027-01-01'" """
     change = NoCode("delete", table, _where(where, all_))
     options = _options(dry_run, no_undo, record, max_failures)
-    _change(change, options, _Manner(context, yes or dry_run, detach, local, json))
+    _change(change, options, _Manner(yes or dry_run, detach, local, json))
 
 
 def copy(
-    context: typer.Context,
     table: Table,
     into: Annotated[str, typer.Option(metavar="TABLE", help="Columns are matched by name.")],
     create: Annotated[bool, typer.Option("--create", help="Make that table first.")] = False,
@@ -99,11 +94,10 @@ def copy(
         raise InvalidInput("A dry run makes no table. Leave out --dry-run: the copy asks first.")
     change = NoCode("copy", table, _where(where, all_), tuple(set_ or ()), into)
     options = _options(dry_run, no_undo, record, max_failures)
-    _change(change, options, _Manner(context, yes or dry_run, detach, local, json), create)
+    _change(change, options, _Manner(yes or dry_run, detach, local, json), create)
 
 
 def undo(
-    context: typer.Context,
     run: RunId,
     dry_run: DryRun = False,
     force: Annotated[
@@ -115,7 +109,7 @@ def undo(
     json: Json = False,
 ) -> None:
     """Take back the changes of a run that has ended. Later changes are left as they are."""
-    original, manner = run_named(run), _Manner(context, yes or dry_run, detach, local, json)
+    original, manner = run_named(run), _Manner(yes or dry_run, detach, local, json)
     manner.ask(previews.of_undo(chosen.app, original.id, force))
     manner.carry_out(lambda session: original.undo(force=force, dry_run=dry_run, session=session))
 
@@ -153,11 +147,8 @@ def _change(change: NoCode, options: dict[str, Any], manner: _Manner, create: bo
 class _Manner:
     """How a command asks, and how it follows its run."""
 
-    def __init__(
-        self, context: typer.Context, agreed: bool, detach: bool, local: bool, json: bool
-    ) -> None:
+    def __init__(self, agreed: bool, detach: bool, local: bool, json: bool) -> None:
         self._agreed, self._detach, self._local, self._json = agreed, detach, local, json
-        self._given = context.find_root().params
         self._tell = warn if json or detach else say  # A script reads only the id or the JSON.
 
     def ask(self, preview: list[str]) -> None:
@@ -185,8 +176,5 @@ class _Manner:
         with chosen.app.reading() as (db, connection):
             if not self._detach and not stored.remaining(db, connection, info.id):
                 return None
-        words = ["corral"]
-        for name in filter(self._given.get, ("app", "database")):
-            words += [f"--{name}", without_passwords(self._given[name])]
-        words += ["undo", info.id, *["--local"] * self._local]
-        return f"\nTo undo it: {shlex.join(words)}"
+        command = chosen.command("undo", info.id, *["--local"] * self._local)
+        return f"\nTo undo it: {command}"

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 from typing import Annotated, Any
@@ -13,8 +14,9 @@ from pydantic_core import to_jsonable_python
 
 from corral.api.app import App
 from corral.api.run import Run
+from corral.db.opening import open_database
 from corral.model.errors import InvalidInput
-from corral.model.text import printable
+from corral.model.text import printable, without_passwords
 from corral.ops import exports, selection
 from corral.ops.audit import Actor, login
 from corral.ops.words import span as span
@@ -29,15 +31,23 @@ class Chosen:
     database: str | None = None
     """The URL that was given in place of an app."""
 
+    _given: Sequence[str] = ()
+
     def choose(self, app: str | None, database: str | None, *, needs_tasks: bool) -> None:
         """The URL reaches workers through the environment, where other users can't read it."""
         if app and database:
             raise InvalidInput("Give --app or --database, not both. An app names its own database.")
+        given = {"--app": app, "--database": database and without_passwords(database)}
+        self._given = [word for pair in given.items() if pair[1] for word in map(str, pair)]
         self.spec, self.database = app or os.environ.get("CORRAL_APP"), database
         if not (self.spec or database or needs_tasks):
             self.database = os.environ.get("CORRAL_DATABASE_URL")
         if self.database:
             self.spec, os.environ["CORRAL_DATABASE_URL"] = "corral.starter.bare:app", self.database
+
+    def command(self, *words: str) -> str:
+        """Another command on the same app, ready to be pasted."""
+        return shlex.join(["corral", *self._given, *words])
 
     @functools.cached_property
     def app(self) -> App:
@@ -47,6 +57,8 @@ class Chosen:
 
     @functools.cached_property
     def bare_app(self) -> App:
+        if self.database:
+            open_database(self.database)  # A bad URL is no fault of the module that is loaded.
         with contextlib.redirect_stdout(sys.stderr):  # what the app prints must not spoil --json
             return load(self.spec)
 

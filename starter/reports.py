@@ -12,7 +12,7 @@ from corral.ops import details, progress, selection
 from corral.ops.words import brief, counted, span, when
 from corral.starter.common import Json, RunId, chosen, run_named, say, say_json, say_table, warn
 from corral.starter.previews import sample_lines
-from corral.store import events, failure_groups, outcomes
+from corral.store import events, failure_groups, outcomes, undo
 
 _RELATED = 10
 
@@ -34,7 +34,8 @@ def report(app: App, info: RunInfo, json: bool) -> None:
         say_table((f"{count:,}", shorten(some[0].error, 200)) for count, some in groups)
     _say_related(app, info)
     if info.changes is not None:
-        say(f"\nNothing was kept. {'These would change:' if info.changes else 'No row would.'}")
+        what = "These would change:" if info.changes else "No row would change."
+        say(f"\nNothing was kept. {what}")
         for table, changes in info.changes.items():
             say("\n".join(_changes(table, changes)))
     if info.status is Status.CAPPED and info.iterations:
@@ -43,6 +44,9 @@ def report(app: App, info: RunInfo, json: bool) -> None:
         say(f"\nFor details: corral failures {info.id}")
         if info.changes is None:
             say(f"Once the code or the database is mended: corral retry {info.id}")
+        original = undo.original_of(selection.named(app, info.id).run)
+        if info.changes is None and original:
+            say(f"To overwrite the later changes: {chosen.command('undo', original, '--force')}")
         if info.changes is None and outcomes.is_from_file(db, info.id):
             say("A retry reads no file anew. Put the mended rows, and no others, in a new file.")
 
@@ -75,7 +79,7 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
 
 def _undo(app: App, info: RunInfo) -> str:
     why = details.undo_obstacle(app, info.id)
-    return f"Not possible. {why}" if why else f"Possible, with: corral undo {info.id}"
+    return f"Not possible. {why}" if why else f"Possible, with: {chosen.command('undo', info.id)}"
 
 
 def _rate(app: App, run: RunRow, info: RunInfo) -> float | None:

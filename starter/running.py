@@ -174,6 +174,7 @@ def own_workers(app: App, spec: str) -> Iterator[Callable[[], bool]]:
     """Runs the embedded server and workers. Gives what `progress.follow` needs to tend them."""
     with serving.workers(app, Orders(spec, local=True, log_level="CRITICAL")) as (supervisor, ui):
         warn(f"Temporal's UI: {ui}")
+        warn("Until this ends, its workers also do any other work that is due.")
 
         def tend() -> bool:
             supervisor.tend()

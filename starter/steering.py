@@ -83,9 +83,8 @@ class Target:
             span = 0, searches.last(db, connection)
             if not self.yes and not (self.is_queue and self.key is not None):
                 matches = sum(searches.counts(db, connection, self.which, span).values())
-                raise InvalidInput(
-                    f"This matches {counted(matches, 'run')}. To go ahead, add --yes."
-                )
+                said = f"This matches {counted(matches, 'run')}. To go ahead, add --yes."
+                raise InvalidInput(said if matches else "No run matches.")
         count = refused = 0
         for run_id, _, _ in searches.each(db, self.which, verb.from_the_back, span):
             try:

@@ -11,9 +11,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from corral.db.internals.sessions import async_view
 from corral.db.link import Link, NoRow
-from corral.engine import around, confinement, coroutines
+from corral.engine import around, async_sessions, confinement, coroutines
 from corral.engine.activity import Abandoned, Activity, Watch
 from corral.engine.session import HandlerSession, open_session
 from corral.model.context import AsyncContext, Context, Work
@@ -125,6 +124,7 @@ class Transaction:
         if definition.is_async:
             value = definition.fn(AsyncContext(self._view(), *place), *item, **args)
             value = coroutines.run(worker.loop, self.watch, value)
+            async_sessions.check_awaited(self._async_session)
         else:
             value = definition.fn(Context(self.session, *place), *item, **args)
             if value is not None and inspect.iscoroutine(value):
@@ -146,8 +146,7 @@ class Transaction:
 
     def _view(self) -> Any:
         if self._async_session is None or self._async_session.sync_session is not self.session:
-            maker = self._activity.db.async_sessions
-            self._async_session = async_view(self.session, self.link.lend(), maker and maker.class_)
+            self._async_session = async_sessions.around(self._activity.db, self.session)
         return self._async_session
 
     def commit(self, also: Callable[[Connection], None] | None = None, /, **receipt: Any) -> None:

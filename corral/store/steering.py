@@ -15,7 +15,7 @@ from corral.model.errors import WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import claims, compensations, endings, holds, lines, outbox, runs, started
+from corral.store import claims, compensations, endings, holds, lines, outbox, runs, started, undo
 
 
 @dataclass
@@ -118,6 +118,11 @@ class Steering:
 
     def _check_retry(self, run: RunRow, cap: int | None, depth: int) -> None:
         Transition.RETRY.of(run)
+        if run.option("undoable") and (undos := undo.undos_of(self.db, self.connection, run.id)):
+            raise WrongState(
+                f"Run {run.id} has been undone by run {undos[-1].id}, so a retry would do only a "
+                f"part of its work. Start {run.task} anew."
+            )
         if run.started_at is None and run.depth > depth:
             raise WrongState(f"Run {run.id} is at depth {run.depth}. Raise App(max_depth=) first.")
         if run.kind == "chain" and cap is not None and run.iterations >= cap:

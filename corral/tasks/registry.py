@@ -40,6 +40,8 @@ class Registry:
         return (each for name, each in named if name == each.name and not name.startswith(BUILT_IN))
 
     def __getitem__(self, name: str) -> Definition:
+        if name in self.schedules and name not in self.by_name:
+            raise InvalidInput(f"{name} is a schedule, not a task. Give it as --schedule {name}.")
         if name not in self.by_name:
             known = ", ".join(sorted(each.name for each in self))
             raise InvalidInput(

@@ -202,3 +202,18 @@ def test_a_cancel_ends_the_query_that_a_handler_awaits(app, corral, database, dr
     run.cancel()
     until(lambda: not sleepers(database), 10)
     kit.run(app.action(name="next")(lambda ctx: None))
+
+
+def test_a_session_call_that_was_not_awaited_fails_its_item(app, kit):
+    @app.bulk(over=select(Account))
+    async def remove(ctx: AsyncContext, account: Account) -> None:
+        deleting = ctx.session.delete(account)
+        if account.id == 1:
+            await deleting
+
+    open_accounts(kit, 2)
+    run = remove.start()
+    kit.finish(run, expect="failed")
+    (failure,) = run.failures()
+    assert (failure.item, "delete(...) was not awaited" in failure.error) == (2, True)
+    assert len(balances(kit)) == 1

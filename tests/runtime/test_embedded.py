@@ -94,4 +94,4 @@ def test_a_terminal_gets_a_progress_bar(bank, fleet):
 
 def test_the_demo(alone):
     done = alone.run("demo", "--rows", "2000", CORRAL_APP=None)
-    assert (done.stdout.count("checked"), "WRONG" in done.stdout) == (6, False)
+    assert (done.stdout.count("checked"), "WRONG" in done.stdout) == (8, False)

@@ -41,14 +41,13 @@ def muted(session: Session, event: str) -> Iterator[None]:
         vars(session)["dispatch"] = hooks
 
 
-def async_view(session: Session, connection: Connection, kind: Any = None) -> AsyncSession:
+def async_view(session: Session, connection: Connection, kind: Any) -> AsyncSession:
     """An `AsyncSession`, of the class `kind`, around a plain session on a plain connection."""
-    from sqlalchemy.ext.asyncio import AsyncEngine, AsyncSession  # most apps never import these
+    from sqlalchemy.ext.asyncio import AsyncEngine  # Most apps never import it.
 
     def existing(**_: object) -> Any:
         return session
 
-    kind = kind or AsyncSession
     view: AsyncSession = kind(sync_session_class=existing)
     # `await session.connection()` wraps the Engine too, and the constructor refuses a plain driver.
     engine: Any = connection.engine

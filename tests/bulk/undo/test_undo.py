@@ -6,6 +6,7 @@ from sqlalchemy import delete, func, insert, select, update
 from corral import InvalidInput, Retry, RunNotFound, WrongState
 from corral.store import pruning
 from tests.bulk.workshop import errors, numbered
+from tests.shop import Account, open_accounts
 from tests.support import on_both, until
 
 
@@ -161,3 +162,17 @@ def test_a_run_can_be_undone_and_done_again_any_number_of_times(shop, tables):
     for turn in range(12):
         run = shop.undo(run)
         assert shop.sql("SELECT count(*) FROM player") == [(1 if turn % 2 else 3,)]
+
+
+def test_a_run_that_has_been_undone_is_not_retried(app, kit):
+    @app.bulk(over=select(Account), undoable=True)
+    def add(ctx, account):
+        assert account.id != 2
+        account.balance += 1
+
+    open_accounts(kit, 3)
+    run = add.start()
+    kit.finish(run, expect="failed")
+    kit.finish(run.undo())
+    with pytest.raises(WrongState, match="has been undone"):
+        run.retry()
