@@ -21,6 +21,11 @@ from tests.support import histories, until, with_temporal, workflow_of
 def leave_in_flight(kit, server):
     open_accounts(kit, 6)
     done = tasks.note.using(dedupe_key="once").start("done")
+    kit.run(tasks.sign.using(over=["x", "y"], context={"tenant": "acme"}))
+    kit.run(tasks.close_all)
+    booking = tasks.book.start()
+    until(lambda: "the run" in (booking.info().waiting_for or ""))
+    tasks.yearly.pause()
     tasks.note.using(after=tasks.DECADE).start("later")
     steered = tasks.note.using(after=tasks.DECADE).start("cancelled")
     bulk = tasks.add.start(amount=5)

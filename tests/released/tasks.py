@@ -1,15 +1,17 @@
 """The app whose work the recordings hold. Its names and its flow's steps must not change."""
 
+from contextvars import ContextVar
 from datetime import timedelta
 
-from sqlalchemy import select
+from sqlalchemy import select, update
 
 from corral import App, Context, Flow, Next, Retry, RunInfo
 from tests.shop import Account, Entry
 
 DECADE = timedelta(days=3650)
 
-app = App()
+tenant = ContextVar("tenant")
+app = App(carry=[tenant])
 ledger = app.queue("ledger", key="key", on_failure="hold")
 recording = False
 
@@ -63,3 +65,27 @@ async def approve(flow: Flow) -> list[str]:
     answers = [await flow.wait_for(name, str, timeout=DECADE) for name in ("first", "second")]
     flow.do(note, "answered")
     return [said, *answers, str(flow.patched("late"))]
+
+
+# The rest is in the recordings from version 2 on.
+
+
+@app.bulk(undoable=True, keep_results=True)
+def sign(ctx: Context, word: str) -> str:
+    ctx.session.add(Entry(text=word, code=word))
+    return f"{word} for {tenant.get()}"
+
+
+@app.statement(undoable=True)
+def close_all():
+    return update(Account).values(done=True)
+
+
+@app.flow
+async def book(flow: Flow) -> None:
+    flow.do(note, "booked")
+    flow.compensate(note, "unbooked")
+    await flow.wait(flow.start(note.using(after=DECADE), "reminder"))
+
+
+yearly = app.schedule("yearly", note, cron="0 0 29 2 *", args={"text": "leap"}, missed="none")

@@ -14,7 +14,7 @@ from corral.model.text import digest
 from corral.runtime.worker import WORKFLOWS
 from corral.workflows.overflow import Overflow
 from tests.released import tasks
-from tests.shop import balances, texts
+from tests.shop import Account, balances, texts
 from tests.support import histories, on_both, until, with_temporal
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/histories.json.gz"))
@@ -111,3 +111,20 @@ def test_a_database_opens_and_its_work_in_flight_ends(release, database, corral)
         *("add cancelled", "add complete", "answered", "job 2", "job 3"),
         *("later", "step 3", "three", "two"),
     ]
+
+
+@pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)
+@on_both
+def test_old_values_results_compensations_and_schedules_open(release, database, corral):
+    kit, app = restored(release, database, corral), tasks.app
+    signing, closing, booking = (
+        app.get_run(app.list_runs(task=name)[0].id) for name in ("sign", "close_all", "book")
+    )
+    assert list(signing.results()) == [("x", "x for acme"), ("y", "y for acme")]
+    kit.finish(signing.undo())
+    kit.finish(closing.undo())
+    booking.cancel()
+    kit.finish(booking, expect="cancelled")
+    assert ({"x", "y"} & set(texts(kit)), texts(kit)[-1]) == (set(), "unbooked")
+    assert kit.scalars(select(Account.done)) == [False] * 6
+    assert tasks.yearly.info().status == "paused"
