@@ -23,6 +23,8 @@ from corral.store.claims import Claim, Owner, Taken
 from corral.store.runs import Fenced
 
 _HEADS = 32
+_SHARE = 10
+_SHARING_SECONDS = 0.25
 _BATCH_SECONDS = 0.2
 _RENEW_SECONDS = 2
 _STAY_SECONDS = 15
@@ -45,6 +47,7 @@ class Overflow:
         self._renewed = time.monotonic()
         self._polled = self._claimed = self._left = 0.0
         self._batch = _HEADS
+        self._has_let_go = False
         self.heads: collections.deque[Claim[RunRow]] = collections.deque()
         self.taken = 0
         """How many heads threads have taken so far."""
@@ -78,7 +81,8 @@ class Overflow:
         """Claims more heads if none is left, and lets go of the lines that need no more work."""
         with self._mutex:
             while not self.heads and not self._activity.stopping.is_set():
-                if len(self._unclaimed) < self._batch and time.monotonic() > self._polled:
+                may_look = self._has_let_go or time.monotonic() > self._polled
+                if may_look and len(self._unclaimed) < self._batch:
                     self._lease()
                 if not (self._unclaimed or self._blocked):
                     return
@@ -107,8 +111,12 @@ class Overflow:
                 self._forget(self._unclaimed.popleft())
 
     def _lease(self) -> None:
-        wakes = outbox.lease(self._db, "overflow", self._activity.clock.now(), _HEADS, self._group)
-        self._polled = 0 if wakes else time.monotonic() + _POLL_SECONDS
+        """While none of its lines ends, it takes few and seldom, so that other workers get some."""
+        shares = self._activity.worker.peers > 0 and not self._has_let_go
+        most, self._has_let_go = _SHARE if shares else _HEADS, False
+        wakes = outbox.lease(self._db, "overflow", self._activity.clock.now(), most, self._group)
+        pause = _POLL_SECONDS if not wakes else _SHARING_SECONDS * shares
+        self._polled = time.monotonic() + pause
         for wake in wakes:
             if wake.workflow not in self._rows:
                 self._came[wake.workflow] = time.monotonic()
@@ -164,6 +172,7 @@ class Overflow:
         with self._db.write(durable=False) as connection:
             outbox.remove(self._db, connection, [w for line in leaving for w in self._rows[line]])
             outbox.add(self._db, connection, back)
+        self._has_let_go = True
         for _ in leaving:
             self._forget(self._blocked.popleft()[0])
 
