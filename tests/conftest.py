@@ -9,6 +9,7 @@ from sqlalchemy import NullPool, create_engine, make_url
 
 import tests.bank
 from corral import App
+from corral.testing.kit import Kit
 from tests.fleet import Fleet
 from tests.servers import Postgres
 from tests.shop import Base
@@ -33,6 +34,7 @@ def _clean_environment(tmp_path_factory):
         for name in [*os.environ]:
             if name.startswith("TEMPORAL_") or name in ("CORRAL_APP", "CORRAL_DATABASE_URL"):
                 patch.delenv(name)
+        patch.setattr(Kit, "patience", 240)  # Several tests share each core.
         home = tmp_path_factory.mktemp("home")
         patch.setenv("XDG_STATE_HOME", str(home))
         patch.setenv("TEMPORAL_CONFIG_FILE", str(home / "temporal.toml"))
