@@ -17,9 +17,7 @@ def sql(query):
 
 
 def test_a_select_is_simple_only_with_the_known_parts():
-    assert parts.is_simple(
-        ALL.where(Account.id > bindparam("n")).params(n=1).order_by("id").limit(1)
-    )
+    assert parts.is_simple(ALL.where(Account.id > bindparam("n", 1)).order_by("id").limit(1))
     for other in (
         ALL.distinct(),
         ALL.join(Entry, Entry.id == Account.id),
