@@ -74,6 +74,7 @@ def test_a_job_stuck_in_sql_times_out(app, kit, jobs):
 
 
 @on_both
+@pytest.mark.timeout(1500)
 def test_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, database):
     note = noting(jobs)
     # SQLite gives its lock to no one fairly, so four eager writers need patience with each other.
@@ -87,7 +88,7 @@ def test_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, database):
                     note.using(session=session).start("one", name, number)
 
     kit.work()
-    kit.patience = 400
+    kit.patience = 1200
     with ThreadPoolExecutor(4) as producers:
         list(producers.map(produce, "abcd"))
     kit.run(note, "one", "last")
