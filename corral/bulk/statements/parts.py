@@ -206,6 +206,8 @@ def refusing() -> Iterator[None]:
     try:
         yield
     except SQLAlchemyError as error:
+        if getattr(error, "connection_invalidated", False):
+            raise
         cause = getattr(error, "orig", None) or error
         lines = [line for line in str(cause).splitlines() if line.startswith("HINT")]
         said = " ".join([str(cause).partition("\n")[0].rstrip(".") + ".", *lines])
