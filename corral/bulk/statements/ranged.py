@@ -63,7 +63,9 @@ class Ranged:
         if parts.copies:
             try:  # both databases refuse aggregates and window functions in a WHERE
                 rows.plan(base.where(*(each.is_(None) for each in values)), self.options)
-            except DBAPIError:
+            except DBAPIError as error:
+                if error.connection_invalidated:
+                    raise
                 raise InvalidInput(
                     "The select has an aggregate or a window function, which would see only one "
                     f"range of rows. {_USE_A_HANDLER}"
