@@ -7,6 +7,7 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
@@ -22,6 +23,9 @@ from corral.runtime import embedded
 from corral.store import identities
 
 _CONNECT_SECONDS = 10
+
+RPC_TIMEOUT = timedelta(seconds=5)
+"""How long a background loop waits for one answer from Temporal."""
 
 
 @dataclass

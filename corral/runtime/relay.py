@@ -11,12 +11,12 @@ import itertools
 import threading
 import time
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
 
 from temporalio.client import Client
 
 from corral.engine.worker import WorkerState
 from corral.model import contract
+from corral.runtime.connect import RPC_TIMEOUT
 from corral.store import lines, outbox
 from corral.store.outbox import Wake
 from corral.workflows.base import plain
@@ -30,7 +30,6 @@ _RINGS = 40  # few enough to ring for before their lease ends
 _AT_ONCE = 8
 _POLL_SECONDS = 0.04
 _CHORE_SECONDS = 0.5
-_RPC_TIMEOUT = timedelta(seconds=5)
 
 
 class Relay:
@@ -118,5 +117,5 @@ class Relay:
             start_signal=contract.DOORBELL,
             start_signal_args=[self._worker.peers + 1] if is_overflow else [],
             static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
-            rpc_timeout=_RPC_TIMEOUT,
+            rpc_timeout=RPC_TIMEOUT,
         )

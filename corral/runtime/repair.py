@@ -5,7 +5,6 @@ from __future__ import annotations
 import asyncio
 import math
 import time
-from datetime import timedelta
 
 from temporalio.api.workflowservice.v1 import DescribeWorkflowExecutionResponse
 from temporalio.client import Client, WorkflowExecutionStatus
@@ -16,6 +15,7 @@ from corral.engine.worker import WorkerState, log
 from corral.model import contract
 from corral.model.waits import Wait, WaitKind
 from corral.runtime import terminations
+from corral.runtime.connect import RPC_TIMEOUT
 from corral.runtime.presence import Presence
 from corral.store import rebuilds
 
@@ -25,7 +25,6 @@ _PAUSE_SECONDS = 3
 _RING_SECONDS = 60  # and twice as long each time that it turns out to have been right to sleep
 _LONGEST_RING_SECONDS = 3600
 _STUCK_ATTEMPTS = 3
-_RPC_TIMEOUT = timedelta(seconds=5)
 
 
 class Repair:
@@ -89,7 +88,7 @@ class Repair:
         """Also reports or nudges one that runs without moving, and pauses a terminated one."""
         handle = self._client.get_workflow_handle(contract.workflow_id(name, self._identity))
         try:
-            found = await handle.describe(rpc_timeout=_RPC_TIMEOUT)
+            found = await handle.describe(rpc_timeout=RPC_TIMEOUT)
             if found.status == WorkflowExecutionStatus.RUNNING:
                 state = found.raw_description
                 busy = state.pending_activities or state.pending_children
@@ -97,7 +96,7 @@ class Repair:
                     await in_thread(lambda: rebuilds.report_stuck(self._db, name, why))
                 elif due and not busy and self._may_nudge(name):
                     # After a restore or a failover, it may sleep on facts that SQL has lost.
-                    await handle.signal(contract.DOORBELL, rpc_timeout=_RPC_TIMEOUT)
+                    await handle.signal(contract.DOORBELL, rpc_timeout=RPC_TIMEOUT)
                 return True
             if found.status == WorkflowExecutionStatus.TERMINATED:
                 await in_thread(lambda: terminations.pause(self._db, [found]))

@@ -21,6 +21,7 @@ from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, log
 from corral.model import contract
 from corral.model.errors import Unavailable
+from corral.runtime.connect import RPC_TIMEOUT
 from corral.runtime.presence import Presence
 from corral.store import requests
 
@@ -28,7 +29,6 @@ _BUSY_SECONDS = 1
 _QUIET_SECONDS = 5
 _INDEX_LAG = timedelta(seconds=30)
 _AT_ONCE = 200
-_RPC_TIMEOUT = timedelta(seconds=5)
 
 
 class Terminations:
@@ -66,7 +66,7 @@ class Terminations:
         query += " AND ExecutionStatus = 'Terminated'"
         if since := self._since or await in_thread(lambda: requests.last_termination(self._db)):
             query += f" AND CloseTime > '{(since - _INDEX_LAG).isoformat()}'"
-        listed = self._client.list_workflows(query, rpc_timeout=_RPC_TIMEOUT)
+        listed = self._client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)
         found = [each async for each in listed if not each.parent_id]  # A lane's parent sees to it.
         new = [each for each in found if each.run_id not in self._seen]
         new.sort(key=lambda each: each.close_time or began)  # A restart goes on from the latest.
