@@ -56,7 +56,7 @@ def test_equal_arguments_are_the_same_however_they_are_spelled(one, other):
     [
         (stored(), stored(2)),
         (stored(order=[1, 2]), stored(order=[2, 1])),
-        (stored(tags={"a"}), stored(tags={"a", "b"})),
+        ('{"tags":["a"]}', '{"tags":["a","b"]}'),
         (stored(only=Filter(since=FIRST)), stored(only=Filter(since=SECOND))),
         ('{"gone":1}', stored()),
     ],
