@@ -26,7 +26,7 @@ def step_flow(activity: Activity) -> ActivityResult:
     db, command, run_id = activity.db, activity.input.command, activity.input.run_id
     assert command is not None
     try:
-        then, until = _step(activity, command) or unwinding.step(activity)
+        then, until = _work(activity, command)
     except Parked:  # A limit rings the doorbell when the turn of its actions nears.
         then, until = "wait", None
     with db.read() as connection:
@@ -41,6 +41,15 @@ def step_flow(activity: Activity) -> ActivityResult:
     result = activity.result(run_id, then, until)
     result.reply = reply
     return result
+
+
+def _work(activity: Activity, command: Command) -> Next:
+    """Compensations follow each other in one activity, each in a transaction of its own."""
+    while True:
+        if then := _step(activity, command) or unwinding.step(activity):
+            return then
+        if activity.over:
+            return AGAIN
 
 
 def _step(activity: Activity, command: Command) -> Next | None:

@@ -29,8 +29,8 @@ from corral.store.compensations import Compensation
 from corral.store.steering import Steering
 
 
-def step(activity: Activity) -> Next:
-    """Does the next thing, which is at most one compensation."""
+def step(activity: Activity) -> Next | None:
+    """Does the next thing. None if that was a compensation, which another may follow at once."""
     db, run_id = activity.db, activity.input.run_id
     with db.write(durable=False) as connection:
         flow, now = runs.get(db, connection, run_id), activity.clock.now()
@@ -53,7 +53,7 @@ def step(activity: Activity) -> Next:
     activity.holds(claim)
     if not activity.stopping.is_set():
         _compensate(activity, claim, due)
-    return AGAIN
+    return None
 
 
 def _obstacle(activity: Activity, flow: RunRow, due: Compensation) -> Wait | None:
