@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import traceback
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from corral.model import limits
@@ -31,12 +32,7 @@ class Fault:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_OURS):
             frames = frames.tb_next
-        cause = getattr(error, "orig", None) or error  # the driver's, without the SQL
-        try:
-            said = str(cause).strip()
-        except Exception:
-            said = ""
-        summary = f"{type(error).__name__}: {said}".removesuffix(": ")
+        summary = f"{type(error).__name__}: {_message(error)}".removesuffix(": ")
         whole = "".join(traceback.format_exception(type(error), error, frames))
         return cls(
             error=_stored(summary, limits.ERROR_CHARACTERS, scrub),
@@ -54,6 +50,19 @@ class Fault:
         if self.retry or (self.raised and attempt <= retries):
             return float(min(2 ** min(attempt - 1, 10), _LONGEST_BACKOFF))
         return None
+
+
+def _message(error: BaseException) -> str:
+    if type(error) is LookupError and error.args and isinstance(error.args[0], ContextVar):
+        name = error.args[0].name  # Python's own message is only the variable's repr.
+        return (
+            f"The context variable {name} has no value in this run. List it in App(carry=[...]), "
+            f"and set it where the run is started, or give --context {name}=VALUE."
+        )
+    try:
+        return str(getattr(error, "orig", None) or error).strip()  # the driver's, without the SQL
+    except Exception:
+        return ""
 
 
 def _stored(text: str, limit: int, scrub: Callable[[str], str]) -> str:

@@ -178,6 +178,12 @@ def test_a_carried_value_that_is_no_json_is_refused_at_the_start(app, kit, value
     assert app.list_runs() == []
 
 
+def test_a_variable_that_the_start_left_unset_is_named(app, kit):
+    run = app.action(name="greet")(lambda ctx: tenant.get()).start()
+    error = kit.finish(run, expect="failed").error
+    assert error.startswith("LookupError: The context variable tenant has no value in this run.")
+
+
 def raises_before(work):
     raise LookupError("no such tenant")
     yield
