@@ -1,5 +1,6 @@
 """What a run goes over, and that its list is fixed."""
 
+import asyncio
 import uuid
 from datetime import date
 from decimal import Decimal
@@ -234,3 +235,8 @@ def test_kept_results_come_in_the_lists_order_each_once(app, kit, database_only)
     run.retry()
     kit.finish(run)
     assert list(run.results()) == [(n, Decimal(n) / 2) for n in range(60, 0, -1)]
+
+    async def streamed():
+        return [each async for each in run.results_async()]
+
+    assert asyncio.run(streamed()) == list(run.results())
