@@ -18,7 +18,7 @@ from corral.model.contract import ActivityResult
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
-from corral.store import claims, endings, holds, journal, runs, started
+from corral.store import claims, endings, flow_runs, holds, journal, runs
 
 
 @blocking_activity
@@ -111,7 +111,7 @@ def _answer(
         if command.forget:
             journal.forget(db, connection, run.id, command.position - 1)
         if command.run:
-            started.mark_for_retry(db, connection, run.id, command.run)
+            flow_runs.mark_for_retry(db, connection, run.id, command.run)
         elif command.forget:
             traceback = f"{run.traceback or ''}\nThen, in the flow:\n{traceback}"
         failure = {"error": command.error, "traceback": traceback}

@@ -15,9 +15,9 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from corral.activities.check_page import check_page
 from corral.engine.watchdog import Defined
 from corral.model.contract import ActivityResult, Progress, WorkflowInput
-from corral.workflows import details
-from corral.workflows.details import plain
+from corral.workflows import ui_text
 from corral.workflows.receiver import ACTIVITY_OPTIONS, Receiver
+from corral.workflows.ui_text import plain
 
 __all__ = ["ACTIVITY_OPTIONS", "Steered", "history_is_long", "plain"]
 
@@ -60,7 +60,7 @@ class Steered(Receiver):
 
     def _write_details(self) -> None:
         kind = workflow.info().workflow_type
-        text = details.page(self.given.name, kind, self.report, self._seen, self.answer)
+        text = ui_text.page(self.given.name, kind, self.report, self._seen, self.answer)
         workflow.set_current_details(text)
 
     async def rest(self, result: ActivityResult, also: Callable[[], bool] = bool) -> None:
@@ -70,7 +70,7 @@ class Steered(Receiver):
         seconds = None if result.until is None else result.until - workflow.time()
         if result.then != "wait" or self.rung or (seconds is not None and seconds <= 0):
             return
-        label = details.summary(f"{self.report.status}: {details.counts(self.report)}")
+        label = ui_text.summary(f"{self.report.status}: {ui_text.counts(self.report)}")
         if result.until is None or seconds is None:
             await self.until(lambda: self.rung or also())
             return

@@ -17,7 +17,7 @@ from corral.activities.steer import steer
 from corral.engine.watchdog import Defined
 from corral.model import limits
 from corral.model.contract import DOORBELL, ActivityInput, ActivityResult, Request, WorkflowInput
-from corral.workflows import details
+from corral.workflows import ui_text
 
 R = TypeVar("R")
 
@@ -95,7 +95,7 @@ class Receiver:
                     answer = (await self.activity(steer, label, request=request)).answer
             except ActivityError as error:
                 why = getattr(error.cause, "message", "Try it again.")
-                self.answer = f"{details.summary(label)} was refused. {why}"
+                self.answer = f"{ui_text.summary(label)} was refused. {why}"
                 raise ApplicationError(
                     why, type="Refused", category=ApplicationErrorCategory.BENIGN
                 ) from None
@@ -107,7 +107,7 @@ class Receiver:
 
     async def activity(self, activity: Defined, summary: str, **more: Any) -> ActivityResult:
         given = ActivityInput(self.given.name, workflow.time(), self.lane or 0, **more)
-        label = details.summary(summary)
+        label = ui_text.summary(summary)
         return await workflow.execute_activity(activity, given, summary=label, **ACTIVITY_OPTIONS)
 
     async def until(self, condition: Callable[[], bool]) -> None:

@@ -72,6 +72,8 @@ class Database(ABC):
     """The name of the database's dialect in SQLAlchemy."""
     drivers: tuple[str, ...]
     """The drivers that it works with. The first is used where only a URL is given."""
+    async_drivers: tuple[str, ...]
+    """Those of them that an async app can use."""
     one_writer = False
     """Whether only one transaction can write at a time."""
     is_local = False
@@ -159,6 +161,10 @@ class Database(ABC):
 
     def check_exists(self) -> None:  # noqa: B027 (a server's database is never made by accident)
         """Refuses a database that connecting would make."""
+
+    def left_clean(self) -> contextlib.AbstractContextManager[None]:
+        """Takes back what a test stores during the block, where tests share the database."""
+        return contextlib.nullcontext()
 
     def set_up(self) -> None:  # noqa: B027 (most databases need nothing)
         """Makes the database fit for Corral, at the first use."""

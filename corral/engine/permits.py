@@ -137,8 +137,8 @@ class Permit:
         # Slow actions have let its times pass. With one writer, nobody else can call meanwhile.
         if place >= self._calls[limit] and not self._db.one_writer:
             with self._db.write(durable=False) as connection:
-                line = permits.Line(self._db, connection, limit, self._clock.now())
-                line.reserve(due := line.free_at, 1)
+                waitlist = permits.Waitlist(self._db, connection, limit, self._clock.now())
+                waitlist.reserve(due := waitlist.free_at, 1)
         left = (due - self._clock.now()).total_seconds()
         # An action that began late is not followed at once by the next.
         since = self._clock.ticks() - self._paced.get(limit, -math.inf)
@@ -182,10 +182,10 @@ def tend(worker: WorkerState) -> None:
         ]
         if gone or has_parked or any(each.state == "woken" for each in entries):
             with db.write(durable=False) as connection:
-                permits.Line(db, connection, limit, now)
+                permits.Waitlist(db, connection, limit, now)
                 permits.remove(db, connection, gone)
                 permits.remove_stopped(db, connection, limit.name)
-                permits.Line(db, connection, limit, now).wake_next(is_moving=False)
+                permits.Waitlist(db, connection, limit, now).wake_next(is_moving=False)
 
 
 def _is_orphan(entry: permits.Entry, worker: WorkerState, alive: Mapping[str, object]) -> bool:

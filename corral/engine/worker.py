@@ -38,7 +38,7 @@ class WorkerState:
         self.retrying: dict[str, Wait] = {}
         """What is being tried again, by workflow. It is published with each sign of life."""
         self.permits: set[str] = set()
-        """The names under which its calls stand in the lines of limits."""
+        """The names under which its calls stand on the waitlists of limits."""
         self.permit_freed = threading.Condition()
         self.last_calls: dict[str, float] = {}
         """When it last began a call, by the limit's name."""

@@ -17,7 +17,7 @@ from corral.model.pages import Page
 from corral.model.rows import RunRow
 from corral.sources import iterables
 from corral.sources.files import File
-from corral.store import started
+from corral.store import flow_runs
 from corral.tasks import carrying
 from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
@@ -73,7 +73,7 @@ def store(
     db, registry, now, ids = activity.db, activity.registry, activity.clock.now(), []
     for call in calls:
         transaction.begin_call(call.task)
-        given = json.loads(call.options) | {started.WAKES: [flow.workflow]}
+        given = json.loads(call.options) | {flow_runs.WAKES: [flow.workflow]}
         if given.get("at"):
             given["at"] = datetime.fromisoformat(given["at"])
         if (over := given.get("over")) and "file" in over:
@@ -83,5 +83,5 @@ def store(
         with Start(registry, registry[call.task], given, now, flow) as start:
             ids.append(start.store(db, transaction.own, (call.args, call.key)))
     if ids:
-        started.add(db, transaction.own, flow.id, ids)
+        flow_runs.add(db, transaction.own, flow.id, ids)
     return ids

@@ -23,7 +23,7 @@ from corral.model.faults import Fault
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
-from corral.store import claims, compensations, endings, runs, started
+from corral.store import claims, compensations, endings, flow_runs, runs
 from corral.store.claims import Claim
 from corral.store.compensations import Compensation
 from corral.store.steering import Steering
@@ -36,9 +36,9 @@ def step(activity: Activity) -> Next | None:
         flow, now = runs.get(db, connection, run_id), activity.clock.now()
         if flow.stage is None or flow.ending is None:
             return AGAIN
-        if started.first_live(db, connection, flow.id):
+        if flow_runs.first_live(db, connection, flow.id):
             Steering(db, connection, now).cancel_started(flow)
-            if live := started.first_live(db, connection, flow.id):
+            if live := flow_runs.first_live(db, connection, flow.id):
                 return waits.begin_to_wait(activity, connection, flow, live, now)
         if (due := compensations.next_due(db, connection, flow.id)) is None:
             endings.end_unwinding(db, connection, flow, now)

@@ -17,7 +17,7 @@ from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
-from corral.store import journal, messages, reading, runs, started
+from corral.store import flow_runs, journal, messages, reading, runs
 
 Next = tuple[Then, datetime | None]
 AGAIN: Next = "again", None
@@ -67,7 +67,7 @@ def for_run(
     passed = deadline if deadline and deadline <= now else None
     if run.finished_at and not (passed and run.finished_at > passed):
         reader = reading.Reader(db, connection, now)
-        ahead = started.complete(db, connection, command.ahead, _SMALL) if command.ahead else []
+        ahead = flow_runs.complete(db, connection, command.ahead, _SMALL) if command.ahead else []
         found = {each.id: _outcome(reader, each) for each in ahead if not each.option("dry_run")}
         found[run.id] = _outcome(reader, run, command.point)
         return _answer(activity, connection, flow, command, now, outcomes=found)
@@ -109,7 +109,7 @@ def begin_to_wait(
     columns = {"wait": wait.model_dump_json(), "awaits": None, "endless": deadline is None}
     due = deadline or min(now, flow.scheduled_at)
     runs.change(activity.db, connection, flow, Transition.WAIT, scheduled_at=due, **columns)
-    if started.watch(activity.db, connection, flow, run):
+    if flow_runs.watch(activity.db, connection, flow, run):
         return "wait", deadline
     again = now + min(max((now - since) / 4, timedelta(seconds=0.2)), timedelta(minutes=1))
     return "wait", min(again, deadline or again)

@@ -63,7 +63,7 @@ def _claimable() -> list[Column[Any]]:
 
 
 class Tables:
-    def __init__(self, schema: str | None, prefix: str) -> None:
+    def __init__(self, dialect: str, schema: str | None, prefix: str) -> None:
         self.schema, self.prefix = schema, prefix
         self.metadata = MetaData(schema=schema)
 
@@ -71,7 +71,6 @@ class Tables:
             return Table(prefix + name, self.metadata, *parts, **options)
 
         def index(name: str, *columns: str, where: str = "", unique: bool = False) -> Index:
-            dialect = "postgresql" if schema else "sqlite"
             partial: dict[str, Any] = {f"{dialect}_where": text(where)} if where else {}
             return Index(prefix + name, *columns, unique=unique, **partial)
 

@@ -10,7 +10,7 @@ from corral.model.contract import workflow_id
 from corral.model.info import RunInfo
 from corral.model.options import Settings
 from corral.model.rows import RunRow
-from corral.store import compensations, identities, runs, searches, started, undo, workers
+from corral.store import compensations, flow_runs, identities, runs, searches, undo, workers
 from corral.store.compensations import Compensation
 
 
@@ -54,7 +54,7 @@ def started_by(app: AppBase, run: RunRow, most: int) -> tuple[list[RunInfo], boo
     """Some of the runs that `run` has started, oldest first, and whether there are more."""
     with app.reading() as (db, connection):
         if run.kind == "flow":  # A dedupe key may have given it runs that are not its children.
-            found = started.listed(db, connection, run.id, app.now(), most + 1)
+            found = flow_runs.listed(db, connection, run.id, app.now(), most + 1)
             if len(found) > most:
                 return found[:most], True
         else:

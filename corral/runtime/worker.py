@@ -26,12 +26,12 @@ from corral.engine.threads import in_thread
 from corral.engine.watchdog import HEARTBEAT_SECONDS
 from corral.engine.worker import WorkerState, current, log
 from corral.model import contract, limits
-from corral.runtime.open_pages import OpenPages
 from corral.runtime.presence import Presence
 from corral.runtime.reconciling import Reconciler
 from corral.runtime.relay import Relay
 from corral.runtime.repair import Repair
 from corral.runtime.terminations import Terminations
+from corral.runtime.ui_visits import UiVisits
 from corral.runtime.upgrade import retire_former_workflows
 from corral.store import identities, workers
 from corral.tasks.registry import Registry
@@ -104,7 +104,7 @@ class Worker:
             task_queue=contract.task_queue(self.identity, overflow=overflow),
             workflows=workflows,
             activities=activities,
-            interceptors=[OpenPages()],
+            interceptors=[UiVisits()],
             # The sandbox would import the app anew for every run.
             workflow_runner=sdk.UnsandboxedWorkflowRunner(),
             max_concurrent_activities=self._db.handlers.size + _WAITING_ACTIVITIES,

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import compensations, holds, outbox, reading, runs, started, starts
+from corral.store import compensations, flow_runs, holds, outbox, reading, runs, starts
 from corral.values.codec import join
 
 _CLEARED = ("joins_at", "owner", "wait", "awaits", "endless", "error", "traceback")
@@ -36,12 +36,12 @@ def final_columns(run: RunRow, ending: Transition, now: datetime, **more: Any) -
 
 def has_follow_up(run: RunRow) -> bool:
     options = json.loads(run.options)
-    return bool(options.get("on_finish") or options.get(started.WAKES))
+    return bool(options.get("on_finish") or options.get(flow_runs.WAKES))
 
 
 def follow_up(db: Database, connection: Connection, run: RunRow, now: datetime) -> None:
     """For a run that has just become final: wakes the flows that may wait, starts `on_finish`."""
-    flows = run.option(started.WAKES) or ()
+    flows = run.option(flow_runs.WAKES) or ()
     outbox.add(db, connection, [outbox.row(each, "flow", "end", run_id=run.id) for each in flows])
     if not (on_finish := run.option("on_finish")):
         return
@@ -75,7 +75,7 @@ def end(
 
 def _must_unwind(db: Database, connection: Connection, flow: RunRow, ending: Transition) -> bool:
     """A flow that fails with nothing to compensate lets its runs go on, for its retry to find."""
-    if ending is Transition.CANCEL and started.first_live(db, connection, flow.id):
+    if ending is Transition.CANCEL and flow_runs.first_live(db, connection, flow.id):
         return True
     return ending is not Transition.COMPLETE and compensations.exist(db, connection, flow.id)
 

@@ -1,4 +1,4 @@
-"""The line of calls at a limit. Each holder, which is a run or a lane, has at most one row in it.
+"""The waitlist at a limit. Each holder, which is a run or a lane, has at most one row on it.
 
 A row that is "calling" may begin its call at its time, and counts towards the concurrency. One that
 is "waiting" has a thread that asks again until there is room. Whoever would wait for longer than a
@@ -26,7 +26,7 @@ State = Literal["calling", "waiting", "woken", "parked"]
 PATIENCE = 5
 """The most seconds for which a thread waits."""
 _MOST_THREADS = 32
-_WOKEN_SECONDS, _MOST_WOKEN = 2, 16  # how far one task's parked rows may fill the line
+_WOKEN_SECONDS, _MOST_WOKEN = 2, 16  # how far one task's parked rows may fill the waitlist
 _NO_SHOW = timedelta(seconds=15)
 
 
@@ -49,8 +49,8 @@ class Asker:
     worker: str
 
 
-class Line:
-    """One limit's line, which stays locked until the transaction ends."""
+class Waitlist:
+    """One limit's waitlist, which stays locked until the transaction ends."""
 
     def __init__(self, db: Database, connection: Connection, limit: Limit, now: datetime) -> None:
         self._db, self._connection, self._limit, self._now = db, connection, limit, now
@@ -116,7 +116,7 @@ class Line:
         return [Entry(*row) for row in self._connection.execute(_parked(self._db, is_past), given)]
 
     def _parked_by_task(self) -> dict[str, list[Entry]]:
-        """The first few of each task, at a cost that does not grow with the length of the line."""
+        """The first few of each task, at a cost that does not grow with the waitlist."""
         found, task = {}, ""
         while rows := self._parked(_MOST_WOKEN, task, is_past=True):
             task = rows[0].task
@@ -143,20 +143,20 @@ def ask(
     is_patient: bool,
 ) -> tuple[State, datetime]:
     """Takes what `calls` needs of every limit, or nothing. Gives the time of the first call."""
-    lines = {each: Line(db, connection, each, now) for each in _in_order(calls)}
+    waitlists = {each: Waitlist(db, connection, each, now) for each in _in_order(calls)}
     mine = {e.name: e for e in of_run(db, connection, asker.run.id) if e.holder == asker.holder}
-    first = max(line.free_at for line in lines.values())
+    first = max(waitlist.free_at for waitlist in waitlists.values())
     state: State = "calling"
-    needed = list(lines)
-    for limit, line in lines.items():
-        if (state := line.state_for(asker, mine.get(limit.name), is_patient)) != "calling":
+    needed = list(waitlists)
+    for limit, waitlist in waitlists.items():
+        if (state := waitlist.state_for(asker, mine.get(limit.name), is_patient)) != "calling":
             needed = [limit]
             break
     table = db.tables.permits
     columns = {"state": state, "worker": None if state == "parked" else asker.worker, "at": first}
     for limit in needed:
         if state == "calling":
-            lines[limit].reserve(first, calls[limit])
+            waitlists[limit].reserve(first, calls[limit])
         if entry := mine.pop(limit.name, None):
             connection.execute(*runs.updating(table, columns, {"seq": entry.seq}))
         else:
@@ -171,12 +171,12 @@ def give_back(
 ) -> None:
     """Frees the asker's places, and wakes those that are next."""
     limits = _in_order(limits)
-    for limit in limits:  # Limits are locked before the rows of their lines, as in `ask`.
+    for limit in limits:  # Limits are locked before the rows of their waitlists, as in `ask`.
         connection.execute(_lock(db), {"name": limit.name})
     connection.execute(_leave(db), {"its_run": asker.run.id, "its_worker": asker.worker})
     for limit in limits:
         if has_parked(db, connection, limit):
-            Line(db, connection, limit, now).wake_next(is_moving=True)
+            Waitlist(db, connection, limit, now).wake_next(is_moving=True)
 
 
 def place(db: Database, connection: Connection, asker: Asker, limits: Iterable[Limit]) -> int:

@@ -15,7 +15,7 @@ from corral.model.errors import WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import claims, compensations, endings, holds, lines, outbox, runs, started, undo
+from corral.store import claims, compensations, endings, flow_runs, holds, lines, outbox, runs, undo
 
 
 @dataclass
@@ -62,7 +62,7 @@ class Steering:
         """
         flows, live = [flow], []
         for parent in flows:
-            for child in started.to_cancel(self.db, self.connection, parent.id):
+            for child in flow_runs.to_cancel(self.db, self.connection, parent.id):
                 if child.id == self.inside:
                     continue
                 run, is_live = self._seize(child, Transition.CANCEL)
@@ -70,7 +70,7 @@ class Steering:
                 live += [run] * is_live
                 was_failed = run.status == Status.FAILED
                 if (is_live and not was_failed) or run.status == Status.COMPLETE:
-                    started.mark_for_retry(self.db, self.connection, parent.id, run.id)
+                    flow_runs.mark_for_retry(self.db, self.connection, parent.id, run.id)
         for run in reversed(live):
             endings.end(self.db, self.connection, run, Transition.CANCEL, self.now)
             self.wake(run)
@@ -98,7 +98,7 @@ class Steering:
         """The run whose failure ended a flow, or those that its cancel stopped, and so on down."""
         flows, found = [flow] * (flow.kind == "flow" and not flow.ending), {}
         for parent in flows:
-            for run in started.marked_for_retry(self.db, self.connection, parent.id):
+            for run in flow_runs.marked_for_retry(self.db, self.connection, parent.id):
                 if run.id in found or run.id == flow.id:
                     continue
                 if run.status in Transition.RETRY.sources:
@@ -113,7 +113,7 @@ class Steering:
                     found[run.id] = run
                 flows += [run] * (run.kind == "flow" and not run.ending and run not in flows)
         for each in flows:
-            started.clear_marks(self.db, self.connection, each.id)
+            flow_runs.clear_marks(self.db, self.connection, each.id)
         return list(found.values())
 
     def _check_retry(self, run: RunRow, cap: int | None, depth: int) -> None:

@@ -42,7 +42,6 @@ def corral_temporal(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server
 @pytest.fixture
 def corral(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[KitMaker]:
     """`corral(app, Base.metadata)` puts the app on a scratch database until the test ends."""
-    from corral.db import scratch
     from corral.db.opening import open_database
     from corral.testing.kit import Kit
 
@@ -60,7 +59,7 @@ def corral(request: pytest.FixtureRequest, tmp_path: Path) -> Iterator[KitMaker]
             database = database or f"sqlite:///{tmp_path}/scratch-{next(numbers)}.db"
             if (place := str(db := open_database(database))) not in used:
                 used.add(place)
-                databases.enter_context(scratch.left_clean(db))
+                databases.enter_context(db.left_clean())
             server = None if time_skipping else lambda: request.getfixturevalue("corral_temporal")
             return stack.enter_context(contextlib.closing(Kit(app, metadata, database, server)))
 

@@ -8,14 +8,14 @@ from sqlalchemy import func, select, update
 
 from corral import App, File, Flow, RunFailed, WrongState
 from corral.flows import waits
-from corral.store import pruning, started
+from corral.store import flow_runs, pruning
 from tests.shop import Account, Entry, balances, open_accounts, texts
 from tests.support import Gate, histories, on_both, on_postgres, until
 
 
 def runs_of(app, run):
     with app.reading() as (db, connection):
-        return started.listed(db, connection, run.id, app.now(), 2000)
+        return flow_runs.listed(db, connection, run.id, app.now(), 2000)
 
 
 def statuses(app, run):

@@ -8,7 +8,7 @@ from typing import Any
 
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.pacing import Pacing
+from corral.bulk.sizing import Sizing
 from corral.bulk.statements.checks import checked, statement_of
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo.recording import Recording, Untraceable
@@ -30,7 +30,7 @@ class StatementExecutor(Executor):
         super().__init__(activity, run)
         self._catalog: dict[Any, Any] = {}
         self._ranged: Ranged | None = None
-        self._pacing = Pacing()
+        self._sizing = Sizing()
         self._recording = Recording.of(activity.db, run.id, self.settings)
         self._row_by_row = False
 
@@ -56,7 +56,7 @@ class StatementExecutor(Executor):
             yield Page(as_items(source, part), table=_identity(source))
 
     def next_size(self, lane: LaneRow) -> int:
-        return min(self.size, self._pacing.size)
+        return min(self.size, self._sizing.size)
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         rows, ranged = self._open(transaction)
@@ -72,7 +72,7 @@ class StatementExecutor(Executor):
             sample = ranged.sample(rows, changes.SAMPLE, keys)
             dry_run.show(transaction, {ranged.parts.target.name: sample})
         transaction.count_call()
-        with self._pacing.timing(len(keys)):
+        with self._sizing.timing(len(keys)):
             applied.skipped = len(keys) - self._write(transaction, rows, ranged, items, keys)
         return applied
 

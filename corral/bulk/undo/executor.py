@@ -10,7 +10,7 @@ from typing import Any
 
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.pacing import Pacing
+from corral.bulk.sizing import Sizing
 from corral.bulk.undo import taking_back
 from corral.bulk.undo.recording import record_of, wanted_by
 from corral.db.rows.writes import Step
@@ -31,7 +31,7 @@ class UndoExecutor(Executor):
         super().__init__(activity, run)
         arguments = self.definition.signature.read(run.args)
         self._original, self._force = arguments["run"], arguments["force"]
-        self._pacing = Pacing()
+        self._sizing = Sizing()
         self._remembered: str | None = None
 
     def pages(self, transaction: Transaction) -> Iterator[Page]:
@@ -55,7 +55,7 @@ class UndoExecutor(Executor):
     def next_size(self, lane: LaneRow) -> int:
         """A dry run's transactions don't see each other's work, so it has as few as it can."""
         self._remembered = lane.sharing
-        return self.size if self.settings.dry_run else min(self.size, self._pacing.size)
+        return self.size if self.settings.dry_run else min(self.size, self._sizing.size)
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         transaction.session.connection()  # The app's listeners may set the tenant, or the role.
@@ -71,7 +71,7 @@ class UndoExecutor(Executor):
             owners[seq] = {at: owner for at, owner in owners[seq].items() if at not in undone}
             steps += taking_back.steps_of(record, owners[seq])
             applied.skipped -= len(owners[seq])
-        with self._pacing.timing(len(batch.positions)):
+        with self._sizing.timing(len(batch.positions)):
             written = self._take_back(transaction, steps, applied)
         for seq, (_, undone) in records.items():
             undone.update(at for at, owner in owners[seq].items() if owner not in applied.failed)

@@ -34,7 +34,7 @@ from sqlalchemy.types import JSON
 
 from corral.db.database import Access, Database, Entry, GateClosed
 from corral.db.link import SAVEPOINT, Link
-from corral.db.postgres import giving_way, silence
+from corral.db.postgres import giving_way, scratch, silence
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
 from corral.db.postgres.link import BAR_COMMITS, PostgresLink
@@ -88,10 +88,11 @@ def _entering(checks: Select[Any], gate: str | None) -> tuple[str, Sequence[str]
 
 
 class Postgres(Database):
-    # Not "corral": a role of that name would have it first on its search path.
-    tables = Tables(schema="corral_data", prefix="")
     name = "postgresql"
+    # Not "corral": a role of that name would have it first on its search path.
+    tables = Tables(name, schema="corral_data", prefix="")
     drivers = ("psycopg", "psycopg2", "asyncpg")
+    async_drivers = ("asyncpg", "psycopg")
 
     def __init__(self, engine: Engine, sessions: sessionmaker[Any] | None) -> None:
         super().__init__(engine, sessions)
@@ -245,6 +246,9 @@ class Postgres(Database):
         exists = text("SELECT count(*) FROM pg_namespace WHERE nspname = :name")
         if not connection.scalar(exists, {"name": self.tables.schema}):
             connection.execute(text(f"CREATE SCHEMA {self.tables.schema}"))
+
+    def left_clean(self) -> contextlib.AbstractContextManager[None]:
+        return scratch.left_clean(self)
 
     def place(self, connection: Connection) -> str:
         query = "SELECT oid || datname FROM pg_database WHERE datname = current_database()"

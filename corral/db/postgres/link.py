@@ -16,7 +16,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
 from corral.db.link import Link, NoRow
-from corral.db.postgres import statements
+from corral.db.postgres import statement_text
 from corral.db.postgres.drivers import Driver, Psycopg, Query, sqlstate
 from corral.db.postgres.streaming import StreamingCursor
 from corral.db.shortcuts.prepared import Prepared, must_find_a_row
@@ -113,14 +113,14 @@ class PostgresLink(Link):
         return call(getattr(cursor, method), *size)
 
     def locks(self) -> list[tuple[str, Any]]:
-        return [statements.with_used_parameters(*each) for each in self._written]
+        return [statement_text.with_used_parameters(*each) for each in self._written]
 
     def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
         if isinstance(sql, bytes):
             text = sql.decode(errors="replace")
         else:
             text = sql if isinstance(sql, str) else sql.as_string(self.driver.native)
-        reading = (statements.read if len(text) < 20_000 else statements.read.__wrapped__)(text)
+        reading = statement_text.read(text)
         if reading.ends:
             raise refusal(reading.ends)
         self.used_up |= reading.lasts or (reading.may_set and not self._resets)

@@ -2,7 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
+import warnings
+from collections.abc import Iterator
+
 from sqlalchemy import Connection, text
+from sqlalchemy.exc import DBAPIError
+
+from corral.db.database import Database
+from corral.model.errors import Unavailable
 
 _TABLES = text("""
     SELECT c.oid, format('%I.%I', nspname, relname) AS name, nspname AS schema, relname,
@@ -18,7 +26,35 @@ _TIES = text("""
     UNION SELECT inhrelid, inhparent FROM pg_inherits""")
 
 
-def occupied(connection: Connection) -> set[int]:
+@contextlib.contextmanager
+def left_clean(db: Database) -> Iterator[None]:
+    """After the block, the database's empty tables are empty again, and it has no runs."""
+    kept = None
+    with contextlib.suppress(Unavailable), db.read() as connection:
+        kept = _occupied(connection)
+    db.close()
+    try:
+        yield
+    finally:
+        if kept is not None:
+            _clean_up(db, kept)
+
+
+def _clean_up(db: Database, kept: set[int]) -> None:
+    is_there = False  # The test may have dropped its database, which leaves nothing to clear.
+    try:
+        with db.write(durable=False) as connection:
+            is_there = True
+            _clear(connection, kept, db.tables.schema)
+    except (Unavailable, DBAPIError) as error:
+        if is_there:
+            said = f"The next test will see this one's rows. Close its sessions. {error}"
+            warnings.warn(db.scrub(said), stacklevel=1)
+    finally:
+        db.close()
+
+
+def _occupied(connection: Connection) -> set[int]:
     """The tables that hold rows, or may hold some that this role can't see."""
     return {
         table.oid
@@ -32,7 +68,7 @@ def _has_rows(connection: Connection, name: str) -> bool:
     return _run(connection, f"SELECT 1 FROM ONLY {name} LIMIT 1")
 
 
-def clear(connection: Connection, kept: set[int], own_schema: str | None) -> None:
+def _clear(connection: Connection, kept: set[int], own_schema: str | None) -> None:
     """Empties the tables that are not `kept`. Corral's are dropped, unless they had runs."""
     _run(connection, "SET LOCAL lock_timeout = '3s'")
     tables = [each for each in connection.execute(_TABLES) if each.is_ours]

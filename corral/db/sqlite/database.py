@@ -32,9 +32,10 @@ _OPENINGS = {
 
 
 class SQLite(Database):
-    tables = Tables(schema=None, prefix="corral_")
     name = "sqlite"
+    tables = Tables(name, schema=None, prefix="corral_")
     drivers = ("pysqlite", "aiosqlite")
+    async_drivers = ("aiosqlite",)
     one_writer = True
     is_local = True
 

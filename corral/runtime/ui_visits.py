@@ -11,7 +11,7 @@ from corral.activities.check_page import page_opened
 _DETAILS_QUERY = "__temporal_workflow_metadata"
 
 
-class OpenPages(worker.Interceptor):
+class UiVisits(worker.Interceptor):
     def workflow_interceptor_class(
         self, input: worker.WorkflowInterceptorClassInput
     ) -> type[worker.WorkflowInboundInterceptor]:

@@ -12,7 +12,7 @@ _FIRST = 16
 _GROWTH = 8
 
 
-class Pacing:
+class Sizing:
     """Starts small, since nothing is known of how wide the rows or how slow the triggers are."""
 
     def __init__(self) -> None:

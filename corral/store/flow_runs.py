@@ -105,10 +105,3 @@ def listed(
     reader = reading.Reader(db, connection, now)
     found = _rows(connection, _children(db, flow_id).limit(limit))
     return [reader.info(each, None) for each in found]
-
-
-def counts(db: Database, connection: Connection, flow_id: str) -> dict[str, int]:
-    """How many of the flow's runs have each stored status."""
-    status = db.tables.runs.c.status
-    query = _children(db, flow_id).with_only_columns(status, func.count()).order_by(None)
-    return dict(connection.execute(query.group_by(status)).tuples().all())

@@ -39,6 +39,7 @@ _WRITES = re.compile(
 )
 _LOCKS = re.compile(r"\s*SELECT\b.*\bFOR\s+(?:NO\s+KEY\s+)?UPDATE\b[^;]*", _FLAGS)
 _PLACEHOLDER = re.compile(r"\$(\d+)")
+_LONGEST_REMEMBERED = 20_000
 
 
 @dataclass(frozen=True)
@@ -56,8 +57,11 @@ class Reading:
     """A query that locks the rows that it writes."""
 
 
-@functools.lru_cache(maxsize=1024)
 def read(sql: str) -> Reading:
+    return _remembered(sql) if len(sql) < _LONGEST_REMEMBERED else _read(sql)
+
+
+def _read(sql: str) -> Reading:
     ends, locking = _ENDS.search(_code(sql)), sql if _LOCKS.fullmatch(sql) else None
     if ";" not in sql and (write := _WRITES.fullmatch(sql)):
         table = write["table"] or write["of"]
@@ -70,6 +74,9 @@ def read(sql: str) -> Reading:
         deallocates=bool(_DEALLOCATES.search(sql)),
         locking=locking,
     )
+
+
+_remembered = functools.lru_cache(maxsize=1024)(_read)
 
 
 def _code(sql: str) -> str:
