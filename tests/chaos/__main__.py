@@ -7,6 +7,7 @@ faults, but not what they hit, which depends on timing.
 
 import argparse
 import contextlib
+import os
 import secrets
 import shutil
 import signal
@@ -36,7 +37,12 @@ def parse():
     add("--effects", type=positive, help="of each kind in each trial; default: 4,000 and 1,500")
     add("--only", choices=FAULTS, nargs="+", default=FAULTS, help="the faults; default: all")
     add("--kinds", choices=_KINDS, nargs="+", default=_KINDS, help="of run; default: all")
-    add("--at-once", type=positive, default=6, help="trials side by side; default: 6")
+    add(
+        "--at-once",
+        type=positive,
+        default=os.cpu_count(),
+        help="trials side by side; default: one for each core, since a probe's wait is timed",
+    )
     add("--minutes", type=positive, default=30, help="give up on a trial then; default: 30")
     add(
         "--patience",
