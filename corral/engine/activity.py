@@ -233,5 +233,6 @@ class Activity:
         with self._mutex:
             self._abandoned = self.watch is watch
         if self._abandoned:
+            watch.link.dead = True  # At once, since a handler may swallow its cancel and return.
             self.free_slot()
         return self._abandoned

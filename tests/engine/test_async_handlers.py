@@ -72,8 +72,15 @@ def test_sixteen_calls_are_under_way_at_once_on_the_callers_loop(database, drive
 
 @on_both
 @pytest.mark.parametrize("ending", ["failed", "cancelled"])
-def test_a_timeout_or_a_cancel_cancels_the_coroutine(app, kit, database, ending):
-    began, cancelled = threading.Event(), threading.Event()
+def test_a_timeout_or_a_cancel_cancels_the_coroutine(app, kit, database, ending, monkeypatch):
+    began, cancelled, kill = threading.Event(), threading.Event(), app.binding.db.kill
+
+    def kill_late(link, tag):
+        """The handler's thread gets as far as it can before its connection is ended."""
+        until(lambda: link.dead or not link.open)
+        kill(link, tag)
+
+    monkeypatch.setattr(app.binding.db, "kill", kill_late)
 
     @app.action(timeout=1 if ending == "failed" or database.startswith("sqlite") else 600)
     async def hang(ctx: AsyncContext) -> None:
