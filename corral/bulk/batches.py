@@ -54,6 +54,8 @@ class Batches:
         self._applied = Applied()
         self._record = activity.worker.contention.of(claim.run.id)
         self._end = claim.row.end
+        self._has_crashed = claim.is_suspect
+        """Any of the range's items may be the cause, so they share no transaction."""
 
     def work(self, most: int | None = None) -> None:
         """Returns when the range or the activity ends, or a failure needs a look at the run.
@@ -76,7 +78,7 @@ class Batches:
             self._attempt(self._next_batch())
             if self._stops_at_failure and lane.next - lane.done - lane.skipped > unfinished:
                 return
-            if not (most or failures or self._claim.is_suspect) and time.monotonic() > ends:
+            if not (most or failures or self._has_crashed) and time.monotonic() > ends:
                 return
 
     def _has_time(self) -> bool:
@@ -91,7 +93,7 @@ class Batches:
             size = min(size, max(1, int(_LIMITED_SECONDS / limit.spacing)))
         if time.monotonic() < self._record.wary_until:
             size = min(size, self._record.unobtrusive_size)
-        if self._claim.is_suspect or first in self._alone:
+        if self._has_crashed or first in self._alone:
             size = 1
         stops = [each for each in self._alone if each > first]
         if self._stops_at_failure:

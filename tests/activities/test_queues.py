@@ -75,14 +75,16 @@ def test_a_job_stuck_in_sql_times_out(app, kit, jobs):
 
 @on_both
 @pytest.mark.timeout(1500)
-def test_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, database):
+def test_four_producers_send_thousands_of_jobs_to_one_key(app, kit, jobs, database):
     note = noting(jobs)
+    # One database is enough to show that they pass the 10,000 signals that Temporal allows.
+    each = 500 if kit.engine.name == "sqlite" else 3000
     # SQLite gives its lock to no one fairly, so four eager writers need patience with each other.
     patient = {"timeout": 200} if kit.engine.name == "sqlite" else {}
     engine = create_engine(database, connect_args=patient, poolclass=NullPool)
 
     def produce(name):
-        for first in range(0, 3000, 50):
+        for first in range(0, each, 50):
             with Session(engine) as session, session.begin():
                 for number in range(first, first + 50):
                     note.using(session=session).start("one", name, number)
@@ -94,7 +96,7 @@ def test_four_producers_send_12000_jobs_to_one_key(app, kit, jobs, database):
     kit.run(note, "one", "last")
     done = list(zip(texts(kit), numbers(kit), strict=True))
     for name in "abcd":
-        assert [number for text, number in done if text == name] == list(range(3000))
+        assert [number for text, number in done if text == name] == list(range(each))
 
 
 @on_both

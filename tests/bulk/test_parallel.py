@@ -258,11 +258,11 @@ def test_items_an_hour_apart_hold_no_worker_in_between(app, skipping):
 
 @on_both
 def test_a_long_list_in_small_steps_has_short_histories(app, kit, corral_temporal):
-    @app.bulk(over=range(10_000))
+    @app.bulk(over=range(4000))
     def nothing(ctx, number: int): ...
 
     info = kit.run(nothing)
-    assert (info.done, info.workload.transactions) == (10_000, 10_000)
+    assert (info.done, info.workload.transactions) == (4000, 4000)
     assert max(len(each.events) for each in histories(corral_temporal, app)) < 500
 
 

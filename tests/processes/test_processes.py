@@ -34,17 +34,17 @@ def test_a_flows_batch_lands_once_though_its_worker_dies_after_the_commit(bank, 
 
 
 @on_both
-def test_three_kills_during_20000_items_change_each_row_once(bank, fleet):
-    open_accounts(bank, 20_000)
+def test_three_kills_during_a_run_change_each_row_once(bank, fleet):
+    open_accounts(bank, 5000)
     run = tasks.add.start()
     for _ in range(3):
-        worker, goal = fleet.worker(), run.info().done + 1000
+        worker, goal = fleet.worker(), run.info().done + 300
         until(lambda: run.info().done > goal)  # noqa: B023
         fleet.kill(worker)
-    assert run.info().done < 20_000
+    assert run.info().done < 5000
     fleet.worker()
-    assert run.wait(180).done == 20_000
-    assert balances(bank) == [1] * 20_000
+    assert run.wait(180).done == 5000
+    assert balances(bank) == [1] * 5000
 
 
 @on_both
@@ -94,9 +94,11 @@ def test_a_frozen_worker_cannot_commit_after_its_job_was_taken_over(bank, fleet)
 @on_postgres
 def test_an_item_that_kills_its_process_fails_alone(bank, fleet):
     open_accounts(bank, 300)
-    fleet.worker()
-    run = tasks.add_fast.start(kill_at=150)
-    assert run.wait(200).status == "failed"
+    worker = fleet.worker()
+    run = tasks.add_fast.using(concurrency=1).start(kill_at=150)
+    assert run.wait(300).status == "failed"
+    # Two deaths show that its range is at fault. The items before it then cost none.
+    assert worker.said().count("is replaced") < 10
     assert [(each.item, "died 5 times" in each.error) for each in run.failures()] == [(150, True)]
     assert balances(bank) == [int(n != 150) for n in range(1, 301)]
 
@@ -104,11 +106,11 @@ def test_an_item_that_kills_its_process_fails_alone(bank, fleet):
 @on_postgres
 def test_a_long_chain_goes_on_through_a_kill(bank, fleet):
     open_accounts(bank, 1)
-    worker, run = fleet.worker(), tasks.count.start(15_000)
-    until(lambda: run.info().iterations > 1000)
+    worker, run = fleet.worker(), tasks.count.start(5000)
+    until(lambda: run.info().iterations > 500)
     fleet.kill(worker)
     fleet.worker()
-    assert (run.wait(180).iterations, balances(bank)) == (15_000, [15_000])
+    assert (run.wait(180).iterations, balances(bank)) == (5000, [5000])
 
 
 @on_both

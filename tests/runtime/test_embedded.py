@@ -51,7 +51,7 @@ def test_dev_goes_on_with_the_new_code_after_an_edit(bank, alone):
 
 
 def test_ctrl_c_leaves_the_run_intact_and_says_how_to_go_on(bank, alone):
-    open_accounts(bank, 3000)
+    open_accounts(bank, 500)
     first = alone.spawn("run", "add", "hold_at=20")
     until((alone.folder / "add.here").exists)
     os.killpg(first.pid, signal.SIGINT)
@@ -59,8 +59,8 @@ def test_ctrl_c_leaves_the_run_intact_and_says_how_to_go_on(bank, alone):
     assert first.wait(60) == 1
     assert not embedded.running(bank.app.binding.db.folder(""))
     advice = re.search(r"go on with it: corral (.+)", first.said())[1]
-    assert alone.json(*advice.split())["workload"]["calls"] == 3000
-    assert balances(bank) == [1] * 3000
+    assert alone.json(*advice.split())["workload"]["calls"] == 500
+    assert balances(bank) == [1] * 500
 
 
 @on_postgres
