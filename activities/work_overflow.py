@@ -30,58 +30,73 @@ _LINGER_SECONDS = 1
 _STALLED_SECONDS = 0.3
 
 
+Threads = dict[asyncio.Future[ActivityResult], Activity]
+
+
 @temporal.defn
 async def work_overflow(given: ActivityInput) -> ActivityResult:
     async with heartbeats() as worker:
         lead = Activity(worker, given)
-        overflow, threads = Overflow(lead), set[asyncio.Future[ActivityResult]]()
+        overflow, threads = Overflow(lead), Threads()
         worker.activities.add(lead)
         try:
             with contextlib.suppress(asyncio.CancelledError):  # The calls under way still end.
                 await _staff(lead, overflow, threads)
         finally:
             lead.stopping.set()
-            await asyncio.gather(*threads, return_exceptions=True)
-            with contextlib.suppress(Unavailable):
-                await in_thread(overflow.share)
-            worker.activities.discard(lead)
+            try:
+                await asyncio.gather(*threads, return_exceptions=True)
+                with contextlib.suppress(Unavailable):
+                    await in_thread(overflow.share)
+            finally:  # Temporal may cancel it here too, and a worker's drain waits for it.
+                worker.activities.discard(lead)
     then: Then = "over" if overflow.is_empty and not worker.draining else "again"
     return ActivityResult(then, progress=Progress("calculating", done=overflow.taken))
 
 
-async def _staff(
-    lead: Activity, overflow: Overflow, threads: set[asyncio.Future[ActivityResult]]
-) -> None:
-    """Keeps enough threads at work, until the overflow has been empty for a moment."""
-    worker, taken = lead.worker, 0
+async def _staff(lead: Activity, overflow: Overflow, threads: Threads) -> None:
+    """Keeps enough threads at work, until the overflow has been empty for a moment.
+
+    While the process has no free slot, one thread waits for its turn at them. If it waits in vain,
+    no other does, so that the activity can end and come back in another worker.
+    """
+    worker, taken, may_wait = lead.worker, 0, True
     idle_since = moved = time.monotonic()
     while not worker.draining and time.monotonic() - idle_since < _LINGER_SECONDS:
-        is_full = worker.slots.free <= 0
+        is_full, lacks_slot = worker.slots.free <= 0, False
         moved = moved if is_full and overflow.taken == taken else time.monotonic()
         with contextlib.suppress(Unavailable):
-            await in_thread(functools.partial(_tend, overflow, is_full, time.monotonic() - moved))
+            tend = functools.partial(_tend, overflow, is_full, time.monotonic() - moved)
+            lacks_slot = await in_thread(tend)
+        if lacks_slot and may_wait and all(each.has_slot for each in threads.values()):
+            _add_thread(lead, overflow, threads)
         taken, used, began = overflow.taken, time.process_time(), time.monotonic()
         if threads or not overflow.heads:
             await asyncio.sleep(_TICK if overflow.heads else 5 * _TICK)
         for ended in [each for each in threads if each.done()]:
-            threads.remove(ended)
-            ended.result()
+            del threads[ended]
+            may_wait = ended.result().progress.waiting_for is None
         has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
         if overflow.taken == taken or (has_time and len(threads) < 3):
             for _ in range(min(len(overflow.heads), worker.slots.free, len(threads) or 2)):
-                helper = Activity(worker, lead.input)
-                helper.name, helper.stopping = lead.name, lead.stopping
-                work = functools.partial(_work, overflow, [])
-                threads.add(asyncio.ensure_future(attend(helper, work)))
-        idle_since = idle_since if overflow.is_empty else time.monotonic()
+                _add_thread(lead, overflow, threads)
+        idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
 
 
-def _tend(overflow: Overflow, is_full: bool, stalled_for: float) -> None:
+def _add_thread(lead: Activity, overflow: Overflow, threads: Threads) -> None:
+    helper = Activity(lead.worker, lead.input)
+    helper.name, helper.stopping = lead.name, lead.stopping
+    threads[asyncio.ensure_future(attend(helper, functools.partial(_work, overflow, [])))] = helper
+
+
+def _tend(overflow: Overflow, is_full: bool, stalled_for: float) -> bool:
+    """True if there is work that only lacks a slot."""
     overflow.renew()
     if not is_full:
         overflow.refill()
     elif stalled_for > _STALLED_SECONDS:  # Another worker may have a free slot.
         overflow.share()
+    return is_full and overflow.has_more()
 
 
 def _work(overflow: Overflow, held: list[RunRow], activity: Activity) -> ActivityResult:

@@ -56,6 +56,12 @@ class Overflow:
     def is_empty(self) -> bool:
         return not self._rows
 
+    def has_more(self) -> bool:
+        """Whether a further thread might find work."""
+        now = self._activity.clock.now()
+        has_own = bool(self.heads or self._unclaimed)
+        return has_own or outbox.has_free(self._db, "overflow", now, self._group)
+
     def take(self) -> Claim[RunRow] | None:
         """A claimed head for a thread, which must give its line back with `done`."""
         if not self.heads:

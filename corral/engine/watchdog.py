@@ -53,6 +53,8 @@ async def heartbeats() -> AsyncIterator[WorkerState]:
             temporalio.activity.heartbeat()
 
     worker, beating = current.get(), asyncio.ensure_future(beat())
+    info = temporalio.activity.info()
+    worker.note_arrival(info.started_time - info.current_attempt_scheduled_time)
     try:
         yield worker
     except Abandoned:

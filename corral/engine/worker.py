@@ -7,9 +7,11 @@ import collections
 import logging
 import secrets
 import threading
+import time
 import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
+from datetime import timedelta
 from typing import Any
 
 from corral.db.blocking import background_loop
@@ -23,6 +25,9 @@ from corral.tasks.registry import Registry
 
 log = logging.getLogger("corral")
 
+_LATE = timedelta(seconds=2)
+_BEHIND_SECONDS = 5
+
 
 class WorkerState:
     def __init__(self, registry: Registry, db: Database) -> None:
@@ -35,6 +40,7 @@ class WorkerState:
         self.draining = False
         self.peers = 0
         """How many other workers are alive."""
+        self._behind_until = 0.0
         self.retrying: dict[str, Wait] = {}
         """What is being tried again, by workflow. It is published with each sign of life."""
         self.permits: set[str] = set()
@@ -52,6 +58,15 @@ class WorkerState:
     def loop(self) -> asyncio.AbstractEventLoop:
         """Where async handlers run. It is never the loop that sends Temporal's heartbeats."""
         return self.callers_loop or background_loop("handlers")
+
+    def note_arrival(self, waited: timedelta) -> None:
+        """Notes for how long an activity has waited in Temporal before it came to this worker."""
+        if waited > _LATE:
+            self._behind_until = time.monotonic() + _BEHIND_SECONDS
+
+    @property
+    def temporal_is_behind(self) -> bool:
+        return time.monotonic() < self._behind_until
 
     def count(self, run: RunRow, done: int = 0, failed: int = 0) -> None:
         if run.kind == "bulk" and run.option("dry_run"):

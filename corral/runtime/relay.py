@@ -1,7 +1,8 @@
 """Hands the outbox's rows to Temporal. Any number of relays may run at once.
 
 Work that is due goes first. Temporal starts only some tens of workflows a second, so a larger burst
-goes to the overflow of its queue or task. Work that is not due yet gets its workflow at leisure.
+goes to the overflow of its queue or task, as does all that can while Temporal is behind. Work that
+is not due yet gets its workflow at leisure.
 """
 
 from __future__ import annotations
@@ -64,6 +65,8 @@ class Relay:
     def _may_start(self) -> float:
         counted, self._counted = self._counted, time.monotonic()
         self._allowance = min(BURST, self._allowance + (self._counted - counted) * _STARTS_A_SECOND)
+        if self._worker.temporal_is_behind:
+            self._allowance = 0
         return self._allowance
 
     def _hand_on(self, wakes: Sequence[Wake]) -> None:

@@ -46,6 +46,7 @@ from corral.workflows.queue_line import QueueLine
 WORKFLOWS = [Action, BulkRun, Chain, FlowRun, Lane, QueueLine]
 _ACTIVITIES = [check_page, plan_bulk, steer, step_flow, work_jobs, work_lane]
 _WAITING_ACTIVITIES = 200  # An activity that sleeps or waits for a slot costs only a thread.
+_MOST_POLLERS = 8
 _FAREWELL_SECONDS = 5
 _TENDING_SECONDS = 0.5
 
@@ -108,8 +109,9 @@ class Worker:
             # The sandbox would import the app anew for every run.
             workflow_runner=sdk.UnsandboxedWorkflowRunner(),
             max_concurrent_activities=self._db.handlers.size + _WAITING_ACTIVITIES,
-            # With more, one process would take all the lanes that start together.
-            activity_task_poller_behavior=sdk.PollerBehaviorSimpleMaximum(1),
+            # It has more than one poller only for a backlog. Otherwise one process would take all
+            # the lanes that start together.
+            activity_task_poller_behavior=sdk.PollerBehaviorAutoscaling(1, _MOST_POLLERS, 1),
             max_cached_workflows=500,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
             max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),

@@ -31,6 +31,8 @@ Reason = Literal["start", "change", "timer", "end"]
 """A new run, any other change, a time at which a sleeping workflow should have woken, or the end
 of a run that a flow may be waiting for."""
 
+Which = Literal["due", "early", "timers", "overflow"]
+
 LEASE = timedelta(seconds=8)
 AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
 """The due time of a row that is due now, whatever the clocks of callers and workers say."""
@@ -91,18 +93,19 @@ def _first(db: Database, which: str) -> Select[Any]:
     return _waiting(db, which).limit(literal_column("1"))
 
 
+def has_free(db: Database, which: Which, now: datetime, group: str | None = None) -> bool:
+    """Whether `lease` would find a row."""
+    return db.finds(_first(db, which), {"now": now, "real_now": datetime.now(UTC), "group": group})
+
+
 def lease(
-    db: Database,
-    which: Literal["due", "early", "timers", "overflow"],
-    now: datetime,
-    most: int,
-    group: str | None = None,
+    db: Database, which: Which, now: datetime, most: int, group: str | None = None
 ) -> list[Wake]:
     """Takes rows for `LEASE`: those that are due, those that are not yet, or an overflow's."""
+    if not has_free(db, which, now, group):
+        return []
     outbox, real_now = db.tables.outbox, datetime.now(UTC)
     given = {"now": now, "real_now": real_now, "group": group}
-    if not db.finds(_first(db, which), given):
-        return []
     some = _waiting(db, which).limit(most).with_for_update(skip_locked=True)
     taking = outbox.update().where(db.among(outbox.c.seq, some))
     taking = taking.values(leased_until=real_now + LEASE).returning(*outbox.c[Wake._fields])

@@ -72,6 +72,35 @@ def test_slow_jobs_delay_none_that_were_claimed_with_them(app, kit, jobs):
     assert complete(app) == MANY
 
 
+@on_postgres
+def test_a_burst_that_fills_every_slot_does_not_starve_another(app, kit, jobs):
+    enough = threading.Event()
+
+    @app.action
+    def slow(ctx):
+        enough.wait(0.5)
+
+    quick = jobs.task(name="quick")(lambda ctx, key: None)
+    *_, last = slow.start_many({} for _ in range(2000))
+    slots = kit.work().state.slots
+    until(lambda: slots.free == 0)
+    for run in quick.start_many({"key": key} for key in range(MANY)):
+        run.result(120)
+    assert complete(app) < 1000
+    enough.set()
+    kit.finish(last)
+
+
+def test_while_temporal_is_behind_even_one_line_takes_the_overflow(app, kit, jobs, corral_temporal):
+    state = kit.work().state
+    state.note_arrival(timedelta(seconds=1))
+    assert not state.temporal_is_behind
+    state.note_arrival(timedelta(seconds=3))
+    run = jobs.task(name="nothing")(lambda ctx, key: None).start(1)
+    until(lambda: state.note_arrival(timedelta(seconds=3)) or run.info().status == "complete")
+    assert set(until(lambda: workflows(corral_temporal, app))) == {"Overflow"}
+
+
 @on_both
 def test_a_job_that_times_out_fails_alone_and_its_line_goes_on(app, kit, jobs):
     gate = Gate()
