@@ -41,7 +41,7 @@ class Repair:
         began = time.monotonic()
         names = await in_thread(self._next_names)
         took = time.monotonic() - began
-        lost = [await self._check(name, due) for name, due in names.items()]
+        lost = await asyncio.gather(*(self._check(name, due) for name, due in names.items()))
         self._rung = {
             name: (at, gap) for name, (at, gap) in self._rung.items() if began - at < 2 * gap
         }
