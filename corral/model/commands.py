@@ -1,11 +1,12 @@
-"""What a flow's code asks for, and the journal entries that answer it."""
+"""What a flow's code asks for, and the journal entries that answer it.
 
-from __future__ import annotations
+Its annotations are not postponed, for the reason that contract.py gives.
+"""
 
 import itertools
 import json
 from dataclasses import dataclass, field
-from typing import Any, Literal, TypedDict
+from typing import Any, Literal, Self, TypedDict
 
 
 @dataclass
@@ -95,11 +96,11 @@ class Entry:
     """By the run's id. The awaited run has none if the wait timed out."""
 
     @classmethod
-    def answering(cls, command: Command, at: float, **outcome: Any) -> Entry:
+    def answering(cls, command: Command, at: float, **outcome: Any) -> Self:
         return cls(command.point, command.shape(), command.patches, at, run=command.run, **outcome)
 
     @classmethod
-    def read(cls, stored: str) -> Entry:
+    def read(cls, stored: str) -> Self:
         return cls(**json.loads(stored))
 
     def write(self) -> str:

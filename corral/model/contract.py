@@ -1,6 +1,7 @@
-"""What passes between workflows and activities. Histories hold it, so fields are only added."""
+"""What passes between workflows and activities. Histories hold it, so fields are only added.
 
-from __future__ import annotations
+Its annotations are not postponed, since Temporal would compile them anew for every payload.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal
