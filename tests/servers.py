@@ -269,6 +269,8 @@ class Temporal:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # Linux shares the processor out by session, and each backend of PostgreSQL has one.
+                start_new_session=True,
             )
         try:
             # A thread of its own, because the caller may be inside an event loop.

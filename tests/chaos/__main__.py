@@ -40,8 +40,8 @@ def parse():
     add(
         "--at-once",
         type=positive,
-        default=os.cpu_count(),
-        help="trials side by side; default: one for each core, since a probe's wait is timed",
+        default=max(1, (os.cpu_count() or 1) // 2),
+        help="trials side by side; default: one for each two cores, since a probe's wait is timed",
     )
     add("--minutes", type=positive, default=30, help="give up on a trial then; default: 30")
     add(

@@ -6,7 +6,7 @@ from sqlalchemy import Double, Index, insert, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 OPENING_BALANCE = 10_000
-BUSY_ACCOUNTS = 4_000
+BUSY_ACCOUNTS = 15_000
 """Transfers stay among this many accounts, so that they conflict now and then."""
 
 

@@ -3,6 +3,7 @@
 import contextlib
 import multiprocessing
 import multiprocessing.connection
+import os
 import signal
 import sys
 import tempfile
@@ -47,6 +48,7 @@ def _run_one(plan, folder, outcomes):
     # An exception from a signal handler could leave a lock held that a fault's thread needs.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda number, _: signals.append(number))
+    os.setsid()  # Linux shares the processor out by session.
     sys.setswitchinterval(0.001)  # The proxy's threads must not wait for the workload's.
     log(f"the logs and data are in {folder}")
     outcomes.send(trial.run(plan, folder, log, is_interrupted=lambda: bool(signals)))

@@ -80,7 +80,8 @@ class _Trial:
         self._began = self._chores_done = time.monotonic()
         # Apart, so that the timing of the workload does not change the sequence of faults.
         self._dice = random.Random(f"faults {plan.seed}")
-        self._workload = Workload(rig, random.Random(f"workload {plan.seed}"), plan.kinds)
+        dice = random.Random(f"workload {plan.seed}")
+        self._workload = Workload(rig, dice, plan.kinds, plan.effects)
         self._steering = Steering(rig)
         self._faults = Faults(rig, self._steering, self._log)
         chosen = [FAULTS[name] for name in plan.only if rig.postgres or FAULTS[name].on_sqlite]

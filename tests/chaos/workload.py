@@ -17,15 +17,17 @@ KINDS = tuple(each for each in Kind if each is not Kind.PROBE)
 _LINES = 60
 _ROLLED_BACK = 0.1
 _WITH_MEMO = 0.15
-_MOST_LIVE = Counter({Kind.JOB: 300, Kind.ACTION: 300, Kind.ASYNC: 100})
-_MOST_LIVE_RUNS = 4
+_MOST_LIVE = Counter({Kind.JOB: 100, Kind.ACTION: 100, Kind.FLOW: 3, Kind.COMPENSATION: 3})
+_MOST_LIVE_RUNS = 2
+_LEAST_SHARE = 1 / 40  # of a kind's effects in one run. Smaller runs would mostly load Temporal.
 _KIND_OF = {Part.STARTED: Kind.STARTED, Part.COMPENSATION: Kind.COMPENSATION}
 
 
 class Workload:
     """One thread uses it, so the order of the intents is the order of the starts."""
 
-    def __init__(self, rig, dice, kinds):
+    def __init__(self, rig, dice, kinds, effects):
+        self._least_size = max(30, int(effects * _LEAST_SHARE))
         self._rig, self._dice, self._kinds = rig, dice, kinds
         self._probes = itertools.count()
         self._owed = Counter()
@@ -66,7 +68,8 @@ class Workload:
             wanted = self._owed[kind] < volume or (kind is Kind.FLOW and self._lacks_escrow(volume))
             if wanted and live[kind] < (_MOST_LIVE[kind] or _MOST_LIVE_RUNS):
                 with self._transaction() as (session, started):
-                    runs, effects = self._starters[kind](session, self._dice.randint(30, 120))
+                    size = self._dice.randint(self._least_size, 3 * self._least_size)
+                    runs, effects = self._starters[kind](session, size)
                     started += runs
                 self._owed[kind] += effects if started else 0
 

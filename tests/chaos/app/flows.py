@@ -9,7 +9,7 @@ from tests.chaos.ledger import Kind, Part
 
 MESSAGES = (4, 5)
 """The values that each escrow must be sent."""
-_BATCH = 15
+_BATCH = 25
 
 
 class Declined(Exception):
