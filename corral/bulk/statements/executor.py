@@ -47,8 +47,13 @@ class StatementExecutor(Executor):
         ranged.check_order(rows)
         source = ranged.parts.source
         keys = ranged.keys(rows).execution_options(yield_per=limits.STATEMENT_ROWS)
-        for part in transaction.session.connection().execute(keys).partitions():
-            if not source.has_integer_key and any(None in key for key in part):
+        found = transaction.session.connection().execute(keys)
+        if source.has_integer_key:
+            for numbers in found.scalars().partitions():
+                yield Page(list(numbers), table=_identity(source))
+            return
+        for part in found.partitions():
+            if any(None in key for key in part):
                 raise InvalidInput(
                     f"A row of {source.name} has NULL in its primary key, so it can't be listed. "
                     "Give it a key, or leave it out in the WHERE."
