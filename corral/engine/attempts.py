@@ -89,6 +89,7 @@ def transact(
             activity.report_retry(workflow, name, fault.error)
             if trouble == "lost":
                 _learn_whether_it_committed(activity, claim)
+                activity.db.handlers.close_idle()  # They may be as dead, or their plans as stale.
             else:
                 record.conflicted(transaction.calls, locks[-1] if locks else None)
                 rows = [*(each for each in rows if each not in locks), *locks]
