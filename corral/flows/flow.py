@@ -262,11 +262,11 @@ class Flow:
         command = Command(
             "outcome", point=f"end of {name}", seconds=seconds, message=name, schema=schema
         )
-        while (message := (await self._exchange(command)).value) is not None:
+        while (entry := await self._exchange(command)).value is not None:
             try:
-                return codec.read(message, strict=True)
+                return codec.read(entry.value, strict=True)
             except InvalidInput as refusal:
-                command.value, command.error = message, str(refusal)
+                command.value, command.error, command.until = entry.value, str(refusal), entry.until
         raise WaitTimeout(f"No message {name!r} came within {seconds:g} s.")
 
     async def _commit(self, point: str, seconds: float | None = None) -> Entry:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection
@@ -22,7 +22,7 @@ from corral.store import flow_runs, journal, messages, reading, runs
 Next = tuple[Then, datetime | None]
 AGAIN: Next = "again", None
 
-IDLE = dict.fromkeys(("wait", "awaits", "endless"))
+IDLE: dict[str, Any] = dict.fromkeys(("wait", "awaits", "endless"))
 """The columns of a flow that waits for no message and no run."""
 
 _SMALL = 1000  # the characters of a run's arguments and result, if it is fetched ahead
@@ -34,13 +34,16 @@ def for_time_or_message(
     """The commit before it has made the deadline the run's time."""
     db, value = activity.db, None
     deadline = None if command.seconds is None else flow.scheduled_at
+    if command.until and flow.endless is None:  # The refused message has ended the stored wait.
+        deadline = datetime.fromtimestamp(command.until, UTC)
     if command.message:
         if command.value and command.error:
             messages.keep_refused(db, connection, flow.id, command, now)
         value = messages.take(db, connection, flow.id, command.message, deadline)
     if value is not None or (deadline and deadline <= now):
-        return _answer(activity, connection, flow, command, now, value=value)
-    waits = dict(IDLE)
+        until = deadline.timestamp() if deadline and value is not None else None
+        return _answer(activity, connection, flow, command, now, value=value, until=until)
+    waits = IDLE | {"scheduled_at": deadline or flow.scheduled_at}
     if command.message:
         waits["awaits"] = json.dumps(
             {"name": command.message, "schema": json.loads(command.schema or "{}")}

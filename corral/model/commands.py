@@ -46,6 +46,8 @@ class Command:
     """What the flow did here, as in "call" or "wait_for approved"."""
     seconds: float | None = None
     """Of the sleep or wait."""
+    until: float | None = None
+    """The deadline of a wait that goes on after a message that the flow has refused."""
     message: str | None = None
     schema: str | None = None
     run: str | None = None
@@ -85,6 +87,8 @@ class Entry:
     at: float
     value: str | None = None
     """What `call` returned, or the message that came."""
+    until: float | None = None
+    """The deadline that the wait had when that message came."""
     failed: str | None = None
     """The action that rolled the batch back, with `error`."""
     error: str | None = None

@@ -108,3 +108,13 @@ def test_a_sleep_keeps_its_deadline_through_cancel_and_retry(app, skipping, writ
     assert (texts(skipping), run.info().status) == (["before"], "pending")
     skipping.advance(timedelta(days=1, minutes=1))
     assert (texts(skipping), run.info().status) == (["before", "after"], "complete")
+
+
+def test_a_refused_message_leaves_the_deadline_where_it_was(skipping, approval):
+    run = approval.start()
+    run.send("approved", "yes")
+    run.send("approved", "sure")
+    skipping.advance(timedelta(days=2))
+    assert (len(run.failures()), run.info().waiting_for) == (2, "the message approved")
+    skipping.finish(run)
+    assert texts(skipping) == ["asked", "expired on day 3"]
