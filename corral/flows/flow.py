@@ -68,7 +68,7 @@ class Flow:
         self._batch = Command("commit")
         self._patched: dict[str, bool] = {}
         self._awaited: tuple[str, Coroutine[Any, Any, Any], weakref.ref[Step[Any]]] | None = None
-        self._failure: ActionFailed | None = None
+        self._failure: ActionFailed | RunFailed | None = None
         self._failed_run: str | None = None
         """The run that the last entry shows to have ended without completing."""
         self._starting: list[Started[Any]] = []
@@ -209,7 +209,8 @@ class Flow:
     async def _result(self, handle: Started[R], seconds: float | None) -> R:
         outcome = await self._outcome("result", handle, seconds)
         if "result" not in outcome:
-            raise RunFailed(RunInfo.model_validate_json(outcome["info"]))
+            self._failure = RunFailed(RunInfo.model_validate_json(outcome["info"]))
+            raise self._failure
         last = self._registry.by_name.get(outcome["task"], handle._definition)
         if outcome["result"] == "null" and last.kind in ("bulk", "chain"):
             return cast(R, None)

@@ -162,11 +162,13 @@ class _Play:
         cause: BaseException | None = error
         while cause and cause is not self._flow._failure:
             cause = cause.__context__
+        was_caught = self._flow._failure is not None and cause is None
+        run = None if was_caught else self._flow._failed_run
         return Command(
             "fail",
             point=f"raise {type(error).__name__}",
             error=fault.error,
             traceback=fault.traceback,
-            run=self._flow._failed_run,
-            forget=cause is not None or self._flow._failed_run is not None,
+            run=run,
+            forget=cause is not None or run is not None,
         )

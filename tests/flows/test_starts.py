@@ -364,3 +364,19 @@ def test_prune_keeps_what_a_live_flow_may_ask_for(app, kit, write):
     kit.finish(run)
     assert (run.result(), prune()) == ("EARLY", 2)
     assert kit.scalars(select(app.binding.db.tables.started)) == []
+
+
+def test_a_retry_leaves_a_run_whose_failure_the_flow_had_caught(app, kit, write, broken):
+    @app.flow
+    async def carry_on(flow: Flow):
+        with contextlib.suppress(RunFailed):
+            await flow.result(flow.start(write, "optional"))
+        assert "a bug" not in broken
+
+    broken.update({"optional", "a bug"})
+    run = carry_on.start()
+    kit.finish(run, expect="failed")
+    broken.clear()
+    run.retry()
+    kit.finish(run)
+    assert texts(kit) == []
