@@ -53,7 +53,8 @@ def _claim_next(activity: Activity) -> Claim[RunRow] | Blocked | None:
             return None
         if blocked := jobs.blocked(activity, front):
             return blocked
-        if activity.has_slot or deploys.obstacle(activity.registry, front.run):
+        # Neither recording a timeout nor leaving the run to another worker needs a slot.
+        if activity.has_slot or activity.failures or deploys.obstacle(activity.registry, front.run):
             return jobs.claim_front(activity, front.run, activity.owner)
         activity.take_slot()
 

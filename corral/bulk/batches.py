@@ -112,7 +112,8 @@ class Batches:
             body = functools.partial(self._body, batch, itertools.count())
             calls = sum(position not in self._failures for position in batch)
             permit = Permit.of(activity, self._claim, self._settings.limit, calls)
-            fault = transact(activity, self._claim, self._settings, body, permit=permit)
+            call = batch if len(batch) > 1 else batch.start
+            fault = transact(activity, self._claim, self._settings, body, call=call, permit=permit)
         except Redo:
             return None
         if fault is None:
@@ -155,7 +156,7 @@ class Batches:
         record.unobtrusive_size, record.wary_until = max(1, size), now + _WARY_SECONDS
 
     def _apply(self, batch: range, transaction: Transaction) -> None:
-        transaction.begin_call(batch if len(batch) > 1 else batch.start)
+        transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.
         rehearsal = Rehearsal(self._activity.db, transaction) if self._settings.dry_run else None
         todo = [position for position in batch if position not in self._failures]
         work = Batch(self._page, todo, self._due, self._stops_at_failure)

@@ -42,7 +42,7 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
     with Spool.scratch() as file:
         try:
             fault = activity.failures.pop(_LISTING, None)
-            fault = fault or transact(activity, claim, settings, body, writes=False)
+            fault = fault or transact(activity, claim, settings, body, call=_LISTING, writes=False)
         except Redo:
             raise NoRoom from None
         activity.free_slot()

@@ -35,6 +35,8 @@ def holds_until(activity: Activity, claim: Claim[LaneRow], settings: Settings) -
     record, was_held = activity.worker.contention.of(claim.run.id), held_by(claim.run)
     if not was_held and (not settings.throttle or time.monotonic() < record.unthrottled_until):
         return None
+    if claim.row.crashes >= limits.CRASHES:  # Its item must fail before anything can be asked.
+        return None
     wait = _ask(activity, claim, settings)
     record.unthrottled_until = 0 if wait else time.monotonic() + _CLEAR_SECONDS
     if not (wait or was_held):
@@ -69,10 +71,10 @@ def _ask(activity: Activity, claim: Claim[LaneRow], settings: Settings) -> Wait 
     rules = Settings(**vars(settings) | {"timeout": _CHECK_SECONDS, "dry_run": False})
     seconds = activity.workload.seconds
     fault = activity.failures.pop(timed_out) if timed_out else None
-    fault = fault or transact(activity, claim, rules, body, writes=False)
+    fault = fault or transact(activity, claim, rules, body, call="check", writes=False)
     activity.workload.seconds = seconds
     if fault:
-        return _wait(activity, str(fault.call or "check"), f"it failed with {fault.error}")
+        return _wait(activity, str(fault.call), f"it failed with {fault.error}")
     return found[-1] if found else None
 
 

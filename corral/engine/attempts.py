@@ -10,7 +10,7 @@ import contextlib
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 from sqlalchemy import Connection
@@ -52,10 +52,14 @@ def transact(
     settings: Settings,
     body: Callable[[Transaction], None],
     *,
+    call: Hashable = None,
     writes: bool = True,
     permit: Permit | None = None,
 ) -> Fault | None:
-    """Runs `body` in a transaction. Gives its fault, or None once it has committed."""
+    """Runs `body` in a transaction. Gives its fault, or None once it has committed.
+
+    What goes wrong before `body` has named a call, as in the app's hooks, is charged to `call`.
+    """
     if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
         return _CRASHED
     record, workflow = activity.worker.contention.of(claim.run.id), claim.run.workflow
@@ -67,7 +71,7 @@ def transact(
             link = admission.enter(
                 activity, claim, settings, repeat=repeat, rows=rows, writes=writes, permit=permit
             )
-            transaction = Transaction(activity, claim, settings, link)
+            transaction = Transaction(activity, claim, settings, link, call)
             fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
             trouble, locks = link.trouble, link.locks() if fault or record.hot_row else []
             activity.db.handlers.give_back(link)

@@ -39,7 +39,7 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
             receipts.commit_end(activity, transaction, run, complete, result=outcome, **counted)
 
     permit, fault = Permit.of(activity, claim, settings.limit), activity.failures.get(which)
-    if fault := fault or transact(activity, claim, settings, body, permit=permit):
+    if fault := fault or transact(activity, claim, settings, body, call=which, permit=permit):
         activity.failures = {which: fault}
         receipts.record_fault(activity, claim, fault, settings.retries)
     else:

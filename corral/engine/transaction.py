@@ -26,6 +26,8 @@ from corral.tasks import carrying, tracing
 from corral.tasks.definition import Definition
 from corral.tasks.scope import Scope, scope
 
+_KEEP_ALIVE_SECONDS = 5  # The server ends a transaction that is idle for a timeout and 10 seconds.
+
 
 class Redo(Exception):
     """Rolls back a shared transaction, to be made again in another way."""
@@ -40,7 +42,12 @@ class Transaction:
     scope: Scope
 
     def __init__(
-        self, activity: Activity, claim: Claim[Claimable], settings: Settings, link: Link
+        self,
+        activity: Activity,
+        claim: Claim[Claimable],
+        settings: Settings,
+        link: Link,
+        call: Hashable,
     ) -> None:
         self._activity, self._claim, self._settings = activity, claim, settings
         self._clock = activity.registry.clock
@@ -49,7 +56,8 @@ class Transaction:
         self.link = link
         self.own = link.own
         """Corral's connection in the same transaction, on which no listener of the app's fires."""
-        self.watch = Watch(link, claim, settings.timeout, self._clock.ticks())
+        self.watch = Watch(link, claim, settings.timeout, self._clock.ticks(), call)
+        self._kept_alive = self.watch.began
         self.calls = 0
         self.is_done = False
         """Whether it has committed, or has read all that it was for."""
@@ -106,6 +114,9 @@ class Transaction:
     def begin_call(self, call: Hashable) -> None:
         """What fails or times out from now on is charged to `call`."""
         self.watch.began, self.watch.call = self._clock.ticks(), call
+        if self.watch.began - self._kept_alive > _KEEP_ALIVE_SECONDS and not self.link.error:
+            self._kept_alive = self.watch.began
+            self.link.send("SELECT 1")
 
     def call(
         self,

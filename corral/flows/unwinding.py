@@ -83,7 +83,7 @@ def _compensate(activity: Activity, claim: Claim[RunRow], due: Compensation) -> 
         )
 
     permit, fault = Permit.of(activity, claim, settings.limit), activity.failures.get(due.iteration)
-    fault = fault or transact(activity, claim, settings, body, permit=permit)
+    fault = fault or transact(activity, claim, settings, body, call=due.iteration, permit=permit)
     if fault and not receipts.put_off(activity, claim, fault, settings.retries):
         with receipt_alone(activity, claim, owner=None) as connection:
             error = _fail(activity, connection, due, fault, activity.clock.now())

@@ -4,16 +4,18 @@ import contextlib
 import itertools
 import socket
 import threading
+import time
 
 import pytest
 from sqlalchemy import make_url, select, text
 
 from corral import App
 from corral.db.postgres import silence
+from corral.engine import activity
 from tests.drivers import backends, role, sleepers, sql
 from tests.servers import HOST
 from tests.shop import Account, Base, Entry, balances, open_accounts
-from tests.support import on_postgres, until
+from tests.support import Gate, on_postgres, until
 
 pytestmark = on_postgres
 
@@ -176,3 +178,63 @@ def test_work_goes_on_when_open_connections_fall_silent(app, corral, database, m
         run = App(database).action(write).start()
         assert run.wait(60).status == "complete"
     assert sql(database, "SELECT count(*) FROM entry") == [2]
+
+
+@pytest.mark.parametrize("kind", ["action", "list", "items"])
+def test_an_around_that_hangs_times_out(app, kit, kind):
+    gate = Gate()
+
+    @app.around
+    def hang(work):
+        gate.hold()
+        yield
+
+    each = app.bulk(name="each", over=select(Account), timeout=1)(lambda ctx, item: None)
+    action = app.action(name="action", timeout=1)(lambda ctx: None)
+    run = {"action": action, "list": each, "items": each.using(over=[1])}[kind].start()
+    kit.finish(run, expect="failed")
+    gate.open()
+    assert run.failures()[0].error.startswith("TimeoutError")
+
+
+def test_a_timeout_is_recorded_though_another_call_has_taken_the_slot(app, kit, monkeypatch):
+    monkeypatch.setattr(activity, "_SLOT_PATIENCE", {True: 5, False: 5})
+    gates, calls = [Gate(), Gate()], []
+
+    @app.action(timeout=3)
+    def hang(ctx):
+        calls.append(ctx.run_id)
+        gates[0].hold()
+
+    kit.work().state.db.handlers.size = 1
+    run = hang.start()
+    gates[0].await_arrival()
+    other = app.action(name="other")(lambda ctx: gates[1].hold()).start()
+    gates[1].await_arrival()
+    assert (kit.finish(run, expect="failed").error[:12], len(calls)) == ("TimeoutError", 1)
+    for gate in gates:
+        gate.open()
+    kit.finish(other)
+
+
+def test_a_list_may_take_longer_than_the_timeout_without_any_sql(app, kit):
+    def slowly():
+        for _ in range(26):  # The server would end an idle transaction after 12 seconds.
+            time.sleep(0.5)
+            yield from range(1000)
+
+    each = app.bulk(name="each", over=slowly, database_only=True, timeout=2)(lambda ctx, n: None)
+    run = each.start()
+    kit.work()
+    assert until(lambda: run.info().total) == 26_000
+    run.cancel()
+
+
+def test_a_throttle_does_not_hold_a_run_for_an_item_that_crashes(app, kit, database):
+    add = app.bulk(name="add", in_order=True, throttle=[lambda session: None])(lambda ctx, n: None)
+    run = add.using(over=[1]).start()
+    crashed = f"""INSERT INTO corral_data.lanes (run_id, lane, "end", crashes)
+                  VALUES ('{run.id}', 0, 1, 5)"""
+    sql(database, crashed, "UPDATE corral_data.runs SET handed = 1")
+    kit.finish(run, expect="failed")
+    assert "died 5 times" in run.failures()[0].error
