@@ -48,6 +48,8 @@ def leave(
     has been able to read for longer than a deploy takes is failed.
     """
     db, now = activity.db, activity.clock.now()
+    if run.kind != "bulk":  # Its claim is dropped below, so nothing of its owner's may go on.
+        claims.take_over(db, connection, run, claims.tag(run.id), activity.owner)
     former = run.stored_wait
     if former is None or former.kind not in FOR_A_WORKER:
         former = wait
