@@ -26,6 +26,7 @@ from corral.store.runs import Fenced
 
 _TICK = 0.02
 _BUSY = 0.5  # the share of a core above which another thread would only get in the way
+_MOST_WAITING = 48  # threads whose calls wait without a slot, as at a limit
 _LINGER_SECONDS = 1
 _STALLED_SECONDS = 0.3
 
@@ -84,6 +85,8 @@ async def _staff(lead: Activity, overflow: Overflow, threads: Threads) -> None:
 
 
 def _add_thread(lead: Activity, overflow: Overflow, threads: Threads) -> None:
+    if len(threads) >= lead.db.handlers.size + _MOST_WAITING:
+        return
     helper = Activity(lead.worker, lead.input)
     helper.name, helper.stopping = lead.name, lead.stopping
     threads[asyncio.ensure_future(attend(helper, functools.partial(_work, overflow, [])))] = helper

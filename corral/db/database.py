@@ -7,6 +7,7 @@ import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -38,6 +39,9 @@ from corral.model.text import printable, without_passwords
 Access = Literal["read", "write", "undurable"]
 
 _CONNECTION_PATIENCE = 3
+
+impatient: ContextVar[bool] = ContextVar("corral_impatient", default=False)
+"""While it is set, Corral's own writes raise `Unavailable` rather than wait long for a row."""
 
 
 @dataclass(frozen=True)
@@ -264,11 +268,13 @@ class Database(ABC):
 
     def unavailable(self, error: BaseException) -> Unavailable:
         cause = " ".join(str(error).split())
-        mend = (
-            "If this thread has a write open, commit it first, or pass its session as session=."
-            if "is locked" in cause
-            else "Check its URL, and that it is running."
-        )
+        mend = "Check its URL, and that it is running."
+        if "is locked" in cause:
+            mend = (
+                "If this thread has a write open, commit it first, or pass its session as session=."
+            )
+        elif "lock timeout" in cause:
+            mend = "Another transaction is still open, perhaps one that has steered the run."
         return Unavailable(self.scrub(f"The database {self} can't be used: {cause}. {mend}"))
 
     def scrub(self, text: str) -> str:

@@ -14,6 +14,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
 
+from corral.db.database import impatient
 from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.worker import WorkerState, log
@@ -92,6 +93,7 @@ class Activity:
     def run(self, work: Callable[[Activity], ActivityResult]) -> ActivityResult:
         """`work` begins from what SQL says, so it can begin again after anything."""
         pause = 0.0
+        impatient.set(True)  # The few connections for bookkeeping are all the process's.
         try:
             while True:
                 try:

@@ -11,7 +11,7 @@ from corral.db.database import Entry, GateClosed
 from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.activity import Activity
-from corral.engine.contention import Lock, Record
+from corral.engine.contention import STARVING_SECONDS, Lock, Record
 from corral.engine.permits import Permit
 from corral.model.options import Settings
 from corral.model.rows import Claimable, LaneRow
@@ -53,25 +53,32 @@ def _enter(
     rows: Sequence[Lock],
     writes: bool,
 ) -> Link:
-    record, began = activity.worker.contention.of(claim.run.id), time.monotonic()
+    contention, run, began = activity.worker.contention, claim.run, time.monotonic()
+    is_lane = isinstance(claim.row, LaneRow)
+    record = contention.of(run.id) if is_lane else contention.of_task(run.task)
     while True:
         waited = time.monotonic() - began
-        has_gate = isinstance(claim.row, LaneRow) and not (repeat and waited > _GATE_SECONDS)
-        alone = has_gate and record.credit < 0
+        if is_lane:
+            has_gate = not (repeat and waited > _GATE_SECONDS)
+            alone = has_gate and record.credit < 0
+        else:
+            has_gate = alone = record.goes_first(run.id)
+        gives_way = False
         with contextlib.ExitStack() as stack:
             if not alone or _take_turn(activity, record, stack):
                 _take_slot(activity, claim, repeat)
-                gate = f"gate {claim.run.id}" if has_gate else None
+                gives_way = not alone and waited < STARVING_SECONDS and record.goes_first()
+                gate = f"gate {run.id if is_lane else run.task}" if has_gate else None
                 locked = rows if waited < _ROWS_SECONDS else ()
                 entry = Entry(
                     *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
                     *(writes, gate, alone, locked),
                 )
-                if link := _begin(activity, claim, entry):
+                if not gives_way and (link := _begin(activity, claim, entry)):
                     link.on_end.append(stack.pop_all().close)
                     return link
                 activity.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
-        if activity.stopping.is_set() or (activity.over and not repeat):
+        if activity.stopping.is_set() or (activity.over and not (repeat or gives_way)):
             raise NoRoom
 
 

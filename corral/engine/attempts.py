@@ -17,7 +17,7 @@ from sqlalchemy import Connection
 
 from corral.engine import admission
 from corral.engine.activity import Activity, Workload
-from corral.engine.contention import Lock
+from corral.engine.contention import STARVING_CONFLICTS, STARVING_SECONDS, Lock
 from corral.engine.permits import Permit
 from corral.engine.transaction import SIGNALS, Redo, Transaction
 from corral.model import limits
@@ -63,6 +63,7 @@ def transact(
     if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
         return _CRASHED
     record, workflow = activity.worker.contention.of(claim.run.id), claim.run.workflow
+    starving = activity.worker.contention.of_task(claim.run.task).starving
     troubles = {"conflict": 0, "lost": 0}
     rows: list[Lock] = [record.hot_row] if record.hot_row else []
     try:
@@ -96,6 +97,8 @@ def transact(
                 activity.db.handlers.close_idle()  # They may be as dead, or their plans as stale.
             else:
                 record.conflicted(transaction.calls, locks[-1] if locks else None)
+                if troubles[trouble] >= STARVING_CONFLICTS and claim.row is claim.run:
+                    starving[claim.run.id] = time.monotonic() + STARVING_SECONDS
                 rows = [*(each for each in rows if each not in locks), *locks]
                 activity.sleep(random.uniform(0, min(0.002 * (2 ** troubles[trouble] - 2), 0.25)))
             if troubles[trouble] == most:
@@ -103,6 +106,7 @@ def transact(
                 return Fault(said, fault.traceback, fault.call, exception=fault.exception)
     finally:
         activity.worker.retrying.pop(workflow, None)
+        starving.pop(claim.run.id, None)
         if permit:
             permit.give_back()
 

@@ -5,8 +5,10 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 
+from sqlalchemy import text
+
 from corral import App
-from tests.drivers import sql
+from tests.drivers import backends, sql
 from tests.shop import Account, balances, open_accounts
 from tests.support import Gate, histories, on_postgres, until, with_temporal
 
@@ -61,6 +63,42 @@ def test_a_slow_handler_gets_past_a_row_that_the_app_writes_all_the_time(app, ki
     kit.finish(run)
     assert len(mails) <= 3
     assert balances(kit) == [1_000_000 + next(writes)]
+
+
+@on_postgres
+def test_jobs_of_many_keys_all_get_past_a_row_that_they_upsert(app, kit):
+    upsert = text("""INSERT INTO account VALUES (1, 1, true)
+                     ON CONFLICT (id) DO UPDATE SET balance = account.balance + 1""")
+
+    @app.queue("visits", key="key").task
+    def visit(ctx, key: int):
+        ctx.session.execute(upsert)
+        time.sleep(0.05)
+
+    runs = visit.start_many({"key": key} for key in range(100))
+    calls = [kit.finish(run).workload.calls for run in runs]
+    assert (balances(kit), max(calls) < 10) == ([100], True)
+
+
+@on_postgres
+def test_a_cancel_that_has_not_committed_holds_up_no_other_run(app, kit):
+    gate, held = Gate(), set()
+
+    @app.bulk(over=range(100))
+    def hang(ctx, item: int):
+        held.add(item)
+        gate.hold()
+
+    quick, run = app.action(name="quick")(lambda ctx: None), hang.start()
+    kit.work()
+    until(lambda: len(held) == 8)
+    with kit.session() as session:
+        run.cancel(session=session)
+        gate.open()
+        until(lambda: backends(kit.engine.url, "wait_event_type = 'Lock'"))
+        for _ in range(3):
+            assert quick.start().wait(30).status == "complete"
+    kit.finish(run, expect="cancelled")
 
 
 @on_postgres

@@ -32,7 +32,7 @@ from sqlalchemy.orm import sessionmaker
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.types import JSON
 
-from corral.db.database import Access, Database, Entry, GateClosed
+from corral.db.database import Access, Database, Entry, GateClosed, impatient
 from corral.db.link import SAVEPOINT, Link
 from corral.db.postgres import giving_way, scratch, silence
 from corral.db.postgres.catalog import PostgresCatalog
@@ -119,7 +119,8 @@ class Postgres(Database):
         return link
 
     def _opening(self, access: Access) -> Sequence[str]:
-        return _OPENINGS[access]
+        is_impatient = access != "read" and impatient.get()
+        return (*_OPENINGS[access], *["SET LOCAL lock_timeout = '1s'"] * is_impatient)
 
     def _enter(self, link: Link, entry: Entry) -> list[Any]:
         assert isinstance(link, PostgresLink)
@@ -190,7 +191,7 @@ class Postgres(Database):
         def run(link: Any) -> list[Any]:
             link.start()
             query = Query(link.prepared.call(sql, [values[name] for name in names]))
-            opening = (*_OPENINGS["undurable" if writes else "read"], *_BY_INDEX)
+            opening = (*self._opening("undurable" if writes else "read"), *_BY_INDEX)
             row: list[Any] = link.send(*opening, query, "COMMIT")
             return row
 
