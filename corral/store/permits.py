@@ -88,8 +88,11 @@ class Waitlist:
         most = self._concurrency and self._concurrency + is_moving * _MOST_WOKEN // 2
         counts = collections.Counter(each.task for each in self._entries)
         woken = []
-        while parked and len(self._entries) < (most or len(self._entries) + 1):
+        while parked:
             task = min(parked, key=lambda each: (counts[each], parked[each][0].seq))
+            # Other tasks may keep the waitlist full by themselves, so each gets at least one row.
+            if most and len(self._entries) >= most and (counts[task] or not is_moving):
+                break
             room = (_WOKEN_SECONDS, _MOST_WOKEN) if counts[task] else (PATIENCE, _MOST_THREADS)
             if not self._has_room(self._entries, *room):
                 break
@@ -142,15 +145,19 @@ def ask(
     now: datetime,
     is_patient: bool,
 ) -> tuple[State, datetime]:
-    """Takes what `calls` needs of every limit, or nothing. Gives the time of the first call."""
+    """Takes what `calls` needs of every limit, or nothing. Gives the time of the first call.
+
+    While its thread waits at one limit, it keeps its places at the others.
+    """
     waitlists = {each: Waitlist(db, connection, each, now) for each in _in_order(calls)}
     mine = {e.name: e for e in of_run(db, connection, asker.run.id) if e.holder == asker.holder}
     first = max(waitlist.free_at for waitlist in waitlists.values())
     state: State = "calling"
-    needed = list(waitlists)
+    needed = []
     for limit, waitlist in waitlists.items():
-        if (state := waitlist.state_for(asker, mine.get(limit.name), is_patient)) != "calling":
-            needed = [limit]
+        state = waitlist.state_for(asker, mine.get(limit.name), is_patient)
+        needed = [limit] if state == "parked" else [*needed, limit]
+        if state != "calling":
             break
     table = db.tables.permits
     columns = {"state": state, "worker": None if state == "parked" else asker.worker, "at": first}
@@ -162,7 +169,8 @@ def ask(
         else:
             whose = {"holder": asker.holder, "run_id": asker.run.id, "task": asker.run.task}
             connection.execute(_insert(db), {"name": limit.name, **whose, **columns})
-    remove(db, connection, mine.values())
+    kept = {each.name for each in calls} if state == "waiting" else ()
+    remove(db, connection, [each for each in mine.values() if each.name not in kept])
     return state, first
 
 
@@ -181,11 +189,13 @@ def give_back(
 
 def place(db: Database, connection: Connection, asker: Asker, limits: Iterable[Limit]) -> int:
     """How many calls must end before there is room for an asker that is waiting."""
+    most = 0
     for limit in limits:
         entries = present(db, connection, limit.name)
-        if mine := next((each for each in entries if each.worker == asker.worker), None):
-            return _ahead(entries, mine) + 1 - (limit.concurrency or 0)
-    return 0
+        mine = next((each for each in entries if each.worker == asker.worker), None)
+        if mine and limit.concurrency:
+            most = max(most, _ahead(entries, mine) + 1 - limit.concurrency)
+    return most
 
 
 def _ahead(entries: Iterable[Entry], mine: Entry | None) -> int:
