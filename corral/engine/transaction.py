@@ -53,6 +53,7 @@ class Transaction:
         self._clock = activity.registry.clock
         self._began = time.perf_counter()
         self._async_session: Any = None
+        self._tick = claim.run.tick
         self.link = link
         self.own = link.own
         """Corral's connection in the same transaction, on which no listener of the app's fires."""
@@ -131,7 +132,7 @@ class Transaction:
         self.calls += 1
         self._activity.workload.calls += 1
         self.scope.item = iteration
-        place = (run.id, self._claim.row.attempt + 1, iteration, run.total, due)
+        place = (run.id, self._claim.row.attempt + 1, iteration, run.total, self._tick or due)
         if definition.is_async:
             value = definition.fn(AsyncContext(self._view(), *place), *item, **args)
             value = coroutines.run(worker.loop, self.watch, value)

@@ -96,6 +96,12 @@ class RunRow(Claimable):
         return Step(**json.loads(self.step)) if self.step else Step(self.task, self.args, {})
 
     @property
+    def tick(self) -> datetime | None:
+        """The time for which a schedule has started it. A chain's steps have their own times."""
+        stored = self.schedule and self.kind != "chain" and self.option("tick")
+        return datetime.fromisoformat(stored) if stored else None
+
+    @property
     def stored_wait(self) -> Wait | None:
         return Wait.model_validate_json(self.wait) if self.wait else None
 

@@ -42,6 +42,8 @@ class ScheduleRow:
     live_chain_task: str | None
     """The task of that chain, unless the chain has ended."""
     is_paused: bool
+    chain_is_paused: bool
+    """Someone has paused or terminated its chain in Temporal's UI."""
 
     @property
     def ticks(self) -> bool:
@@ -52,8 +54,9 @@ def _query(db: Database) -> Select[Any]:
     table, chains = db.tables.schedules, db.tables.runs
     chain = select(chains.c.task).where(chains.c.id == table.c.chain, chains.c.stage.is_not(None))
     paused = exists().where(db.tables.holds.c.target == literal(HOLD).concat(table.c.name))
+    held = exists().where(db.tables.holds.c.target == table.c.chain).label("chain_is_paused")
     return select(
-        table, chain.scalar_subquery().label("live_chain_task"), paused.label("is_paused")
+        table, chain.scalar_subquery().label("live_chain_task"), paused.label("is_paused"), held
     ).order_by(table.c.name)
 
 
@@ -113,7 +116,8 @@ def define(
 
 
 def has_its_chain(row: ScheduleRow) -> bool:
-    return row.live_chain_task == (row.definition.chain_task if row.ticks else None)
+    wanted = row.definition.chain_task if row.ticks else None
+    return row.live_chain_task == wanted and not (wanted and row.chain_is_paused)
 
 
 def mend_chain(steering: Steering, name: str) -> None:
@@ -121,6 +125,9 @@ def mend_chain(steering: Steering, name: str) -> None:
     db, connection = steering.db, steering.connection
     if (row := get(db, connection, name, lock=True)) is None or has_its_chain(row):
         return
+    if row.live_chain_task and row.chain_is_paused:  # That pauses the schedule.
+        holds.add(db, connection, HOLD + name)
+        row.is_paused = True
     if row.chain and row.live_chain_task:
         steering.cancel(row.chain)
     if row.ticks:
@@ -139,6 +146,7 @@ def pause(steering: Steering, name: str) -> None:
 def resume(steering: Steering, name: str) -> None:
     """The ticks that fell in the pause are not made up."""
     db, connection = steering.db, steering.connection
+    mend_chain(steering, name)
     if (row := get(db, connection, name, lock=True)) and row.is_paused:
         update(db, connection, name, cursor=max(steering.now, row.cursor))
     holds.lift(db, connection, HOLD + name)

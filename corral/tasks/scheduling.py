@@ -22,6 +22,7 @@ from corral.tasks.registry import Registry
 from corral.tasks.scheduled import Scheduled
 from corral.tasks.starting import Start
 from corral.values.codec import join
+from corral.values.parts import parts
 from corral.values.signature import Signature
 
 _SET_BY_THE_TICK = {"session": None, "dedupe_key": None, "at": None, "after": None}
@@ -66,7 +67,7 @@ def declare(
         "task": definition.name,
         "missed": one_of(missed, "missed", "last", "all", "none"),
         "overlap": one_of(overlap, "overlap", True, False),
-        "args": json.loads(join(stored)),
+        "args": {each: _steady(definition, each, text) for each, text in stored.items()},
     }
     declaration = Declaration(**said, version=digest(json.dumps([said, _plain(options)]))[:8])
     scheduled = Scheduled(
@@ -80,7 +81,7 @@ def declare(
 
 def start(registry: Registry, scheduled: Scheduled, tick: datetime, now: datetime) -> Start:
     """The run carries the values that the schedule gives, and none of the caller's."""
-    given = {**scheduled.options, **_SET_BY_THE_TICK, "at": tick}
+    given = {**scheduled.options, **_SET_BY_THE_TICK, "at": tick, "tick": tick.isoformat()}
     return contextvars.Context().run(Start, registry, scheduled.definition, given, now)
 
 
@@ -99,6 +100,21 @@ def _check_options(registry: Registry, definition: Definition, options: Mapping[
         raise InvalidInput(f"{definition.name} has no list. Give it one with using(over=...).")
     context = options.get("context", definition.options.get("context"))
     contextvars.Context().run(carrying.capture, registry, context)
+
+
+def _steady(definition: Definition, name: str, stored: str) -> object:
+    """An argument's JSON, the same in every process, though each has its own order for a set."""
+
+    def holds_a_set(value: object) -> bool:
+        return isinstance(value, set | frozenset) or any(map(holds_a_set, parts(value)))
+
+    def in_order(value: object) -> object:
+        if isinstance(value, dict):
+            return {key: in_order(value[key]) for key in sorted(value)}
+        return sorted(map(in_order, value), key=str) if isinstance(value, list) else value
+
+    plain = json.loads(stored)
+    return in_order(plain) if holds_a_set(definition.signature.codecs[name].read(stored)) else plain
 
 
 def _plain(value: object) -> object:

@@ -308,3 +308,48 @@ def test_counting_the_ticks_of_a_period_gives_what_walking_them_does(every, seco
     lost, kept = walked[: max(0, len(walked) - keep)], walked[max(0, len(walked) - keep) :]
     span, found = timing.between(start, end, keep)
     assert (span, list(found)) == ((lost[0], lost[-1], len(lost)) if lost else None, kept)
+
+
+def test_every_call_of_a_scheduled_flow_or_paced_run_has_the_tick(app, kit):
+    seen = []
+    note = app.action(name="note")(lambda ctx: seen.append(ctx.scheduled_at))
+    each = app.bulk(name="each", interval=0.1)(lambda ctx, item: seen.append(ctx.scheduled_at))
+
+    @app.flow
+    async def twice(flow: Flow) -> None:
+        await flow.call(note)
+        await flow.call(note)
+
+    for name, task in {"flow": twice, "paced": each.using(over=[1, 2])}.items():
+        seen.clear()
+        schedule = app.schedule(name, task, cron="0 0 29 2 *")
+        kit.work()
+        until(lambda schedule=schedule: schedule.info().status == "active")
+        kit.finish(schedule.start_now())
+        assert (len(seen), len(set(seen))) == (2, 1)
+
+
+def test_the_order_of_a_set_makes_no_new_version():
+    def version(numbers):
+        app = App()
+
+        @app.action
+        def report(ctx: Context, numbers: set[int]) -> None: ...
+
+        app.schedule("nightly", report, every=DAY, args={"numbers": numbers})
+        return app.registry.schedules["nightly"].declaration.version
+
+    one, other = {0, 8}, {8, 0}
+    assert list(one) != list(other)
+    assert version(one) == version(other) != version({0})
+
+
+def test_a_pause_of_its_chain_is_a_pause_of_the_schedule(app, kit):
+    schedule = app.schedule("often", app.action(name="nothing")(lambda ctx: None), every=DAY)
+    kit.work()
+    chain = until(lambda: kit.scalars("SELECT chain FROM corral_schedules"))
+    app.get_run(chain[0]).pause()
+    until(lambda: schedule.info().status == "paused")
+    schedule.resume()
+    assert schedule.info().status == "active"
+    assert kit.scalars("SELECT chain FROM corral_schedules") != chain
