@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -154,9 +154,11 @@ class _Trial:
                     restored = inverse.new and {**(now or {}), **inverse.new}
                     formers.append((change.table, change.key, now, restored))
                     self._put(change.table, change.key, restored)
+            own = {(table.id, key) for table, key, *_ in formers}
             for table, key, now, restored in formers:
                 for foreign_key in _abandoned(table, now, restored):
-                    self._check_children(table, key, foreign_key, now or {})
+                    cascades = not restored and foreign_key.on_delete != "refuse"
+                    self._check_children(table, key, foreign_key, now or {}, cascades, own)
         except Conflict:
             for table, key, now, _ in reversed(formers):
                 self._put(table, key, now)
@@ -211,13 +213,25 @@ class _Trial:
                     "An undo with force would overwrite that."
                 )
 
-    def _check_children(self, table: Table, key: Key, foreign_key: ForeignKey, was: Values) -> None:
-        value = _pick(was, foreign_key.referenced)
-        final = self._now[table][key]
-        if None in value or (final and _pick(final, foreign_key.referenced) == value):
-            return
-        in_hand = next(iter(self._children.get((foreign_key, value), ())), None)
-        child = self._strangers.get((foreign_key, key), in_hand)
+    def _check_children(
+        self,
+        table: Table,
+        key: Key,
+        foreign_key: ForeignKey,
+        was: Values,
+        cascades: bool,
+        own: Collection[tuple[str, Key]],
+    ) -> None:
+        """`own` has the rows that the item writes. A generated column is not among `was`."""
+        value, final = _pick(was, foreign_key.referenced), self._now[table][key]
+        in_hand: Iterable[Key] = (
+            () if None in value else self._children.get((foreign_key, value), ())
+        )
+        if final and _pick(final, foreign_key.referenced) == value:
+            if not cascades:  # Otherwise its children are changed before the row is back.
+                return
+            in_hand = {each for each in in_hand if (foreign_key.child, each) not in own}
+        child = self._strangers.get((foreign_key, key), next(iter(in_hand), None))
         if child is not None:
             other = self._name(self._rows.catalog[foreign_key.child], child)
             raise Conflict(

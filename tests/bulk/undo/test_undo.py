@@ -176,3 +176,33 @@ def test_a_run_that_has_been_undone_is_not_retried(app, kit):
     kit.finish(run.undo())
     with pytest.raises(WrongState, match="has been undone"):
         run.retry()
+
+
+@on_both
+def test_a_row_that_an_item_has_replaced_keeps_a_child_that_it_has_gained(shop, tables):
+    team = tables[0]
+
+    def replace(session, _):
+        session.execute(delete(team).where(team.c.id == 1))
+        session.execute(insert(team).values(id=1, score=9))
+
+    before, run = shop.dump(), shop.handle(replace)
+    shop.sql("INSERT INTO player VALUES (7, 1)")
+    undo = shop.undo(run, expect="failed")
+    assert "has gained a child: player 7" in errors(undo)["1"]
+    shop.sql("DELETE FROM player WHERE id = 7")
+    undo.retry()
+    shop.finish(undo, "complete")
+    assert shop.dump() == before
+
+
+@on_both
+def test_a_child_that_refers_to_a_generated_column_is_seen(shop):
+    shop.sql(
+        "CREATE TABLE a (id INT PRIMARY KEY, n INT, x INT GENERATED ALWAYS AS (n) STORED UNIQUE)",
+        "CREATE TABLE b (id INT PRIMARY KEY, code INT REFERENCES a (x) ON DELETE CASCADE)",
+    )
+    adding = insert(shop.table("a")).values(id=1, n=5)
+    run = shop.handle(lambda session, _: session.execute(adding))
+    shop.sql("INSERT INTO b VALUES (1, 5)")
+    assert "has gained a child" in errors(shop.undo(run, expect="failed"))["1"]
