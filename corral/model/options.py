@@ -41,13 +41,20 @@ def _table_names(given: Any, name: str) -> bool | list[str]:
     if isinstance(given, bool):
         return given
     listed = given if isinstance(given, list | tuple) else ()
-    tables = (getattr(each, "__table__", each) for each in listed)
+    tables = (table for each in listed for table in _tables_of(each))
     names: list[Any] = [getattr(each, "fullname", each) for each in tables]
     if not names or not all(isinstance(each, str) for each in names):
         raise InvalidInput(
             f"{name} must be True, or a list of mapped classes, tables or names, not {given!r}."
         )
-    return names
+    return list(dict.fromkeys(names))
+
+
+def _tables_of(given: Any) -> list[Any]:
+    """A mapped class stands for the tables of the classes above and below it too."""
+    if (mapper := getattr(given, "__mapper__", None)) is None:
+        return [given]
+    return [table for each in mapper.self_and_descendants for table in each.tables]
 
 
 _Name = Annotated[str, checked_by(label)]

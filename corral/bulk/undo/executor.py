@@ -12,7 +12,7 @@ from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizing import Sizing
 from corral.bulk.undo import taking_back
-from corral.bulk.undo.recording import record_of, wanted_by
+from corral.bulk.undo.recording import Recording, record_of, wanted_by
 from corral.db.rows.writes import Step
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
@@ -82,6 +82,9 @@ class UndoExecutor(Executor):
             items = {position: page.items[position - page.first] for position in batch.positions}
             if own := record_of(items, written):
                 undo.add(db, transaction.own, self.run.id, own)
+            if transaction.session.dispatch.before_commit:
+                with Recording(db, self.run.id, self.settings).watching(transaction) as recorder:
+                    recorder.begin_item("the commit")
         return applied
 
     def _take_back(

@@ -34,9 +34,12 @@ def wanted_by(undoable: bool | Collection[str]) -> Wanted:
     if isinstance(undoable, bool):
         return lambda _: True
     names = {name.lower() for name in undoable}
-    return lambda table: (
-        not names.isdisjoint((table.bare_name.lower(), f"{table.schema}.{table.bare_name}".lower()))
-    )
+
+    def is_wanted(table: Table) -> bool:
+        spellings = (table.bare_name, table.name, table.id, table.id.replace('"', ""))
+        return not names.isdisjoint(map(str.lower, spellings))
+
+    return is_wanted
 
 
 def check_tables(catalog: Catalog, undoable: Any, target: Table | None = None) -> None:

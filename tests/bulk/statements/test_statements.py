@@ -194,3 +194,14 @@ def test_rows_that_could_only_be_written_at_once_fail_the_run_before_any_change(
     assert shop.dump() == before
     shop.apply(update(product).values(code=product.c.code + 100))
     shop.apply(delete(product).where(product.c.id > 1))
+
+
+def test_a_table_that_is_made_for_a_copy_is_strict_if_its_source_is(app, shop):
+    shop.sql("CREATE TABLE code (id INTEGER PRIMARY KEY, value ANY) STRICT")
+    db = app.binding.db
+    with db.write() as connection:
+        rows = db.rows(connection)
+        rows.create_like(rows.catalog.named("code"), "copied")
+    assert shop.sql("INSERT INTO copied VALUES (1, '007')", "SELECT value FROM copied") == [
+        ("007",)
+    ]

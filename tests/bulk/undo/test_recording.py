@@ -5,6 +5,7 @@ from contextvars import ContextVar
 import pytest
 from sqlalchemy import (
     ForeignKey,
+    Integer,
     bindparam,
     create_engine,
     delete,
@@ -281,3 +282,39 @@ def test_an_async_handler_under_another_role_is_undone_under_that_role(app, shop
     undo.retry()
     shop.finish(undo, "complete")
     assert shop.dump() == before
+
+
+@on_both
+def test_what_a_hook_writes_as_an_undo_commits_is_taken_back_by_its_undo(app, shop, before):
+    def audit(session):
+        session.add(Note(about=0))
+
+    run = shop.apply(update(Author).values(fee=1))
+    changed = shop.dump()
+    event.listen(app.binding.db.sessions, "before_commit", audit)
+    undo = shop.undo(run)
+    event.remove(app.binding.db.sessions, "before_commit", audit)
+    assert shop.sql("SELECT count(*) FROM note WHERE about = 0") != [(0,)]
+    shop.undo(undo)
+    assert shop.dump() == changed
+
+
+@on_both
+def test_a_table_may_be_named_with_its_schema_or_by_a_class_that_inherits_it(shop):
+    class Base(DeclarativeBase):
+        pass
+
+    class Employee(Base):
+        __tablename__ = "employee"
+        id = mapped_column(Integer, primary_key=True)
+        pay = mapped_column(Integer)
+
+    class Manager(Employee):
+        __tablename__ = "manager"
+        id = mapped_column(ForeignKey(Employee.id), primary_key=True)
+
+    Base.metadata.create_all(shop.engine)
+    shop.sql("INSERT INTO employee VALUES (1, 10)")
+    for named in (Manager, "public.employee" if shop.on_postgres else "main.employee"):
+        shop.undo(shop.apply(update(Employee).values(pay=20), undoable=[named]))
+        assert shop.sql("SELECT pay FROM employee") == [(10,)]

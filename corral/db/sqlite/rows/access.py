@@ -95,7 +95,10 @@ class SQLiteRows(Rows):
         shown = (each for each in source.columns.values() if not each.hidden)
         columns = ", ".join(f"{quoted(each.name)} {each.declared_type}" for each in shown)
         key = ", ".join(map(quoted, source.key))
-        self._run(f"CREATE TABLE main.{quoted(name)} ({columns}, PRIMARY KEY ({key}))")
+        query = "SELECT strict FROM pragma_table_list(?) WHERE schema = 'main'"
+        # Only in such a table does the type ANY keep each value as it is.
+        strict = " STRICT" * self.catalog.run(query, source.bare_name).scalar_one()
+        self._run(f"CREATE TABLE main.{quoted(name)} ({columns}, PRIMARY KEY ({key})){strict}")
         self.catalog.refresh()
 
     def counter(self) -> WriteCounter:
