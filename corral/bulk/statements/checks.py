@@ -4,13 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, event
+from sqlalchemy.orm import ORMExecuteState, Session
 
 from corral.bulk.statements.parts import NotAccepted
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo.recording import check_tables
 from corral.db.database import Database
+from corral.db.internals import dml
 from corral.db.rows.access import Rows
+from corral.model.errors import InvalidInput
 from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 
@@ -37,3 +40,31 @@ def check_start(
         # The app's hooks may give the run a schema, a role or a tenant that this connection lacks.
         if not (registry.arounds or registry.carry or db.engine.dispatch.begin):
             raise
+
+
+class _Seen(Exception):
+    """Stops a statement once the app's hooks have had their say."""
+
+
+def check_hooks(session: Session, ranged: Ranged) -> None:
+    """The list is taken without the session's hooks, which is right while they only narrow it."""
+    if not (session.dispatch.do_orm_execute and ranged.reads_other_models):
+        return
+    statement = ranged.parts.statement
+
+    def stop(state: ORMExecuteState) -> None:
+        if state.statement.is_dml:  # A hook may run a query of its own.
+            raise _Seen(len(dml.options(state.statement)) > len(dml.options(statement)))
+
+    event.listen(session, "do_orm_execute", stop)
+    try:
+        session.execute(statement)
+    except _Seen as seen:
+        if seen.args[0]:
+            raise InvalidInput(
+                "A do_orm_execute hook adds options to this statement, such as loader criteria. "
+                "They would also apply to the subquery or join in its WHERE, so Corral can't list "
+                "its rows. Write a bulk handler over a select with that WHERE."
+            ) from None
+    finally:
+        event.remove(session, "do_orm_execute", stop)

@@ -9,7 +9,7 @@ from typing import Any
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizing import Sizing
-from corral.bulk.statements.checks import checked, statement_of
+from corral.bulk.statements.checks import check_hooks, checked, statement_of
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo.recording import Recording, Untraceable
 from corral.db.rows.access import Key, Rows, as_items, as_keys
@@ -45,6 +45,7 @@ class StatementExecutor(Executor):
     def pages(self, transaction: Transaction) -> Iterator[Page]:
         rows, ranged = self._open(transaction)
         ranged.check_order(rows)
+        check_hooks(transaction.session, ranged)
         source = ranged.parts.source
         keys = ranged.keys(rows).execution_options(yield_per=limits.STATEMENT_ROWS)
         found = transaction.session.connection().execute(keys)

@@ -11,9 +11,11 @@ from typing import Any
 
 from sqlalchemy import Select, and_, case, func, not_, select
 from sqlalchemy.exc import DBAPIError
+from sqlalchemy.sql import visitors
 
 from corral.bulk.statements.no_code import NoCode
 from corral.bulk.statements.parts import ONE, Parts, parts_of, refusing
+from corral.db import sql_text
 from corral.db.internals import dml
 from corral.db.rows.access import Key, Plan, Rows, untyped
 from corral.model.errors import InvalidInput
@@ -31,7 +33,7 @@ class Ranged:
         self.parts = parts = parts_of(rows, statement, translation)
         own = statement.get_execution_options().get("schema_translate_map", translation)
         self.options = {"schema_translate_map": own} if own else {}
-        self._written, self._relinks_source = _written(rows, parts)
+        self._written, self._relinked = _written(rows, parts)
         with refusing():
             rows.plan(statement, self.options)
             self._values_are_volatile = self._check_values(rows)
@@ -84,7 +86,8 @@ class Ranged:
         for each in parts.conditions:
             base = parts.own if parts.is_own(each) else parts.joined
             read, plan = self._plan(rows, base, case((each, ONE)))
-            if not (read or plan.volatile or self._relinks_source):
+            names = sql_text.names(str(each.compile(rows.connection))) if self._relinked else ()
+            if not (read or plan.volatile or self._relinked.intersection(names)):
                 steady.append(each)
         if len(steady) == len(parts.conditions):
             return steady
@@ -94,6 +97,13 @@ class Ranged:
                 "Get the joined values by subqueries instead."
             )
         return [each for each in steady if parts.is_own(each)]
+
+    @property
+    def reads_other_models(self) -> bool:
+        """Whether the list could be wrong without the criteria that a hook gives other models."""
+        terms = (each for term in self.parts.conditions for each in visitors.iterate(term))
+        is_listed_only = self.parts.has_joins and len(self.rechecked) < len(self.parts.conditions)
+        return is_listed_only or any(isinstance(each, Select) for each in terms)
 
     def _matching(self, *columns: Any) -> Select[Any]:
         query = self.parts.joined.with_only_columns(*columns).where(*self.parts.conditions)
@@ -213,14 +223,16 @@ def _alike(one: Any, other: Any) -> Any:
     return untyped(one).is_not_distinct_from(untyped(other))
 
 
-def _written(rows: Rows, parts: Parts) -> tuple[set[str], bool]:
-    """The tables that the statement and its cascades write, and whether they update the source."""
+def _written(rows: Rows, parts: Parts) -> tuple[set[str], set[str]]:
+    """The tables that the statement and its cascades write, and the source's columns they set."""
     target, assigned = parts.target, {name for name, _ in parts.values}
-    written, relinks = {target.id}, False
+    written, relinks = {target.id}, set[str]()
     todo = [target] if parts.deletes else []
     while todo:
         for each in todo.pop().children:
-            relinks |= each.on_delete == "set" and each.child == target.id
+            if each.on_delete == "set" and each.child == target.id:
+                derived = (name for name, column in target.columns.items() if column.generated)
+                relinks.update(map(str.lower, (*each.columns, *derived)), each.columns)
             if each.on_delete != "refuse" and each.child not in written:
                 written.add(each.child)
                 todo += filter(None, [rows.catalog.get(each.child)])

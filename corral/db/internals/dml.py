@@ -20,6 +20,11 @@ def conditions(statement: Any) -> list[Any]:
     return list(statement._where_criteria)
 
 
+def options(statement: Any) -> Sequence[Any]:
+    """What was given to `options()`."""
+    return tuple(statement._with_options)
+
+
 def with_conditions(statement: Any, new: Iterable[Any]) -> Any:
     copy = statement._generate()
     copy._where_criteria = tuple(new)

@@ -205,3 +205,38 @@ def test_a_table_that_is_made_for_a_copy_is_strict_if_its_source_is(app, shop):
     assert shop.sql("INSERT INTO copied VALUES (1, '007')", "SELECT value FROM copied") == [
         ("007",)
     ]
+
+
+def test_a_subquery_that_a_hooks_criteria_would_narrow_is_refused(app, kit):
+    @event.listens_for(app.binding.db.sessions, "do_orm_execute")
+    def only_open_accounts(state):
+        if state.is_delete:
+            state.statement = state.statement.options(with_loader_criteria(Account, Account.id > 2))
+
+    above_average = Account.id > select(func.avg(Account.id)).scalar_subquery()
+    drop = app.statement(name="drop")(lambda: delete(Account).where(above_average))
+    reset = app.statement(name="reset")(
+        lambda: update(Account).where(above_average).values(balance=7)
+    )
+    open_accounts(kit, 4)
+    assert "do_orm_execute hook" in kit.finish(drop.start(), expect="failed").error
+    kit.run(reset)
+    assert balances(kit) == [0, 0, 7, 7]
+
+
+@on_both
+def test_a_delete_that_unlinks_rows_of_its_table_still_tests_its_other_terms_again(shop):
+    shop.sql(
+        """CREATE TABLE person (id INTEGER PRIMARY KEY, gone INT,
+                                boss INT REFERENCES person ON DELETE SET NULL)""",
+        "CREATE TABLE badge (id INTEGER PRIMARY KEY REFERENCES person)",
+        "INSERT INTO person VALUES (1, 1, 1), (2, 1, 1), (3, 1, 1)",
+        "INSERT INTO badge VALUES (1)",
+    )
+    person = shop.table("person")
+    leaving = delete(person).where(person.c.gone == 1, person.c.boss == 1)
+    run = shop.apply(leaving, expect="failed", max_failures=0, concurrency=1, commit_every=1)
+    shop.sql("DELETE FROM badge", "UPDATE person SET gone = 0 WHERE id = 3")
+    run.retry()
+    assert shop.finish(run, "complete").info().skipped == 1
+    assert shop.sql("SELECT id FROM person") == [(3,)]
