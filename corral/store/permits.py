@@ -153,7 +153,7 @@ def ask(
     mine = {e.name: e for e in of_run(db, connection, asker.run.id) if e.holder == asker.holder}
     first = max(waitlist.free_at for waitlist in waitlists.values())
     state: State = "calling"
-    needed = []
+    needed: list[Limit] = []
     for limit, waitlist in waitlists.items():
         state = waitlist.state_for(asker, mine.get(limit.name), is_patient)
         needed = [limit] if state == "parked" else [*needed, limit]
