@@ -39,7 +39,7 @@ def environment_for(
             "BENCHMARK_LINES": str(entrant.lines),
         }
         if entrant.is_corral or entrant.system == "temporal":
-            temporal = stack.enter_context(Temporal(folder))
+            temporal = stack.enter_context(Temporal(folder, tuned=True))
             assert temporal.process
             found["TEMPORAL_ADDRESS"] = temporal.address
             found["TEMPORAL_CONFIG_FILE"] = os.devnull

@@ -228,7 +228,9 @@ class Replica(Postgres):
 class Temporal:
     """The dev server on a state file. It keeps its address and state across restarts."""
 
-    def __init__(self, folder: Path, *, ui: bool = False) -> None:
+    def __init__(self, folder: Path, *, ui: bool = False, tuned: bool = False) -> None:
+        """`tuned` gives it the setting of the embedded server and of the compose stack."""
+        self._tuning = ["history.transferProcessorMaxPollRPS=500"] * tuned
         self.folder = folder
         self.port = free_port()
         self.address = f"{HOST}:{self.port}"
@@ -256,6 +258,7 @@ class Temporal:
             *(binary, "server", "start-dev", "--ip", HOST, "--port", str(self.port)),
             *("--db-filename", str(self._state), "--log-level", "error"),
             *("--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"),
+            *(f"--dynamic-config-value={each}" for each in self._tuning),
             *(
                 ("--ui-port", str(self.ui_port), "--ui-disable-news-fetch")
                 if self.ui_port
