@@ -21,7 +21,7 @@ def setting() -> dict[str, str]:
         "System": platform.system(),
         "Python": platform.python_version(),
         "PostgreSQL": f"{_version(f'{Postgres.binaries()}/postgres')}, default durability",
-        "Temporal CLI": f"{_version(Temporal.binary() or 'temporal')}, dev server on a file, tuned as in deploy/",
+        "Temporal CLI": f"{_version(Temporal.binary() or 'temporal')}, tuned dev server on a file",
         "Redis": f"{_version('redis-server')}, in memory only",
     }
     installed = {package.name.lower(): package.version for package in metadata.distributions()}

@@ -1,6 +1,7 @@
 """Starts runs for a person: directly, or as a dry run that is then confirmed."""
 
 import collections
+import contextvars
 import json
 import threading
 from collections.abc import Callable, Mapping
@@ -82,14 +83,18 @@ def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run
     task = app.get_task(tried.task)
     allowed = options.fields(task.definition.option_kind)
     given = {name: value for name, value in json.loads(tried.options).items() if name in allowed}
-    given |= {"dry_run": False, "at": at, "dedupe_key": f"confirms {tried.id}"}
+    key = task.definition.options.get("dedupe_key") or f"confirms {tried.id}"
+    given |= {"dry_run": False, "at": at, "dedupe_key": key}
     if tried.context:
         given["context"] = json.loads(tried.context)
     if tried.option("list"):
         given["over"] = Paged(previews.pages_of(db, tried.id))
     with recording(app, actor) as session:
         arguments = task.definition.signature.read(tried.args)
-        run = task.using(session=session, **given).start(**arguments)
+        # It carries the dry run's values, and none of this request's.
+        run = contextvars.Context().run(task.using(session=session, **given).start, **arguments)
+        if runs.get(db, session.connection(), run.id).seq < tried.seq:
+            raise WrongState(f"{task.name} has a dedupe_key, and has already been run as {run.id}.")
         if previews.link(db, session.connection(), tried.id, run.id):
             session.record(run.id, "started", "after a preview")
     return run

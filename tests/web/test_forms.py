@@ -1,5 +1,6 @@
 """What forms send, and how pages go on past one request's worth of runs."""
 
+import contextvars
 import dataclasses
 import html
 import re
@@ -13,7 +14,9 @@ import pytest
 from pydantic import BaseModel, NaiveDatetime
 from starlette.datastructures import FormData
 
-from corral import App
+from corral import App, WrongState
+from corral.ops import starting
+from corral.ops.audit import Actor
 from corral.store import searches
 from corral.web.task_forms import TaskForm
 from corral.web.views import many, runs
@@ -139,3 +142,33 @@ def test_an_action_on_many_goes_on_over_several_requests(kit, monkeypatch, verb)
         address = html.unescape(re.search(r'action="([^"]+)"', page)[1])
     assert requests >= 3 and "3 runs " in page
     assert not any(run.info() in before for run in started)
+
+
+def test_a_confirmation_keeps_the_tasks_dedupe_key_and_the_previews_carried_values(corral):
+    app, actor = App(carry=[store.region]), Actor("Ada", "the dashboard")
+
+    @app.bulk(over=[1], database_only=True, dedupe_key="once")
+    def once(ctx, item: int) -> None:
+        ctx.session.add(store.Product(name=store.region.get("nowhere")))
+
+    def confirm():
+        preview = kit.finish(once.using(dry_run=True).start())
+        request = contextvars.copy_context()
+        request.run(store.region.set, "another tenant")
+        return request.run(starting.confirm, app, actor, preview.id, None)
+
+    kit = corral(app, store.Base.metadata)
+    kit.finish(confirm())
+    with pytest.raises(WrongState, match="has already been run"):
+        confirm()
+    assert kit.scalars("SELECT name FROM product") == ["nowhere"]
+
+
+def test_an_action_on_many_does_nothing_if_more_match_than_were_shown(kit):
+    runs = store.charge.start_many([{"customer": "ann", "cents": 1}] * 2)
+    runs[0].cancel()
+    page = client(kit).get("/matching/retry?status=cancelled").text
+    runs[1].cancel()
+    answer = client(kit).post(html.unescape(re.search(r'action="([^"]+)"', page)[1]))
+    assert (answer.status_code, "Retry 2 runs" in answer.text) == (422, True)
+    assert {run.info().status for run in runs} == {"cancelled"}

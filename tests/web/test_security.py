@@ -225,6 +225,14 @@ def test_an_undo_takes_the_leave_of_the_task_that_it_takes_back(kit):
     assert undoing.id not in outsider.get("/runs").text
 
 
+def test_a_flows_page_leaves_out_the_compensations_of_a_refused_action(kit):
+    run = store.close_month.start("May")
+    kit.settle()
+    outsider = client(kit, lambda request, action, task: task != "reopen_books" and "Oz")
+    assert "reopen_books" in client(kit).get(f"/runs/{run.id}").text
+    assert "reopen_books" not in outsider.get(f"/runs/{run.id}").text
+
+
 def test_there_is_no_dashboard_without_authorize(kit):
     with pytest.raises(InvalidInput, match="needs authorize="):
         dashboard(kit.app, authorize=None)

@@ -46,8 +46,11 @@ def steer(visit: Visit, verb: str) -> Response:
     if not any(visit.may(chosen.name, task) for task in every):
         raise HTTPException(403, f"You may not {verb} any run. Ask whoever runs the app.")
     asked, outcome = [new_time()] * (verb == "reschedule"), None
-    onward: dict[str, Any] = {"last": last}
-    if visit.is_post and (values := forms.read(asked, visit.read_form())) is not None:
+    total = sum(counts.values())
+    onward: dict[str, Any] = {"last": last, "shown": total}
+    has_grown = visit.is_post and total > (visit.number("shown") or total)
+    values = forms.read(asked, visit.read_form()) if visit.is_post else None
+    if values is not None and not has_grown:
         outcome = Outcome(visit.number("count") or 0, visit.number("refused") or 0)
         if counts:
             _work(visit, chosen, replace(which, tasks=[*counts]), span, values, outcome)
@@ -64,6 +67,7 @@ def steer(visit: Visit, verb: str) -> Response:
         statuses=[status.value for status in which.statuses or chosen.usual],
         counts=counts,
         withheld=any(visit.may("view", task) for task in matches.keys() - counts),
+        has_grown=has_grown,
         asked=asked,
         outcome=outcome,
     )

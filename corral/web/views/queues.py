@@ -65,7 +65,7 @@ def show(visit: Visit, name: str) -> Response:
         def front(line: str, most: int) -> tuple[list[Any], int]:
             rows = backlogs.in_order(db, connection, line, queue.newest_first, now, most)
             length = backlogs.length(db, connection, line, _COUNTED)
-            return searches.infos(db, connection, rows, now), length
+            return common.shown(visit, searches.infos(db, connection, rows, now)), length
 
         if key is not None or not queue.key:
             values["jobs"], values["length"] = front(lines.name(name, key), _SHOWN)

@@ -33,6 +33,8 @@ def show(visit: Visit, id: str) -> Response:
         (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, verb.name)))
         for verb in steering.offered(run, info)
     ] + [("undo", True)] * (not obstacle)
+    compensations = details.compensations_of(app, run, 50)
+    shows_step = run.step and visit.may("view", run.current.task)
     return visit.page(
         "run",
         run=info,
@@ -53,9 +55,9 @@ def show(visit: Visit, id: str) -> Response:
         related=list(_related(visit, run, is_preview)),
         confirmed=starting.confirmation_of(app, run) if is_preview else None,
         confirms=_confirmation(visit, run, info),
-        compensations=details.compensations_of(app, run, 50),
+        compensations=[pair for pair in compensations if visit.may("view", pair[0].action)],
         later=[task_forms.later()],
-        step=run.step and f"{run.current.task} {shorten(run.current.args, 300)}",
+        step=shows_step and f"{run.current.task} {shorten(run.current.args, 300)}",
         settings=_settings(run),
         temporal=temporal if temporal and guards.is_web_address(temporal) else None,
         events=history,
