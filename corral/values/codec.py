@@ -7,6 +7,7 @@ import json
 import reprlib
 from collections.abc import Iterator, Mapping
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
 from pydantic import (
@@ -85,7 +86,12 @@ class Codec:
         return found[0]
 
     def parse(self, text: str) -> Any:
-        as_json = functools.partial(self.read, text)
+        def as_json() -> Any:
+            check_digits(text)
+            return self.read(text)
+
+        if self._untyped and text.startswith(("[", "{")):  # It must not pass for text.
+            check_digits(text)
         as_text = functools.partial(self._from_text, text)
         first, second = (as_json, as_text) if self._untyped else (as_text, as_json)
         try:
@@ -142,6 +148,24 @@ class Codec:
             for fault in error.errors(include_url=False)[:3]
         )
         return InvalidInput(f"{self.what} is not valid: {'; '.join(faults)}.")
+
+
+def check_digits(typed: str) -> None:
+    """Refuses JSON with a number that would be rounded as it is read."""
+
+    def check(number: str) -> None:
+        if Decimal(number) != Decimal(repr(float(number))):
+            raise InvalidInput(
+                f"{reprlib.repr(number)} has more digits than a number in JSON keeps. "
+                "For a decimal, put it in double quotes."
+            )
+
+    try:
+        json.loads(typed, parse_float=check)
+    except InvalidInput:
+        raise
+    except (ValueError, ArithmeticError, RecursionError):  # Its reader says what is wrong with it.
+        pass
 
 
 def join(members: Mapping[str, str]) -> str:

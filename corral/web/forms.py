@@ -11,6 +11,7 @@ from starlette.datastructures import FormData
 
 from corral.model.errors import InvalidInput
 from corral.ops.words import time_of
+from corral.values.codec import check_digits
 
 Schema = Mapping[str, Any]
 
@@ -24,7 +25,7 @@ class Field:
     name: str
     label: str
     control: str = "text"
-    """An <input>'s type, or select, checkboxes, lines, json or group."""
+    """An <input>'s type, or select, checkboxes, textarea, lines, json or group."""
     required: bool = False
     nullable: bool = False
     hint: str = ""
@@ -84,7 +85,7 @@ class Field:
         if self.control == "lines":
             lines = filter(None, map(str.strip, self.text.splitlines()))
             return [self.parts[0]._one(line, form) for line in lines]
-        if is_empty and (self.required or self.control != "text"):
+        if is_empty and (self.required or self.control not in ("text", "textarea")):
             raise InvalidInput("This needs a value.")
         return self._one(self.text, form)
 
@@ -93,6 +94,10 @@ class Field:
             return self._choice(text)
         if self.control == "datetime-local":
             return time_of(text, "This", str(form.get("zone") or "UTC")).isoformat()
+        if self.control == "textarea":
+            return text.replace("\r\n", "\n")
+        if self.control == "json":
+            check_digits(text)
         if self.control == "json" or self.is_json_number:
             with contextlib.suppress(ValueError, RecursionError):
                 return json.loads(text)
@@ -169,6 +174,8 @@ def _fill(made: Field, default: Any) -> None:
         made.default = [text for text, value in made.choices.items() if value in chosen]
     elif made.control == "lines" and isinstance(default, list):
         made.default = ["\r\n".join(map(_text, default))]
+    elif made.control == "text" and "\n" in str(default):  # An <input> would drop the breaks.
+        made.control, made.default = "textarea", [default.replace("\n", "\r\n")]
     elif made.control == "datetime-local":  # the server does not know the reader's zone yet
         made.hint = f"{made.hint} If empty, {default}.".strip()
     else:

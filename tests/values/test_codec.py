@@ -188,3 +188,11 @@ def test_a_default_that_was_changed_in_place_is_stored():
 @pytest.mark.parametrize("value", [range(3), iter([0, 1, 2]), dict.fromkeys(range(3)).keys()])
 def test_another_iterable_does_for_a_list(value):
     assert stored_and_read(list[int], value) == [0, 1, 2]
+
+
+def test_a_typed_number_that_json_would_round_is_refused():
+    prices = Codec(list[Decimal], "The prices")
+    with pytest.raises(InvalidInput, match="put it in double quotes"):
+        prices.parse("[1.123456789012345678]")
+    exact = [Decimal("10.5"), Decimal("1.123456789012345678")]
+    assert prices.parse('[10.50, "1.123456789012345678"]') == exact

@@ -51,6 +51,8 @@ class Tree(BaseModel):
         (float, NONE, {"": ".5"}, 0.5),
         (str, NONE, {"": "007"}, "007"),
         (str, "x", {"": ""}, ""),
+        (str, "Hello,\nThanks", {"": "Hello,\r\nThanks"}, NONE),
+        (str, "Hello,\nThanks", {"": "Hi,\r\nBye"}, "Hi,\nBye"),
         (str | None, "x", {"": ""}, None),
         (int | None, NONE, {"": ""}, None),
         (int, 5, {"": "5"}, NONE),
