@@ -88,8 +88,7 @@ class Target:
         count = refused = 0
         for run_id, _, _ in searches.each(db, self.which, verb.from_the_back, span):
             try:
-                act(run_id)
-                count += 1
+                count += act(run_id) is not False
             except (WrongState, RunNotFound) as error:
                 refused += 1
                 warn(str(error))

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
+from corral.starter.common import Chosen
 from corral.store import schema
 from tests import bank as tasks
 from tests.shop import balances, open_accounts, texts
@@ -204,3 +205,10 @@ def test_doctor(command, bank, monkeypatch, corral_temporal):
 def test_shell_completion_offers_the_apps_tasks(fleet):
     asked = {"_CORRAL_COMPLETE": "complete_bash", "COMP_WORDS": "corral run ad", "COMP_CWORD": "2"}
     assert fleet.run(**asked).stdout.split() == ["add", "add_fast"]
+
+
+def test_a_command_to_paste_hides_a_password_that_holds_a_slash(monkeypatch):
+    monkeypatch.setenv("CORRAL_DATABASE_URL", "")  # so that it is put back afterwards
+    chosen = Chosen()
+    chosen.choose(None, "postgresql://shop:Ab3/x9Q@localhost/shop", needs_tasks=False)
+    assert chosen.command("undo") == "corral --database 'postgresql://shop:***@localhost/shop' undo"
