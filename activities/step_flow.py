@@ -74,9 +74,10 @@ def _step(activity: Activity, command: Command) -> Next | None:
         if (has_batch or run.started_at is None) and run.is_early(now):
             return "wait", run.scheduled_at
         if wait := _obstacle(activity, run, command):
-            runs.annotate(db, connection, run, awaits=None, endless=None)
             stalled = command.worker if command.kind == "stall" else None
-            return "wait", deploys.leave(activity, connection, run, wait, stalled)
+            until = deploys.leave(activity, connection, run, wait, stalled)
+            runs.annotate(db, connection, run, awaits=None, endless=None)
+            return "wait", until
         if not has_batch:
             return _answer(activity, connection, run, command, now)
         claim = claims.of_run(db, connection, run, activity.owner, now)

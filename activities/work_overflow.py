@@ -13,6 +13,7 @@ import time
 
 from temporalio import activity as temporal
 
+from corral.db.database import impatient
 from corral.db.pool import NoRoom
 from corral.engine import jobs
 from corral.engine.activity import Activity
@@ -58,8 +59,8 @@ async def work_overflow(given: ActivityInput) -> ActivityResult:
 async def _staff(lead: Activity, overflow: Overflow, threads: Threads) -> None:
     """Keeps enough threads at work, until the overflow has been empty for a moment.
 
-    While the process has no free slot, one thread waits for its turn at them. If it waits in vain,
-    no other does, so that the activity can end and come back in another worker.
+    While the process has no free slot, one thread waits for its turn at them. If the only thread
+    waits in vain, the activity ends, so that it can come back in another worker.
     """
     worker, taken, may_wait = lead.worker, 0, True
     idle_since = moved = time.monotonic()
@@ -69,7 +70,8 @@ async def _staff(lead: Activity, overflow: Overflow, threads: Threads) -> None:
         with contextlib.suppress(Unavailable):
             tend = functools.partial(_tend, overflow, is_full, time.monotonic() - moved)
             lacks_slot = await in_thread(tend)
-        if lacks_slot and may_wait and all(each.has_slot for each in threads.values()):
+        none_waits = all(each.has_slot for each in threads.values())
+        if lacks_slot and none_waits and (may_wait or threads):
             _add_thread(lead, overflow, threads)
         taken, used, began = overflow.taken, time.process_time(), time.monotonic()
         if threads or not overflow.heads:
@@ -94,6 +96,7 @@ def _add_thread(lead: Activity, overflow: Overflow, threads: Threads) -> None:
 
 def _tend(overflow: Overflow, is_full: bool, stalled_for: float) -> bool:
     """True if there is work that only lacks a slot."""
+    impatient.set(True)  # as in the threads that work
     overflow.renew()
     if not is_full:
         overflow.refill()

@@ -41,13 +41,15 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
 
     with Spool.scratch() as file:
         try:
-            fault = activity.failures.pop(_LISTING, None)
+            fault = activity.failures.get(_LISTING)
             fault = fault or transact(activity, claim, settings, body, call=_LISTING, writes=False)
         except Redo:
             raise NoRoom from None
         activity.free_slot()
         if fault:
+            activity.failures = {_LISTING: fault}
             receipts.record_fault(activity, claim, fault, settings.retries)
+            activity.failures.clear()
         else:
             _store(activity, claim, spools[-1])
 

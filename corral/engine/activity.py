@@ -236,5 +236,7 @@ class Activity:
             self._abandoned = self.watch is watch
         if self._abandoned:
             watch.link.dead = True  # At once, since a handler may swallow its cancel and return.
+            run = watch.claim.run
+            self.worker.contention.of_task(run.task).starving.pop(run.id, None)
             self.free_slot()
         return self._abandoned

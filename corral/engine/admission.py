@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import random
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from corral.db.database import Entry, GateClosed
 from corral.db.link import Link
@@ -20,6 +20,7 @@ from corral.store.runs import Fenced
 
 _GATE_SECONDS = 2
 _ROWS_SECONDS = 30
+_GIVING_WAY_SECONDS = 0.05
 
 
 def enter(
@@ -36,13 +37,26 @@ def enter(
 
     A `repeat` follows a conflict or a lost connection, and waits for as long as it must.
     """
+    record = activity.worker.contention.of_task(claim.run.task)
+    patience_ends = time.monotonic() + STARVING_SECONDS
+
+    def gives_way() -> bool:
+        is_other = record.goes_first() and not record.goes_first(claim.run.id)
+        return is_other and time.monotonic() < patience_ends
+
     while True:
+        while gives_way():
+            if activity.sleep(_GIVING_WAY_SECONDS):
+                raise NoRoom
         if permit:
             permit.take()
-        link = _enter(activity, claim, settings, repeat, rows, writes)
-        if permit is None or permit.admits(link):
+        link = _enter(activity, claim, settings, repeat, rows, writes, gives_way)
+        if link and (permit is None or permit.admits(link)):
             return link
-        activity.db.handlers.give_back(link)
+        if link:
+            activity.db.handlers.give_back(link)
+        elif permit:
+            permit.give_back()
 
 
 def _enter(
@@ -52,7 +66,9 @@ def _enter(
     repeat: bool,
     rows: Sequence[Lock],
     writes: bool,
-) -> Link:
+    gives_way: Callable[[], bool],
+) -> Link | None:
+    """None if a call of its task has begun to starve while this one waited for a slot."""
     contention, run, began = activity.worker.contention, claim.run, time.monotonic()
     is_lane = isinstance(claim.row, LaneRow)
     record = contention.of(run.id) if is_lane else contention.of_task(run.task)
@@ -63,22 +79,22 @@ def _enter(
             alone = has_gate and record.credit < 0
         else:
             has_gate = alone = record.goes_first(run.id)
-        gives_way = False
         with contextlib.ExitStack() as stack:
             if not alone or _take_turn(activity, record, stack):
                 _take_slot(activity, claim, repeat)
-                gives_way = not alone and waited < STARVING_SECONDS and record.goes_first()
+                if gives_way():
+                    return None
                 gate = f"gate {run.id if is_lane else run.task}" if has_gate else None
                 locked = rows if waited < _ROWS_SECONDS else ()
                 entry = Entry(
                     *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
                     *(writes, gate, alone, locked),
                 )
-                if not gives_way and (link := _begin(activity, claim, entry)):
+                if link := _begin(activity, claim, entry):
                     link.on_end.append(stack.pop_all().close)
                     return link
                 activity.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
-        if activity.stopping.is_set() or (activity.over and not (repeat or gives_way)):
+        if activity.stopping.is_set() or (activity.over and not repeat):
             raise NoRoom
 
 

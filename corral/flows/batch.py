@@ -93,6 +93,7 @@ def commit(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
     except Redo:
         fault = transact(activity, claim, settings, functools.partial(body, False), permit=permit)
     if fault:
+        activity.failures = {fault.call: fault}
         name = _culprit(run, command, fault)
         if not receipts.put_off(activity, claim, fault, rules.get(name, settings).retries):
             _record_failure(activity, claim, command, name, fault)

@@ -47,8 +47,9 @@ def step(activity: Activity) -> Next | None:
         if flow.attempt and flow.is_early(now):
             return "wait", flow.scheduled_at
         if wait := _obstacle(activity, flow, due):
+            until = deploys.leave(activity, connection, flow, wait)
             runs.annotate(db, connection, flow, endless=None)
-            return "wait", deploys.leave(activity, connection, flow, wait)
+            return "wait", until
         claim = claims.of_run(db, connection, flow, activity.owner, now)
     activity.holds(claim)
     if not activity.stopping.is_set():
@@ -84,6 +85,7 @@ def _compensate(activity: Activity, claim: Claim[RunRow], due: Compensation) -> 
 
     permit, fault = Permit.of(activity, claim, settings.limit), activity.failures.get(due.iteration)
     fault = fault or transact(activity, claim, settings, body, call=due.iteration, permit=permit)
+    activity.failures = {due.iteration: fault} if fault else {}
     if fault and not receipts.put_off(activity, claim, fault, settings.retries):
         with receipt_alone(activity, claim, owner=None) as connection:
             error = _fail(activity, connection, due, fault, activity.clock.now())

@@ -147,7 +147,7 @@ def ask(
 ) -> tuple[State, datetime]:
     """Takes what `calls` needs of every limit, or nothing. Gives the time of the first call.
 
-    While its thread waits at one limit, it keeps its places at the others.
+    While its thread waits at one limit, it keeps its places at those that it has passed.
     """
     waitlists = {each: Waitlist(db, connection, each, now) for each in _in_order(calls)}
     mine = {e.name: e for e in of_run(db, connection, asker.run.id) if e.holder == asker.holder}
@@ -169,8 +169,7 @@ def ask(
         else:
             whose = {"holder": asker.holder, "run_id": asker.run.id, "task": asker.run.task}
             connection.execute(_insert(db), {"name": limit.name, **whose, **columns})
-    kept = {each.name for each in calls} if state == "waiting" else ()
-    remove(db, connection, [each for each in mine.values() if each.name not in kept])
+    remove(db, connection, mine.values())
     return state, first
 
 

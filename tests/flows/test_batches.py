@@ -7,7 +7,7 @@ from sqlalchemy import func, select, update
 from corral import ActionFailed, Flow
 from corral.model import limits
 from tests.shop import Account, Entry, open_accounts, texts
-from tests.support import on_both, on_postgres
+from tests.support import Gate, on_both, on_postgres, until
 
 
 @on_both
@@ -246,3 +246,26 @@ def test_a_long_flow_continues_as_new_and_ends_at_the_limit(app, kit, write, mon
 
     assert "limit of 40 commits" in kit.finish(endless.start(), expect="failed").error
     assert texts(kit) == [str(number) for number in range(40)]
+
+
+@on_postgres
+def test_a_failure_that_must_wait_to_be_recorded_repeats_no_action(app, kit):
+    gate, calls = Gate(), []
+
+    @app.action
+    def fail(ctx):
+        calls.append(gate.hold())
+        raise ValueError("declined")
+
+    @app.flow
+    async def order(flow: Flow):
+        await flow.call(fail)
+
+    run, state = order.start(), kit.work().state
+    gate.await_arrival()
+    with kit.engine.begin() as connection:
+        connection.exec_driver_sql("SELECT FROM corral_data.runs FOR UPDATE")
+        gate.open()
+        until(lambda: state.retrying)
+    kit.finish(run, expect="failed")
+    assert len(calls) == 1
