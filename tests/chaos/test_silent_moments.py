@@ -30,6 +30,22 @@ def test_a_rollback_that_never_arrives_leaves_no_row_locked(app, proxied):
     assert numbers(kit) == [1]
 
 
+def test_a_pipeline_that_is_cut_short_is_given_up(app, proxied):
+    kit, proxy = proxied
+    kit.add(Entry(number=0))
+    proxy.silence_at = b"the last of many"
+    rows = [("x" * 100,)] * 2000 + [("the last of many",)]
+
+    @app.action
+    def write(ctx):
+        add = "UPDATE entry SET number = number + 1, text = %s"
+        ctx.session.connection().exec_driver_sql(add, rows)
+
+    kit.patience = 60
+    kit.run(write)
+    assert (proxy.silence_at, numbers(kit)) == (None, [2001])
+
+
 def test_a_new_connection_whose_first_query_is_never_answered_is_given_up(app, proxied):
     _, proxy = proxied
     app.binding.db.close()

@@ -22,9 +22,10 @@ from corral.model.errors import Unavailable
 SECONDS = 10.0
 """How long a call waits for its answer before the server is asked whether it is at work on it."""
 
+# In the middle of a pipeline, a session that waits for its client still counts as active.
 _AT_WORK = """SELECT json_agg(pid) FROM pg_stat_activity WHERE pid IN ({pids}) AND (
     state IS NULL OR state_change > now() - interval '2 s'
-    OR state NOT LIKE 'idle%' AND wait_event IS DISTINCT FROM 'ClientWrite')"""
+    OR state NOT LIKE 'idle%' AND wait_event_type IS DISTINCT FROM 'Client')"""
 # A process id may be another session's by now, or on another server.
 _END = """SELECT pg_terminate_backend(pid) FROM pg_stat_activity
     WHERE pid = :pid AND backend_start <= CAST(CAST(:opened AS text) AS timestamptz)
