@@ -47,10 +47,11 @@ async def work_overflow(given: ActivityInput) -> ActivityResult:
         finally:
             lead.stopping.set()
             try:
-                await asyncio.gather(*threads, return_exceptions=True)
-                with contextlib.suppress(Unavailable):
+                with contextlib.suppress(asyncio.CancelledError):
+                    await asyncio.gather(*threads, return_exceptions=True)
+                with contextlib.suppress(asyncio.CancelledError, Unavailable):
                     await in_thread(overflow.share)
-            finally:  # Temporal may cancel it here too, and a worker's drain waits for it.
+            finally:  # A worker's drain waits for it.
                 worker.activities.discard(lead)
     then: Then = "over" if overflow.is_empty and not worker.draining else "again"
     return ActivityResult(then, progress=Progress("calculating", done=overflow.taken))
