@@ -74,8 +74,12 @@ class Relay:
             return
         db, registry = self._db, self._worker.registry
         needed = outbox.needed(db, wakes, registry.clock.now(), registry.newest_first)
+        # One row for each, or two of the overflow's activities could take the same line. That of a
+        # change is kept, since the line's own workflow must hear of it afterwards.
+        changes = {each.workflow: each for each in needed if each.reason == "change"}
+        needed = list(({each.workflow: each for each in needed} | changes).values())
         groups: dict[str, list[Wake]] = {}
-        if len({each.workflow for each in needed}) > self._may_start():
+        if len(needed) > self._may_start():
             for each in needed:
                 if each.kind in _OVERFLOWING:
                     groups.setdefault(lines.group_of(each.workflow), []).append(each)
