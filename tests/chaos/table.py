@@ -1,4 +1,4 @@
-"""The outcomes of trials as the table in docs/guarantees.md, with a column for each database."""
+"""The outcomes of trials as a table in Markdown, with a column for each database."""
 
 from tests.chaos.faults import FAULTS
 from tests.chaos.ledger import Kind
