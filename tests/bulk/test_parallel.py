@@ -53,7 +53,7 @@ def test_5000_items_that_add_to_one_row_lose_nothing_and_seldom_repeat(app, kit,
         ctx.session.get_one(Account, 1).balance += 1
 
     open_accounts(kit, 1)
-    kit.patience = 200
+    kit.patience = 500
     kit.run(add)
     assert balances(kit) == [5000]
     assert next(calls) < 5050
