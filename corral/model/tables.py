@@ -211,8 +211,15 @@ class Tables:
             Column("undone", Text, nullable=False, server_default="0"),
             _required("shapes"),  # the tables and columns in the content
             _required("content", LargeBinary),
+            _counter("bytes"),  # the content's size before compression
+            Column("added", Text),  # as JSON, the names of the tables to which triggers added rows
             index("old_values_run", "run_id", "seq"),
             sqlite_autoincrement=True,
+        )
+
+        # The rows of the items that an undo has left. Its older items must leave them too.
+        self.left_rows = table(
+            "left_rows", run_id(), Column("digest", Text, primary_key=True), part("position")
         )
 
         self.journal = table("journal", run_id(), part("position"), _required("entry"))

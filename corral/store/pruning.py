@@ -71,6 +71,7 @@ def _remove_parts(db: Database) -> None:
         (tables.failures, "position"),
         (tables.results, "first"),
         (tables.old_values, "seq"),
+        (tables.left_rows, "digest"),
         (tables.journal, "position"),
         (tables.started, "child"),
         (tables.compensations, "iteration"),

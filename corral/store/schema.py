@@ -8,7 +8,7 @@ from sqlalchemy.exc import DBAPIError
 from corral.db.database import Database
 from corral.model.errors import Unavailable
 
-VERSION = "2"
+VERSION = "3"
 """The newest module in migrations/. They count up from 1."""
 
 
@@ -44,14 +44,14 @@ def migrate(db: Database, connection: Connection) -> None:
 
     It leaves Alembic's process-wide `op` and `context` alone, so the app's migration may call it.
     """
-    from corral.store.migrations import builder, v1, v2  # Alembic is slow to import.
+    from corral.store.migrations import builder, v1, v2, v3  # Alembic is slow to import.
 
     try:
         db.before_migration(connection)
         version, table = int(stored_version(db, connection) or 0), _versions(db)
         if version == int(VERSION):
             return
-        for migration in (v1, v2)[version:]:
+        for migration in (v1, v2, v3)[version:]:
             migration.upgrade(builder.Builder(db, connection))
         table.create(connection, checkfirst=True)
         connection.execute(table.delete())
