@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from corral.bulk import executors, throttles
 from corral.bulk.batches import Batches
 from corral.bulk.executor import Executor
+from corral.db.rows.writes import TriggerWrites
 from corral.engine import deploys
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
@@ -15,7 +16,7 @@ from corral.model.contract import LANE_PATIENCE, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
 from corral.model.faults import Fault
 from corral.model.pages import Page
-from corral.model.rows import LaneRow
+from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
 from corral.store import pages, runs
 from corral.store.claims import Claim
@@ -96,13 +97,19 @@ class _Lane:
         except Unavailable:
             raise
         except Exception as error:  # It would fail every item alike.
-            fault = Fault.of(error, db.scrub)
-            with db.write() as connection:
-                steering = Steering(db, connection, activity.clock.now())
-                steering.stop(run, Transition.FAIL, error=fault.error, traceback=fault.traceback)
-            return activity.log_end(run.id)
+            return self._fail(run, error)
         activity.sleep((due - activity.clock.now()).total_seconds())
-        return Batches(activity, claim, self._executor, self._page, due).work(self._most)
+        try:
+            return Batches(activity, claim, self._executor, self._page, due).work(self._most)
+        except TriggerWrites as error:
+            return self._fail(run, error)
+
+    def _fail(self, run: RunRow, error: Exception) -> None:
+        fault = Fault.of(error, self._db.scrub)
+        with self._db.write() as connection:
+            steering = Steering(self._db, connection, self._activity.clock.now())
+            steering.stop(run, Transition.FAIL, error=fault.error, traceback=fault.traceback)
+        self._activity.log_end(run.id)
 
     def result(self, then: Then, until: datetime | None = None) -> ActivityResult:
         counts = (self._row.done, self._row.failed, self._row.skipped) if self._row else ()

@@ -19,6 +19,7 @@ from sqlalchemy import Connection
 
 from corral.bulk.dry_run import Rehearsal
 from corral.bulk.executor import Applied, Batch, Executor
+from corral.db.rows.writes import TriggerWrites
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.permits import Permit
@@ -106,7 +107,7 @@ class Batches:
         if all(position in self._failures for position in batch):
             receipt, failed = self._receipt(batch, Applied())
             with receipt_alone(activity, self._claim, **receipt) as connection:
-                outcomes.add_failures(activity.db, connection, failed)
+                self._add_failures(connection, failed)
             return self._passed(batch, *before)
         try:
             body = functools.partial(self._body, batch, itertools.count())
@@ -121,6 +122,8 @@ class Batches:
             if len(batch) >= executor.size:
                 executor.size = min(2 * executor.size, executor.most_shared(self._settings))
             self._passed(range(batch.start, self._lane.next), *before)
+        elif isinstance(fault.exception, TriggerWrites):
+            raise fault.exception
         elif len(batch) == 1:
             self._failures[batch.start] = fault
         elif isinstance(fault.call, int) and fault.raised:
@@ -159,17 +162,24 @@ class Batches:
         transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.
         rehearsal = Rehearsal(self._activity.db, transaction) if self._settings.dry_run else None
         todo = [position for position in batch if position not in self._failures]
-        work = Batch(self._page, todo, self._due, self._stops_at_failure)
+        failing = [position for position in batch if position in self._failures]
+        work = Batch(self._page, todo, self._due, self._stops_at_failure, failing)
         self._applied = applied = self._executor.apply(transaction, work)
         receipt, failed = self._receipt(range(batch.start, applied.end or batch.stop), applied)
         if rehearsal:
             receipt["changes"] = rehearsal.undo(self._lane.changes)
 
         def also(connection: Connection) -> None:
-            outcomes.add_failures(self._activity.db, connection, failed)
+            self._add_failures(connection, failed)
             outcomes.add_results(self._activity.db, connection, self._lane.run_id, applied.results)
 
         transaction.commit(also if failed or applied.results else None, **receipt)
+
+    def _add_failures(self, connection: Connection, failed: list[dict[str, Any]]) -> None:
+        if failed:
+            outcomes.add_failures(self._activity.db, connection, failed)
+            positions = [each["position"] for each in failed]
+            self._executor.note_failures(connection, self._page, positions)
 
     def _receipt(
         self, batch: range, applied: Applied

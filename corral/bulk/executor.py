@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
+from sqlalchemy import Connection
+
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
 from corral.model.faults import Fault
@@ -26,6 +28,8 @@ class Batch:
     due: datetime
     stops_at_failure: bool
     """Whether no item may be applied after one that fails."""
+    failing: list[int] = field(default_factory=list)
+    """The places of the items that were left out, whose failures this transaction records."""
 
 
 @dataclass
@@ -63,6 +67,11 @@ class Executor(ABC):
 
     def prepare(self, page: Page, lane: LaneRow) -> None:  # noqa: B027 (it is optional)
         """Comes before a lane's first batch. An error here fails the whole run."""
+
+    def note_failures(  # noqa: B027 (it is optional)
+        self, connection: Connection, page: Page, positions: list[int]
+    ) -> None:
+        """Is called in the transaction that records these items as failed."""
 
     def most_shared(self, settings: Settings) -> int:
         return int(settings.commit_every)

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import json
 from collections.abc import Iterator
 
 from corral.bulk import executors
+from corral.bulk.executor import Batch
 from corral.db.pool import NoRoom
+from corral.db.rows.writes import Unrecordable
 from corral.engine import receipts
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
 from corral.engine.transaction import Redo, Transaction
+from corral.model import limits
+from corral.model.faults import Fault
 from corral.model.pages import Page
 from corral.model.rows import RunRow
 from corral.sources.iterables import Spool
@@ -43,6 +49,8 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
         try:
             fault = activity.failures.get(_LISTING)
             fault = fault or transact(activity, claim, settings, body, call=_LISTING, writes=False)
+            if not fault and spools[-1].total:
+                fault = _try_first_rows(activity, claim, spools[-1])
         except Redo:
             raise NoRoom from None
         activity.free_slot()
@@ -52,6 +60,26 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
             activity.failures.clear()
         else:
             _store(activity, claim, spools[-1])
+
+
+def _try_first_rows(activity: Activity, claim: Claim[RunRow], spool: Spool) -> Fault | None:
+    """Applies an undoable statement and rolls back, to refuse it once and before any change."""
+    run = claim.row
+    if not (run.option("undoable") and activity.registry[run.task].mode == "statement"):
+        return None
+    executor = executors.of(activity, run)
+    page = Page(**json.loads(next(spool.rows(run.id))["content"]))
+    batch = Batch(page, list(range(page.end)[: limits.TRIAL_ROWS]), run.scheduled_at, False)
+
+    def body(transaction: Transaction) -> None:
+        executor.apply(transaction, batch)
+        transaction.finish()
+
+    while not activity.stopping.is_set():
+        with contextlib.suppress(Redo):
+            fault = transact(activity, claim, executor.settings, body, call=_LISTING)
+            return fault if fault and isinstance(fault.exception, Unrecordable) else None
+    raise Redo
 
 
 def _store(activity: Activity, claim: Claim[RunRow], spool: Spool) -> None:

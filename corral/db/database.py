@@ -31,6 +31,7 @@ from corral.db.internals.engines import Engines
 from corral.db.link import Link
 from corral.db.pool import Pool
 from corral.db.rows.access import Rows
+from corral.db.rows.restoring import Restorer
 from corral.model import limits
 from corral.model.errors import Unavailable
 from corral.model.tables import Tables
@@ -116,6 +117,10 @@ class Database(ABC):
     @abstractmethod
     def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> Rows:
         """The app's rows in the transaction of `connection`. `cache` keeps their tables' shapes."""
+
+    @abstractmethod
+    def restorer(self, rows: Rows) -> Restorer:
+        """Records `rows`, and writes them back for an undo."""
 
     @abstractmethod
     def texts(self, parameter: str) -> TableValuedAlias:

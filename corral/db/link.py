@@ -135,13 +135,11 @@ class Link(TransactionState, ABC):
         self.set_savepoint()
 
     def set_savepoint(self) -> None:
-        if self.before_sql:
-            self.before_sql(SAVEPOINT)
+        self.announce(SAVEPOINT)
         self.send(f"RELEASE {SAVEPOINT}", SAVEPOINT)
 
     def return_to_savepoint(self) -> None:
-        if self.before_sql:
-            self.before_sql(f"ROLLBACK TO {SAVEPOINT}")
+        self.announce(f"ROLLBACK TO {SAVEPOINT}")
         self.send(f"ROLLBACK TO {SAVEPOINT}")
 
     def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:

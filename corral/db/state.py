@@ -51,8 +51,8 @@ class TransactionState(ABC):
         self.trouble: Literal["conflict", "lost"] | None = None
         self.sent: set[str] = set()
         """The app's statements so far. A "?" stands for any that could not be kept."""
-        self.before_sql: Callable[[str], None] | None = None
-        """It is told of each of the app's statements before that runs."""
+        self.before_sql: list[Callable[[str], None]] = []
+        """They are told of each of the app's statements before that runs."""
         self.at_commit: Callable[[], None] | None = None
         """It runs just before the true commit, after all of the app's hooks that could write."""
 
@@ -60,8 +60,11 @@ class TransactionState(ABC):
         """Comes before each statement of the app's."""
         self.statements += 1
         self.sent.add(sql if len(self.sent) < _KEPT_STATEMENTS else "?")
-        if self.before_sql:
-            self.before_sql(sql)
+        self.announce(sql)
+
+    def announce(self, sql: str) -> None:
+        for listener in self.before_sql:
+            listener(sql)
 
     def before_own(self, sql: str) -> None:  # noqa: B027 (only PostgreSQL needs to look)
         """Comes before each statement of Corral's that goes through SQLAlchemy."""

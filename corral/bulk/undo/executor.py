@@ -93,7 +93,9 @@ class UndoExecutor(Executor):
         rows, is_dry = self.activity.db.rows(transaction.own), self.settings.dry_run
         assumed = undo.from_json(self._remembered or "[]") if is_dry else []
         recorded = wanted_by(self.settings.undoable)
-        written, conflicts = taking_back.take_back(rows, steps, recorded, self._force, assumed)
+        written, conflicts = taking_back.take_back(
+            self.activity.db.restorer(rows), steps, recorded, self._force, assumed
+        )
         applied.failed = {owner: Fault(f"Conflict: {why}") for owner, why in conflicts.items()}
         if is_dry:
             dry_run.show(transaction, taking_back.samples(rows.catalog, written, changes.SAMPLE))

@@ -8,8 +8,9 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from corral.db.rows.access import Key, Rows, as_items
+from corral.db.rows.access import Key, as_items
 from corral.db.rows.catalog import ForeignKey, Table
+from corral.db.rows.restoring import Restorer
 from corral.db.rows.writes import Step, same
 from corral.model.errors import CorralError, InvalidInput
 from corral.model.text import shorten
@@ -45,7 +46,7 @@ def check_columns(table: Table, columns: Sequence[str]) -> None:
         raise InvalidInput(f"The primary key of {table.name} has changed since the run.")
 
 
-def changes_of(rows: Rows, steps: Iterable[Step]) -> list[Change]:
+def changes_of(rows: Restorer, steps: Iterable[Step]) -> list[Change]:
     """The rows of `steps`, in their order and in the database's present spelling."""
     steps, alike = list(steps), defaultdict(list)
     for step in steps:
@@ -81,7 +82,7 @@ class Plan:
     """By owner."""
 
 
-def plan(rows: Rows, changes: Sequence[Change], force: bool, assumed: Iterable[Any]) -> Plan:
+def plan(rows: Restorer, changes: Sequence[Change], force: bool, assumed: Iterable[Any]) -> Plan:
     """Locks the rows of `changes`, which are newest first. Owners are undone lowest first."""
     trial = _Trial(rows, changes, force)
     for table_id, key, values in assumed:
@@ -103,7 +104,7 @@ def plan(rows: Rows, changes: Sequence[Change], force: bool, assumed: Iterable[A
 
 
 class _Trial:
-    def __init__(self, rows: Rows, changes: Sequence[Change], force: bool) -> None:
+    def __init__(self, rows: Restorer, changes: Sequence[Change], force: bool) -> None:
         self._rows, self._force = rows, force
         self._defaults: dict[tuple[Table, str], Any] = {}
         self._now: dict[Table, dict[Key, Values | None]] = defaultdict(dict)

@@ -75,8 +75,10 @@ class Recording:
         is_first, rows = not self._cache, self.db.rows(link.own, self._cache)
         if is_first:
             check_tables(rows.catalog, self._settings.undoable)
-        recorder = ItemRecorder(rows, rows.recorder(connection, self.wanted), transaction.session)
-        link.before_sql = recorder.writes.before_sql
+        recorder = ItemRecorder(
+            rows, self.db.restorer(rows).recorder(connection, self.wanted), transaction.session
+        )
+        link.before_sql.append(recorder.writes.before_sql)
         with self._guarding(recorder):
             yield recorder
             recorder.collect()

@@ -9,8 +9,9 @@ from typing import Any
 
 from corral.bulk.undo import plan
 from corral.bulk.undo.waves import waves
-from corral.db.rows.access import Rows, Wanted, as_items
+from corral.db.rows.access import Wanted, as_items
 from corral.db.rows.catalog import Catalog
+from corral.db.rows.restoring import Restorer
 from corral.db.rows.writes import Step
 from corral.store.undo import Record
 
@@ -34,7 +35,11 @@ def inverted(record: Record, undone: set[int]) -> list[Step]:
 
 
 def take_back(
-    rows: Rows, steps: Sequence[Step], recorded: Wanted, force: bool, assumed: Sequence[Any] = ()
+    rows: Restorer,
+    steps: Sequence[Step],
+    recorded: Wanted,
+    force: bool,
+    assumed: Sequence[Any] = (),
 ) -> tuple[list[Step], dict[int, plan.Conflict]]:
     """Gives what was written, and why each of the other items was left whole.
 

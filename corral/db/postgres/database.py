@@ -39,6 +39,8 @@ from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
 from corral.db.postgres.link import BAR_COMMITS, PostgresLink
 from corral.db.postgres.rows.access import PostgresRows
+from corral.db.postgres.rows.restoring import PostgresRestorer
+from corral.db.rows.access import Rows
 from corral.db.shortcuts.prepared import numbered
 from corral.model.errors import Unavailable
 from corral.model.tables import Moment, Tables
@@ -172,6 +174,9 @@ class Postgres(Database):
 
     def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> PostgresRows:
         return PostgresRows(connection, cache)
+
+    def restorer(self, rows: Rows) -> PostgresRestorer:
+        return PostgresRestorer(rows)
 
     def texts(self, parameter: str) -> TableValuedAlias:
         array = cast(cast(bindparam(parameter, type_=Text), Text), JSON)

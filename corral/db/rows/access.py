@@ -6,7 +6,7 @@ import contextlib
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,8 +15,8 @@ from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import NO_LINTING
 from sqlalchemy.types import NullType
 
-from corral.db.rows.catalog import Catalog, Column, ForeignKey, Table
-from corral.db.rows.writes import Columns, Recorder, Row, Step, WriteCounter
+from corral.db.rows.catalog import Catalog, Column, Table
+from corral.db.rows.writes import Columns, Row, WriteCounter
 
 Key = tuple[Any, ...]
 Wanted = Callable[[Table], bool]
@@ -95,39 +95,31 @@ class Rows(ABC):
     def counter(self) -> WriteCounter:
         """For a transaction that is going to be rolled back."""
 
-    @abstractmethod
-    def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
-        """`watched` is the handler's connection, in the same transaction as this object's."""
+    @contextlib.contextmanager
+    def savepoint(self, *, keep: bool = True) -> Iterator[None]:
+        """An error rolls the block's writes back, and no counter then counts them."""
+        send, discount, has_ended = self.connection.exec_driver_sql, self._discount(), False
+        send("SAVEPOINT corral_trial")
+        try:
+            yield
+            has_ended = True
+        finally:
+            if not (keep and has_ended):
+                send("ROLLBACK TO corral_trial")
+                discount()
+            send("RELEASE corral_trial")
+
+    def trial(self) -> contextlib.AbstractContextManager[None]:
+        """A savepoint that is rolled back in any case."""
+        return self.savepoint(keep=False)
+
+    def _discount(self) -> Callable[[], None]:
+        """Gives a function that takes all that is written from now on out of the counts."""
+        return lambda: None
 
     def unrecordable_writes(self, table: Table) -> list[Table]:
         """Tables that the triggers of `table` appear to write where no recorder can follow."""
         return []
-
-    @abstractmethod
-    def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
-        """Those of the rows that exist, with the columns of `table.stored`."""
-
-    @abstractmethod
-    def respelled(self, table: Table, columns: Sequence[str], rows: list[Row]) -> list[Row]:
-        """Recorded `rows` as `lock` would give them now, as in this session's time zone."""
-
-    @abstractmethod
-    def default(self, column: Column) -> Any:
-        """What `lock` gives for a column that was added to a row and never set."""
-
-    @abstractmethod
-    def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
-        """The keys of each parent and child that `foreign_key` joins."""
-
-    @abstractmethod
-    def restoring(
-        self, tables: Sequence[Table], recorded: Wanted
-    ) -> contextlib.AbstractContextManager[Callable[[list[Step]], None]]:
-        """Gives the function that writes to `tables` for an undo.
-
-        Each call takes steps of one verb, in which no row comes twice, and makes each row `new`.
-        The foreign keys among one call's rows are checked only when all are written.
-        """
 
 
 def as_items(table: Table, keys: Sequence[Row]) -> list[Any]:

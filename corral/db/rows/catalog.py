@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from sqlalchemy import Connection
@@ -43,6 +44,23 @@ class ForeignKey:
     on_update: Action
 
 
+@dataclass(frozen=True)
+class Trigger:
+    """A trigger or a rule that is enabled."""
+
+    name: str
+    events: frozenset[str]
+    """Some of INSERT, UPDATE and DELETE."""
+    columns: frozenset[str]
+    """Those of its UPDATE OF, in lower case. With none, any update fires it."""
+    source: str
+
+    def fires(self, event: str, assigned: Iterable[str] = ()) -> bool:
+        is_narrow = event == "UPDATE" and self.columns
+        misses = is_narrow and self.columns.isdisjoint(map(str.lower, assigned))
+        return event in self.events and not misses
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     id: str
@@ -51,15 +69,39 @@ class Table:
     """As people write it: with its schema only where the search path would not find it."""
     schema: str | None
     bare_name: str
-    columns: dict[str, Column]
-    key: tuple[str, ...]
-    uniques: tuple[tuple[str, ...], ...]
+    root: str
+    """The id of the partitioned table of which it is a part, or else its own."""
+    columns: dict[str, Column] = field(default_factory=dict)
+    key: tuple[str, ...] = ()
+    """Its primary key. A table that inherits and has none goes by its parent's."""
+    key_collations: tuple[str, ...] = ()
+    """On SQLite, the collation under which each column of the key is unique."""
+    uniques: tuple[tuple[str, ...], ...] = ()
     """The columns of each unique index other than the primary key."""
-    checked_by_row: frozenset[str]
+    checked_by_row: frozenset[str] = frozenset()
     """Columns whose uniqueness is checked after each row, so that the order of writes matters."""
-    parents: tuple[ForeignKey, ...]
-    children: tuple[ForeignKey, ...]
-    has_triggers: bool
+    parents: tuple[ForeignKey, ...] = ()
+    children: tuple[ForeignKey, ...] = ()
+    """The foreign keys that refer to it, or to any table of its tree of partitions."""
+    heirs: tuple[str, ...] = ()
+    """The ids of all the tables that inherit from it. Its key is not unique across them."""
+    relatives: tuple[str, ...] = ()
+    """The ids of the tables from which it inherits, or of those in its tree of partitions."""
+    triggers: tuple[Trigger, ...] = ()
+    has_rules: bool = False
+    has_policies: bool = False
+    """Row security is enabled on it."""
+    has_unchecked_rows: bool = False
+    """Rows may be there that one of its constraints would refuse if they were written now."""
+
+    @property
+    def has_triggers(self) -> bool:
+        return bool(self.triggers)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether any row that it has can be written again, and is then stored as it is."""
+        return not (self.triggers or self.has_policies or self.has_unchecked_rows)
 
     @functools.cached_property
     def stored(self) -> list[str]:

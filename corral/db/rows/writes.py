@@ -26,6 +26,10 @@ class Unrecordable(CorralError):
     """An undoable run made a change that could not be taken back, so its item is rolled back."""
 
 
+class TriggerWrites(Unrecordable):
+    """A trigger writes rows that can't be recorded. No item is at fault, so the run ends."""
+
+
 class SchemaChanged(Exception):
     """A table has gained a column since its description was read."""
 
@@ -91,6 +95,9 @@ def same(one: Any, other: Any) -> bool:
 
 class WriteCounter(ABC):
     """Counts from its making. The database counts, so raw SQL, cascades and triggers count too."""
+
+    def before_sql(self, sql: str) -> None:  # noqa: B027 (SQLite's counts roll back by themselves)
+        """Is given each of the app's statements, to leave out what a savepoint takes back."""
 
     @abstractmethod
     def counts(self) -> Counts: ...

@@ -16,9 +16,11 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from corral.db.database import Access, Database, Entry
 from corral.db.internals.engines import sqlite3_connection
 from corral.db.link import SAVEPOINT, Link
+from corral.db.rows.access import Rows
 from corral.db.sqlite.catalog import SQLiteCatalog
 from corral.db.sqlite.link import SQLiteLink
 from corral.db.sqlite.rows.access import SQLiteRows
+from corral.db.sqlite.rows.restoring import SQLiteRestorer
 from corral.db.sqlite.turnstile import SHORT_SPELL, Turnstile
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.tables import Tables
@@ -74,6 +76,9 @@ class SQLite(Database):
 
     def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> SQLiteRows:
         return SQLiteRows(connection, cache)
+
+    def restorer(self, rows: Rows) -> SQLiteRestorer:
+        return SQLiteRestorer(rows)
 
     def texts(self, parameter: str) -> TableValuedAlias:
         return func.json_each(bindparam(parameter)).table_valued("value")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
 from collections import Counter
@@ -25,19 +24,12 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import UserDefinedType
 
-from corral.db.postgres.rows import images
+from corral.db.postgres.rows import counter, images
 from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, id_of, run
-from corral.db.postgres.rows.counter import PostgresCounter
-from corral.db.postgres.rows.recorder import PostgresRecorder
-from corral.db.postgres.rows.restoring import restoring
-from corral.db.rows.access import Explain, Key, Plan, Rows, Wanted, untyped
-from corral.db.rows.catalog import Column, ForeignKey, Table, quoted
-from corral.db.rows.writes import Recorder, Row, Step, WriteCounter
+from corral.db.rows.access import Explain, Key, Plan, Rows, untyped
+from corral.db.rows.catalog import Column, Table, quoted
+from corral.db.rows.writes import WriteCounter
 
-_SPELLED_ONE_WAY = {
-    *("smallint", "integer", "bigint", "numeric", "boolean", "uuid", "json", "jsonb"),
-    *("text", "character varying"),
-}
 _FUNCTIONS = f"""
     SELECT provolatile = 'v', coalesce(pg_get_function_sqlbody(p.oid), prosrc), lanname::text
     FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang
@@ -136,41 +128,15 @@ class PostgresRows(Rows):
         run(self.connection, f"CREATE TABLE {target} (LIKE {source.id}, PRIMARY KEY ({key}))")
 
     def counter(self) -> WriteCounter:
-        return PostgresCounter(self.connection)
+        return counter.PostgresCounter(self.connection)
 
-    def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
-        return PostgresRecorder(self.catalog, watched, wanted)
+    def _discount(self) -> Callable[[], None]:
+        return counter.discount(self.connection)
 
     def unrecordable_writes(self, table: Table) -> list[Table]:
         sources = " ".join(run(self.connection, _TRIGGER_SOURCES, table.id).scalars())
         found = map(self.catalog.get, dict.fromkeys(_WRITTEN.findall(sources)))
         return list(filter(None, found))
-
-    def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
-        return list(images.read(self.connection, table, table.stored, keys, lock=True))
-
-    def respelled(self, table: Table, columns: Sequence[str], rows: list[Row]) -> list[Row]:
-        if all(table.columns[name].type in _SPELLED_ONE_WAY for name in columns):
-            return rows
-        values, rest = images.typed(table, columns), f"FROM {images.ELEMENTS}"
-        return list(images.fetch(self.connection, values, rest, images.encoded(rows)))
-
-    def default(self, column: Column) -> Any:
-        query = f"SELECT CAST(({column.default or 'NULL'}) AS {column.declared_type})::text"
-        return run(self.connection, query).scalar()
-
-    def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
-        parent, child = self.catalog[foreign_key.parent], self.catalog[foreign_key.child]
-        condition, value = images.having_keys(parent, "p", parents)
-        keys = [*images.each_name("p", parent.key), *images.each_name("c", child.key)]
-        rest = f"FROM {images.joined(foreign_key)} WHERE {condition}"
-        found, width = images.fetch(self.connection, keys, rest, value), len(parent.key)
-        return [(tuple(each[:width]), tuple(each[width:])) for each in found]
-
-    def restoring(
-        self, tables: Sequence[Table], recorded: Wanted
-    ) -> contextlib.AbstractContextManager[Callable[[list[Step]], None]]:
-        return restoring(self.catalog, tables)
 
 
 def _scanned(node: Any) -> Iterator[str]:

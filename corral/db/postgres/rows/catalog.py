@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import Connection
 
-from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, quoted
+from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, Trigger, quoted
 
 TEXT = "CAST(\x00 AS text)"
 """Stands for a parameter in the SQL that is given to `run`."""
@@ -24,6 +26,10 @@ _ACTIONS: dict[str, Action] = {
     "a": "refuse",
     "r": "refuse",
 }
+_TRIGGER_EVENTS = {4: "INSERT", 8: "DELETE", 16: "UPDATE"}  # by their bits in tgtype
+_RULE_EVENTS = {"2": "UPDATE", "3": "INSERT", "4": "DELETE"}
+_ENABLED = """IN ('A', CASE current_setting('session_replication_role')
+                     WHEN 'replica' THEN 'R' ELSE 'O' END::"char")"""
 
 
 def _names(table: str, numbers: str) -> str:
@@ -36,36 +42,72 @@ def _full_name(table: str) -> str:
                 JOIN pg_namespace AS s ON s.oid = relnamespace WHERE r.oid = {table})"""
 
 
+def _lineage(start: str, step: str) -> str:
+    """The oids of the tables above or below the table `c`, each with its distance."""
+    return f"""(WITH RECURSIVE found (oid, depth) AS (
+                  SELECT c.oid, 0
+                  UNION SELECT {step}, depth + 1 FROM found JOIN pg_inherits ON {start} = found.oid
+                ) SELECT * FROM found WHERE depth > 0)"""
+
+
+_ABOVE, _BELOW = _lineage("inhrelid", "inhparent"), _lineage("inhparent", "inhrelid")
+
+# `reached` has the tables in which a write to this one may land, and `tree` all the partitions of
+# its root. A partition's own constraints are copies, with conparentid set, of those in the tree.
 _TABLE = f"""
     SELECT json_build_object(
       'schema', n.nspname, 'bare_name', c.relname, 'name', {NAME}, 'width', c.relnatts,
-      'root', coalesce(pg_partition_root(c.oid)::oid, c.oid)::int8,
+      'root', {_full_name("root")},
+      'heirs', ARRAY(SELECT to_json({_full_name("below.oid")}) FROM {_BELOW} AS below
+                     WHERE c.relkind = 'r' GROUP BY oid ORDER BY oid),
+      'relatives', ARRAY(SELECT to_json({_full_name("other")}) FROM unnest(above || tree) AS other
+                         WHERE other <> c.oid GROUP BY other ORDER BY other),
       'columns', ARRAY(
         SELECT json_build_array(
           attname, format_type(atttypid, -1), format_type(atttypid, atttypmod),
           pg_get_expr(adbin, adrelid), attgenerated <> '', atttypid IN (20, 21, 23))
         FROM pg_attribute LEFT JOIN pg_attrdef ON (adrelid, adnum) = (attrelid, attnum)
         WHERE attrelid = c.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
+      'key', (SELECT {_names("indrelid", "(indkey::int2[])[0:indnkeyatts - 1]")} FROM pg_index
+              WHERE indisprimary AND indrelid = ANY (c.oid || above)
+              ORDER BY array_position(c.oid || above, indrelid) LIMIT 1),
       'indexes', ARRAY(
         SELECT json_build_object(
-          'primary', indisprimary, 'by_row', indimmediate,
-          'plain', indisunique AND indexprs IS NULL AND indpred IS NULL,
+          'by_row', indimmediate, 'plain', indisunique AND indexprs IS NULL AND indpred IS NULL,
           'columns', {_names("c.oid", "(indkey::int2[])[0:indnkeyatts - 1]")},
           'others', ARRAY(SELECT attname FROM pg_depend
                           JOIN pg_attribute ON (attrelid, attnum) = (refobjid, refobjsubid)
                           WHERE classid = 'pg_class'::regclass AND objid = indexrelid))
-        FROM pg_index WHERE indrelid = c.oid AND (indisunique OR indisexclusion)),
+        FROM pg_index
+        WHERE indrelid = c.oid AND (indisunique OR indisexclusion) AND NOT indisprimary),
       'foreign_keys', ARRAY(
         SELECT json_build_array(
-          {_full_name("conrelid")}, {_names("conrelid", "conkey")},
-          {_full_name("confrelid")}, {_names("confrelid", "confkey")}, confdeltype, confupdtype)
+          {_full_name("conrelid")}, {_names("conrelid", "conkey")}, conrelid = ANY (tree),
+          {_full_name("confrelid")}, {_names("confrelid", "confkey")}, confrelid = ANY (tree),
+          confdeltype, confupdtype)
         FROM pg_constraint
-        WHERE contype = 'f' AND conparentid = 0 AND c.oid IN (conrelid, confrelid) ORDER BY oid),
-      'triggers', EXISTS (
-        SELECT FROM pg_trigger WHERE NOT tgisinternal AND tgenabled <> 'D'
-          AND (tgrelid = c.oid OR tgrelid IN (SELECT relid FROM pg_partition_tree(c.oid))))
+        WHERE contype = 'f' AND conparentid = 0
+          AND (conrelid = ANY (tree) OR confrelid = ANY (tree)) ORDER BY oid),
+      'triggers', ARRAY(
+        SELECT json_build_array(
+          tgname, tgtype, {_names("tgrelid", "tgattr::int2[]")},
+          concat(prosrc, ' ', encode(tgargs, 'escape')))
+        FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid
+        WHERE tgrelid = ANY (reached) AND NOT tgisinternal AND tgenabled {_ENABLED}),
+      'rules', ARRAY(
+        SELECT json_build_array(rulename, ev_type, substring(pg_get_ruledef(oid) FROM ' DO (.*)'))
+        FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled {_ENABLED}),
+      'policies', c.relrowsecurity,
+      'unchecked', EXISTS (
+        SELECT FROM pg_constraint WHERE NOT convalidated AND (conrelid = ANY (reached)
+          OR contypid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid)))
     )::text
-    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace
+    FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace,
+      coalesce(pg_partition_root(c.oid)::oid, c.oid) AS root,
+      LATERAL (SELECT ARRAY(SELECT oid FROM {_ABOVE} AS above ORDER BY depth) AS above,
+                      c.oid || ARRAY(SELECT oid FROM {_BELOW} AS below) AS reached,
+                      c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)) AS tree
+               OFFSET 0) AS family
     WHERE c.oid = to_regclass({TEXT}) AND c.relkind IN ('r', 'p') AND {APP_SCHEMAS}
 """
 
@@ -100,10 +142,6 @@ class PostgresCatalog(Catalog):
         known: Table = self.cache[table_id]
         return known
 
-    def root(self, table: Table) -> int:
-        """The oid of the partitioned table to which `table` belongs, or else its own."""
-        return int(self.cache["facts", table.id]["root"])
-
     def width(self, table: Table) -> int:
         """How many columns `table` had ever had when it was read, with those that were dropped."""
         return int(self.cache["facts", table.id]["width"])
@@ -115,31 +153,44 @@ class PostgresCatalog(Catalog):
 
 
 def _table(facts: dict[str, Any]) -> Table:
-    table_id = id_of(facts["schema"], facts["bare_name"])
-    foreign_keys = [
-        ForeignKey(
-            id_of(*child),
-            tuple(columns),
-            id_of(*parent),
-            tuple(referenced),
-            _ACTIONS[on_delete],
-            _ACTIONS[on_update],
+    table_id, indexes = id_of(facts["schema"], facts["bare_name"]), facts["indexes"]
+    parents: dict[ForeignKey, None] = {}
+    children: dict[ForeignKey, None] = {}
+    for child, columns, is_child, parent, referenced, is_parent, *actions in facts["foreign_keys"]:
+        on_delete, on_update = (_ACTIONS[each] for each in actions)
+        key = ForeignKey(
+            id_of(*child), tuple(columns), id_of(*parent), tuple(referenced), on_delete, on_update
         )
-        for child, columns, parent, referenced, on_delete, on_update in facts["foreign_keys"]
-    ]
-    others = [each for each in facts["indexes"] if not each["primary"]]
+        if is_child:
+            parents[dataclasses.replace(key, child=table_id)] = None
+        if is_parent:
+            children[dataclasses.replace(key, parent=table_id)] = None
     return Table(
         id=table_id,
         name=facts["name"],
         schema=facts["schema"],
         bare_name=facts["bare_name"],
+        root=id_of(*facts["root"]),
         columns={each[0]: Column(*each) for each in facts["columns"]},
-        key=next((tuple(each["columns"]) for each in facts["indexes"] if each["primary"]), ()),
-        uniques=tuple(tuple(each["columns"]) for each in others if each["plain"]),
+        key=tuple(facts["key"] or ()),
+        uniques=tuple(tuple(each["columns"]) for each in indexes if each["plain"]),
         checked_by_row=frozenset(
-            name for each in others if each["by_row"] for name in each["columns"] + each["others"]
+            name for each in indexes if each["by_row"] for name in each["columns"] + each["others"]
         ),
-        parents=tuple(each for each in foreign_keys if each.child == table_id),
-        children=tuple(each for each in foreign_keys if each.parent == table_id),
-        has_triggers=facts["triggers"],
+        parents=tuple(parents),
+        children=tuple(children),
+        heirs=tuple(id_of(*each) for each in facts["heirs"]),
+        relatives=tuple(id_of(*each) for each in facts["relatives"]),
+        triggers=tuple(dict.fromkeys(_triggers(facts))),
+        has_rules=bool(facts["rules"]),
+        has_policies=facts["policies"],
+        has_unchecked_rows=facts["unchecked"],
     )
+
+
+def _triggers(facts: dict[str, Any]) -> Iterator[Trigger]:
+    for name, bits, columns, source in facts["triggers"]:
+        if events := frozenset(event for bit, event in _TRIGGER_EVENTS.items() if bits & bit):
+            yield Trigger(name, events, frozenset(map(str.lower, columns)), source)
+    for name, kind, source in facts["rules"]:
+        yield Trigger(name, frozenset([_RULE_EVENTS[kind]]), frozenset(), source)

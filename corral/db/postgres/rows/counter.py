@@ -1,21 +1,34 @@
-"""Counts a transaction's writes from PostgreSQL's statistics, which no kind of SQL can avoid."""
+"""Counts a transaction's writes from PostgreSQL's statistics, which no kind of SQL can avoid.
+
+The statistics also count what a savepoint has rolled back, so that is subtracted here.
+"""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+import re
+from collections import Counter
+from collections.abc import Callable
+from typing import Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
-from corral.db.postgres.rows.catalog import APP_SCHEMAS, NAME, run
-from corral.db.rows.writes import Counts, WriteCounter
+from corral.db.postgres.rows.catalog import APP_SCHEMAS, NAME, id_of, run
+from corral.db.rows.writes import VERBS, Counts, Verb, WriteCounter
+from corral.model.errors import InvalidInput
+
+T = TypeVar("T")
+
+Totals = Counter[tuple[str, Verb]]
+"""Rows by the id of their table, and by what was done to them."""
 
 _PG_CLASS = 1259
 _FIRST_USER_OID = 16384
+_DDL = id_of("pg_catalog", "pg_class")
+_DISCOUNT = "corral discount"
 
 # A partition counts towards its partitioned table. pg_class is there since DDL writes to it.
 _TOTALS = f"""
-    SELECT c.oid::int8, {NAME}, n.nspname::text, c.relname::text, c.relnatts,
-           inserted, changed, deleted
+    SELECT {NAME}, n.nspname::text, c.relname::text, c.relnatts, inserted, changed, deleted
     FROM (SELECT coalesce(pg_partition_root(oid)::oid, oid) AS root,
                  pg_stat_get_xact_tuples_inserted(oid) AS inserted,
                  pg_stat_get_xact_tuples_updated(oid) AS changed,
@@ -24,6 +37,7 @@ _TOTALS = f"""
           OFFSET 0) AS written
     JOIN pg_class AS c ON c.oid = root JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE inserted + changed + deleted > 0 AND (c.oid = {_PG_CLASS} OR {APP_SCHEMAS})
+    UNION ALL SELECT NULL, NULL, NULL, 0, 0, 0, 0 WHERE NOT current_setting('track_counts')::bool
 """
 
 # The names are null for a table that was dropped.
@@ -35,41 +49,99 @@ _ALTERED = f"""
       AND (c.oid IS NULL OR c.relkind IN ('r', 'p') AND {APP_SCHEMAS})
 """
 
+_SAVEPOINT = re.compile(
+    r"\s*(SAVEPOINT|RELEASE|ROLLBACK(?:\s+\w+)?\s+TO)\s+(?:SAVEPOINT\s+)?\"?([^\s\";]+)",
+    re.IGNORECASE,
+)
+
+
+class Savepoints(Generic[T]):
+    """Follows the app's savepoints, and keeps for each the `state` at which it was set."""
+
+    def __init__(self, first: T, state: Callable[[], T]) -> None:
+        self._state, self._stack = state, [("", first)]
+
+    def before_sql(self, sql: str) -> T | None:
+        """Gives the state to which `sql` returns, if it is a rollback."""
+        if not (found := _SAVEPOINT.match(sql)):
+            return None
+        verb, name = found[1].upper(), found[2].lower()
+        places = [at for at, (each, _) in enumerate(self._stack) if each == name]
+        if verb == "SAVEPOINT":
+            self._stack.append((name, self._state()))
+        elif verb != "RELEASE":  # A savepoint from before this object was made is the first.
+            del self._stack[max(places, default=0) + 1 :]
+            return self._stack[-1][1]
+        elif places:
+            del self._stack[places[-1] :]
+        return None
+
 
 class Written(NamedTuple):
     name: str
-    schema: str
-    bare_name: str
     width: int
     counts: tuple[int, ...]
 
 
-class PostgresCounter(WriteCounter):
-    """The statistics also count writes that were rolled back to a savepoint."""
+def _totals(connection: Connection, about: dict[str, tuple[str, int]]) -> Totals:
+    """`about` gains each table's name and width. Only the difference of two results has meaning."""
+    totals: Totals = Counter()
+    for name, schema, bare_name, width, *counts in run(connection, _TOTALS):
+        if name is None:
+            raise InvalidInput(
+                "PostgreSQL's setting track_counts is off, so it can't tell which rows were "
+                "written. Dry runs and undo need that. Turn it on, as it is by default."
+            )
+        about[table := id_of(schema, bare_name)] = name, width
+        totals.update({(table, verb): n for verb, n in zip(VERBS, counts, strict=True)})
+    totals.subtract(connection.info.get(_DISCOUNT, ()))
+    return totals
 
+
+def discount(connection: Connection) -> Callable[[], None]:
+    """Gives a function that has all counters forget what was written since this call."""
+    before = _totals(connection, {})
+
+    def forget() -> None:
+        connection.info.setdefault(_DISCOUNT, Counter()).update(_totals(connection, {}) - before)
+
+    return forget
+
+
+class PostgresCounter(WriteCounter):
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._before = self._totals()
+        self._about: dict[str, tuple[str, int]] = {}
+        self._lapped = _totals(connection, self._about)
+        self._rolled_back: Totals = Counter()
+        self._returned_to: Totals | None = None
+        self._savepoints = Savepoints(self._lapped, self._totals)
         self.saw_ddl = False
 
-    def _totals(self) -> dict[int, Written]:
-        totals: dict[int, Written] = {}
-        for oid, name, schema, bare_name, width, *counts in run(self._connection, _TOTALS):
-            if oid in totals:
-                counts = [a + b for a, b in zip(counts, totals[oid].counts, strict=True)]
-            totals[oid] = Written(name, schema, bare_name, width, tuple(counts))
+    def before_sql(self, sql: str) -> None:
+        if (returned_to := self._savepoints.before_sql(sql)) is not None:
+            self._returned_to = returned_to  # A failed transaction can't be asked until afterwards.
+        elif self._returned_to is not None:
+            self._totals()
+
+    def _totals(self) -> Totals:
+        totals = _totals(self._connection, self._about)
+        totals.subtract(self._rolled_back)
+        if self._returned_to is not None:
+            self._rolled_back.update(totals - self._returned_to)
+            totals, self._returned_to = self._returned_to, None
         return totals
 
-    def lap(self) -> dict[int, Written]:
-        """What was written since the last lap, by the table's oid."""
-        before, now = self._before, self._totals()
-        self._before, written = now, {}
-        for oid, table in now.items():
-            earlier = before[oid].counts if oid in before else (0, 0, 0)
-            if table.counts != earlier:
-                counts = tuple(a - b for a, b in zip(table.counts, earlier, strict=True))
-                written[oid] = table._replace(counts=counts)
-        self.saw_ddl = written.pop(_PG_CLASS, None) is not None
+    def lap(self) -> dict[str, Written]:
+        """What was written since the last lap, by the id of each table's root."""
+        before, self._lapped = self._lapped, self._totals()
+        since = self._lapped - before
+        written = {
+            table: Written(*self._about[table], tuple(since[table, verb] for verb in VERBS))
+            for table, _ in since
+            if table in self._about
+        }
+        self.saw_ddl = written.pop(_DDL, None) is not None
         return written
 
     def counts(self) -> Counts:

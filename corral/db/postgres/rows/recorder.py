@@ -20,7 +20,7 @@ from corral.db.postgres.rows.catalog import PostgresCatalog, run
 from corral.db.postgres.rows.counter import PostgresCounter
 from corral.db.postgres.rows.snapshots import Snapshot
 from corral.db.postgres.rows.targets import Parameters, Targets, assigned_columns
-from corral.db.rows.access import Wanted
+from corral.db.rows.access import Rows, Wanted
 from corral.db.rows.catalog import Table
 from corral.db.rows.writes import VERBS, Recorder, SchemaChanged, Step, Unrecordable
 
@@ -37,8 +37,10 @@ _SETTINGS = """
 
 
 class PostgresRecorder(Recorder):
-    def __init__(self, catalog: PostgresCatalog, watched: Connection, wanted: Wanted) -> None:
+    def __init__(self, rows: Rows, watched: Connection, wanted: Wanted) -> None:
         super().__init__(wanted)
+        self._rows, catalog = rows, rows.catalog
+        assert isinstance(catalog, PostgresCatalog)
         self._catalog, self._own, self._watched = catalog, catalog.connection, watched
         if "settings" not in catalog.cache:
             catalog.cache["settings"] = tuple(run(self._own, _SETTINGS).one())
@@ -53,8 +55,8 @@ class PostgresRecorder(Recorder):
         self._steps: list[Step] = []
         self._taken = 0
         self._savepoints = [("", 0)]
-        self._expected: Counter[tuple[int, str]] = Counter()
-        self._repeats: Counter[int] = Counter()
+        self._expected: Counter[tuple[str, str]] = Counter()
+        self._repeats: Counter[str] = Counter()
         self._pending: tuple[object, Callable[[CursorResult[Any]], None]] | None = None
         self._rolled_back = self._closed = False
         event.listen(watched, "before_execute", self._before_execute, retval=True)
@@ -113,7 +115,7 @@ class PostgresRecorder(Recorder):
                 cause = "it was made by TRUNCATE, CREATE, ALTER or DROP"
                 self.refuse(name or "a table", cause, "Use insert(), update() and delete()")
         for oid, each in written.items():
-            table = self._catalog.find(each.bare_name, each.schema)
+            table = self._catalog.get(oid)
             if table is None or not self.wanted(table):
                 continue
             if each.width != self._catalog.width(table):
@@ -155,7 +157,7 @@ class PostgresRecorder(Recorder):
     def _note(self, steps: list[Step]) -> None:
         for step in steps:
             if self.wanted(table := self._catalog[step.table]):
-                self._expected[self._catalog.root(table), step.verb] += len(step.rows)
+                self._expected[table.root, step.verb] += len(step.rows)
                 self._steps.append(step)
 
     def _change(self, table: Table, statement: Any, given: Parameters, options: Any) -> Any:
@@ -178,7 +180,7 @@ class PostgresRecorder(Recorder):
                     self.refuse_new_key(self._catalog[step.table])
             self._note(steps)
             for table_id, count in repeats.items():
-                self._repeats[self._catalog.root(self._catalog[table_id])] += count
+                self._repeats[self._catalog[table_id].root] += count
             if repeats:
                 self._verify()
 
@@ -210,16 +212,10 @@ class PostgresRecorder(Recorder):
 
     def _rehearsed(self, upsert: Any, given: Parameters, options: Any, width: int) -> list[Any]:
         """The keys that `upsert` writes. Only running it tells which rows it conflicts with."""
-        self._verify()
-        run(self._own, "SAVEPOINT corral_upsert")
         keys: list[Any] = []
-        with contextlib.suppress(DBAPIError):  # the real statement will raise it again
+        with contextlib.suppress(DBAPIError), self._rows.trial():  # The real one raises it again.
             found = self._own.execute(upsert, given, execution_options=options)
             keys = [tuple(row[-width:]) for row in found]
-        run(self._own, "ROLLBACK TO corral_upsert")
-        run(self._own, "RELEASE corral_upsert")
-        self._rolled_back = True
-        self._catch_up()
         return keys
 
     def _reporting_keys(

@@ -5,12 +5,56 @@ from __future__ import annotations
 import contextlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from sqlalchemy import Connection
 
 from corral.db.postgres.rows import images
 from corral.db.postgres.rows.catalog import PostgresCatalog, run
 from corral.db.postgres.rows.counter import PostgresCounter
-from corral.db.rows.catalog import Table, quoted
-from corral.db.rows.writes import VERBS, Step, Unrecordable
+from corral.db.postgres.rows.recorder import PostgresRecorder
+from corral.db.rows.access import Key, Wanted
+from corral.db.rows.catalog import Column, ForeignKey, Table, quoted
+from corral.db.rows.restoring import Restorer
+from corral.db.rows.writes import VERBS, Recorder, Row, Step, Unrecordable
+
+_SPELLED_ONE_WAY = {
+    *("smallint", "integer", "bigint", "numeric", "boolean", "uuid", "json", "jsonb"),
+    *("text", "character varying"),
+}
+
+
+class PostgresRestorer(Restorer):
+    catalog: PostgresCatalog
+
+    def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
+        return PostgresRecorder(self.rows, watched, wanted)
+
+    def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
+        return list(images.read(self.connection, table, table.stored, keys, lock=True))
+
+    def respelled(self, table: Table, columns: Sequence[str], rows: list[Row]) -> list[Row]:
+        if all(table.columns[name].type in _SPELLED_ONE_WAY for name in columns):
+            return rows
+        values, rest = images.typed(table, columns), f"FROM {images.ELEMENTS}"
+        return list(images.fetch(self.connection, values, rest, images.encoded(rows)))
+
+    def default(self, column: Column) -> Any:
+        query = f"SELECT CAST(({column.default or 'NULL'}) AS {column.declared_type})::text"
+        return run(self.connection, query).scalar()
+
+    def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
+        parent, child = self.catalog[foreign_key.parent], self.catalog[foreign_key.child]
+        condition, value = images.having_keys(parent, "p", parents)
+        keys = [*images.each_name("p", parent.key), *images.each_name("c", child.key)]
+        rest = f"FROM {images.joined(foreign_key)} WHERE {condition}"
+        found, width = images.fetch(self.connection, keys, rest, value), len(parent.key)
+        return [(tuple(each[:width]), tuple(each[width:])) for each in found]
+
+    def restoring(
+        self, tables: Sequence[Table], recorded: Wanted
+    ) -> contextlib.AbstractContextManager[Callable[[list[Step]], None]]:
+        return restoring(self.catalog, tables)
 
 
 @contextlib.contextmanager
@@ -25,7 +69,7 @@ def restoring(
         counter.check_deferred()
         written = counter.lap()
         for table in tables:
-            root = catalog.root(table)
+            root = table.root
             counts = written[root].counts if root in written else (0, 0, 0)
             if any(n > writer.made[root, verb] for n, verb in zip(counts, VERBS, strict=True)):
                 raise Unrecordable(
@@ -37,7 +81,7 @@ def restoring(
 class _Writer:
     def __init__(self, catalog: PostgresCatalog) -> None:
         self._catalog = catalog
-        self.made: Counter[tuple[int, str]] = Counter()
+        self.made: Counter[tuple[str, str]] = Counter()
 
     def write(self, steps: list[Step]) -> None:
         self._together(steps)
@@ -57,7 +101,7 @@ class _Writer:
         query = f"WITH {', '.join(parts)} SELECT ARRAY[{counts}]"
         found = run(self._catalog.connection, query, *values).scalar_one()
         for table, step, count in zip(tables, steps, found, strict=True):
-            self.made[self._catalog.root(table), step.verb] += count
+            self.made[table.root, step.verb] += count
             if count < len(step.rows) and (step.new or self._read(table, step)):
                 raise Unrecordable(
                     f"A trigger, a policy or a cascade kept a row of {table.name} from being "

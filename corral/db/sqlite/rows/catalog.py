@@ -5,16 +5,22 @@ from __future__ import annotations
 import functools
 import itertools
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, quoted
+from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, Trigger, quoted
 
 _NAME = r"""(?:"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\]|'[^']+'|[\w$]+)"""
 _GAP = r"(?:\s|--[^\n]*|/\*.*?\*/)*"
 _WRITE = re.compile(
     rf"\b(?:INTO|UPDATE(?:{_GAP}OR\b{_GAP}\w+)?|DELETE{_GAP}FROM)\b"
     rf"(?={_GAP}(?:{_NAME}{_GAP}\.{_GAP})?({_NAME}))",
+    re.IGNORECASE | re.DOTALL,
+)
+_EVENT = re.compile(
+    rf"\bTRIGGER\b{_GAP}(?:{_NAME}{_GAP}\.{_GAP})?{_NAME}.*?\b(INSERT|UPDATE|DELETE)\b"
+    rf"(?:{_GAP}OF\b((?:{_GAP},?{_GAP}(?!ON\b)(?>{_NAME}))+))?",
     re.IGNORECASE | re.DOTALL,
 )
 _ACTIONS: dict[str, Action] = {"CASCADE": "cascade", "SET NULL": "set", "SET DEFAULT": "set"}
@@ -24,16 +30,18 @@ _OF_THE_APP = "name NOT GLOB 'sqlite_*' AND name NOT GLOB 'corral_*'"
 @functools.lru_cache(maxsize=256)
 def written_by(sql: str) -> frozenset[str]:
     """Lower-case names, among which is each table that `sql` itself writes."""
-    names = (name.lower() for name in _WRITE.findall(sql))
-    return frozenset(n[1:-1].replace('""', '"') if n[0] in "\"`['" else n for n in names)
+    return frozenset(map(_unquoted, _WRITE.findall(sql)))
 
 
-@dataclass(frozen=True)
-class Trigger:
-    name: str
-    table: str
-    """In lower case."""
-    sql: str
+def _unquoted(name: str) -> str:
+    return (name[1:-1].replace('""', '"') if name[0] in "\"`['" else name).lower()
+
+
+def _trigger(name: str, sql: str) -> Trigger:
+    head = _EVENT.search(sql)
+    assert head is not None
+    columns = frozenset(map(_unquoted, re.findall(_NAME, head[2] or "")))
+    return Trigger(name, frozenset([head[1].upper()]), columns, sql[head.end() :])
 
 
 @dataclass(frozen=True)
@@ -43,7 +51,8 @@ class Schema:
     """By lower-case name: the name, whether it is WITHOUT ROWID, and its CREATE statement."""
     unwatchable: dict[str, str]
     """The names of virtual tables and of those in attached files, by their lower case."""
-    triggers: list[Trigger]
+    triggers: dict[str, list[Trigger]]
+    """By the lower-case name of their table or view."""
     links: list[tuple[Any, ...]]
     enforces_foreign_keys: bool
     widest: int
@@ -74,7 +83,14 @@ class SQLiteCatalog(Catalog):
             f"""SELECT name, schema = 'main' AND type = 'table', wr FROM pragma_table_list
                 WHERE schema <> 'temp' AND type <> 'view' AND {_OF_THE_APP}"""
         ).all()
-        objects = self.run("SELECT type, name, tbl_name, sql FROM main.sqlite_master").all()
+        objects = self.run(
+            """SELECT type, name, tbl_name, sql FROM main.sqlite_master UNION ALL
+               SELECT type, name, tbl_name, sql FROM temp.sqlite_master
+               WHERE type = 'trigger' AND name NOT GLOB 'corral_*'"""
+        ).all()
+        triggers: dict[str, list[Trigger]] = {}
+        for name, on, sql in (each[1:] for each in objects if each.type == "trigger"):
+            triggers.setdefault(on.lower(), []).append(_trigger(name, sql))
         sources = {name: sql for kind, name, _, sql in objects if kind == "table"}
         links = self.run(
             """SELECT m.name, k.id, k."table", k.on_delete, k.on_update, k."from", k."to"
@@ -87,11 +103,7 @@ class SQLiteCatalog(Catalog):
             self.version(),
             {name.lower(): (name, wr, sources[name]) for name, plain, wr in listed if plain},
             {name.lower(): name for name, plain, _ in listed if not plain},
-            [
-                Trigger(name, on.lower(), sql)
-                for kind, name, on, sql in objects
-                if kind == "trigger"
-            ],
+            triggers,
             [tuple(each) for each in links],
             bool(self.run("PRAGMA foreign_keys").scalar()),
             1 + max(self.run(widths).scalars()),
@@ -107,10 +119,9 @@ class SQLiteCatalog(Catalog):
             triggers, todo = [], set(written)
             while todo:
                 names.add(name := todo.pop())
-                for each in self.schema.triggers:
-                    if each.table == name:
-                        triggers.append(each)
-                        todo |= written_by(each.sql)
+                for each in self.schema.triggers.get(name, ()):
+                    triggers.append(each)
+                    todo |= written_by(each.source)
                 for link in table.children if (table := self.find(name)) else ():
                     if {link.on_delete, link.on_update} != {"refuse"}:
                         todo.add(self[link.child].name.lower())
@@ -118,6 +129,16 @@ class SQLiteCatalog(Catalog):
             self.cache["reach", written] = names, triggers
         found: tuple[set[str], list[Trigger]] = self.cache["reach", written]
         return found
+
+    def staged(self, keys: Sequence[tuple[Any, ...]]) -> tuple[str, list[str]]:
+        """Puts `keys` in a temporary table. Gives its name and what to select from it."""
+        places = [f"corral_{at}" for at in range(len(keys[0]))]
+        staged = f"temp.corral_keys_{len(places)}"
+        self.run(f"CREATE TABLE IF NOT EXISTS {staged} ({', '.join(places)})")
+        self.run(f"DELETE FROM {staged}")
+        insert = f"INSERT INTO {staged} VALUES ({', '.join('?' * len(places))})"
+        self.connection.exec_driver_sql(insert, list(keys))
+        return staged, [f"+{each}" for each in places]
 
     def names(self) -> list[str]:
         return sorted(name for name, _, _ in self.schema.tables.values())
@@ -142,12 +163,13 @@ class SQLiteCatalog(Catalog):
     def _table(self, name: str, without_rowid: bool) -> Table:
         found, key = self._columns(name)
         indexes = self.run(
-            """SELECT l.name, l.origin, l.partial, i.name
-               FROM pragma_index_list(?, 'main') AS l, pragma_index_info(l.name, 'main') AS i
-               WHERE l."unique" ORDER BY l.name, i.seqno""",
+            """SELECT l.name, l.origin, l.partial, i.name, i.coll
+               FROM pragma_index_list(?, 'main') AS l, pragma_index_xinfo(l.name, 'main') AS i
+               WHERE l."unique" AND i.key ORDER BY l.name, i.seqno""",
             name,
         ).all()
-        key_is_rowid = bool(key) and not any(origin == "pk" for _, origin, _, _ in indexes)
+        collations = {column: coll for _, origin, _, column, coll in indexes if origin == "pk"}
+        key_is_rowid = bool(key) and not collations
         columns = {
             each: Column(each, kind, kind, default, bool(generated), bool(pk and key_is_rowid))
             for each, kind, default, generated, pk in found
@@ -160,18 +182,22 @@ class SQLiteCatalog(Catalog):
             if origin != "pk" and not partial
         ]
         foreign_keys = self._foreign_keys(name.lower())
+        parents = tuple(each for each in foreign_keys if each.child == _id_of(name))
         return Table(
             id=_id_of(name),
             name=name,
             schema=None,
             bare_name=name,
+            root=_id_of(name),
             columns=columns,
             key=key,
+            key_collations=tuple(collations.get(each, "BINARY") for each in key),
             uniques=tuple(each for each in uniques if None not in each),
-            checked_by_row=frozenset(),  # an undo writes row by row here, in any case
-            parents=tuple(each for each in foreign_keys if each.child == _id_of(name)),
+            parents=parents,
             children=tuple(each for each in foreign_keys if each.parent == _id_of(name)),
-            has_triggers=any(each.table == name.lower() for each in self.schema.triggers),
+            triggers=tuple(self.schema.triggers.get(name.lower(), ())),
+            # Another connection, with foreign keys off, may have left rows with no parent.
+            has_unchecked_rows=bool(parents) and self.schema.enforces_foreign_keys,
         )
 
     def _foreign_keys(self, name: str) -> list[ForeignKey]:

@@ -45,7 +45,7 @@ class SQLiteRecorder(Recorder):
         self._watch([table for table in tables if table not in self._watched])
 
         # REPLACE deletes rows unseen unless triggers are recursive, which would alter the app's.
-        replacing = (each.sql for each in triggers if _REPLACES.search(each.sql))
+        replacing = (each.source for each in triggers if _REPLACES.search(each.source))
         targets = names if _REPLACES.search(sql) else set().union(*map(written_by, replacing))
         replaced = [
             table
@@ -128,7 +128,7 @@ class SQLiteRecorder(Recorder):
 
 
 def _unwatchable(name: str) -> Table:
-    return Table(quoted(name), name, None, name, {}, (), (), frozenset(), (), (), False)
+    return Table(quoted(name), name, None, name, quoted(name))
 
 
 @functools.lru_cache(maxsize=256)
