@@ -148,7 +148,10 @@ class Oracle:
                 with self._sessions() as session:
                     wanted = key in [row.id for row in session.scalars(matching).unique()]
             with self._sessions() as session, session.begin():
-                session.connection()
+                driver = session.connection().connection.driver_connection
+                # pysqlite sends no BEGIN before a SAVEPOINT, whose release would then commit.
+                if self._kit.engine.name == "sqlite" and not driver.in_transaction:
+                    driver.execute("BEGIN")
                 if wanted:
                     row = selects.load(session, schema, program, key)
                     handlers.perform(program.steps, schema, session, row, [])

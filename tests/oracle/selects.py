@@ -71,6 +71,8 @@ LIMITS = {
 
 def build(schema, source, parts, order):
     node = SOURCES[source](schema)
+    if order == "groups" and {"distinct", "load_only"} <= parts:
+        order = "key"  # PostgreSQL orders a DISTINCT only by columns that are selected.
     query = select(node).order_by(*ORDERS[order](node))
     for name in sorted(parts):
         if _CLASHES.get(name) not in parts:

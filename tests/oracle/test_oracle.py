@@ -1,16 +1,4 @@
-"""A bulk run stores what a plain loop stores, with and without `database_only`.
-
-For a long search with fresh seeds, give the minutes to spend on each database:
-
-    CORRAL_ORACLE_MINUTES=10 pytest tests/oracle -s
-
-It prints each seed, which CORRAL_ORACLE_SEED repeats.
-"""
-
-import os
-import secrets
-import time
-import traceback
+"""A bulk run stores what a plain loop stores, with and without `database_only`."""
 
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
@@ -20,10 +8,9 @@ from sqlalchemy.orm import sessionmaker
 from corral import App
 from corral.bulk import sharing
 from tests.oracle.compare import TRAPS, Oracle, Program, programs, with_trap
+from tests.oracle.search import assert_shares, search, with_time_to_search
 from tests.support import on_both
 
-MINUTES = float(os.environ.get("CORRAL_ORACLE_MINUTES", 0))
-SEED = os.environ.get("CORRAL_ORACLE_SEED")
 PROGRAMS = 16
 
 
@@ -38,18 +25,16 @@ def oracle(database, corral):
 
 
 @on_both
-@pytest.mark.timeout(600 + 60 * MINUTES)
+@with_time_to_search
 @pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
 def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, monkeypatch):
-    judge, verdicts, errors = sharing.flushed_independently, [], []
+    judge, verdicts = sharing.flushed_independently, []
 
     def spy(*args):
         verdicts.append(judge(*args))
         return verdicts[-1]
 
-    def search(number):
-        print(f"Seed {number}")
-
+    def trial(number):
         # A run takes too long for shrinking, and programs are small.
         @seed(number)
         @settings(
@@ -61,22 +46,15 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, m
             oracle.compare(program)
             oracle.counts["flushed together"] += any(verdicts)
 
-        try:
-            compare()
-        except Exception as error:  # A long search goes on, and reports all that it finds.
-            traceback.print_exception(error, limit=-1)
-            errors.append(error)
+        compare()
 
     monkeypatch.setattr(sharing, "flushed_independently", spy)
-    end = time.monotonic() + 60 * MINUTES
-    search(int(SEED or (secrets.randbits(32) if MINUTES else 1)))
-    while time.monotonic() < end:
-        search(secrets.randbits(32))
-    counts = oracle.counts
-    print(", ".join(f"{name}: {count}" for name, count in counts.items()))
-    assert not errors
-    assert counts["shared a transaction"] >= counts["programs"] / 4
-    assert counts["flushed together"] >= counts["programs"] / 10
+    search(trial, oracle.counts, quick=1)
+    assert_shares(
+        oracle.counts,
+        ("shared a transaction", "programs", 0.25),
+        ("flushed together", "programs", 0.1),
+    )
 
 
 @on_both
