@@ -8,7 +8,7 @@ from typing import Any
 from corral.api.app import App
 from corral.bulk.statements.checks import checked
 from corral.bulk.statements.no_code import NoCode, left_out
-from corral.bulk.undo import taking_back
+from corral.bulk.undo import samples
 from corral.bulk.undo.recording import wanted_by
 from corral.bulk.undo.starting import check_undoable
 from corral.db.rows.access import Rows
@@ -73,8 +73,8 @@ def of_undo(app: App, run_id: str, force: bool) -> list[str]:
         items = counted(undo.remaining(db, connection, run_id), "item")
         lines = [f"This will take back {items} of run {run.id} of {run.task}."]
         newest = next(undo.newest_first(db, connection, run_id), None)
-        steps = taking_back.inverted(*newest[1:]) if newest else []
-        for table, sample in taking_back.samples(catalog, steps, changes.SAMPLE).items():
+        steps = samples.inverted(*newest[1:]) if newest else []
+        for table, sample in samples.samples(catalog, steps, changes.SAMPLE).items():
             lines += [f"In {table}, for example:", *sample_lines(map(changes.plain_sample, sample))]
     later = "overwritten" if force else "left as they are, and their items are listed"
     return [*lines, f"Values that have changed since are {later}."]

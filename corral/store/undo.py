@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import itertools
 import json
 import zlib
 from collections.abc import Collection, Iterator
@@ -12,6 +14,7 @@ from sqlalchemy import Connection, func, select
 
 from corral.db.database import Database
 from corral.db.rows.writes import Columns, Step
+from corral.model import limits
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.store import runs
@@ -20,6 +23,7 @@ UNDO = "corral.undo"
 """The built-in task of which every undo is a run."""
 
 _RECORDS_A_READ = 1000
+_BYTES_A_READ = 16 * limits.MB
 
 
 @dataclass
@@ -28,6 +32,20 @@ class Record:
 
     items: list[Any]
     steps: list[Step]
+    added: Collection[str] = ()
+    """The names of the tables to which triggers added rows, which an undo leaves."""
+
+
+class _Stored(Record):
+    """An undo's list needs only the items, so the steps are decoded when they are asked for."""
+
+    def __init__(self, content: bytes) -> None:
+        items, self._steps = zlib.decompress(content).split(b"\n")
+        self.items = json.loads(items)
+
+    @functools.cached_property
+    def steps(self) -> list[Step]:  # type: ignore[override]
+        return [_step(**step) for step in from_json(self._steps)]
 
 
 def to_json(value: Any) -> str:
@@ -55,6 +73,8 @@ def add(db: Database, connection: Connection, run_id: str, record: Record) -> No
         "size": len(record.items),
         "remaining": len(record.items),
         "shapes": json.dumps(shapes),
+        "bytes": len(content),
+        "added": json.dumps(sorted(record.added)) if record.added else None,
         "content": zlib.compress(content.encode(), 1),
     }
     connection.execute(db.tables.old_values.insert(), row)
@@ -62,16 +82,12 @@ def add(db: Database, connection: Connection, run_id: str, record: Record) -> No
 
 def _stored(step: Step) -> dict[str, Any]:
     sides = {"old": step.old, "new": step.new}
-    return vars(step) | {name: Columns.of(rows).lists for name, rows in sides.items() if rows}
+    known = {name: value for name, value in vars(step).items() if value or name in sides}
+    return known | {name: Columns.of(rows).lists for name, rows in sides.items() if rows}
 
 
 def _step(old: Any, new: Any, **rest: Any) -> Step:
     return Step(old=old and Columns(old), new=new and Columns(new), **rest)
-
-
-def _record(content: bytes) -> Record:
-    items, steps = zlib.decompress(content).split(b"\n")
-    return Record(json.loads(items), [_step(**step) for step in from_json(steps)])
 
 
 def shapes(db: Database, connection: Connection, run_id: str) -> list[tuple[str, list[str]]]:
@@ -80,6 +96,15 @@ def shapes(db: Database, connection: Connection, run_id: str) -> list[tuple[str,
     query = select(table.c.shapes).where(table.c.run_id == run_id, table.c.remaining > 0)
     found = connection.scalars(query.distinct())
     return [(table_id, columns) for each in found for table_id, *columns in json.loads(each)]
+
+
+def added_to(db: Database, connection: Connection, run_id: str) -> list[str]:
+    """The tables to which the run's triggers have added rows. An undo leaves those."""
+    table = db.tables.old_values
+    query = select(table.c.added).where(table.c.run_id == run_id, table.c.added.is_not(None))
+    return sorted(
+        {name for each in connection.scalars(query.distinct()) for name in json.loads(each)}
+    )
 
 
 def _places(mask: str) -> set[int]:
@@ -104,9 +129,23 @@ def newest_first(
                 items += size
         if not wanted:
             return
+        wanted = first_read(db, connection, wanted)
         last = wanted[-1]
         for seq, (record, undone) in load(db, connection, wanted).items():
             yield seq, record, undone
+
+
+def first_read(db: Database, connection: Connection, seqs: Collection[int]) -> list[int]:
+    """The newest of `seqs`: as many as may be in memory together, and at least one."""
+    if len(seqs) < 2:
+        return list(seqs)
+    table = db.tables.old_values
+    size = table.c.bytes + func.length(table.c.content)  # Format version 2 has only the second.
+    found = connection.execute(select(table.c.seq, size.label("size")).where(table.c.seq.in_(seqs)))
+    sizes = {each.seq: each.size for each in found}
+    ordered = sorted(seqs, reverse=True)
+    totals = itertools.accumulate(sizes.get(seq, 0) for seq in ordered)
+    return ordered[: max(1, sum(total <= _BYTES_A_READ for total in totals))]
 
 
 def load(
@@ -117,7 +156,7 @@ def load(
     query = select(table.c.seq, table.c.content, table.c.undone).where(table.c.seq.in_(seqs))
     query = query.order_by(table.c.seq.desc())
     found = connection.execute(query.with_for_update() if lock else query)
-    return {seq: (_record(content), _places(undone)) for seq, content, undone in found}
+    return {seq: (_Stored(content), _places(undone)) for seq, content, undone in found}
 
 
 def mark_undone(db: Database, connection: Connection, undone: dict[int, set[int]]) -> None:

@@ -11,7 +11,8 @@ from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizing import Sizing
 from corral.bulk.statements.checks import check_hooks, checked, statement_of
 from corral.bulk.statements.ranged import Ranged
-from corral.bulk.undo.recording import Recording, Untraceable
+from corral.bulk.undo.items import Untraceable
+from corral.bulk.undo.recording import Recording
 from corral.db.rows.access import Key, Rows, as_items, as_keys
 from corral.db.rows.catalog import Table
 from corral.engine.activity import Activity

@@ -4,26 +4,40 @@ from __future__ import annotations
 
 import bisect
 import itertools
+import math
+import time
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
+
+from sqlalchemy import Connection
 
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizing import Sizing
-from corral.bulk.undo import taking_back
-from corral.bulk.undo.recording import Recording, record_of, wanted_by
-from corral.db.rows.writes import Step
+from corral.bulk.undo import fingerprints, samples
+from corral.bulk.undo.changes import Conflict
+from corral.bulk.undo.items import record_of
+from corral.bulk.undo.plan import follows
+from corral.bulk.undo.recording import Recording, wanted_by
+from corral.bulk.undo.stamps import Findings
+from corral.bulk.undo.taking_back import TakingBack, steps_of
+from corral.db.rows.access import Rows
+from corral.db.rows.catalog import Catalog, Table
+from corral.db.rows.writes import Row, Step
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
 from corral.model.errors import RunNotFound
 from corral.model.faults import Fault
 from corral.model.pages import Page
 from corral.model.rows import LaneRow, RunRow
-from corral.store import changes, runs, undo
+from corral.model.text import digest
+from corral.store import changes, left_rows, runs, undo
+from corral.store.undo import Record
 
 _ITEMS_IN_A_PAGE = 1000
 _REMEMBERED_ROWS = 1000
+_NARROWING_SECONDS = 0.1  # A transaction ends after looking for failing items for this long.
 
 
 class UndoExecutor(Executor):
@@ -33,6 +47,7 @@ class UndoExecutor(Executor):
         self._original, self._force = arguments["run"], arguments["force"]
         self._sizing = Sizing()
         self._remembered: str | None = None
+        self._findings: Findings = {}
 
     def pages(self, transaction: Transaction) -> Iterator[Page]:
         """Each of a page's `parts` is a record's `seq`, and then the places of its items."""
@@ -60,56 +75,134 @@ class UndoExecutor(Executor):
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         transaction.session.connection()  # The app's listeners may set the tenant, or the role.
         transaction.count_call()
-        db, link, owners = self.activity.db, transaction.link, _owners(batch)
+        db, link, applied = self.activity.db, transaction.link, Applied()
+        rows = db.rows(transaction.own)
         with link.in_own_role():
-            records = undo.load(db, transaction.own, list(owners), lock=True)
-        if len(records) < len(owners):
-            raise RunNotFound(f"Run {self._original} was pruned, and its old values with it.")
-        steps: list[Step] = []
-        applied = Applied(skipped=len(batch.positions))
-        for seq, (record, undone) in records.items():  # Another undo may have done some.
-            owners[seq] = {at: owner for at, owner in owners[seq].items() if at not in undone}
-            steps += taking_back.steps_of(record, owners[seq])
-            applied.skipped -= len(owners[seq])
+            owners = _owners(batch.page, [*batch.positions, *batch.failing])
+            wanted = undo.first_read(db, transaction.own, owners)
+            if later := [at for seq in owners.keys() - wanted for at in owners[seq].values()]:
+                applied.end = min(later)
+            records = undo.load(db, transaction.own, wanted, lock=True)
+            if len(records) < len(wanted):
+                raise RunNotFound(f"Run {self._original} was pruned, and its old values with it.")
+            steps = _steps(records, owners)
+            left = self._behind_left_items(transaction.own, rows.catalog, steps, batch)
         with self._sizing.timing(len(batch.positions)):
-            written = self._take_back(transaction, steps, applied)
+            written = self._take_back(transaction, rows, steps, left, batch, applied)
+        end = applied.end or math.inf
         for seq, (_, undone) in records.items():
-            undone.update(at for at, owner in owners[seq].items() if owner not in applied.failed)
+            mine = {at: owner for at, owner in owners[seq].items() if owner < end}
+            mine = {at: owner for at, owner in mine.items() if owner not in batch.failing}
+            applied.skipped += len(undone & mine.keys())  # Another undo has done those.
+            undone.update(at for at, owner in mine.items() if owner not in applied.failed)
         if not self.settings.dry_run:
             link.resume_own_role()
             undo.mark_undone(db, transaction.own, {seq: each[1] for seq, each in records.items()})
-            page = batch.page
-            items = {position: page.items[position - page.first] for position in batch.positions}
-            if own := record_of(items, written):
-                undo.add(db, transaction.own, self.run.id, own)
-            if transaction.session.dispatch.before_commit:
-                with Recording(db, self.run.id, self.settings).watching(transaction) as recorder:
-                    recorder.begin_item("the commit")
+            self._record(transaction, batch, written)
         return applied
 
     def _take_back(
-        self, transaction: Transaction, steps: list[Step], applied: Applied
+        self,
+        transaction: Transaction,
+        rows: Rows,
+        steps: list[Step],
+        left: dict[int, Exception],
+        batch: Batch,
+        applied: Applied,
     ) -> list[Step]:
-        rows, is_dry = self.activity.db.rows(transaction.own), self.settings.dry_run
+        db, link, is_dry = self.activity.db, transaction.link, self.settings.dry_run
         assumed = undo.from_json(self._remembered or "[]") if is_dry else []
-        recorded = wanted_by(self.settings.undoable)
-        written, conflicts = taking_back.take_back(
-            self.activity.db.restorer(rows), steps, recorded, self._force, assumed
-        )
-        applied.failed = {owner: Fault(f"Conflict: {why}") for owner, why in conflicts.items()}
+        recorded, ends = wanted_by(self.settings.undoable), time.monotonic() + _NARROWING_SECONDS
+        undoing = TakingBack(db.restorer(rows), recorded, self._findings, self._force, assumed)
+
+        def goes_on() -> bool:
+            return not link.give_way and (is_dry or time.monotonic() < ends)
+
+        known = dict.fromkeys(batch.failing, Conflict())
+        applied.end = undoing.each_of(link, steps, left | known, goes_on) or applied.end
+        for owner, error in undoing.failures.items():
+            if owner < (applied.end or math.inf) and owner not in known:
+                is_said = isinstance(error, Conflict)
+                applied.failed[owner] = (
+                    Fault(f"Conflict: {error}") if is_said else Fault.of(error, db.scrub)
+                )
         if is_dry:
-            dry_run.show(transaction, taking_back.samples(rows.catalog, written, changes.SAMPLE))
-            shared = taking_back.shared_rows(rows.catalog, assumed, written)
+            dry_run.show(
+                transaction, samples.samples(rows.catalog, undoing.written, changes.SAMPLE)
+            )
+            shared = samples.shared_rows(rows.catalog, assumed, undoing.written)
             applied.columns["sharing"] = undo.to_json(shared[-_REMEMBERED_ROWS:])
-        return written
+        return undoing.written
+
+    def _record(self, transaction: Transaction, batch: Batch, written: list[Step]) -> None:
+        """Stores what the undo has written, and what the app's hooks write as it commits."""
+        db, page = self.activity.db, batch.page
+        items = {position: page.items[position - page.first] for position in batch.positions}
+        if own := record_of(items, written):
+            fingerprints.add(db.restorer(db.rows(transaction.own)), own.steps)
+            undo.add(db, transaction.own, self.run.id, own)
+        if transaction.session.dispatch.before_commit:
+            recording = Recording(db, self.run.id, self.settings.undoable, is_dry=False)
+            with recording.watching(transaction) as recorder:
+                recorder.begin_item("the commit")
+
+    def _behind_left_items(
+        self, connection: Connection, catalog: Catalog, steps: list[Step], batch: Batch
+    ) -> dict[int, Exception]:
+        """The items that share a row with a later one, which an earlier transaction has left."""
+        db, run_id = self.activity.db, self.run.id
+        if not left_rows.has_any(db, connection, run_id):
+            return {}
+        written = list(_written_rows(catalog, steps))
+        digests = {each.digest for each in written}
+        left_rows.forget(db, connection, run_id, digests, batch.positions)  # They are tried again.
+        first = left_rows.first_positions(db, connection, run_id, digests)
+        return {
+            each.owner: follows(each.table, each.key)
+            for each in written
+            if first.get(each.digest, each.owner) < each.owner
+        }
+
+    def note_failures(self, connection: Connection, page: Page, positions: list[int]) -> None:
+        db, owners = self.activity.db, _owners(page, positions)
+        while wanted := undo.first_read(db, connection, owners):
+            steps = _steps(undo.load(db, connection, wanted), owners)
+            written = _written_rows(db.rows(connection).catalog, steps)
+            left_rows.add(db, connection, self.run.id, {(r.digest, r.owner) for r in written})
+            owners = {seq: its for seq, its in owners.items() if seq not in wanted}
 
 
-def _owners(batch: Batch) -> dict[int, dict[int, int]]:
-    """For each record's `seq`, the position in the undo's list of each of its items in `batch`."""
-    parts = batch.page.parts or []
-    starts = [*itertools.accumulate((len(part) - 1 for part in parts), initial=batch.page.first)]
+class _Written(NamedTuple):
+    owner: int
+    table: Table
+    key: Row
+    digest: str
+
+
+def _written_rows(catalog: Catalog, steps: list[Step]) -> Iterator[_Written]:
+    for step in steps:
+        if table := catalog.get(step.table):
+            whole, width = catalog.whole(table).id, len(table.key)
+            for owner, row in zip(step.owners, step.rows, strict=True):
+                yield _Written(owner, table, row[:width], digest(repr((whole, *row[:width]))))
+
+
+def _steps(
+    records: dict[int, tuple[Record, set[int]]], owners: dict[int, dict[int, int]]
+) -> list[Step]:
+    """What the items changed, newest first, without those that have been undone already."""
+    steps: list[Step] = []
+    for seq, (record, undone) in records.items():
+        steps += steps_of(record, {at: own for at, own in owners[seq].items() if at not in undone})
+    return steps
+
+
+def _owners(page: Page, positions: list[int]) -> dict[int, dict[int, int]]:
+    """For each record's `seq`, the position in the undo's list of its items among these."""
+    parts = page.parts or []
+    starts = [*itertools.accumulate((len(part) - 1 for part in parts), initial=page.first)]
     owners: dict[int, dict[int, int]] = defaultdict(dict)
-    for position in batch.positions:
+    for position in positions:
         at = bisect.bisect_right(starts, position) - 1
         owners[parts[at][0]][parts[at][1 + position - starts[at]]] = position
     return owners

@@ -6,7 +6,8 @@ from typing import Any
 
 from corral.bulk.executor import Applied, Batch
 from corral.bulk.handlers import HandlerExecutor
-from corral.bulk.undo.recording import Recording, Untraceable
+from corral.bulk.undo.items import Untraceable
+from corral.bulk.undo.recording import Recording
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
 from corral.model.rows import RunRow
@@ -15,7 +16,9 @@ from corral.model.rows import RunRow
 class UndoableHandlerExecutor(HandlerExecutor):
     def __init__(self, activity: Activity, run: RunRow) -> None:
         super().__init__(activity, run)
-        self._recording = Recording(activity.db, run.id, self.settings)
+        self._recording = Recording(
+            activity.db, run.id, self.settings.undoable, self.settings.dry_run
+        )
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         self._shares_flush = True

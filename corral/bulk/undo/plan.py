@@ -1,264 +1,237 @@
-"""Decides which items can be taken back, by trying them out on a copy of their rows in memory."""
+"""Works out what an undo must write, and which items it must leave, on a copy of their rows."""
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from corral.db.rows.access import Key, as_items
-from corral.db.rows.catalog import ForeignKey, Table
+from corral.bulk.undo import fingerprints
+from corral.bulk.undo.changes import Change, Conflict, Values, row_name, shown
+from corral.bulk.undo.stamps import Stamps
+from corral.db.internals.models import model_of
+from corral.db.rows.access import Key
+from corral.db.rows.catalog import Table
 from corral.db.rows.restoring import Restorer
 from corral.db.rows.writes import Step, same
-from corral.model.errors import CorralError, InvalidInput
-from corral.model.text import shorten
+from corral.model import limits
 
-Values = dict[str, Any]
-
-_NUMBER = re.compile(r"-?\d+(\.\d+)?")
+Place = tuple[Table, Key]
 
 
-class Conflict(CorralError):
-    """An item was left as it is, because to take it back would overwrite a later change."""
+def follows(table: Table, key: Iterable[Any]) -> Conflict:
+    return Conflict(
+        f"A later item of the run also wrote {row_name(table, key)}, and that item was left. "
+        "This one can be taken back only after it."
+    )
 
 
-class Change(NamedTuple):
-    """One row's change. Both sides have the key, and one is None if the row came or went."""
-
-    owner: int
-    table: Table
-    key: Key
-    old: Values | None
-    new: Values | None
-    derived: Sequence[str] = ()
-
-
-def check_columns(table: Table, columns: Sequence[str]) -> None:
-    for name in columns:
-        if name not in table.stored:
-            raise InvalidInput(
-                f"The table {table.name} no longer has the column {name}, so the run's changes "
-                "can't be taken back. Add the column again first."
-            )
-    if not table.key or tuple(columns[: len(table.key)]) != table.key:
-        raise InvalidInput(f"The primary key of {table.name} has changed since the run.")
-
-
-def changes_of(rows: Restorer, steps: Iterable[Step]) -> list[Change]:
-    """The rows of `steps`, in their order and in the database's present spelling."""
-    steps, alike = list(steps), defaultdict(list)
-    for step in steps:
-        alike[step.table, tuple(step.columns)].append(step)
-    respelled = {}
-    for (table_id, columns), group in alike.items():
-        table = rows.catalog[table_id]
-        check_columns(table, columns)
-        stored = [row for step in group for side in (step.old, step.new) for row in side or ()]
-        respelled[table_id, columns] = iter(rows.respelled(table, columns, stored))
-    changes = []
-    for step in steps:
-        table, source = rows.catalog[step.table], respelled[step.table, tuple(step.columns)]
-        old, new = (
-            [
-                dict(zip(step.columns, next(source), strict=True)) if side else None
-                for _ in step.rows
-            ]
-            for side in (step.old, step.new)
-        )
-        for owner, before, after in zip(step.owners, old, new, strict=True):
-            values = before or after or {}
-            key = tuple([values[name] for name in table.key])
-            changes.append(Change(owner, table, key, before, after, step.derived))
-    return changes
-
-
-@dataclass
 class Plan:
-    changes: list[Change]
-    """What the undo must write, in order. These changes can be undone in their turn."""
-    conflicts: dict[int, Conflict]
-    """By owner."""
+    """It locks the rows of `changes`, which are newest first. Owners are undone lowest first.
 
+    `left` has the rows of items that were left before, each with the lowest such owner.
+    """
 
-def plan(rows: Restorer, changes: Sequence[Change], force: bool, assumed: Iterable[Any]) -> Plan:
-    """Locks the rows of `changes`, which are newest first. Owners are undone lowest first."""
-    trial = _Trial(rows, changes, force)
-    for table_id, key, values in assumed:
-        trial.assume(rows.catalog[table_id], tuple(key), values)
-    by_owner = defaultdict(list)
-    for at, change in enumerate(changes):
-        by_owner[change.owner].append(at)
-    inverses: list[Change | None] = [None] * len(changes)
-    conflicts = {}
-    for owner, places in sorted(by_owner.items()):
-        try:
-            found = trial.take_back([changes[at] for at in places])
-        except Conflict as conflict:
-            conflicts[owner] = conflict.with_traceback(None)
-        else:
-            for at, inverse in zip(places, found, strict=True):
-                inverses[at] = inverse
-    return Plan([each for each in inverses if each], conflicts)
-
-
-class _Trial:
-    def __init__(self, rows: Restorer, changes: Sequence[Change], force: bool) -> None:
-        self._rows, self._force = rows, force
+    def __init__(
+        self,
+        restorer: Restorer,
+        stamps: Stamps,
+        changes: Sequence[Change],
+        left: Mapping[Place, int],
+        force: bool,
+        assumed: Iterable[Any] = (),
+    ) -> None:
+        self._restorer, self._stamps, self._force = restorer, stamps, force
         self._defaults: dict[tuple[Table, str], Any] = {}
-        self._now: dict[Table, dict[Key, Values | None]] = defaultdict(dict)
+        self._following: dict[Place, set[str]] = {}
+        self._stamped: dict[Table, set[str]] = {}
+        self.columns: dict[Table, list[str]] = {}
+        """Those that were read. They are all that the undo's writes could change."""
+        self.rows: dict[Table, dict[Key, Values | None]] = defaultdict(dict)
+        """The rows as they will be after the undo."""
+        self.unchecked: dict[Place, set[str]] = defaultdict(set)
+        """Columns whose next value is up to a trigger."""
+        self.conflicts: dict[int, Conflict] = {}
+        """By owner."""
+        by_owner = defaultdict(list)
+        for at, change in enumerate(changes):
+            by_owner[change.owner].append(at)
+        self._read(changes, limits.UNDO_BYTES if len(by_owner) > 1 else None)
+        for table_id, key, values in assumed:
+            if now := self.rows.get(restorer.catalog[table_id], {}).get(tuple(key)):
+                now.update((name, values[name]) for name in now.keys() & values.keys())
+        inverses: list[Change | None] = [None] * len(changes)
+        left = dict(left)
+        for owner, places in sorted(by_owner.items()):
+            try:
+                found = self._take_back([changes[at] for at in places], left)
+            except Conflict as conflict:
+                self.conflicts[owner] = conflict.with_traceback(None)
+                for at in places:
+                    place = changes[at].table, changes[at].key
+                    left[place] = min(owner, left.get(place, owner))
+            else:
+                for at, inverse in zip(places, found, strict=True):
+                    inverses[at] = inverse
+        self.changes = [each for each in inverses if each]
+        """What the undo must write, in order. These changes can be undone in their turn."""
+
+    def _read(self, changes: Sequence[Change], most: int | None) -> None:
+        steps: dict[Table, dict[int, Step]] = defaultdict(dict)
         for change in changes:
-            self._now[change.table][change.key] = None
-        leaving: dict[ForeignKey, set[Key]] = defaultdict(set)
-        for change in changes:
-            for foreign_key in _abandoned(change.table, change.new, change.old):
-                leaving[foreign_key].add(change.key)
-        # Children among the rows in hand, which come and go as items are taken back.
-        self._links: dict[str, list[ForeignKey]] = defaultdict(list)
-        self._children: dict[tuple[ForeignKey, Key], set[Key]] = defaultdict(set)
-        for foreign_key in leaving:
-            self._links[foreign_key.child].append(foreign_key)
-        for table, now in self._now.items():
-            for row in rows.lock(table, list(now)):
-                key = tuple(row[: len(table.key)])
-                self._put(table, key, dict(zip(table.stored, row, strict=True)))
-        # One other child of each row that would go.
-        self._strangers: dict[tuple[ForeignKey, Key], Key] = {}
-        for foreign_key, keys in leaving.items():
-            in_hand = self._now.get(rows.catalog[foreign_key.child], {})
-            for parent, child in rows.children(foreign_key, list(keys)):
-                if child not in in_hand:
-                    self._strangers[foreign_key, parent] = child
+            self.rows[change.table][change.key] = None
+            steps[change.table][id(change.step)] = change.step
+        for table, rows in self.rows.items():
+            its = steps[table].values()
+            named = {name for step in its for name in (*step.columns, self._version(table, step))}
+            named.update(name for each in table.parents for name in each.columns)
+            is_whole = table.has_triggers or any(s.verb != "changed" or s.fingerprints for s in its)
+            columns = [name for name in table.stored if is_whole or name in named]
+            found, width = self._restorer.lock(table, columns, list(rows), most), len(table.key)
+            for row in found:
+                if (key := tuple(row[:width])) in rows:
+                    rows[key] = dict(zip(columns, row, strict=True))
+            if found and table.has_triggers:
+                self._stamps.examine(table, found)
+            self.columns[table], self._stamped[table] = columns, self._stamps.of(table)
 
-    def assume(self, table: Table, key: Key, values: Values) -> None:
-        if now := self._now[table].get(key):
-            self._put(table, key, now | values)
-
-    def _put(self, table: Table, key: Key, values: Values | None) -> None:
-        former, self._now[table][key] = self._now[table].get(key), values
-        for foreign_key in self._links.get(table.id, ()):
-            if former:
-                self._children[foreign_key, _pick(former, foreign_key.columns)].discard(key)
-            if values:
-                self._children[foreign_key, _pick(values, foreign_key.columns)].add(key)
-
-    def take_back(self, changes: Sequence[Change]) -> list[Change | None]:
+    def _take_back(
+        self, changes: Sequence[Change], left: Mapping[Place, int]
+    ) -> list[Change | None]:
         """Gives the inverse of each of one item's changes, or raises and leaves all as it was."""
         inverses: list[Change | None] = []
         formers = []
         try:
             for change in changes:
-                now = self._now[change.table][change.key]
-                inverses.append(inverse := self._inverse(change, now))
+                owner, table, key = change[:3]
+                if left and left.get((table, key), owner) < owner:
+                    raise follows(table, key)
+                rows = self.rows[table]
+                inverses.append(inverse := self._inverse(change, now := rows[key]))
                 if inverse:
-                    restored = inverse.new and {**(now or {}), **inverse.new}
-                    formers.append((change.table, change.key, now, restored))
-                    self._put(change.table, change.key, restored)
-            own = {(table.id, key) for table, key, *_ in formers}
-            for table, key, now, restored in formers:
-                for foreign_key in _abandoned(table, now, restored):
-                    cascades = not restored and foreign_key.on_delete != "refuse"
-                    self._check_children(table, key, foreign_key, now or {}, cascades, own)
+                    formers.append((rows, key, now))
+                    rows[key] = inverse.new and {**(now or {}), **inverse.new}
         except Conflict:
-            for table, key, now, _ in reversed(formers):
-                self._put(table, key, now)
+            for rows, key, now in reversed(formers):
+                rows[key] = now
             raise
         return inverses
 
     def _inverse(self, change: Change, now: Values | None) -> Change | None:
-        owner, table, key, old, new, derived = change
+        owner, table, key, old, new, step = change
         if new is None:
             if now is not None:
                 raise Conflict(
-                    f"The run deleted {self._name(table, key)}, and another row has taken its key "
-                    f"since. It was {_shown(old)}, and it is now {_shown(now)}."
+                    f"The run deleted {row_name(table, key)}, and another row has taken its key "
+                    f"since. It was {shown(old)}, and it is now {shown(now)}."
                 )
-            return Change(owner, table, key, None, old)
+            return Change(owner, table, key, None, old, step)
         if old is None:
-            if now is None:
-                return None
-            if not self._force:
-                left = {name: self._left(table, name, new) for name in now}
-                self._compare(change, left, now)
-            return Change(owner, table, key, now, None)
+            return self._remove(change, new, now)
         if now is None:
             raise Conflict(
-                f"The run changed {self._name(table, key)} from {_shown(old)} to {_shown(new)}, "
+                f"The run changed {row_name(table, key)} from {shown(old)} to {shown(new)}, "
                 "and the row has been deleted since."
             )
+        if step.fingerprints and not self._force:
+            self._check_identity(change, step.fingerprints, now)
+        version = self._version(table, step)
         changed = [name for name in old if not same(old[name], new[name])]
-        if not self._force:
-            # What a trigger has derived anew since is neither restored nor in the way.
-            changed = [name for name in changed if name not in derived or now[name] == new[name]]
-            self._compare(change, {name: new[name] for name in changed}, now)
-        columns = [*table.key, *(name for name in changed if not same(now[name], old[name]))]
-        if len(columns) == len(key):
+        restored = {}
+        for name in changed:
+            if name == version or (name in step.derived and self._is_own(change, name, now)):
+                continue
+            if not (self._force or same(now[name], new[name]) or table.columns[name].hidden):
+                raise _changed_since(change, name, new[name], now)
+            if not same(now[name], old[name]):
+                restored[name] = old[name]
+        if version and (restored or version in changed):
+            restored[version] = self._next_version(table, version, now[version])
+            self.unchecked[table, key].add(version)
+        if not restored:
             return None
-        before, after = ({name: side[name] for name in columns} for side in (now, old))
-        return Change(owner, table, key, before, after, derived)
+        after = dict(zip(table.key, key, strict=True), **restored)
+        return Change(owner, table, key, {name: now[name] for name in after}, after, step)
 
-    def _left(self, table: Table, name: str, new: Values) -> Any:
-        """What the run left in a column of its new row, though the column was added since."""
-        if name not in new and (table, name) not in self._defaults:
-            self._defaults[table, name] = self._rows.default(table.columns[name])
-        return new[name] if name in new else self._defaults[table, name]
-
-    def _compare(self, change: Change, left: Values, now: Values) -> None:
-        for name, value in left.items():
-            if not (same(value, now[name]) or change.table.columns[name].hidden):
-                did = f"changed it from {_shown(change.old[name])}" if change.old else "set it"
+    def _remove(self, change: Change, new: Values, now: Values | None) -> Change | None:
+        owner, table, key, _, _, step = change
+        if now is None:
+            if self._restorer.hides(table, Step(table.id, list(new), None, [list(new.values())])):
                 raise Conflict(
-                    f"In {self._name(change.table, change.key)}, {name} has changed since the run. "
-                    f"The run {did} to {_shown(value)}, and it is now {_shown(now[name])}. "
-                    "An undo with force would overwrite that."
+                    f"The run inserted {row_name(table, key)}, and row security now hides it from "
+                    "the undo, or another row has one of its unique values."
                 )
+            return None
+        if not self._force:
+            excused = {*step.stamps, *self._stamped[table], self._version(table, step)}
+            excused |= self.unchecked.get((table, key), set())
+            for name, value in now.items():
+                made = new[name] if name in new else self._default(table, name)
+                if not (same(made, value) or name in excused or table.columns[name].hidden):
+                    raise _changed_since(change, name, made, now)
+        return Change(owner, table, key, now, None, step)
 
-    def _check_children(
-        self,
-        table: Table,
-        key: Key,
-        foreign_key: ForeignKey,
-        was: Values,
-        cascades: bool,
-        own: Collection[tuple[str, Key]],
-    ) -> None:
-        """`own` has the rows that the item writes. A generated column is not among `was`."""
-        value, final = _pick(was, foreign_key.referenced), self._now[table][key]
-        in_hand: Iterable[Key] = (
-            () if None in value else self._children.get((foreign_key, value), ())
-        )
-        if final and _pick(final, foreign_key.referenced) == value:
-            if not cascades:  # Otherwise its children are changed before the row is back.
+    def _is_own(self, change: Change, name: str, now: Values) -> bool:
+        """Whether a column that the run did not set itself is left to its trigger or its model."""
+        assert change.new is not None
+        place = change.table, change.key
+        if name in self._stamped[change.table] or name in self.unchecked.get(place, ()):
+            return True
+        if same(now[name], change.new[name]):
+            return False
+        if name in change.step.stamps:
+            return True
+        if place not in self._following:
+            self._following[place] = self._stamps.following(change)
+        if is_own := name in self._following[place]:
+            self.unchecked[place].add(name)
+        return is_own
+
+    def _check_identity(self, change: Change, prints: dict[str, Any], now: Values) -> None:
+        table, (key,) = change.table, change.key
+        if not fingerprints.looks_like_another(table, prints, key, now):
+            return
+        # While the table's last row has stayed, no lower key can have been given out again.
+        for row in self._restorer.lock(table, table.stored, [(prints["last"],)]):
+            last = dict(zip(table.stored, row, strict=True))
+            if not fingerprints.looks_like_another(table, prints, prints["last"], last):
                 return
-            in_hand = {each for each in in_hand if (foreign_key.child, each) not in own}
-        child = self._strangers.get((foreign_key, key), next(iter(in_hand), None))
-        if child is not None:
-            other = self._name(self._rows.catalog[foreign_key.child], child)
-            raise Conflict(
-                f"Since the run, {self._name(table, key)} has gained a child: {other} refers to "
-                "it. Delete that row or point it elsewhere, and undo again."
-            )
+        raise Conflict(
+            f"The row that the run changed seems to be gone, and {row_name(table, change.key)} to "
+            f"be another that has got its key: it is now {shown(now)}. If it is the same row, "
+            "an undo with force takes it back."
+        )
 
-    def _name(self, table: Table, key: Key) -> str:
-        return f"{table.name} {_shown(as_items(table, [key])[0])}" if key else table.name
+    def _version(self, table: Table, step: Step) -> str | None:
+        if (
+            step.version is None
+            and (column := model_of(self._restorer.catalog, table).version) is not None
+        ):
+            return column.name
+        return step.version if step.version in table.stored else None
+
+    def _next_version(self, table: Table, name: str, present: Any) -> Any:
+        """A version never goes back, or a form that was loaded before the undo could be saved."""
+        model, column = model_of(self._restorer.catalog, table), table.columns[name]
+        is_whole = column.integer or isinstance(present, int)
+        if model.next_version is None or model.version is None:
+            return int(present or 0) + 1 if is_whole else present
+        value = model.next_version(int(present or 0) if is_whole else None)
+        dialect = self._restorer.connection.dialect
+        convert = model.version.type.dialect_impl(dialect).bind_processor(dialect)
+        return convert(value) if convert else value
+
+    def _default(self, table: Table, name: str) -> Any:
+        """What the run left in a column of its new row, though the column was added since."""
+        if (table, name) not in self._defaults:
+            self._defaults[table, name] = self._restorer.default(table.columns[name])
+        return self._defaults[table, name]
 
 
-def _abandoned(table: Table, now: Values | None, then: Values | None) -> Iterator[ForeignKey]:
-    """The foreign keys that lose their target when a row goes from `now` to `then`."""
-    for each in table.children if now else ():
-        assert now is not None
-        if then is None or any(now.get(name) != then.get(name) for name in each.referenced):
-            yield each
-
-
-def _pick(values: Values, columns: Sequence[str]) -> Key:
-    return tuple([values.get(name) for name in columns])
-
-
-def _shown(value: object) -> str:
-    if isinstance(value, dict):
-        return shorten(f"({', '.join(f'{k} {_shown(v)}' for k, v in value.items())})", 600)
-    if isinstance(value, str) and _NUMBER.fullmatch(value):  # PostgreSQL's values are all text.
-        return shorten(value, 300)
-    return "NULL" if value is None else shorten(repr(value), 300)
+def _changed_since(change: Change, name: str, value: Any, now: Values) -> Conflict:
+    did = f"changed it from {shown(change.old[name])}" if change.old else "set it"
+    return Conflict(
+        f"In {row_name(change.table, change.key)}, {name} has changed since the run. "
+        f"The run {did} to {shown(value)}, and it is now {shown(now[name])}. "
+        "An undo with force would overwrite that."
+    )

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from corral.bulk.undo.plan import check_columns
+from corral.bulk.undo.changes import check_columns
 from corral.db.database import Database
 from corral.model import options
 from corral.model.errors import WrongState

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from corral.bulk.undo.plan import Change
+from corral.bulk.undo.changes import Change
 from corral.db.rows.writes import Step
 
 
@@ -41,8 +41,11 @@ def _steps(wave: list[Change]) -> list[Step]:
             list(columns),
             [tuple(each.old.values()) for each in group if each.old] or None,
             [tuple(each.new.values()) for each in group if each.new] or None,
-            [name for name in group[0].derived if name in columns],
+            [name for name in group[0].step.derived if name in columns],
             [each.owner for each in group],
+            [group[0].table.columns[name].declared_type for name in columns],
+            group[0].step.stamps,
+            group[0].step.version,
         )
         for (table_id, columns), group in alike.items()
     ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -91,17 +91,25 @@ class Table:
     has_rules: bool = False
     has_policies: bool = False
     """Row security is enabled on it."""
-    has_unchecked_rows: bool = False
-    """Rows may be there that one of its constraints would refuse if they were written now."""
+    unchecked: frozenset[str] = frozenset()
+    """Columns that may hold values which a constraint would refuse if they were written now."""
 
     @property
     def has_triggers(self) -> bool:
         return bool(self.triggers)
 
-    @property
-    def is_plain(self) -> bool:
-        """Whether any row that it has can be written again, and is then stored as it is."""
-        return not (self.triggers or self.has_policies or self.has_unchecked_rows)
+    def may_change(self, columns: Iterable[str], assigned: Collection[str]) -> bool:
+        """Whether setting `assigned` may change one of `columns`, by a trigger or formula too."""
+        return any(
+            name in assigned
+            or self.columns[name].generated
+            or (self.triggers and name not in self.key)
+            for name in columns
+        )
+
+    def stores_as_given(self, columns: Iterable[str]) -> bool:
+        """Whether any values that `columns` have held can be written again, and are then kept."""
+        return not (self.triggers or self.has_policies) and self.unchecked.isdisjoint(columns)
 
     @functools.cached_property
     def stored(self) -> list[str]:
@@ -136,6 +144,21 @@ class Catalog(ABC):
         if (table := self.get(table_id)) is None:
             raise InvalidInput(f"The table {table_id} no longer exists.")
         return table
+
+    def whole(self, table: Table) -> Table:
+        """The root of a partition if one key holds for both, so that a row has a single name."""
+        root = self.get(table.root)
+        return root if root and root.key == table.key else table
+
+    def cascade(self, table: Table) -> list[Table]:
+        """`table`, and those to which inheritance and foreign keys may carry a write to it."""
+        found = {table.id: table}
+        for each in (todo := [table]):
+            acting = (k.child for k in each.children if {k.on_delete, k.on_update} != {"refuse"})
+            for other in filter(None, map(self.get, (*each.heirs, *acting))):
+                if other.id not in found:
+                    todo.append(found.setdefault(other.id, other))
+        return todo
 
     def named(self, name: str) -> Table | None:
         """The table that a person means by `name` or `schema.name`."""

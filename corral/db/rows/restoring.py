@@ -1,10 +1,12 @@
-"""What an undo needs of a database: to record rows, read them again, and write them back."""
+"""What an undo needs of a database: to record rows, write them back, and see what came of that."""
 
 from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
@@ -14,7 +16,40 @@ from corral.db.rows.catalog import Column, ForeignKey, Table
 from corral.db.rows.writes import Recorder, Row, Step
 
 
+@dataclass(frozen=True)
+class Occasion:
+    """What a trigger could stamp on a row that is written in the open transaction."""
+
+    began: datetime
+    now: datetime
+    """Both are in the session's time zone."""
+    names: frozenset[str | None] = frozenset()
+    """The session's roles, and the values of the settings that the table's triggers read."""
+
+
+class Writer(ABC):
+    """Writes rows for an undo, and has the database count what else is written meanwhile."""
+
+    @abstractmethod
+    def write(self, steps: Sequence[Step], *, corrects: bool = False) -> None:
+        """Makes each row `new`. The steps have one verb, and no row comes twice in them.
+
+        `corrects` says that they put right what triggers did to earlier writes.
+        """
+
+    @abstractmethod
+    def check_deferred(self) -> None:
+        """Does now what would wait for the commit: constraints are checked, and triggers fire."""
+
+    @abstractmethod
+    def others(self) -> dict[Table, tuple[int, ...]]:
+        """By table, how many rows cascades and triggers have inserted, changed and deleted."""
+
+
 class Restorer(ABC):
+    overrules_triggers: bool
+    """Whether a write that `corrects` is stored as it is, whatever a trigger would make of it."""
+
     def __init__(self, rows: Rows) -> None:
         self.rows, self.catalog, self.connection = rows, rows.catalog, rows.connection
 
@@ -23,12 +58,38 @@ class Restorer(ABC):
         """`watched` is the handler's connection, in the same transaction as this object's."""
 
     @abstractmethod
-    def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
-        """Those of the rows that exist, with the columns of `table.stored`."""
+    def writing(
+        self, tables: Sequence[Table], recorded: Wanted
+    ) -> contextlib.AbstractContextManager[Writer]:
+        """For writes to `tables`. It must stand in a savepoint, which any error rolls back."""
+
+    def stop_deferring(self) -> None:  # noqa: B027 (PostgreSQL's savepoints see to it)
+        """Lets a dry run go on after a trial of `writing`, with its constraints as they were."""
 
     @abstractmethod
-    def respelled(self, table: Table, columns: Sequence[str], rows: list[Row]) -> list[Row]:
-        """Recorded `rows` as `lock` would give them now, as in this session's time zone."""
+    def lock(
+        self, table: Table, columns: Sequence[str], keys: Sequence[Key], most: int | None = None
+    ) -> Sequence[Row]:
+        """Reads those of the rows that exist. It raises `TooLarge` past `most` bytes."""
+
+    def respelled(self, table: Table, step: Step) -> Step:
+        """`step` with its values as `lock` would give them now, as after a change of a type."""
+        return step
+
+    def hides(self, table: Table, step: Step) -> bool:
+        """Whether the one row that `step` inserts is there, though `lock` does not find it."""
+        return False
+
+    def reuses_keys(self, table: Table) -> bool:
+        """Whether a new row may be given the key of one that was deleted, without asking for it."""
+        return False
+
+    def last_key(self, table: Table) -> int | None:
+        """The highest key of a table that `reuses_keys`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def occasion(self, table: Table) -> Occasion: ...
 
     @abstractmethod
     def default(self, column: Column) -> Any:
@@ -37,13 +98,3 @@ class Restorer(ABC):
     @abstractmethod
     def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
         """The keys of each parent and child that `foreign_key` joins."""
-
-    @abstractmethod
-    def restoring(
-        self, tables: Sequence[Table], recorded: Wanted
-    ) -> contextlib.AbstractContextManager[Callable[[list[Step]], None]]:
-        """Gives the function that writes to `tables` for an undo.
-
-        Each call takes steps of one verb, in which no row comes twice, and makes each row `new`.
-        The foreign keys among one call's rows are checked only when all are written.
-        """

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import itertools
+import shlex
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
 
 from corral.db.rows.catalog import Table
+from corral.model import limits
 from corral.model.errors import CorralError
 
 Row = Sequence[Any]
@@ -29,6 +31,28 @@ class Unrecordable(CorralError):
 class TriggerWrites(Unrecordable):
     """A trigger writes rows that can't be recorded. No item is at fault, so the run ends."""
 
+    def __init__(self, fact: str, written: str, recorded: Iterable[str]) -> None:
+        """`fact` says that a trigger writes the table `written`. `recorded` are the run's own."""
+        names = list(dict.fromkeys(recorded))
+        if written in names or not names:
+            mend = "No undo is possible here: give --no-undo, or leave out undoable in Python."
+        else:
+            flags = shlex.join(word for name in names for word in ("--record", name))
+            mend = (
+                f"To leave {written} to the trigger, which also fires for an undo, give {flags}, "
+                f"or undoable={names} in Python."
+            )
+        super().__init__(f"{fact} {mend}")
+
+
+class TooLarge(Unrecordable):
+    def __init__(self) -> None:
+        super().__init__(
+            f"The change is too large to be undone: its rows, with those that cascades reach, are "
+            f"over the limit of {limits.UNDO_BYTES // limits.MB} MB or {limits.UNDO_ROWS:,} rows "
+            "for one item. Delete or change the child rows in a run of their own first."
+        )
+
 
 class SchemaChanged(Exception):
     """A table has gained a column since its description was read."""
@@ -37,8 +61,10 @@ class SchemaChanged(Exception):
 class Columns(Sequence[Row]):
     """Rows that are kept as a list for each column, so that many of them make few objects."""
 
-    def __init__(self, lists: Sequence[Sequence[Any]]) -> None:
+    def __init__(self, lists: Sequence[Sequence[Any]], size: int = 0) -> None:
         self.lists = lists
+        self.size = size
+        """How many bytes the database sent for them."""
 
     @classmethod
     def of(cls, rows: Sequence[Row]) -> Columns:
@@ -75,9 +101,17 @@ class Step:
     old: Sequence[Row] | None
     new: Sequence[Row] | None
     derived: list[str] = field(default_factory=list)
-    """Changed columns that the statement did not set, so a trigger did."""
+    """Changed columns that the statement did not set, so a trigger or the model did."""
     owners: list[int] = field(default_factory=list)
     """The item to which each row's change belongs."""
+    types: list[str] | None = None
+    """Those of `columns` when they were read. Format version 2 did not store them."""
+    stamps: list[str] = field(default_factory=list)
+    """The table's columns that were known to be set anew by any write."""
+    version: str | None = None
+    """The column that the app's model names as its `version_id_col`."""
+    fingerprints: dict[str, Any] | None = None
+    """By these, an undo tells a row from another that has got its key since."""
 
     @property
     def verb(self) -> Verb:
@@ -117,6 +151,18 @@ class Recorder(ABC):
     def __init__(self, wanted: Callable[[Table], bool]) -> None:
         self.wanted = wanted
         self.refusal: Unrecordable | None = None
+        self.added: set[str] = set()
+        """The names of the tables to which triggers have only added rows. Those rows stay."""
+        self.before_change: Callable[[Table, Sequence[Row]], None] | None = None
+        """Is shown the whole rows of a table with triggers, before a statement writes them."""
+        self._bytes = self._rows_read = 0
+
+    def count(self, rows: int, size: int) -> None:
+        """Keeps what is read for one transaction within the limits. A row is read twice."""
+        self._rows_read += rows
+        self._bytes += size
+        if self._bytes > limits.UNDO_BYTES or self._rows_read > 2 * limits.UNDO_ROWS:
+            self.fail(TooLarge())
 
     @abstractmethod
     def before_sql(self, sql: str) -> None:
@@ -126,9 +172,14 @@ class Recorder(ABC):
     def take(self) -> list[Step]:
         """What was written since the last call, in order."""
 
+    def verify(self) -> None:
+        """Makes sure that no write so far has escaped."""
+        if self.refusal:
+            raise self.refusal
+
     @abstractmethod
     def finish(self) -> None:
-        """Makes sure that no write escaped, and leaves nothing behind for the commit."""
+        """Verifies deferred writes too, and leaves nothing behind for the commit."""
 
     @abstractmethod
     def close(self) -> None:
@@ -141,10 +192,12 @@ class Recorder(ABC):
     def refuse(self, name: str, cause: str, mend: str = "") -> NoReturn:
         leave_out = f"leave {name} out by listing the tables to record: undoable=[...], or --record"
         way_round = f"{mend}, or {leave_out}" if mend else leave_out.replace("l", "L", 1)
-        self.refusal = Unrecordable(
-            f"The change to {name} could not be undone, because {cause}. {way_round}."
-        )
-        raise self.refusal
+        said = f"The change to {name} could not be undone, because {cause}. {way_round}."
+        self.fail(Unrecordable(said))
+
+    def fail(self, refusal: Unrecordable) -> NoReturn:
+        self.refusal = refusal
+        raise refusal
 
     def refuse_keyless(self, table: Table) -> NoReturn:
         self.refuse(table.name, "the table has no primary key", "Give it one")

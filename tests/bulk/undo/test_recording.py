@@ -197,8 +197,8 @@ def test_a_table_that_a_trigger_keeps_is_restored_or_can_be_left_to_the_trigger(
     shop.trigger("AFTER UPDATE", "author", "UPDATE note SET about = about + new.fee - old.fee")
     before, raising = shop.dump(), update(Author).where(Author.id < 6).values(fee=Author.fee + 2)
     if shop.on_postgres:
-        said = errors(shop.apply(raising, expect="failed"))["1"]
-        assert "change to note" in said and "undoable=[" in said
+        said = shop.apply(raising, expect="failed").info().error
+        assert "writes rows of note" in said and "undoable=[" in said
     else:
         shop.undo(shop.apply(raising))
     assert shop.dump() == before

@@ -184,7 +184,7 @@ def _table(facts: dict[str, Any]) -> Table:
         triggers=tuple(dict.fromkeys(_triggers(facts))),
         has_rules=bool(facts["rules"]),
         has_policies=facts["policies"],
-        has_unchecked_rows=facts["unchecked"],
+        unchecked=frozenset(each[0] for each in facts["columns"] if facts["unchecked"]),
     )
 
 

@@ -6,17 +6,25 @@ thousand rows cost one round trip.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from pydantic_core import from_json, to_json
 from sqlalchemy import Connection
 
-from corral.db.postgres.rows.catalog import TEXT, run
+from corral.db.postgres.rows import settings
+from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, run
 from corral.db.rows.catalog import ForeignKey, Table, quoted
-from corral.db.rows.writes import Columns, Row
+from corral.db.rows.writes import Columns, Row, TooLarge
+from corral.model import limits
 
 VERSION = "ctid"
 """A system column that changes with each write to a row."""
+
+PLACE = ("tableoid", VERSION)
+"""The system columns that say where a row is, among tables that inherit from each other."""
+
+_SYSTEM = {"tableoid": "oid", VERSION: "tid"}
 
 ELEMENTS = f"jsonb_array_elements(CAST({TEXT} AS jsonb)) AS given"
 """A FROM item with a row for each element of a parameter made by `encoded`."""
@@ -26,13 +34,38 @@ def encoded(rows: Sequence[Row]) -> str:
     return to_json(list(rows)).decode()
 
 
-def decoded(document: str) -> Columns:
-    return Columns(from_json(document, cache_strings=False))
+def decoded(document: str | None) -> Columns:
+    """`document` is None where `bounded` has withheld it."""
+    if document is None:
+        raise TooLarge
+    return Columns(from_json(document, cache_strings=False), len(document))
 
 
-def document(values: Iterable[str]) -> str:
-    """An aggregate that gives `values` for all the query's rows, in the form for `decoded`."""
-    return f"to_json(ARRAY[{', '.join(f'array_agg({each}::text)' for each in values)}])::text"
+def document(kinds: Sequence[str]) -> str:
+    """An aggregate of the columns c0, c1 and so on, of the types `kinds`, for `decoded`."""
+    texts = (_text(f"c{at}", kind) for at, kind in enumerate(kinds))
+    return f"to_json(ARRAY[{', '.join(f'array_agg({each})' for each in texts)}])::text"
+
+
+def _text(value: str, kind: str) -> str:
+    """A cast may drop something, as that of bpchar does spaces. `concat` uses the type's output."""
+    if kind in settings.SPELLED_ONE_WAY:
+        return f"{value}::text"
+    return f"CASE WHEN num_nulls({value}) = 0 THEN concat({value}) END"
+
+
+def bounded(most: int | None) -> str:
+    """The column `document`, unless it has more than `most` bytes."""
+    return f"CASE WHEN octet_length(document) <= {most} THEN document END" if most else "document"
+
+
+def types(table: Table, columns: Sequence[str]) -> dict[str, str]:
+    return {name: _SYSTEM.get(name) or table.columns[name].type for name in columns}
+
+
+def only(table: Table) -> str:
+    """The table in SQL, without the rows of those that inherit from it."""
+    return f"ONLY {table.id}" if table.heirs else table.id
 
 
 def each_name(alias: str, columns: Sequence[str]) -> list[str]:
@@ -61,24 +94,78 @@ def having_keys(table: Table, alias: str, keys: Sequence[Row]) -> tuple[str, str
     )
 
 
-def fetch(connection: Connection, values: Sequence[str], rest: str, *given: str) -> Columns:
-    """The text of `values` in the rows of a query, of which `rest` is all from FROM on."""
-    places = [f"c{at}" for at in range(len(values))]
-    query = f"(SELECT {', '.join(values)} {rest}) AS found({', '.join(places)})"
-    return decoded(run(connection, f"SELECT {document(places)} FROM {query}", *given).scalar())
+def fetch(
+    connection: Connection, kinds: Iterable[str], query: str, given: str, most: int | None = None
+) -> Columns:
+    """The text of the rows of `query`, whose columns have the types `kinds`."""
+    kinds = list(kinds)
+    places = ", ".join(f"c{at}" for at in range(len(kinds)))
+    whole = f"SELECT {document(kinds)} AS document FROM ({query}) AS found({places})"
+    with settings.for_output(connection, kinds):
+        found = run(connection, f"SELECT {bounded(most)} FROM ({whole}) AS whole", given).scalar()
+    return decoded(found)
 
 
 def read(
-    connection: Connection, table: Table, columns: Sequence[str], keys: Sequence[Row], lock: bool
+    connection: Connection,
+    table: Table,
+    columns: Sequence[str],
+    keys: Sequence[Row],
+    most: int | None,
+    lock: bool = False,
 ) -> Columns:
     condition, value = having_keys(table, "t", keys)
-    rest = f"FROM {table.id} AS t WHERE {condition}{' FOR UPDATE' * lock}"
-    return fetch(connection, each_name("t", columns), rest, value)
+    query = f"SELECT {names('t', columns)} FROM {only(table)} AS t WHERE {condition}"
+    return fetch(
+        connection, types(table, columns).values(), query + " FOR UPDATE" * lock, value, most
+    )
 
 
-def joined(foreign_key: ForeignKey) -> str:
+def placed(
+    catalog: PostgresCatalog, places: Columns, versioned: bool
+) -> list[tuple[Table, Columns]]:
+    """The whole rows at `places`, which have the columns of `PLACE`, each in its own table."""
+    by_table, parts = defaultdict(list), []
+    for oid, place in places:
+        by_table[oid].append(place)
+    for oid, its in by_table.items():
+        name = run(catalog.connection, f"SELECT CAST({TEXT} AS oid)::regclass::text", oid).scalar()
+        if table := catalog.get(name):
+            columns = [*table.stored, *[VERSION] * versioned]
+            query = f"""SELECT {names("t", columns)} FROM ONLY {table.id} AS t WHERE ctid = ANY (
+                        ARRAY(SELECT json_array_elements_text({TEXT}::json)::tid))"""
+            kinds = types(table, columns).values()
+            parts.append(
+                (table, fetch(catalog.connection, kinds, query, encoded(its), limits.UNDO_BYTES))
+            )
+    return parts
+
+
+def children(
+    catalog: PostgresCatalog,
+    foreign_key: ForeignKey,
+    parents: Sequence[Row],
+    columns: Sequence[str],
+    lock: bool,
+) -> Columns:
+    """The rows that refer to `parents`. The server gathers no more than just over the limits."""
+    condition, value = having_keys(catalog[foreign_key.parent], "p", parents)
+    kinds = list(types(catalog[foreign_key.child], columns).values())
+    places = [f"c{at}" for at in range(len(columns))]
+    size = " + ".join(f"octet_length(concat({each}))" for each in places)
+    query = f"""
+        SELECT {", ".join(places)} FROM (
+          SELECT *, sum({size}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS so_far
+          FROM (SELECT {names("c", columns)} FROM {joined(catalog, foreign_key)} WHERE {condition}
+                LIMIT {limits.UNDO_ROWS + 1}{" FOR UPDATE OF c" * lock}) AS c({", ".join(places)})
+        ) AS sized WHERE coalesce(so_far, 0) <= {limits.UNDO_BYTES}"""
+    return fetch(catalog.connection, kinds, query, value, limits.UNDO_BYTES)
+
+
+def joined(catalog: PostgresCatalog, foreign_key: ForeignKey) -> str:
     """The FROM clause of children `c` with their parents `p`."""
+    child, parent = (only(catalog[each]) for each in (foreign_key.child, foreign_key.parent))
     return (
-        f"{foreign_key.child} AS c JOIN {foreign_key.parent} AS p "
+        f"{child} AS c JOIN {parent} AS p "
         f"ON ({names('c', foreign_key.columns)}) = ({names('p', foreign_key.referenced)})"
     )

@@ -1,96 +1,112 @@
 """Records a transaction's writes on PostgreSQL, from the statements that SQLAlchemy sends.
 
 Raw SQL, triggers and functions write unseen. So the recorded rows are compared with the
-database's own counts, and any difference fails the item.
+database's own counts, and any difference is refused, except rows that triggers add to other tables.
 """
 
 from __future__ import annotations
 
 import contextlib
-import re
 from collections import Counter
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NoReturn
 
 from sqlalchemy import Connection, CursorResult, Delete, Insert, TableClause, Update, event
 from sqlalchemy.exc import DBAPIError
 
+from corral.db import sql_text
 from corral.db.internals import dml
+from corral.db.postgres.rows import images
 from corral.db.postgres.rows.catalog import PostgresCatalog, run
-from corral.db.postgres.rows.counter import PostgresCounter
+from corral.db.postgres.rows.counter import PostgresCounter, Savepoints
+from corral.db.postgres.rows.inserts import reporting_keys
 from corral.db.postgres.rows.snapshots import Snapshot
 from corral.db.postgres.rows.targets import Parameters, Targets, assigned_columns
 from corral.db.rows.access import Rows, Wanted
 from corral.db.rows.catalog import Table
-from corral.db.rows.writes import VERBS, Recorder, SchemaChanged, Step, Unrecordable
-
-_SAVEPOINT = re.compile(
-    r"\s*(SAVEPOINT|RELEASE|ROLLBACK(?:\s+\w+)?\s+TO)\s+(?:SAVEPOINT\s+)?\"?([^\s\";]+)",
-    re.IGNORECASE,
+from corral.db.rows.writes import (
+    VERBS,
+    Columns,
+    Recorder,
+    SchemaChanged,
+    Step,
+    TooLarge,
+    TriggerWrites,
 )
+
 _SETTINGS = """
     SELECT current_setting('transaction_isolation') = 'read committed',
-           EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND NOT tgisinternal),
-           current_setting('track_counts')::bool AND current_setting('DateStyle') ~ '^ISO'
-             AND current_setting('extra_float_digits')::int > 0
+           EXISTS (SELECT FROM pg_trigger WHERE tgdeferrable AND NOT tgisinternal)
 """
 
 
 class PostgresRecorder(Recorder):
+    """The counts are compared at the end, and whenever the cause of a difference would be in doubt.
+
+    So the statements since the last comparison either fire triggers or are not understood, but
+    never both.
+    """
+
     def __init__(self, rows: Rows, watched: Connection, wanted: Wanted) -> None:
         super().__init__(wanted)
-        self._rows, catalog = rows, rows.catalog
+        catalog = rows.catalog
         assert isinstance(catalog, PostgresCatalog)
-        self._catalog, self._own, self._watched = catalog, catalog.connection, watched
+        self._rows, self._catalog, self._own, self._watched = (
+            rows,
+            catalog,
+            rows.connection,
+            watched,
+        )
         if "settings" not in catalog.cache:
             catalog.cache["settings"] = tuple(run(self._own, _SETTINGS).one())
         # At stricter levels, a row that changes between a read and a write is a conflict anyway.
-        self._lock, self._triggers_defer, exact = catalog.cache["settings"]
-        if not exact:
-            raise Unrecordable(
-                "Old values can't be recorded exactly under this database's settings. Undo needs "
-                "PostgreSQL's defaults for track_counts, DateStyle and extra_float_digits."
-            )
+        self._lock, self._triggers_defer = catalog.cache["settings"]
         self._counter = PostgresCounter(self._own)
         self._steps: list[Step] = []
         self._taken = 0
-        self._savepoints = [("", 0)]
+        self._savepoints = Savepoints(0, self._at_savepoint)
         self._expected: Counter[tuple[str, str]] = Counter()
         self._repeats: Counter[str] = Counter()
+        self._firing: list[Table] = []
+        """The tables that were written since the last comparison, if some have triggers."""
+        self._ever_firing: dict[Table, None] = {}
         self._pending: tuple[object, Callable[[CursorResult[Any]], None]] | None = None
-        self._rolled_back = self._closed = False
+        self._is_understood = self._saw_other_sql = self._rolled_back = self._closed = False
         event.listen(watched, "before_execute", self._before_execute, retval=True)
         event.listen(watched, "after_execute", self._after_execute)
 
     def before_sql(self, sql: str) -> None:
         if self._closed:
             return
-        found = _SAVEPOINT.match(sql)
-        verb, name = (found[1].upper(), found[2].lower()) if found else ("", "")
-        places = [at for at, (each, _) in enumerate(self._savepoints) if each == name]
-        if verb.startswith("ROLLBACK"):  # a savepoint from before the recording is the first
-            del self._savepoints[max(places, default=0) + 1 :]
-            del self._steps[self._savepoints[-1][1] :]
-            self._rolled_back = True
+        if (steps := self._savepoints.before_sql(sql)) is not None:
+            del self._steps[steps:]
+            self._rolled_back, self._is_understood = True, False
             return
         self._catch_up()
-        if verb == "RELEASE" and places:
-            del self._savepoints[places[-1] :]
-        elif verb == "SAVEPOINT":
-            self._verify()  # since the counts up to here can't be had after a rollback
-            self._savepoints.append((name, len(self._steps)))
+        may_write = sql_text.may_write(sql) or sql_text.calls(sql) or not sql_text.is_ordinary(sql)
+        if may_write and not self._is_understood:
+            if self._firing:
+                self._compare()
+            self._saw_other_sql = True
+
+    def _at_savepoint(self) -> int:
+        self._compare()  # The counts up to here can't be had after a rollback.
+        return len(self._steps)
 
     def take(self) -> list[Step]:
         steps, self._taken = self._steps[self._taken :], len(self._steps)
         return steps
 
+    def verify(self) -> None:
+        super().verify()
+        self._compare()
+
     def finish(self) -> None:
-        if self.refusal:
-            raise self.refusal
-        self._catch_up()
+        self.verify()
         if self._triggers_defer:
+            self._firing = list(self._ever_firing)
             self._counter.check_deferred()
-        self._verify()
+            self._compare()
         self.close()
 
     def close(self) -> None:
@@ -103,75 +119,149 @@ class PostgresRecorder(Recorder):
         """The database's counts include what was rolled back, so they start afresh after that."""
         if self._rolled_back:
             self._counter.lap()
-            self._expected.clear()
-            self._repeats.clear()
-            self._rolled_back = False
+            self._start_afresh()
 
-    def _verify(self) -> None:
+    def _start_afresh(self) -> None:
+        self._expected.clear()
+        self._repeats.clear()
+        self._firing, self._saw_other_sql, self._rolled_back = [], False, False
+
+    def _compare(self, inserted: list[Step] | None = None) -> None:
+        """`inserted` is what the last statement has inserted, if triggers may have added to it."""
+        self._catch_up()
         written = self._counter.lap()
         for schema, name in self._counter.altered() if self._counter.saw_ddl else ():
             table = self._catalog.find(name, schema) if name else None
             if table is None or self.wanted(table):
                 cause = "it was made by TRUNCATE, CREATE, ALTER or DROP"
                 self.refuse(name or "a table", cause, "Use insert(), update() and delete()")
-        for oid, each in written.items():
-            table = self._catalog.get(oid)
-            if table is None or not self.wanted(table):
+        if inserted:
+            self._note_children(inserted, {root for root in written if written[root].counts[0]})
+        for root in {*written, *(root for root, _ in self._expected)}:
+            if (table := self._catalog.get(root)) is None or not self.wanted(table):
                 continue
-            if each.width != self._catalog.width(table):
+            if root in written and written[root].width != self._catalog.width(table):
                 raise SchemaChanged
-            if not table.key:
-                self.refuse_keyless(table)
-            inserted, changed, deleted = (
-                count - self._expected[oid, verb]
-                for count, verb in zip(each.counts, VERBS, strict=True)
+            counts = written[root].counts if root in written else (0, 0, 0)
+            self._judge(
+                table, *(n - self._expected[root, v] for n, v in zip(counts, VERBS, strict=True))
             )
-            if inserted or deleted or not 0 <= changed <= self._repeats[oid]:
-                self.refuse(
-                    table.name,
-                    "it was made by raw SQL, a trigger or a function, which Corral can't record",
-                    "Make it with the ORM or with insert(), update() or delete()",
-                )
-        self._expected.clear()
-        self._repeats.clear()
+        self._start_afresh()
+
+    def _judge(self, table: Table, inserted: int, changed: int, deleted: int) -> None:
+        """The numbers are those of the rows that the database has counted beyond the recorded."""
+        if not (deleted or changed < 0 or changed > self._repeats[table.id]):
+            is_other = all(each.root != table.id for each in self._firing)
+            if inserted > 0 and self._firing and is_other:
+                self.added.add(table.name)
+                return
+            if not inserted:
+                return
+        self._refuse_unseen(table)
+
+    def _refuse_unseen(self, table: Table) -> NoReturn:
+        is_reached = not self._firing or any(each.root == table.id for each in self._firing)
+        if table.has_policies and is_reached and not self._saw_other_sql:
+            self.refuse(table.name, "it reaches rows that row security hides from the run")
+        if self._firing:
+            names = [each.name for each in self._firing if self.wanted(each)]
+            names += [self._catalog[step.table].name for step in self._steps]
+            on = ", ".join(dict.fromkeys(each.name for each in self._firing if each.has_triggers))
+            fact = f"A trigger on {on} writes rows of {table.name} that no undo could restore."
+            self.fail(TriggerWrites(fact, table.name, names))
+        if not table.key:
+            self.refuse_keyless(table)
+        self.refuse(
+            table.name,
+            "it was made by raw SQL or a function, which Corral can't record",
+            "Make it with the ORM or with insert(), update() or delete()",
+        )
+
+    def _note_children(self, inserted: list[Step], grown: set[str]) -> None:
+        """Rows that a trigger has added under a new row can't stay when that goes."""
+        known = {
+            (self._catalog[step.table].root, tuple(row[: len(self._catalog[step.table].key)]))
+            for step in self._steps
+            for row in (step.rows if step.verb == "inserted" else ())
+        }
+        for step in inserted:
+            for foreign_key in self._catalog[step.table].children:
+                child = self._catalog.get(foreign_key.child)
+                if not (child and child.key and child.root in grown):
+                    continue
+                rows = images.children(self._catalog, foreign_key, step.rows, child.stored, False)
+                places = [(child.root, tuple(row[: len(child.key)])) for row in rows]
+                self.count(len(rows), rows.size)
+                if rows := rows.where([each not in known for each in places]):
+                    known.update(places)
+                    inserted.append(Step(child.id, child.stored, None, rows))
+                    self._keep(inserted[-1])
 
     def _before_execute(
         self, _: Connection, statement: Any, many: Any, one: Any, options: Mapping[str, Any]
     ) -> tuple[Any, Any, Any]:
+        self._is_understood = False
         writes = isinstance(statement, Insert | Update | Delete)
         if writes and not self._closed and isinstance(statement.table, TableClause):
             self._catch_up()
             schema = statement.table.schema
             schema = (options.get("schema_translate_map") or {}).get(schema, schema)
             table = self._catalog.find(statement.table.name, schema)
+            if table and (table.key or not self.wanted(table)):
+                self._understand(table, statement)
             if table and table.key:
                 prepare = self._insert if isinstance(statement, Insert) else self._change
-                statement = prepare(table, statement, many or [one], options)
+                try:
+                    statement = prepare(table, statement, many or [one], options)
+                except TooLarge as refusal:
+                    self.fail(refusal)
         return statement, many, one
 
+    def _understand(self, table: Table, statement: Any) -> None:
+        """Notes that whatever else `statement` writes is the work of triggers or foreign keys."""
+        if dml.has_added_ctes(statement):
+            return
+        reached = self._catalog.cascade(table)
+        if isinstance(statement, Insert):
+            reached = [each for each in reached if each.id in (table.id, *table.heirs)]
+        if any(each.has_triggers for each in reached):
+            if self._saw_other_sql:
+                self._compare()
+            self._firing += reached
+            self._ever_firing.update(dict.fromkeys(reached))
+        self._is_understood = True
+
     def _after_execute(self, _: Connection, statement: Any, *rest: Any) -> None:
+        self._is_understood = False
         if self._pending and self._pending[0] is statement:
             note, self._pending = self._pending[1], None
-            note(rest[-1])
+            try:
+                note(rest[-1])
+            except TooLarge as refusal:
+                self.fail(refusal)
 
     def _note(self, steps: list[Step]) -> None:
         for step in steps:
-            if self.wanted(table := self._catalog[step.table]):
-                self._expected[table.root, step.verb] += len(step.rows)
-                self._steps.append(step)
+            if self.wanted(self._catalog[step.table]):
+                self._keep(step)
+
+    def _keep(self, step: Step) -> None:
+        self._expected[self._catalog[step.table].root, step.verb] += len(step.rows)
+        self._steps.append(step)
 
     def _change(self, table: Table, statement: Any, given: Parameters, options: Any) -> Any:
-        if not (self.wanted(table) or table.children):
+        if not any(map(self.wanted, self._catalog.cascade(table))):
             return statement
         deletes = isinstance(statement, Delete)
         assigned = None if deletes else assigned_columns(statement, given, [*table.columns])
-        snapshot = Snapshot(self._catalog, table, assigned, self._lock)
+        snapshot = Snapshot(self._catalog, self, table, assigned, self._lock)
         targets = Targets(self._own, statement, options, snapshot.columns)
         rows, again = targets.matching(given, self._lock)
         snapshot.add(rows)
         repeats = snapshot.repeats + Counter({table.id: 0 if deletes else again})
         if repeats:
-            self._verify()  # so that the allowance below covers this one statement
+            self._compare()  # so that the allowance below covers this one statement
+            self._understand(table, statement)
 
         def note(_: object) -> None:
             steps = snapshot.steps()
@@ -182,7 +272,7 @@ class PostgresRecorder(Recorder):
             for table_id, count in repeats.items():
                 self._repeats[self._catalog[table_id].root] += count
             if repeats:
-                self._verify()
+                self._compare()
 
         self._pending = statement, note
         return statement
@@ -191,24 +281,35 @@ class PostgresRecorder(Recorder):
         if not self.wanted(table):
             return statement
         key = [dml.column_of(dml.plain_table(statement), name) for name in table.key]
-        targets = Targets(self._own, statement, options, table.stored)
+        columns = images.types(table, images.PLACE if table.heirs else table.stored)
+        targets = Targets(self._own, statement, options, columns)
         snapshot = None
         if dml.updates_on_conflict(statement):
-            snapshot = Snapshot(self._catalog, table, table.stored, self._lock)
+            snapshot = Snapshot(self._catalog, self, table, table.stored, self._lock)
             keys = self._rehearsed(statement.returning(*key), given, options, len(key))
             before = Targets(self._own, statement, options, snapshot.columns)
             snapshot.add(before.having(key, keys, self._lock))
-        statement, keys_of = self._reporting_keys(table, statement, given, key)
+        statement, keys_of = reporting_keys(self, self._watched, table, statement, given, key)
 
         def note(result: CursorResult[Any]) -> None:
-            rows = targets.having(key, keys_of(result), lock=False)
-            if snapshot:
-                rows = snapshot.others(rows)
-                self._note(snapshot.steps())
-            self._note([Step(table.id, table.stored, None, rows)] if rows else [])
+            steps = []
+            for landed, rows in self._landed(table, targets.having(key, keys_of(result), False)):
+                self.count(2 * len(rows), rows.size)
+                if rows := snapshot.others(landed, rows) if snapshot else rows:
+                    steps.append(Step(landed.id, landed.stored, None, rows))
+            self._note([*(snapshot.steps() if snapshot else ()), *steps])
+            if steps and self._firing and table.children:
+                self._compare(steps)
 
         self._pending = statement, note
         return statement
+
+    def _landed(self, table: Table, found: Columns) -> list[tuple[Table, Columns]]:
+        """Where new rows are. A trigger may send them to a table that inherits from `table`."""
+        if not table.heirs:
+            return [(table, found)]
+        parts = images.placed(self._catalog, found, versioned=False)
+        return parts if table.has_triggers else [each for each in parts if each[0] is table]
 
     def _rehearsed(self, upsert: Any, given: Parameters, options: Any, width: int) -> list[Any]:
         """The keys that `upsert` writes. Only running it tells which rows it conflicts with."""
@@ -217,41 +318,3 @@ class PostgresRecorder(Recorder):
             found = self._own.execute(upsert, given, execution_options=options)
             keys = [tuple(row[-width:]) for row in found]
         return keys
-
-    def _reporting_keys(
-        self, table: Table, insert: Any, given: Parameters, key: list[Any]
-    ) -> tuple[Any, Callable[[CursorResult[Any]], list[Any]]]:
-        """`insert`, with RETURNING if it needs that, and the way to get the keys that it wrote."""
-        returned = [getattr(each, "name", None) for each in dml.returned_columns(insert)]
-        plain = not (dml.has_many_rows(insert) or dml.has_on_conflict(insert))
-        if plain and all(each.get(column.key) is not None for each in given for column in key):
-            return insert, lambda _: [tuple(each[column.key] for column in key) for each in given]
-        if returned and set(table.key).issubset(returned):
-            places = [returned.index(name) for name in table.key]
-            return insert, lambda result: _picked(dml.peek(result), places)
-        if returned:
-            cause = "the INSERT does not return the primary key"
-            self.refuse(table.name, cause, "Add the key to returning()")
-        declared = [column.name for column in insert.table.primary_key]
-        single = len(given) == 1 and not dml.has_many_rows(insert)
-        if set(declared) == set(table.key) and (single or dml.returns_defaults(insert)):
-            places = [declared.index(name) for name in table.key]
-            counts: list[int] = []
-            if single and dml.has_on_conflict(insert):  # It reports its key even if it did nothing.
-                event.listen(
-                    self._watched,
-                    "after_cursor_execute",
-                    lambda _, cursor, *__: counts.append(cursor.rowcount),
-                    once=True,
-                )
-            return (
-                insert,
-                lambda result: (
-                    [] if counts == [0] else _picked(result.inserted_primary_key_rows, places)
-                ),
-            )
-        return insert.returning(*key), dml.consume
-
-
-def _picked(rows: Any, places: list[int]) -> list[Any]:
-    return [tuple(row[at] for at in places) for row in rows if row is not None]

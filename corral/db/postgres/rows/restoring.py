@@ -3,147 +3,159 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
+import json
+import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError
 
-from corral.db.postgres.rows import images
-from corral.db.postgres.rows.catalog import PostgresCatalog, run
+from corral.db.postgres.drivers import sqlstate
+from corral.db.postgres.rows import images, settings
+from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, run
 from corral.db.postgres.rows.counter import PostgresCounter
 from corral.db.postgres.rows.recorder import PostgresRecorder
 from corral.db.rows.access import Key, Wanted
 from corral.db.rows.catalog import Column, ForeignKey, Table, quoted
-from corral.db.rows.restoring import Restorer
-from corral.db.rows.writes import VERBS, Recorder, Row, Step, Unrecordable
+from corral.db.rows.restoring import Occasion, Restorer, Writer
+from corral.db.rows.writes import VERBS, Recorder, Row, Step
 
-_SPELLED_ONE_WAY = {
-    *("smallint", "integer", "bigint", "numeric", "boolean", "uuid", "json", "jsonb"),
-    *("text", "character varying"),
-}
+_SETTING = re.compile(r"current_setting\s*\(\s*'([^']+)'", re.IGNORECASE)
+_OCCASION = f"""
+    SELECT json_build_array(now(), clock_timestamp(), current_user, session_user, ARRAY(
+      SELECT current_setting(name, true) FROM json_array_elements_text({TEXT}::json) AS name))::text
+"""
+_UNIQUE_VIOLATION = "23505"
 
 
 class PostgresRestorer(Restorer):
     catalog: PostgresCatalog
+    overrules_triggers = False
 
     def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
         return PostgresRecorder(self.rows, watched, wanted)
 
-    def lock(self, table: Table, keys: Sequence[Key]) -> list[Row]:
-        return list(images.read(self.connection, table, table.stored, keys, lock=True))
+    @contextlib.contextmanager
+    def writing(self, tables: Sequence[Table], recorded: Wanted) -> Iterator[Writer]:
+        # What the run's own statements have put off is no part of this work.
+        run(self.connection, "SET CONSTRAINTS ALL IMMEDIATE")
+        run(self.connection, "SET CONSTRAINTS ALL DEFERRED")
+        yield _Writer(self.catalog)
 
-    def respelled(self, table: Table, columns: Sequence[str], rows: list[Row]) -> list[Row]:
-        if all(table.columns[name].type in _SPELLED_ONE_WAY for name in columns):
-            return rows
-        values, rest = images.typed(table, columns), f"FROM {images.ELEMENTS}"
-        return list(images.fetch(self.connection, values, rest, images.encoded(rows)))
+    def lock(
+        self, table: Table, columns: Sequence[str], keys: Sequence[Key], most: int | None = None
+    ) -> Sequence[Row]:
+        return images.read(self.connection, table, columns, keys, most, lock=True)
+
+    def respelled(self, table: Table, step: Step) -> Step:
+        columns = [table.columns[name] for name in step.columns]
+        is_same = step.types == [each.declared_type for each in columns]
+        if is_same and settings.SPELLED_ONE_WAY.issuperset(each.type for each in columns):
+            return step
+        values = map(_as_stored, columns, images.typed(table, step.columns))
+        query = f"SELECT {', '.join(values)} FROM {images.ELEMENTS}"
+        old, new = (
+            rows
+            and images.fetch(
+                self.connection, (c.type for c in columns), query, images.encoded(rows)
+            )
+            for rows in (step.old, step.new)
+        )
+        return dataclasses.replace(step, old=old, new=new)
+
+    def hides(self, table: Table, step: Step) -> bool:
+        """A unique index sees the rows that row security hides."""
+        try:
+            if table.has_policies:
+                with self.rows.trial():
+                    _Writer(self.catalog).write([step])
+        except DBAPIError as error:
+            return sqlstate(error.orig or error) == _UNIQUE_VIOLATION
+        return False
+
+    def occasion(self, table: Table) -> Occasion:
+        read = [name for each in table.triggers for name in _SETTING.findall(each.source)]
+        found = run(self.connection, _OCCASION, json.dumps(read)).scalar_one()
+        began, now, *roles, values = json.loads(found)
+        unset = () if all(values) else (None, "")
+        names = frozenset({*roles, *values, *unset})
+        return Occasion(datetime.fromisoformat(began), datetime.fromisoformat(now), names)
 
     def default(self, column: Column) -> Any:
-        query = f"SELECT CAST(({column.default or 'NULL'}) AS {column.declared_type})::text"
-        return run(self.connection, query).scalar()
+        query = f"SELECT CAST(({column.default or 'NULL'}) AS {column.declared_type})"
+        one_row = f"{query} FROM {images.ELEMENTS}"
+        return images.fetch(self.connection, [column.type], one_row, images.encoded([[]]))[0][0]
 
     def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
         parent, child = self.catalog[foreign_key.parent], self.catalog[foreign_key.child]
         condition, value = images.having_keys(parent, "p", parents)
         keys = [*images.each_name("p", parent.key), *images.each_name("c", child.key)]
-        rest = f"FROM {images.joined(foreign_key)} WHERE {condition}"
-        found, width = images.fetch(self.connection, keys, rest, value), len(parent.key)
+        kinds = (each.columns[name].type for each in (parent, child) for name in each.key)
+        joined = images.joined(self.catalog, foreign_key)
+        query = f"SELECT {', '.join(keys)} FROM {joined} WHERE {condition}"
+        found, width = images.fetch(self.connection, kinds, query, value), len(parent.key)
         return [(tuple(each[:width]), tuple(each[width:])) for each in found]
 
-    def restoring(
-        self, tables: Sequence[Table], recorded: Wanted
-    ) -> contextlib.AbstractContextManager[Callable[[list[Step]], None]]:
-        return restoring(self.catalog, tables)
+
+def _as_stored(column: Column, value: str) -> str:
+    """`value` with the column's length or scale, unless that would cut it short."""
+    if column.declared_type == column.type:
+        return value
+    fitted = f"CAST({value} AS {column.declared_type})"
+    return f"CASE WHEN {fitted} = {value} THEN {fitted} ELSE {value} END"
 
 
-@contextlib.contextmanager
-def restoring(
-    catalog: PostgresCatalog, tables: Sequence[Table]
-) -> Iterator[Callable[[list[Step]], None]]:
-    has_triggers = any(table.has_triggers for table in tables)
-    counter = PostgresCounter(catalog.connection) if has_triggers else None
-    writer = _Writer(catalog)
-    yield writer.write
-    if counter:
-        counter.check_deferred()
-        written = counter.lap()
-        for table in tables:
-            root = table.root
-            counts = written[root].counts if root in written else (0, 0, 0)
-            if any(n > writer.made[root, verb] for n, verb in zip(counts, VERBS, strict=True)):
-                raise Unrecordable(
-                    f"A trigger changed further rows of {table.name} while its old values were "
-                    "being restored. Disable that trigger for the time of the undo, and retry."
-                )
-
-
-class _Writer:
+class _Writer(Writer):
     def __init__(self, catalog: PostgresCatalog) -> None:
-        self._catalog = catalog
-        self.made: Counter[tuple[str, str]] = Counter()
+        self._catalog, self._connection = catalog, catalog.connection
+        self._counter = PostgresCounter(self._connection)
+        self._made: Counter[tuple[str, str]] = Counter()
 
-    def write(self, steps: list[Step]) -> None:
-        self._together(steps)
-        for step in steps:
-            if step.new and self._catalog[step.table].has_triggers:
-                self._settle(step)
-
-    def _together(self, steps: list[Step]) -> None:
-        """One statement does all the steps, since foreign keys are checked at a statement's end."""
+    def write(self, steps: Sequence[Step], *, corrects: bool = False) -> None:
+        """One statement does all the steps, since foreign keys act at a statement's end."""
         tables = [self._catalog[step.table] for step in steps]
-        parts = (
-            f"s{n} AS ({_statement(table, step)} RETURNING 1)"
-            for n, (table, step) in enumerate(zip(tables, steps, strict=True))
-        )
-        counts = ", ".join(f"(SELECT count(*) FROM s{n})" for n in range(len(steps)))
-        values = (images.encoded(step.new or step.rows) for step in steps)
-        query = f"WITH {', '.join(parts)} SELECT ARRAY[{counts}]"
-        found = run(self._catalog.connection, query, *values).scalar_one()
+        statements = list(map(_statement, tables, steps))
+        values = [images.encoded(step.new or step.rows) for step in steps]
+        kinds = (t.columns[n].type for t, s in zip(tables, steps, strict=True) for n in s.columns)
+        with settings.for_input(self._connection, kinds):
+            if len(steps) == 1 or any(table.has_rules for table in tables):  # WITH takes no rules.
+                pairs = zip(statements, values, strict=True)
+                found = [run(self._connection, *each).rowcount for each in pairs]
+            else:
+                parts = (f"s{n} AS ({each} RETURNING 1)" for n, each in enumerate(statements))
+                counts = ", ".join(f"(SELECT count(*) FROM s{n})" for n in range(len(steps)))
+                query = f"WITH {', '.join(parts)} SELECT {counts}"
+                found = run(self._connection, query, *values).one()
         for table, step, count in zip(tables, steps, found, strict=True):
-            self.made[table.root, step.verb] += count
-            if count < len(step.rows) and (step.new or self._read(table, step)):
-                raise Unrecordable(
-                    f"A trigger, a policy or a cascade kept a row of {table.name} from being "
-                    "restored. Disable it for the time of the undo, and retry."
-                )
+            self._made[table.root, step.verb] += count
 
-    def _settle(self, step: Step) -> None:
-        """Corrects what a trigger stamped on a row that came back, and notes what rows now hold."""
-        assert step.new is not None
-        table = self._catalog[step.table]
-        width, now = len(table.key), self._read(table, step)
-        stamped = [row for row in step.new if now.get(tuple(row[:width])) != list(row)]
-        if stamped and step.verb == "inserted":
-            differing = (
-                at
-                for at in range(width, len(step.columns))
-                if any(now.get(tuple(row[:width]), row)[at] != row[at] for row in stamped)
-            )
-            places = [*range(width), *differing]
-            rows = [[row[at] for at in places] for row in stamped]
-            columns = [step.columns[at] for at in places]
-            if len(places) == width:
-                raise Unrecordable(f"A trigger gave a restored row of {table.name} another key.")
-            self._together([Step(step.table, columns, [*rows], [*rows])])
-            now = self._read(table, step)
-        step.new = [now.get(tuple(row[:width]), row) for row in step.new]
+    def check_deferred(self) -> None:
+        self._counter.check_deferred()
 
-    def _read(self, table: Table, step: Step) -> dict[tuple[str, ...], list[str]]:
-        found = images.read(self._catalog.connection, table, step.columns, step.rows, lock=False)
-        return {tuple(row[: len(table.key)]): list(row) for row in found}
+    def others(self) -> dict[Table, tuple[int, ...]]:
+        return {
+            table: tuple(n - self._made[root, v] for n, v in zip(each.counts, VERBS, strict=True))
+            for root, each in self._counter.lap().items()
+            if (table := self._catalog.get(root))
+        }
 
 
 def _statement(table: Table, step: Step) -> str:
     values, width = images.typed(table, step.columns), len(table.key)
     columns = [quoted(name) for name in step.columns]
     if step.verb == "inserted":
+        given = [at for at, name in enumerate(step.columns) if not table.columns[name].generated]
         return (
-            f"INSERT INTO {table.id} ({', '.join(columns)}) OVERRIDING SYSTEM VALUE "
-            f"SELECT {', '.join(values)} FROM {images.ELEMENTS}"
+            f"INSERT INTO {table.id} ({', '.join(columns[at] for at in given)}) "
+            f"OVERRIDING SYSTEM VALUE SELECT {', '.join(values[at] for at in given)} "
+            f"FROM {images.ELEMENTS}"
         )
     match = f"({images.names('t', table.key)}) = ({', '.join(values[:width])})"
     if step.verb == "deleted":
-        return f"DELETE FROM {table.id} AS t USING {images.ELEMENTS} WHERE {match}"
+        return f"DELETE FROM {images.only(table)} AS t USING {images.ELEMENTS} WHERE {match}"
     changes = ", ".join(map("{} = {}".format, columns[width:], values[width:]))
-    return f"UPDATE {table.id} AS t SET {changes} FROM {images.ELEMENTS} WHERE {match}"
+    return f"UPDATE {images.only(table)} AS t SET {changes} FROM {images.ELEMENTS} WHERE {match}"

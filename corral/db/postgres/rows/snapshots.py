@@ -14,7 +14,8 @@ from typing import Any
 from corral.db.postgres.rows import images
 from corral.db.postgres.rows.catalog import PostgresCatalog
 from corral.db.rows.catalog import ForeignKey, Table
-from corral.db.rows.writes import Columns, Step
+from corral.db.rows.writes import Columns, Recorder, Step
+from corral.model import limits
 
 
 @dataclass
@@ -66,27 +67,43 @@ class Snapshot:
     """`assigned` names the columns that the statement sets. It is None for a DELETE."""
 
     def __init__(
-        self, catalog: PostgresCatalog, table: Table, assigned: Collection[str] | None, lock: bool
+        self,
+        catalog: PostgresCatalog,
+        recorder: Recorder,
+        table: Table,
+        assigned: Collection[str] | None,
+        lock: bool,
     ) -> None:
-        self._catalog, self._assigned, self.lock = catalog, assigned, lock
-        narrow = assigned is not None and not table.has_triggers
-        narrow = narrow and not any(_actions(table, assigned))
-        columns = [
-            name
-            for name in table.stored
-            if not narrow or name in table.key or name in (assigned or ())
-        ]
-        self._root = _Watched(table, columns, set(assigned or ()))
-        self._watched = {table.id: self._root}
-        self.columns = [*columns, images.VERSION]
-        """What to read of the rows that are given to `add`."""
+        self._catalog, self._recorder, self._assigned = catalog, recorder, assigned
+        self._table, self._lock = table, lock
+        self._watched: dict[str, _Watched] = {}
+        aimed_at = [*self._aimed_at(table).columns, images.VERSION]
+        self.columns = images.types(table, images.PLACE if table.heirs else aimed_at)
+        """What to read of the rows that are given to `add`, with the types."""
         self.repeats: Counter[str] = Counter()
         """By table, how many further updates foreign keys may make to a row that counts once."""
 
+    def _aimed_at(self, table: Table) -> _Watched:
+        """Where nothing else can write the rows, only the columns that are set are read."""
+        assigned = self._assigned
+        is_narrow = not (assigned is None or table.has_triggers or self._table.heirs)
+        is_narrow = is_narrow and not any(_actions(table, assigned))
+        kept = {*table.key, *(assigned or ())} if is_narrow else table.stored
+        columns = [name for name in table.stored if name in kept]
+        watched = self._watched.setdefault(table.id, _Watched(table, columns))
+        watched.assigned.update(assigned or ())
+        return watched
+
     def add(self, rows: Columns) -> None:
         """Watches `rows` of the statement's table, and all that foreign keys reach from them."""
-        self._root.add(rows)
-        todo = [(self._root.table, rows, self._assigned)]
+        parts = [(self._table, rows)]
+        if self._table.heirs:
+            parts = images.placed(self._catalog, rows, versioned=True)
+        todo = []
+        for table, found in parts:
+            self._recorder.count(len(found), found.size)
+            self._aimed_at(table).add(found)
+            todo.append((table, found, self._assigned))
         followed: dict[ForeignKey, set[Any]] = defaultdict(set)
         while todo:
             table, parents, assigned = todo.pop()
@@ -95,7 +112,9 @@ class Snapshot:
                 if child is None or not child.key:
                     continue  # The recorder finds any such write by its count.
                 watched = self._watched.setdefault(child.id, _Watched(child, child.stored))
-                found = self._children(foreign_key, parents, watched)
+                columns = [*watched.columns, images.VERSION]
+                found = images.children(self._catalog, foreign_key, parents, columns, self._lock)
+                self._recorder.count(len(found), found.size)
                 fresh = watched.unseen(found, followed[foreign_key])
                 if not deletes:
                     watched.assigned.update(foreign_key.columns)
@@ -103,18 +122,14 @@ class Snapshot:
                 if watched.assigned:
                     self.repeats[child.id] += again
                 todo.append((child, fresh, None if deletes else foreign_key.columns))
+        for each in self._watched.values():
+            if each.rows and each.table.has_triggers and self._recorder.before_change:
+                self._recorder.before_change(each.table, Columns(each.rows.lists[:-1]))
 
-    def _children(self, foreign_key: ForeignKey, parents: Columns, child: _Watched) -> Columns:
-        condition, value = images.having_keys(self._catalog[foreign_key.parent], "p", parents)
-        values = images.each_name("c", [*child.columns, images.VERSION])
-        rest = (
-            f"FROM {images.joined(foreign_key)} WHERE {condition}{' FOR UPDATE OF c' * self.lock}"
-        )
-        return images.fetch(self._catalog.connection, values, rest, value)
-
-    def others(self, rows: Columns) -> Columns:
-        """Those of `rows`, of the statement's table, that are not watched."""
-        return self._root.unseen(rows, set(self._root.keys))
+    def others(self, table: Table, rows: Columns) -> Columns:
+        """Those of `rows` that are not watched."""
+        watched = self._watched.get(table.id)
+        return watched.unseen(rows, set(watched.keys)) if watched else rows
 
     def steps(self) -> list[Step]:
         """What became of the rows. An undo reads this backwards: rows return before their links."""
@@ -124,9 +139,9 @@ class Snapshot:
                 continue
             table, columns = watched.table, watched.columns
             versioned, connection = [*columns, images.VERSION], self._catalog.connection
-            old, new, gone = watched.split(
-                images.read(connection, table, versioned, watched.rows, lock=False)
-            )
+            after = images.read(connection, table, versioned, watched.rows, limits.UNDO_BYTES)
+            self._recorder.count(len(watched.rows), after.size)
+            old, new, gone = watched.split(after)
             if old:
                 rest = columns[len(table.key) :] if table.has_triggers else []
                 derived = [name for name in rest if name not in watched.assigned]
@@ -141,5 +156,7 @@ def _actions(table: Table, assigned: Collection[str] | None) -> Iterator[tuple[F
     for each in table.children:
         if assigned is None and each.on_delete != "refuse":
             yield each, each.on_delete == "cascade"
-        elif assigned and each.on_update != "refuse" and set(each.referenced) & set(assigned):
+        elif (
+            assigned and each.on_update != "refuse" and table.may_change(each.referenced, assigned)
+        ):
             yield each, False

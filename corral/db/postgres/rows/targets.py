@@ -25,9 +25,10 @@ from sqlalchemy.sql.elements import BooleanClauseList
 from sqlalchemy.types import ARRAY, BigInteger
 
 from corral.db.internals import dml
-from corral.db.postgres.rows import images
+from corral.db.postgres.rows import images, settings
 from corral.db.rows.catalog import quoted
-from corral.db.rows.writes import Columns
+from corral.db.rows.writes import Columns, Row, TooLarge
+from corral.model import limits
 
 Parameters = Sequence[Mapping[str, Any]]
 
@@ -48,13 +49,20 @@ def assigned_columns(update: Any, parameters: Parameters, everything: Sequence[s
 
 
 class Targets:
-    """Reads `columns` of the statement's table, as the statement's own options translate it."""
+    """Reads `columns` of the statement's table, as the statement's own options translate it.
+
+    They are given by name, with their types.
+    """
 
     def __init__(
-        self, connection: Connection, statement: Any, options: Mapping[str, Any], columns: list[str]
+        self,
+        connection: Connection,
+        statement: Any,
+        options: Mapping[str, Any],
+        columns: Mapping[str, str],
     ) -> None:
         self._connection, self._statement = connection, statement
-        self._table, self._columns = dml.plain_table(statement), tuple(columns)
+        self._table, self._columns = dml.plain_table(statement), columns
         self._options = {"schema_translate_map": options.get("schema_translate_map")}
 
     def matching(self, parameters: Parameters, lock: bool) -> tuple[Columns, int]:
@@ -64,8 +72,8 @@ class Targets:
         if len(parameters) == 1:
             return self._read(condition, parameters[0], lock), 0
         if not pairs:
-            found = [row for each in parameters for row in self._read(condition, each, lock)]
-            return Columns.of(found), len(found) - len({row[-1] for row in found})
+            found = _joined(self._read(condition, each, lock) for each in parameters)
+            return found, len(found) - len({row[-1] for row in found})
         values = Columns([[each[name] for each in parameters] for _, name in pairs])
         rows = self.having([column for column, _ in pairs], values, lock)
         return rows, max(0, len(values) - len(rows))
@@ -81,30 +89,43 @@ class Targets:
             conditions = [columns[0].in_([value for (value,) in part]) for part in parts]
         else:
             conditions = [tuple_(*columns).in_(list(part)) for part in parts]
-        return Columns.of([row for each in conditions for row in self._read(each, {}, lock)])
+        return _joined(self._read(each, {}, lock) for each in conditions)
 
     def _read(self, condition: Any, parameters: Mapping[str, Any], lock: bool) -> Columns:
-        query = _query(self._table, self._columns, lock)
+        names, types = tuple(self._columns), tuple(self._columns.values())
+        query = _query(self._table, names, lock)
         query = query if condition is None else query.where(condition)
-        if lock:
-            query = select(_document(f"c{at}" for at in range(len(self._columns)))).select_from(
-                query.subquery()
-            )
-        found = self._connection.execute(query, parameters, execution_options=self._options)
-        return images.decoded(found.scalar_one())
+        whole = select(_document(types)).select_from(query.subquery("found")).subquery("whole")
+        query = select(_bounded()).select_from(whole)
+        with settings.for_output(self._connection, types):
+            found = self._connection.scalar(query, parameters, execution_options=self._options)
+        return images.decoded(found)
 
 
-def _document(values: Iterable[str]) -> Any:
-    return literal_column(images.document(values)).label("document")
+def _joined(parts: Iterable[Columns]) -> Columns:
+    rows, size = list[Row](), 0
+    for part in parts:
+        rows += part
+        if (size := size + part.size) > limits.UNDO_BYTES:
+            raise TooLarge
+    return Columns(Columns.of(rows).lists, size)
+
+
+@functools.lru_cache(maxsize=256)
+def _document(types: tuple[str, ...]) -> Any:
+    return literal_column(images.document(types)).label("document")
+
+
+def _bounded() -> Any:
+    return literal_column(images.bounded(limits.UNDO_BYTES)).label("bounded")
 
 
 @functools.lru_cache(maxsize=256)
 def _query(table: Any, columns: tuple[str, ...], lock: bool) -> Any:
     values = images.each_name(quoted(table.name), columns)
-    if not lock:
-        return select(_document(values)).select_from(table)
     labelled: list[Any] = [literal_column(each).label(f"c{at}") for at, each in enumerate(values)]
-    return select(*labelled).select_from(table).with_for_update(of=table)
+    query = select(*labelled).select_from(table)
+    return query.with_for_update(of=table) if lock else query
 
 
 @functools.lru_cache(maxsize=256)

@@ -14,15 +14,17 @@ from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, T
 _NAME = r"""(?:"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\]|'[^']+'|[\w$]+)"""
 _GAP = r"(?:\s|--[^\n]*|/\*.*?\*/)*"
 _WRITE = re.compile(
-    rf"\b(?:INTO|UPDATE(?:{_GAP}OR\b{_GAP}\w+)?|DELETE{_GAP}FROM)\b"
+    rf"\b(INTO|UPDATE(?:{_GAP}OR\b{_GAP}\w+)?|DELETE{_GAP}FROM)\b"
     rf"(?={_GAP}(?:{_NAME}{_GAP}\.{_GAP})?({_NAME}))",
     re.IGNORECASE | re.DOTALL,
 )
+_ASSIGNED = re.compile(rf"(?:\bSET\b|,){_GAP}({_NAME}){_GAP}=", re.IGNORECASE | re.DOTALL)
 _EVENT = re.compile(
     rf"\bTRIGGER\b{_GAP}(?:{_NAME}{_GAP}\.{_GAP})?{_NAME}.*?\b(INSERT|UPDATE|DELETE)\b"
     rf"(?:{_GAP}OF\b((?:{_GAP},?{_GAP}(?!ON\b)(?>{_NAME}))+))?",
     re.IGNORECASE | re.DOTALL,
 )
+REPLACES = re.compile(r"\b(?:(?:OR|CONFLICT)\s+REPLACE|REPLACE\s+INTO)\b", re.IGNORECASE)
 _ACTIONS: dict[str, Action] = {"CASCADE": "cascade", "SET NULL": "set", "SET DEFAULT": "set"}
 _OF_THE_APP = "name NOT GLOB 'sqlite_*' AND name NOT GLOB 'corral_*'"
 
@@ -30,7 +32,13 @@ _OF_THE_APP = "name NOT GLOB 'sqlite_*' AND name NOT GLOB 'corral_*'"
 @functools.lru_cache(maxsize=256)
 def written_by(sql: str) -> frozenset[str]:
     """Lower-case names, among which is each table that `sql` itself writes."""
-    return frozenset(map(_unquoted, _WRITE.findall(sql)))
+    return frozenset(_unquoted(name) for _, name in _WRITE.findall(sql))
+
+
+@functools.lru_cache(maxsize=256)
+def assigned_by(sql: str) -> frozenset[str]:
+    """The lower-case names of the columns that `sql` appears to set."""
+    return frozenset(map(_unquoted, _ASSIGNED.findall(sql)))
 
 
 def _unquoted(name: str) -> str:
@@ -130,6 +138,17 @@ class SQLiteCatalog(Catalog):
         found: tuple[set[str], list[Trigger]] = self.cache["reach", written]
         return found
 
+    def is_only_added_to(self, table: Table) -> bool:
+        """Whether no trigger can change or delete a row of `table`, as for an audit log."""
+        if "changed by triggers" not in self.cache:
+            changed = self.cache["changed by triggers"] = set()
+            for each in itertools.chain(*self.schema.triggers.values()):
+                writes = [(verb.upper(), _unquoted(n)) for verb, n in _WRITE.findall(each.source)]
+                upserts = REPLACES.search(each.source) or ("UPDATE", "set") in writes
+                changed.update(name for verb, name in writes if upserts or verb != "INTO")
+        is_changed = table.name.lower() in self.cache["changed by triggers"]
+        return not (is_changed or REPLACES.search(self.source(table)))
+
     def staged(self, keys: Sequence[tuple[Any, ...]]) -> tuple[str, list[str]]:
         """Puts `keys` in a temporary table. Gives its name and what to select from it."""
         places = [f"corral_{at}" for at in range(len(keys[0]))]
@@ -197,7 +216,9 @@ class SQLiteCatalog(Catalog):
             children=tuple(each for each in foreign_keys if each.parent == _id_of(name)),
             triggers=tuple(self.schema.triggers.get(name.lower(), ())),
             # Another connection, with foreign keys off, may have left rows with no parent.
-            has_unchecked_rows=bool(parents) and self.schema.enforces_foreign_keys,
+            unchecked=frozenset(
+                name for key in parents for name in key.columns if self.schema.enforces_foreign_keys
+            ),
         )
 
     def _foreign_keys(self, name: str) -> list[ForeignKey]:

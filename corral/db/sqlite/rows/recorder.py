@@ -1,24 +1,20 @@
-"""Records a transaction's writes on SQLite, through temporary triggers.
+"""Records a transaction's writes on SQLite, from a log that temporary triggers keep.
 
-They see raw SQL, cascades and the app's triggers too, and leave the file's schema alone. A table
-gets them just before the first statement that could reach it, so a large schema costs nothing.
+A table gets them just before the first statement that could reach it, so a large schema costs
+nothing.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
-import itertools
-import re
+from collections.abc import Iterator
 
 from corral.db.rows.access import Wanted
 from corral.db.rows.catalog import Table, quoted
-from corral.db.rows.writes import Columns, Recorder, Step, same
-from corral.db.sqlite.rows.catalog import SQLiteCatalog, written_by
-
-_REPLACES = re.compile(r"\b(?:(?:OR|CONFLICT)\s+REPLACE|REPLACE\s+INTO)\b", re.IGNORECASE)
-_EVENTS = ("INSERT", "UPDATE", "DELETE")
-_SIDES = (("new",), ("old", "new"), ("old",))
+from corral.db.rows.writes import Columns, Recorder, Step, TriggerWrites, Verb, same
+from corral.db.sqlite.rows import merging
+from corral.db.sqlite.rows.catalog import REPLACES, SQLiteCatalog, assigned_by, written_by
+from corral.db.sqlite.rows.log import Entries, Log
 
 
 class SQLiteRecorder(Recorder):
@@ -26,31 +22,41 @@ class SQLiteRecorder(Recorder):
         super().__init__(wanted)
         catalog.refresh()
         self._catalog, self._run, self._schema = catalog, catalog.run, catalog.schema
-        self._log = f"corral_log_{self._schema.widest}"
-        self._watched: list[Table] = []
+        self._log = Log(catalog, whole=True)
+        self._statements: list[str | None] = []
+        """By the number of its mark in the log, each statement that may fire a trigger."""
         self._closed = self._made_recursive = False
 
     def records_triggers_of(self, table: Table) -> bool:
-        return table.has_triggers
+        """Rows that triggers only add to other tables are not recorded."""
+        written = {name for each in table.triggers for name in written_by(each.source)}
+        others = map(self._catalog.find, written)
+        return any(
+            not each or each is table or not self._catalog.is_only_added_to(each) for each in others
+        )
 
     def before_sql(self, sql: str) -> None:
         if self._closed or not written_by(sql):
             return
         names, triggers = self._catalog.reach(written_by(sql))
-        for name in names & self._schema.unwatchable.keys():
-            if self.wanted(table := _unwatchable(self._schema.unwatchable[name])):
-                self.refuse(table.name, "it is a virtual table, or in an attached file")
         found = (self._catalog.find(name) for name in sorted(names))
         tables = [table for table in found if table and self.wanted(table)]
-        self._watch([table for table in tables if table not in self._watched])
+        for name in names & self._schema.unwatchable.keys():
+            self._refuse_unwatchable(
+                self._schema.unwatchable[name], name in written_by(sql), tables
+            )
+        self._log.watch(tables)
+        if self._log.tables and (triggers or self._statements):
+            self._log.mark(len(self._statements))
+            self._statements.append(sql if triggers else None)
 
         # REPLACE deletes rows unseen unless triggers are recursive, which would alter the app's.
-        replacing = (each.source for each in triggers if _REPLACES.search(each.source))
-        targets = names if _REPLACES.search(sql) else set().union(*map(written_by, replacing))
+        replacing = (each.source for each in triggers if REPLACES.search(each.source))
+        targets = names if REPLACES.search(sql) else set().union(*map(written_by, replacing))
         replaced = [
             table
             for table in tables
-            if table.name.lower() in targets or _REPLACES.search(self._catalog.source(table))
+            if table.name.lower() in targets or REPLACES.search(self._catalog.source(table))
         ]
         self._restore_pragma()
         if replaced and not self._run("PRAGMA recursive_triggers").scalar():
@@ -60,50 +66,59 @@ class SQLiteRecorder(Recorder):
             self._run("PRAGMA recursive_triggers = ON")
             self._made_recursive = True
 
+    def _refuse_unwatchable(self, name: str, is_direct: bool, others: list[Table]) -> None:
+        if not self.wanted(Table(quoted(name), name, None, name, quoted(name))):
+            return
+        if is_direct:
+            self.refuse(name, "it is a virtual table, or in an attached file")
+        fact = f"A trigger writes to the virtual table {name}, which can't be recorded for an undo."
+        self.fail(TriggerWrites(fact, name, (each.name for each in others)))
+
     def _restore_pragma(self) -> None:
         if self._made_recursive:
             self._made_recursive = False
             self._run("PRAGMA recursive_triggers = OFF")
 
-    def _watch(self, more: list[Table]) -> None:
-        """Also makes again the triggers that a rollback to a savepoint has taken with it."""
-        first = len(self._watched)
-        newest = "SELECT 1 FROM temp.sqlite_master WHERE name = ?"
-        if first and not self._run(newest, f"corral_log_DELETE_{first - 1}").scalar():
-            first = 0
-        self._watched += more
-        if first == 0 and self._watched:
-            places = "".join(f", c{at}" for at in range(self._schema.widest))
-            self._run(f"CREATE TEMP TABLE IF NOT EXISTS {self._log} (kind{places})")
-        for number in range(first, len(self._watched)):
-            for trigger in _triggers(self._watched[number], number, self._log):
-                self._run(trigger)
-
     def take(self) -> list[Step]:
-        if not self._watched:
+        if not self._log.tables:
             return []
         self._restore_pragma()
-        self._watch([])
-        widest = max(len(table.stored) for table in self._watched)
-        places = "".join(f", c{at}" for at in range(widest))
-        logged = self._run(f"SELECT kind{places} FROM {self._log} ORDER BY rowid").all()
-        self._run(f"DELETE FROM {self._log}")
-        steps = []
-        for kind, entries in itertools.groupby(logged, lambda entry: entry[0]):
-            table, event = self._watched[kind // 3], _EVENTS[kind % 3]
-            values = Columns.of(list(entries)).lists[1 : 1 + len(table.stored)]
-            steps.append(self._step(table, event, Columns(values)))
-        return steps
+        self.count(*self._log.size())
+        parts: list[tuple[str | None, list[Entries]]] = [(None, [])]
+        for each in self._log.take():
+            if isinstance(each, int):
+                parts.append((self._statements[each], []))
+            else:
+                parts[-1][1].append(each)
+        self._statements.clear()
+        return [step for sql, entries in parts for step in self._steps(sql, entries)]
 
-    def _step(self, table: Table, event: str, rows: Columns) -> Step:
+    def _steps(self, sql: str | None, entries: list[Entries]) -> Iterator[Step]:
+        """`sql` is the one statement that wrote `entries`, if it may have fired triggers."""
+        if sql is None:
+            return (self._step(*each) for each in entries)
+        direct = written_by(sql)
+        grown = {table.id for table, verb, _ in entries if verb == "inserted"}
+        steps = []
+        for table, verb, rows in entries:
+            is_added = verb == "inserted" and table.name.lower() not in direct
+            # A row that refers to a new row can't stay when that goes.
+            is_tied = any(each.parent in grown - {table.id} for each in table.parents)
+            if is_added and not is_tied and self._catalog.is_only_added_to(table):
+                self.added.add(table.name)
+            else:
+                steps.append(self._step(table, verb, rows))
+        return merging.merged(self._catalog, steps, direct, assigned_by(sql))
+
+    def _step(self, table: Table, verb: Verb, rows: Columns) -> Step:
         width = len(table.key)
         if not width:
             self.refuse_keyless(table)
         if not table.has_integer_key and any(None in each for each in rows.lists[:width]):
             self.refuse(table.name, "a row's primary key is NULL", "Give the row a key")
-        if event == "INSERT":
+        if verb == "inserted":
             return Step(table.id, table.stored, None, rows)
-        if event == "DELETE":
+        if verb == "deleted":
             return Step(table.id, table.stored, rows, None)
         old, new = rows[::2], rows[1::2]
         for at in range(width):
@@ -112,34 +127,14 @@ class SQLiteRecorder(Recorder):
         return Step(table.id, table.stored, old, new)
 
     def finish(self) -> None:
-        if self.refusal:
-            raise self.refusal
+        self.verify()
         if self._catalog.version() != self._schema.version:
             cause = "it was made by CREATE, ALTER or DROP"
             self.refuse("the schema", cause, "Change the schema outside the run")
         self._closed = True
-        for number, event in itertools.product(range(len(self._watched)), _EVENTS):
-            self._run(f"DROP TRIGGER IF EXISTS temp.corral_log_{event}_{number}")
+        self._log.drop()
 
     def close(self) -> None:
         self._closed = True
         with contextlib.suppress(Exception):  # a connection that has failed is not used again
             self._restore_pragma()
-
-
-def _unwatchable(name: str) -> Table:
-    return Table(quoted(name), name, None, name, quoted(name))
-
-
-@functools.lru_cache(maxsize=256)
-def _triggers(table: Table, number: int, log: str) -> list[str]:
-    places = "".join(f", c{at}" for at in range(len(table.stored)))
-    made = []
-    for kind, (event, sides) in enumerate(zip(_EVENTS, _SIDES, strict=True), 3 * number):
-        rows = (", ".join(f"{side}.{quoted(name)}" for name in table.stored) for side in sides)
-        made.append(
-            f"CREATE TEMP TRIGGER IF NOT EXISTS corral_log_{event}_{number} "
-            f"AFTER {event} ON {table.id} BEGIN INSERT INTO {log} (kind{places}) "
-            f"VALUES {', '.join(f'({kind}, {row})' for row in rows)}; END"
-        )
-    return made

@@ -1,0 +1,56 @@
+"""What a preview or a dry run of an undo shows and remembers."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from corral.bulk.undo.taking_back import steps_of
+from corral.db.rows.access import as_items
+from corral.db.rows.catalog import Catalog
+from corral.db.rows.writes import Step
+from corral.store.undo import Record
+
+
+def inverted(record: Record, undone: set[int]) -> list[Step]:
+    """What an undo would write for `record`, if nothing had changed since."""
+    owners = {at: at for at in range(len(record.items)) if at not in undone}
+    return [dataclasses.replace(s, old=s.new, new=s.old) for s in steps_of(record, owners)]
+
+
+def shared_rows(catalog: Catalog, earlier: Sequence[Any], written: Sequence[Step]) -> list[Any]:
+    """The table, key and latest values of changed rows. Those changed more than once come last."""
+    latest = {(table_id, tuple(key)): values for table_id, key, values in earlier}
+    times = Counter(latest.keys())
+    for step in written:
+        width = len(catalog[step.table].key)
+        for row in step.new if step.old and step.new else ():
+            times[place := (step.table, tuple(row[:width]))] += 1
+            latest[place] = latest.pop(place, {}) | dict(zip(step.columns, row, strict=True))
+    return [[*place, latest[place]] for place in sorted(latest, key=lambda each: times[each] > 1)]
+
+
+def samples(catalog: Catalog, steps: Sequence[Step], size: int) -> dict[str, list[dict[str, Any]]]:
+    """The first `size` changes to each table, as a dry run reports them."""
+    found: dict[str, list[dict[str, Any]]] = {}
+    for step in steps:
+        table = catalog[step.table]
+        sample = found.setdefault(table.name, [])
+        first = len(table.key) if step.verb == "changed" else 0
+        for at, row in enumerate(step.rows[: size - len(sample)]):
+            before, after = (
+                {
+                    name: int(value) if table.columns[name].integer and value else value
+                    for name, value in zip(step.columns[first:], side[at][first:], strict=True)
+                    if not table.columns[name].hidden
+                }
+                if side
+                else {}
+                for side in (step.old, step.new)
+            )
+            (key,) = as_items(table, [row])
+            key = key if len(table.key) > 1 else [key]
+            sample.append({"change": step.verb, "key": key, "before": before, "after": after})
+    return found
