@@ -151,7 +151,7 @@ class Oracle:
                 driver = session.connection().connection.driver_connection
                 # pysqlite sends no BEGIN before a SAVEPOINT, whose release would then commit.
                 if self._kit.engine.name == "sqlite" and not driver.in_transaction:
-                    driver.execute("BEGIN")
+                    driver.execute("BEGIN IMMEDIATE")
                 if wanted:
                     row = selects.load(session, schema, program, key)
                     handlers.perform(program.steps, schema, session, row, [])
