@@ -25,8 +25,10 @@ def _trigger(world, timing, events, body, on=None, each="ROW", when="true"):
             head = f'CONSTRAINT TRIGGER {name} AFTER {event} ON "{on}" INITIALLY DEFERRED'
         if "FROM written" in sql:
             head += f" REFERENCING {row} TABLE AS written"
+        # A counter is right only if its trigger sees the rows that row security hides.
+        rights = " SECURITY DEFINER" * (bool(world.in_step) and "current_user" not in sql)
         world.ddl(
-            f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql"
+            f"CREATE FUNCTION {name}() RETURNS trigger LANGUAGE plpgsql{rights}"
             f" AS $$ BEGIN {sql}; RETURN {row}; END $$",
             f"CREATE {head} FOR EACH {each} WHEN ({condition}) EXECUTE FUNCTION {name}()",
         )
@@ -34,6 +36,11 @@ def _trigger(world, timing, events, body, on=None, each="ROW", when="true"):
 
 def _some_events(world):
     return world.random.choice([EVENTS, EVENTS, ["UPDATE"], ["INSERT"], ["DELETE"]])
+
+
+def _with_its_kin(shape):
+    """A table's row triggers fire for its partitions, but not for a table that inherits."""
+    return [shape.name, *(name for name in shape.members if name.endswith(" kin"))]
 
 
 def _late(world):
@@ -73,6 +80,7 @@ def _tally(world, name):
     world.ddl(
         f"CREATE TABLE {name} (id INT PRIMARY KEY, n INT)", f"INSERT INTO {name} SELECT 1, {total}"
     )
+    world.tallies.append(name)
     world.in_step.append(f"SELECT n, {total} FROM {name} WHERE n <> {total}")
     return total
 
@@ -142,14 +150,17 @@ def count_of_statements(world):
 
 def total_by_statement(world):
     summing = f"UPDATE summary SET n = {_tally(world, 'summary')}"
-    _trigger(world, "AFTER", EVENTS, summing, world.subject.name, "STATEMENT")
+    for name in (world.subject.name, *world.subject.members):
+        _trigger(world, "AFTER", EVENTS, summing, name, "STATEMENT")
 
 
 def counter(world):
     _tally(world, "tally")
     steps = {"INSERT": "+ new.n", "UPDATE": "+ new.n - old.n", "DELETE": "- old.n"}
     bodies = {event: f"UPDATE tally SET n = n {step}" for event, step in steps.items()}
-    _trigger(world, _late(world), EVENTS, bodies, world.subject.name)
+    timing = _late(world)
+    for name in _with_its_kin(world.subject):
+        _trigger(world, timing, EVENTS, bodies, name)
 
 
 def counter_in_the_parent(world):
@@ -176,7 +187,8 @@ def counter_in_the_parent(world):
     world.ddl(f"UPDATE {parent} SET kids = {count}")
     world.in_step.append(f"SELECT tag, kids, {count} FROM {parent} WHERE kids <> {count}")
     bodies = {"INSERT": add("new", 1), "DELETE": add("old", -1)}
-    _trigger(world, "AFTER", list(bodies), bodies, child.name)
+    for name in _with_its_kin(child):
+        _trigger(world, "AFTER", list(bodies), bodies, name)
 
 
 def skipping(world):

@@ -22,9 +22,7 @@ def _tables(world):
             yield name, len(shape.key), [*shape.columns, *shape.extras, *own]
     yield world.twin, len(world.subject.key), world.subject.columns
     yield from ((name, 0, ["what"]) for name in world.logs)
-    for name in ("tally", "summary"):
-        if any(f"FROM {name} " in query for query in world.in_step):
-            yield name, None, ["n"]
+    yield from ((name, 0, ["n"]) for name in world.tallies)
 
 
 def reader(world):

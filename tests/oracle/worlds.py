@@ -74,6 +74,8 @@ class World:
         self.script, self.shapes, self.work = [], [], []
         self.in_step = []
         """Queries that find no row while the counters that triggers keep are right."""
+        self.tallies = []
+        """The tables in which triggers keep a total."""
         self.logs = []
         """The tables to which triggers and rules add rows."""
         self.role = ROLE if "row security" in self.hazards else None
@@ -240,11 +242,13 @@ class World:
         values |= {"note": pick.choice(["NULL", "'a'", "'A'", "'Bc'"]), "hidden": "0"}
         for link in shape.links:
             if pick.random() < 0.7:
-                values |= self.reference(link, pick.choice(parents))
+                parent = pick.choice(parents)
+                # SQLite ignores the collation when a new row refers to itself.
+                values |= self.reference(link, parent, exact=parent == number)
         return values | {name: self.value(kind) for name, kind in shape.payload.items()}
 
-    def reference(self, link, number):
+    def reference(self, link, number, exact=False):
         key = [str(number)] if link.by_code else link.parent.kind.of(number)
-        if "COLLATE" in link.parent.kind.types[0] and self.random.random() < 0.5:
+        if "COLLATE" in link.parent.kind.types[0] and self.random.random() < 0.5 and not exact:
             key = [each.upper() for each in key]
         return dict(zip(link.columns, key, strict=True))
