@@ -33,6 +33,8 @@ class Load:
     keys: int | None = None  # the accounts that share the items; None is one for each item
     first_id: int = 1
     undoable: bool = False
+    undo: bool = False  # the time is that of the run's undo
+    audited: bool = False  # a trigger stamps each row that is changed, and another logs it
     writers: int = 0  # the clients that write random rows meanwhile
     crowded: bool = False  # the app has other runs, which must not be in the way
     notice: float = 0  # the seconds for each item that pass before all of them fall due

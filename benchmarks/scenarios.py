@@ -29,6 +29,20 @@ def statement(kind: str, shares: dict[str, float]) -> Scenario:
     )
 
 
+def undo(title: str, load: Load) -> Scenario:
+    """An undo, beside the undoable statement that it takes back."""
+    load = replace(load, undoable=True)
+    return Scenario(
+        title,
+        [
+            corral(replace(load, undo=True), tasks="statements"),
+            corral(load, "the statement", "statements"),
+        ],
+        [Comparison(over="the statement")],
+        repeats=3,
+    )
+
+
 def live() -> Scenario:
     load = Load("modify", MILLION, writers=4)
     ours = [corral(load, "by handler"), corral(load, "by statement", "statements")]
@@ -118,6 +132,12 @@ SCENARIOS = {
     "statement-modify": statement("modify", {"Corral": 0.6, "undoable": 0.4}),
     "statement-copy": statement("copy", {"Corral": 0.35}),
     "statement-delete": statement("delete", {"Corral": 0.15}),
+    "undo-modify": undo("Undo, modify {items} rows", Load("modify", 200_000)),
+    "undo-delete": undo("Undo, delete {items} rows", Load("delete", 200_000)),
+    "undo-audited": undo(
+        "Undo, modify {items} rows with a stamp and an audit trigger",
+        Load("modify", 100_000, audited=True),
+    ),
     "undoable": Scenario(
         "Undoable handler, modify {items} rows",
         [

@@ -25,6 +25,17 @@ TRIGGER = """
     BEGIN INSERT INTO copies VALUES (NEW.id, NEW.name, NEW.balance); RETURN NULL; END $$;
     CREATE TRIGGER audit AFTER UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION audit()
 """
+AUDITED = """
+    CREATE OR REPLACE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN NEW.touches = OLD.touches + 1; RETURN NEW; END $$;
+    CREATE OR REPLACE FUNCTION log_change() RETURNS trigger LANGUAGE plpgsql AS $$
+    BEGIN
+        INSERT INTO changes (account_id, balance) VALUES (NEW.id, NEW.balance);
+        RETURN NULL;
+    END $$;
+    CREATE TRIGGER stamp BEFORE UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION stamp();
+    CREATE TRIGGER audit AFTER UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION log_change()
+"""
 
 
 def create() -> None:
@@ -38,7 +49,8 @@ def empty() -> None:
     """Leave nothing for autovacuum to do while another system is measured."""
     with _connect() as connection:
         if POSTGRES:
-            connection.execute(text("TRUNCATE accounts, copies"))
+            connection.execute(text("TRUNCATE accounts, copies, changes"))
+            connection.execute(text("DROP TRIGGER IF EXISTS stamp ON accounts"))
             connection.execute(text("DROP TRIGGER IF EXISTS audit ON accounts"))
         else:
             connection.execute(text("DELETE FROM accounts"))
@@ -51,15 +63,22 @@ def fill(load: Load) -> None:
         connection.execute(text(FILL), {"first": load.ids[0], "last": load.ids[-1]})
         if load.kind == "hooks":
             connection.execute(text(TRIGGER))
-        if POSTGRES:
-            # So that no run pays for the writes that came before it.
-            connection.execute(text("VACUUM ANALYZE accounts"))
-            connection.execute(text("CHECKPOINT"))
+        if load.audited:
+            connection.execute(text(AUDITED))
+    settle()
     if load.kind == "file":
         with CSV_FILE.open("w", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(("id", "name", "balance"))
             writer.writerows((number, f"Account {number}", 0) for number in load.ids)
+
+
+def settle() -> None:
+    """So that no run pays for the writes that came before it."""
+    if POSTGRES:
+        with _connect() as connection:
+            connection.execute(text("VACUUM ANALYZE accounts"))
+            connection.execute(text("CHECKPOINT"))
 
 
 def wait_for_last_commit(load: Load) -> float:
@@ -93,12 +112,16 @@ def check(load: Load, *, writes: int = 0, undone: bool = False) -> None:
     rows = len(load.ids)
     copied = load.kind in ("copy", "file")
     balance = 0 if copied or undone else load.per_account
-    left = 0 if load.kind == "delete" else rows
+    left = 0 if load.kind == "delete" and not undone else rows
+    changes = rows * (1 + undone) if load.audited else 0
     copies = rows if copied or load.kind == "hooks" else 0
     expected = {
         "count(*) FROM accounts": left,
         f"count(*) FROM accounts WHERE balance <> {balance} OR out_of_order > 0": 0,
-        "coalesce(sum(touches), 0) FROM accounts": rows if load.kind == "hooks" else writes,
+        "coalesce(sum(touches), 0) FROM accounts": rows
+        if load.kind == "hooks"
+        else writes + changes,
+        "count(*) FROM changes": changes,
         "count(*) FROM copies": copies,
         "count(*) FROM copies JOIN accounts USING (id, name, balance)": copies,
     }

@@ -31,7 +31,7 @@ class Account(Base):
     name: Mapped[str]
     balance: Mapped[int]
     out_of_order: Mapped[int]
-    touches: Mapped[int]  # by the flush hook, or by the clients that write meanwhile
+    touches: Mapped[int]  # by the flush hook, a trigger, or the clients that write meanwhile
 
 
 class Copy(Base):
@@ -39,6 +39,14 @@ class Copy(Base):
 
     id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
     name: Mapped[str]
+    balance: Mapped[int]
+
+
+class Change(Base):
+    __tablename__ = "changes"
+
+    id: Mapped[int] = mapped_column(primary_key=True)
+    account_id: Mapped[int]
     balance: Mapped[int]
 
 

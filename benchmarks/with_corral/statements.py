@@ -1,7 +1,10 @@
-"""Statement runs, timed until the caller knows that they are complete."""
+"""Statement runs and their undos, timed until the caller knows that they are complete."""
+
+import time
 
 from sqlalchemy import Delete, Insert, Update, delete, insert, select, update
 
+from benchmarks import table
 from benchmarks.load import Figures, Load
 from benchmarks.timing import timed
 from benchmarks.with_corral.common import installer, try_out, workers
@@ -35,11 +38,17 @@ def remove() -> Delete:
     return delete(Account)
 
 
+@app.statement(undoable=True)
+def remove_undoably() -> Delete:
+    return delete(Account)
+
+
 TASKS = {
     ("modify", False): modify,
     ("modify", True): modify_undoably,
     ("copy", False): copy,
     ("delete", False): remove,
+    ("delete", True): remove_undoably,
 }
 
 
@@ -52,4 +61,18 @@ def warm_up(load: Load) -> None:
 
 
 def measure(load: Load) -> Figures:
-    return timed(load, start, blocks=True)
+    return timed_undo(load) if load.undo else timed(load, start, blocks=True)
+
+
+def timed_undo(load: Load) -> Figures:
+    table.fill(load)
+    run = TASKS[load.kind, True].start()
+    run.result()
+    table.check(load)
+    table.settle()
+    began = time.perf_counter()
+    run.undo().result()
+    seconds = time.perf_counter() - began
+    table.check(load, undone=True)
+    table.empty()
+    return {"seconds": seconds}
