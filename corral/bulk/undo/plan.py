@@ -219,7 +219,8 @@ class Plan:
         value = model.next_version(int(present or 0) if is_whole else None)
         dialect = self._restorer.connection.dialect
         convert = model.version.type.dialect_impl(dialect).bind_processor(dialect)
-        return convert(value) if convert else value
+        value = convert(value) if convert else value
+        return value if isinstance(value, int | float | bytes) else str(value)
 
     def _default(self, table: Table, name: str) -> Any:
         """What the run left in a column of its new row, though the column was added since."""

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -139,6 +139,10 @@ class Catalog(ABC):
     @abstractmethod
     def names(self) -> list[str]:
         """The `name` of each of the app's tables."""
+
+    @abstractmethod
+    def written_by(self, trigger: Trigger) -> Iterator[tuple[str, Table]]:
+        """The tables that its source appears to write, each after INSERT, UPDATE or DELETE."""
 
     def __getitem__(self, table_id: str) -> Table:
         if (table := self.get(table_id)) is None:

@@ -1,13 +1,13 @@
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import delete, func, insert, select, update
+from sqlalchemy import delete, func, insert, select, text, update
 
 from corral import InvalidInput, Retry, RunNotFound, WrongState
 from corral.store import pruning
 from tests.bulk.workshop import errors, numbered
 from tests.shop import Account, open_accounts
-from tests.support import on_both, until
+from tests.support import on_both, on_postgres, until
 
 
 @pytest.fixture
@@ -206,3 +206,35 @@ def test_a_child_that_refers_to_a_generated_column_is_seen(shop):
     run = shop.handle(lambda session, _: session.execute(adding))
     shop.sql("INSERT INTO b VALUES (1, 5)")
     assert "has gained a child" in errors(shop.undo(run, expect="failed"))["1"]
+
+
+@on_postgres
+def test_a_new_row_that_row_security_now_hides_is_not_taken_for_gone(app, shop, tables):
+    @app.around
+    def as_a_clerk(work):
+        work.session.execute(text("SET LOCAL ROLE pg_monitor"))
+        yield
+
+    shop.sql(
+        "ALTER TABLE team ENABLE ROW LEVEL SECURITY",
+        "CREATE POLICY low ON team USING (score < 9)",
+        "GRANT ALL ON team, player TO pg_monitor",
+    )
+    adding = insert(tables[0]).values(score=0)
+    run = shop.handle(lambda session, item: session.execute(adding.values(id=item)), [101, 102])
+    shop.sql("UPDATE team SET score = 9 WHERE id = 101", "DELETE FROM team WHERE id = 102")
+    assert list(errors(shop.undo(run, expect="failed"))) == ["101"]
+
+
+@on_both
+def test_a_retry_takes_back_an_item_and_then_the_older_one_that_waited_for_it(shop, tables):
+    team, before = tables[0], shop.dump()
+    raising = update(team).where(team.c.id == 1).values(score=team.c.score + 1)
+    run = shop.handle(lambda session, _: session.execute(raising), range(40), in_order=True)
+    shop.sql("UPDATE team SET score = 20 WHERE id = 1")
+    undo = shop.undo(run, expect="failed")
+    assert (undo.info().failed, scores(shop)) == (40, {1: 20})
+    shop.sql("UPDATE team SET score = 40 WHERE id = 1")
+    undo.retry()
+    shop.finish(undo, "complete")
+    assert shop.dump() == before

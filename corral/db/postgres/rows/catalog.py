@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -28,6 +29,15 @@ _ACTIONS: dict[str, Action] = {
 }
 _TRIGGER_EVENTS = {4: "INSERT", 8: "DELETE", 16: "UPDATE"}  # by their bits in tgtype
 _RULE_EVENTS = {"2": "UPDATE", "3": "INSERT", "4": "DELETE"}
+# A check that reads the time, or calls a function of the app's, may refuse what it once allowed.
+_MAY_TURN_FALSE = """(pg_get_constraintdef(k.oid) ~* 'now\\(|current_|localtime|_timestamp\\('
+    OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_constraint'::regclass, k.oid)
+                                       AND refclassid = 'pg_proc'::regclass))"""
+_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
+_WRITTEN = re.compile(
+    r'\b(INSERT\s+INTO|UPDATE|DELETE\s+FROM)\s+(?:ONLY\s+)?((?:(?:\w+|"[^"]+")\.)?(?:\w+|"[^"]+"))',
+    re.IGNORECASE,
+)
 _ENABLED = """IN ('A', CASE current_setting('session_replication_role')
                      WHEN 'replica' THEN 'R' ELSE 'O' END::"char")"""
 
@@ -99,8 +109,10 @@ _TABLE = f"""
         FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled {_ENABLED}),
       'policies', c.relrowsecurity,
       'unchecked', EXISTS (
-        SELECT FROM pg_constraint WHERE NOT convalidated AND (conrelid = ANY (reached)
-          OR contypid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid)))
+        SELECT FROM pg_constraint AS k
+        WHERE (conrelid = ANY (reached)
+               OR contypid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid))
+          AND (NOT convalidated OR contype = 'c' AND {_MAY_TURN_FALSE}))
     )::text
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace,
       coalesce(pg_partition_root(c.oid)::oid, c.oid) AS root,
@@ -145,6 +157,11 @@ class PostgresCatalog(Catalog):
     def width(self, table: Table) -> int:
         """How many columns `table` had ever had when it was read, with those that were dropped."""
         return int(self.cache["facts", table.id]["width"])
+
+    def written_by(self, trigger: Trigger) -> Iterator[tuple[str, Table]]:
+        for event, name in _WRITTEN.findall(_COMMENT.sub(" ", trigger.source)):
+            if table := self.get(name):
+                yield event[:6].upper(), table
 
     def names(self) -> list[str]:
         query = f"""SELECT {NAME} FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = relnamespace

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import itertools
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -137,6 +137,10 @@ class SQLiteCatalog(Catalog):
             self.cache["reach", written] = names, triggers
         found: tuple[set[str], list[Trigger]] = self.cache["reach", written]
         return found
+
+    def written_by(self, trigger: Trigger) -> Iterator[tuple[str, Table]]:
+        for table in filter(None, map(self.find, sorted(written_by(trigger.source)))):
+            yield "INSERT" if self.is_only_added_to(table) else "UPDATE", table
 
     def is_only_added_to(self, table: Table) -> bool:
         """Whether no trigger can change or delete a row of `table`, as for an audit log."""
