@@ -13,10 +13,14 @@ from corral.engine import deploys
 from corral.engine.activity import Activity
 from corral.engine.watchdog import blocking_activity
 from corral.model.contract import LANE_PATIENCE, ActivityResult
+from corral.model.roles import Refused
 from corral.model.rows import RunRow
+from corral.model.transitions import Transition
+from corral.model.waits import Wait
 from corral.store import claims, holds, permits, runs
 from corral.store.claims import Claim
 from corral.store.ranges import Ranges
+from corral.store.steering import Steering
 
 
 @dataclass
@@ -56,10 +60,17 @@ def _plan(activity: Activity, connection: Connection, run: RunRow) -> _Plan | Cl
         return _Plan()
     if run.is_early(now):
         return _Plan(until=run.scheduled_at)
-    if wait := deploys.obstacle(activity.registry, run):
-        return _Plan(until=deploys.leave(activity, connection, run, wait))
+    try:
+        admitted = deploys.admit_bulk(activity, connection, run)
+    except Refused as refusal:
+        Steering(db, connection, now).stop(run, Transition.FAIL, error=f"Refused: {refusal}")
+        return _Plan(has_ended=True)
+    if isinstance(admitted, Wait):
+        return _Plan(until=deploys.leave(activity, connection, run, admitted))
     if run.total is None or run.status == "pending":
-        return claims.of_run(db, connection, run, activity.owner, now)
+        claim = claims.of_run(db, connection, run, activity.owner, now)
+        claim.previewed = admitted
+        return claim
     deploys.take_up(db, connection, run)
     settings = activity.registry[run.task].settings(run)
     plan = _lanes(Ranges(db, connection, run, settings, now), activity.input.lanes_running)

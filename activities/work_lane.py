@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from datetime import datetime, timedelta
+from typing import Any
 
 from corral.bulk import executors, throttles
 from corral.bulk.batches import Batches
 from corral.bulk.executor import Executor
 from corral.db.rows.writes import TriggerWrites
-from corral.engine import deploys
+from corral.engine import deploys, roles
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
 from corral.engine.watchdog import blocking_activity
@@ -16,8 +17,10 @@ from corral.model.contract import LANE_PATIENCE, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
 from corral.model.faults import Fault
 from corral.model.pages import Page
+from corral.model.roles import Refused
 from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
+from corral.model.waits import Wait
 from corral.store import pages, runs
 from corral.store.claims import Claim
 from corral.store.ranges import Ranges
@@ -43,6 +46,10 @@ def work_lane(activity: Activity) -> ActivityResult:
     return lane.result("again")
 
 
+def _work(run: RunRow) -> tuple[Any, ...]:
+    return run.task, run.args, run.option("dry_run"), run.option("undoable")
+
+
 class _Lane:
     def __init__(self, activity: Activity) -> None:
         self._activity, self._db = activity, activity.db
@@ -60,9 +67,17 @@ class _Lane:
             self._is_cancelled = run.status == "cancelled"
             if run.status != "calculating":
                 return None, None
-            if not self._executor and (wait := deploys.obstacle(activity.registry, run)):
+            if self._executor and _work(self._executor.run) != _work(run):
+                self._executor, self._page = None, Page([])  # They belong to the run as it was.
+            try:
+                admitted = deploys.admit_bulk(
+                    activity, connection, run, is_read=bool(self._executor)
+                )
+            except Refused:  # Its parent looks again when the lanes have ended, and fails the run.
+                return None, None
+            if isinstance(admitted, Wait):
                 self.is_left_to_others = True
-                return None, deploys.leave(activity, connection, run, wait)
+                return None, deploys.leave(activity, connection, run, admitted)
             deploys.take_up(db, connection, run)
             settings = activity.registry[run.task].settings(run)
             shared = self._executor.most_shared(settings) if self._executor else 1
@@ -75,7 +90,10 @@ class _Lane:
                 rests = throttles.held_by(run) and self._row is not ranges.first_busy(lanes)
                 if rests or ranges.is_held():
                     return None, None
-                return ranges.claim(self._row, activity.owner)
+                claim, due = ranges.claim(self._row, activity.owner)
+                if claim:
+                    claim.previewed = admitted
+                return claim, due
         activity.log_end(run.id)
         return None, None
 
@@ -84,11 +102,12 @@ class _Lane:
         return throttles.holds_until(self._activity, claim, settings)
 
     def work(self, claim: Claim[LaneRow], due: datetime) -> None:
-        activity, db, run = self._activity, self._db, claim.run
+        activity, run = self._activity, claim.run
         self._row = claim.row
-        if not self._page.first <= claim.row.next < self._page.end:
-            with db.read() as connection:
-                self._page = pages.holding(db, connection, run.id, claim.row.next)
+        try:
+            self._turn_to(run, claim.row.next)
+        except Refused as error:
+            return self._fail(run, error)
         try:
             if self._executor is None:
                 executor = executors.of(activity, run)
@@ -101,8 +120,14 @@ class _Lane:
         activity.sleep((due - activity.clock.now()).total_seconds())
         try:
             return Batches(activity, claim, self._executor, self._page, due).work(self._most)
-        except TriggerWrites as error:
+        except (TriggerWrites, Refused) as error:
             return self._fail(run, error)
+
+    def _turn_to(self, run: RunRow, position: int) -> None:
+        if not self._page.first <= position < self._page.end:
+            with self._db.read() as connection:
+                roles.check_page(self._activity.registry, self._db, connection, run, position)
+                self._page = pages.holding(self._db, connection, run.id, position)
 
     def _fail(self, run: RunRow, error: Exception) -> None:
         fault = Fault.of(error, self._db.scrub)

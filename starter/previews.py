@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
 
 from corral.api.app import App
 from corral.bulk.statements.checks import checked
 from corral.bulk.statements.no_code import NoCode, left_out
+from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo import samples
 from corral.bulk.undo.recording import wanted_by
 from corral.bulk.undo.starting import check_undoable
 from corral.db.rows.access import Rows
+from corral.engine import previewing
+from corral.engine.transaction import Transaction
+from corral.model.roles import Previewed
 from corral.model.text import shorten
+from corral.ops import no_code
 from corral.ops.words import counted
 from corral.store import changes, runs, undo
 
@@ -30,18 +35,33 @@ def sample_lines(sample: Iterable[dict[str, Any]]) -> Iterator[str]:
         yield "  " + shorten(" ".join(f"{row['change']}{key}: {', '.join(values)}".split()), 200)
 
 
-def of_change(app: App, change: NoCode, undoable: Any, create: bool) -> list[str]:
-    db = app.binding.db
-    with db.write() if create else db.read() as connection, connection.begin_nested() as trial:
-        if create:  # The table is there only for as long as the statement is checked.
-            change.create_target(db.rows(connection))
-        lines = list(_change(db.rows(connection), change, undoable, create))
-        trial.rollback()
-    return lines
+class Preview(NamedTuple):
+    lines: list[str]
+    session: Previewed
+    """What decided the rows, and so must hold for the run too."""
 
 
-def _change(rows: Rows, change: NoCode, undoable: Any, create: bool) -> Iterator[str]:
-    ranged = checked(rows, change, undoable)
+def of_change(app: App, change: NoCode, options: Mapping[str, Any], create: bool) -> Preview:
+    """`options` are those of the run's start."""
+    db, undoable = app.binding.db, options.get("undoable", False)
+
+    def look(transaction: Transaction) -> Preview:
+        if create:  # The table goes with the transaction's rollback.
+            change.create_target(db.rows(transaction.own))
+        rows, connection = db.rows(transaction.own), transaction.session.connection()
+        ranged = checked(rows, change, undoable, connection.get_execution_options())
+        lines = list(_change(rows, ranged, change, undoable, create))
+        sql = " ".join([change.where or "", *change.set])
+        tables = [ranged.parts.source.id, ranged.parts.target.id]
+        return Preview(lines, db.read_session(transaction.link, sql, tables))
+
+    with no_code.starting(app, change, options) as (start, arguments):
+        return previewing.preview(app.registry, db, start.new(arguments), look)
+
+
+def _change(
+    rows: Rows, ranged: Ranged, change: NoCode, undoable: Any, create: bool
+) -> Iterator[str]:
     source, target = ranged.parts.source, ranged.parts.target
     ranged.check_order(rows)
     count = ranged.count(rows)

@@ -36,6 +36,9 @@ from corral.values.codec import Codec
 _WITH_SCHEDULE = ("schedule", "detach", "local", "json")
 
 Duration = Annotated[str | None, typer.Option(metavar="DURATION", help="Such as 90s, 10m or 2h.")]
+Carried = Annotated[
+    list[str] | None, typer.Option(metavar="NAME=VALUE", help="A carried value. Repeatable.")
+]
 
 
 def run(
@@ -51,9 +54,7 @@ def run(
     at: Annotated[str | None, typer.Option(metavar="TIME", help="When it is due.")] = None,
     after: Duration = None,
     dedupe_key: Annotated[str | None, typer.Option(help="Start only once with this key.")] = None,
-    context: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A carried value. Repeatable.")
-    ] = None,
+    context: Carried = None,
     retries: Annotated[int | None, typer.Option(help="Further attempts after an error.")] = None,
     timeout: Duration = None,
     concurrency: Annotated[int | None, typer.Option(help="Transactions at a time.")] = None,
@@ -102,7 +103,7 @@ def run(
             in_order=in_order or None,
             keep_results=keep_results or None,
             undoable=undoable or None,
-            context=context and {n: Codec(Any, n).parse(v) for n, v in _pairs(context).items()},
+            context=carried(context),
             dedupe_key=dedupe_key,
             retries=retries,
             concurrency=concurrency,
@@ -145,6 +146,11 @@ def watch(
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
+
+
+def carried(given: list[str] | None) -> dict[str, Any] | None:
+    """The values of --context."""
+    return {name: Codec(Any, name).parse(v) for name, v in _pairs(given or []).items()} or None
 
 
 def _pairs(arguments: list[str]) -> dict[str, str]:

@@ -26,6 +26,7 @@ from corral.engine.permits import Permit
 from corral.engine.transaction import Redo, Transaction
 from corral.model.faults import Fault
 from corral.model.pages import Page
+from corral.model.roles import Refused
 from corral.model.rows import LaneRow
 from corral.store import outcomes
 from corral.store.claims import Claim
@@ -122,7 +123,7 @@ class Batches:
             if len(batch) >= executor.size:
                 executor.size = min(2 * executor.size, executor.most_shared(self._settings))
             self._passed(range(batch.start, self._lane.next), *before)
-        elif isinstance(fault.exception, TriggerWrites):
+        elif isinstance(fault.exception, TriggerWrites | Refused):
             raise fault.exception
         elif len(batch) == 1:
             self._failures[batch.start] = fault
@@ -160,6 +161,7 @@ class Batches:
 
     def _apply(self, batch: range, transaction: Transaction) -> None:
         transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.
+        transaction.act_as_previewed()
         rehearsal = Rehearsal(self._activity.db, transaction) if self._settings.dry_run else None
         todo = [position for position in batch if position not in self._failures]
         failing = [position for position in batch if position in self._failures]

@@ -8,18 +8,20 @@ from collections.abc import Iterator
 
 from corral.bulk import executors
 from corral.bulk.executor import Batch
+from corral.bulk.statements.checks import checked, statement_of
 from corral.db.pool import NoRoom
 from corral.db.rows.writes import Unrecordable
-from corral.engine import receipts
+from corral.engine import receipts, roles
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
 from corral.engine.transaction import Redo, Transaction
 from corral.model import limits
 from corral.model.faults import Fault
 from corral.model.pages import Page
+from corral.model.roles import Previewed, Refused
 from corral.model.rows import RunRow
 from corral.sources.iterables import Spool
-from corral.store import pages
+from corral.store import authors, pages
 from corral.store.claims import Claim
 
 _LISTING = "the list"
@@ -40,6 +42,9 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
             transaction.begin_call(_LISTING)  # The timeout is for a page, not for the whole list.
 
     def body(transaction: Transaction) -> None:
+        transaction.act_as_previewed()
+        if claim.previewed and run.task in authors.NO_CODE:
+            _check_tables(activity, transaction, run, claim.previewed)
         file.seek(0)
         file.truncate()
         spools.append(Spool(file, pages.rows(run.id, timed(transaction))))
@@ -62,6 +67,21 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
             _store(activity, claim, spools[-1])
 
 
+def _check_tables(
+    activity: Activity, transaction: Transaction, run: RunRow, previewed: Previewed
+) -> None:
+    """The worker's app may send a name elsewhere, as with a temporary table or another schema."""
+    options = transaction.session.connection().get_execution_options()
+    statement = statement_of(activity.registry[run.task], run.args)
+    parts = checked(activity.db.rows(transaction.own), statement, False, options).parts
+    for shown, found in zip(previewed.tables, (parts.source.id, parts.target.id), strict=True):
+        if shown != found:
+            raise Refused(
+                f"The preview was of the table {shown}, but in the worker's session that name "
+                f"means {found}. Give the command the workers' app with --app, and its --context."
+            )
+
+
 def _try_first_rows(activity: Activity, claim: Claim[RunRow], spool: Spool) -> Fault | None:
     """Applies an undoable statement and rolls back, to refuse it once and before any change."""
     run = claim.row
@@ -72,6 +92,7 @@ def _try_first_rows(activity: Activity, claim: Claim[RunRow], spool: Spool) -> F
     batch = Batch(page, list(range(page.end)[: limits.TRIAL_ROWS]), run.scheduled_at, False)
 
     def body(transaction: Transaction) -> None:
+        transaction.act_as_previewed()
         executor.apply(transaction, batch)
         transaction.finish()
 
@@ -95,4 +116,5 @@ def _store(activity: Activity, claim: Claim[RunRow], spool: Spool) -> None:
         claim.committed()
     with db.write(durable=False) as connection:
         claim.write(connection, total=spool.total, owner=None, attempt=0, error=None)
+        roles.note_listing(db, connection, run, claim.previewed)
     claim.committed()

@@ -34,6 +34,7 @@ from corral.db.rows.access import Rows
 from corral.db.rows.restoring import Restorer
 from corral.model import limits
 from corral.model.errors import Unavailable
+from corral.model.roles import Previewed, Roles
 from corral.model.tables import Tables
 from corral.model.text import printable, without_passwords
 
@@ -125,6 +126,23 @@ class Database(ABC):
     @abstractmethod
     def texts(self, parameter: str) -> TableValuedAlias:
         """A table with the column `value`, made of a parameter that is a JSON array of texts."""
+
+    def roles(self, connection: Connection) -> Roles:
+        return Roles()
+
+    def read_session(self, link: Link, sql: str, tables: Sequence[str]) -> Previewed:
+        """What has decided the rows that a preview of `sql` has just read on `link`."""
+        return Previewed(list(tables))
+
+    def restore_session(self, link: Link, session: Previewed) -> bool:
+        """Makes the transaction like the preview's. False if that takes a new connection."""
+        return True
+
+    def creating_as(
+        self, connection: Connection, session: Previewed
+    ) -> contextlib.AbstractContextManager[None]:
+        """A table that is made in the block gets the schema and owner that `session` gave it."""
+        return contextlib.nullcontext()
 
     def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
         """`column IN (few)`, written so that the rows are looked up by that column."""

@@ -8,15 +8,20 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection
 
 from corral.db.database import Database
+from corral.engine import roles
 from corral.engine.activity import Activity
 from corral.model import limits
 from corral.model.errors import InvalidInput
+from corral.model.roles import Previewed
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import FOR_A_WORKER, Wait, WaitKind
 from corral.store import claims, endings, runs, workers
 from corral.tasks import carrying
 from corral.tasks.registry import Registry
+
+_PUBLISHED = (WaitKind.TASK, WaitKind.LOGIN, WaitKind.ROLE)
+"""The waits for what each worker says of itself, so that none has to try in order to be known."""
 
 
 def obstacle(registry: Registry, run: RunRow) -> Wait | None:
@@ -33,6 +38,22 @@ def obstacle(registry: Registry, run: RunRow) -> Wait | None:
         said = str(error) if isinstance(error, InvalidInput) else repr(error)
         return Wait(kind=WaitKind.ARGUMENTS, subject=step.task, detail=said)
     return None
+
+
+def admit_bulk(
+    activity: Activity, connection: Connection, run: RunRow, *, is_read: bool = False
+) -> Wait | Previewed | None:
+    """Why this worker must leave a bulk run to another, or else its preview's session, if any.
+
+    It raises `Refused` for a run that no worker may do. `is_read` says that the caller has already
+    read these arguments.
+    """
+    if not is_read and (wait := obstacle(activity.registry, run)):
+        return wait
+    try:
+        return roles.admit(activity.registry, activity.db, connection, run)
+    except roles.OtherRole as other:
+        return other.wait
 
 
 def leave(
@@ -54,8 +75,9 @@ def leave(
     if former is None or former.kind not in FOR_A_WORKER:
         former = wait
         activity.worker.log(logging.WARNING, run, f"waiting for {db.scrub(wait.words())}")
-    knowing = workers.live(db, connection).knowing(run.current.task)
-    tried = knowing & set(former.tried) if wait.kind is not WaitKind.TASK else set()
+    live = workers.live(db, connection)
+    knowing = live.knowing(run.current.task) & live.with_role(wait)
+    tried = set() if wait.kind in _PUBLISHED else knowing & set(former.tried)
     tried.add(worker or activity.worker.id)
     since, detail = former.since or now, db.scrub(wait.detail)
     ends = since + timedelta(seconds=limits.DEPLOY_SECONDS)

@@ -14,6 +14,7 @@ from corral.engine.permits import Permit
 from corral.engine.transaction import Transaction
 from corral.model.context import Next
 from corral.model.errors import InvalidInput
+from corral.model.options import from_a_row
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.store.claims import Claim
@@ -25,7 +26,7 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
     run, worker = claim.row, activity.worker
     step = run.current
     definition = activity.registry[step.task]
-    settings = definition.settings(run, step.options)
+    settings = definition.settings(run, from_a_row(step.options))
     which = (run.id, run.iterations, run.attempt)
 
     def body(transaction: Transaction) -> None:

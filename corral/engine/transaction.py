@@ -112,6 +112,18 @@ class Transaction:
         args = activity.registry[step.task].signature.read(step.args)
         return around.run(arounds, Work(self.session, step.task, run.id, args), inside, SIGNALS)
 
+    def act_as_previewed(self) -> None:
+        """Gives the transaction the role and the settings of its run's preview, if it had one."""
+        if (previewed := self._claim.previewed) is None:
+            return
+        db, link = self._activity.db, self.link
+        self.session.connection()  # The app's listeners go first, so that they overrule nothing.
+        if not db.restore_session(link, previewed):
+            link.used_up = True
+            db.handlers.close_idle()
+            raise Redo
+        link.set_savepoint()
+
     def begin_call(self, call: Hashable) -> None:
         """What fails or times out from now on is charged to `call`."""
         self.watch.began, self.watch.call = self._clock.ticks(), call

@@ -149,6 +149,16 @@ _ALLOWED: dict[str, tuple[Any, Any]] = {  # in using(), and in the decorator
 ONLY_FOR_THE_START = frozenset({"session", "context", "dedupe_key", "at", "after", "over"})
 """Any other option from `using` governs the work, and so is stored with the run."""
 
+_ONLY_IN_THE_CODE = _EveryOption.__optional_keys__ - {
+    *BulkOptions.__optional_keys__,
+    *ChainOptions.__optional_keys__,
+}
+
+
+def from_a_row(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out what only a decorator may give. `isolation`, for one, becomes a part of SQL."""
+    return {name: value for name, value in stored.items() if name not in _ONLY_IN_THE_CODE}
+
 
 @functools.cache
 def _model() -> type[BaseModel]:

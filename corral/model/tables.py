@@ -165,7 +165,12 @@ class Tables:
 
         # A bulk run's list, which never changes once the run has taken it.
         self.pages = table(
-            "pages", run_id(), part("first"), _required("size", Integer), _required("content")
+            "pages",
+            run_id(),
+            part("first"),
+            _required("size", Integer),
+            _required("content"),
+            Column("role", Text),  # who wrote it, as a trigger has noted
         )
 
         # One of a bulk run's parallel workers, and its range of items: from next, up to end.
@@ -213,6 +218,7 @@ class Tables:
             _required("content", LargeBinary),
             _counter("bytes"),  # the content's size before compression
             Column("added", Text),  # as JSON, the names of the tables to which triggers added rows
+            Column("role", Text),  # who wrote it, as a trigger has noted
             index("old_values_run", "run_id", "seq"),
             sqlite_autoincrement=True,
         )
@@ -220,6 +226,14 @@ class Tables:
         # The rows of the items that an undo has left. Its older items must leave them too.
         self.left_rows = table(
             "left_rows", run_id(), Column("digest", Text, primary_key=True), part("position")
+        )
+
+        # Who started each no-code run. store/authors.py explains the columns.
+        self.authors = table(
+            "authors",
+            run_id(),
+            _required("terms"),
+            *(Column(name, Text) for name in ("previewed", "stage", "login", "role")),
         )
 
         self.journal = table("journal", run_id(), part("position"), _required("entry"))
@@ -273,6 +287,8 @@ class Tables:
             Column("started_at", Moment),
             Column("slots", Integer),
             Column("retrying", Text),  # by workflow, what it is trying again and why
+            Column("login", Text),
+            Column("role", Text),
         )
 
         # The identities that the database has had, under which workflows may still be open.

@@ -21,14 +21,16 @@ class WaitKind(StrEnum):
     TASK = "task"
     ARGUMENTS = "arguments"
     CODE = "code"
+    LOGIN = "login"
+    ROLE = "role"
     RETRY = "retry"
     LIMIT = "limit"
     THROTTLE = "throttle"
     WORKFLOW = "workflow"
 
 
-FOR_A_WORKER = (WaitKind.TASK, WaitKind.ARGUMENTS, WaitKind.CODE)
-"""The waits that a worker with other code may end."""
+FOR_A_WORKER = (WaitKind.TASK, WaitKind.ARGUMENTS, WaitKind.CODE, WaitKind.LOGIN, WaitKind.ROLE)
+"""The waits that a worker with other code, or with another role, may end."""
 
 _WORDS = {
     WaitKind.TIME: "its time",
@@ -43,6 +45,10 @@ _WORDS = {
     WaitKind.TASK: "a worker that knows the task {}",
     WaitKind.ARGUMENTS: "a worker whose {} takes the run's arguments",
     WaitKind.CODE: "the flow's code to match this run",
+    WaitKind.LOGIN: "a worker that logs in as {}, who started it, so start `corral worker` with "
+    "that role's database URL",
+    WaitKind.ROLE: "a worker with the role {}, which wrote its list or old values, so start "
+    "`corral worker` with that role's database URL",
     WaitKind.RETRY: "another try after {}",
     WaitKind.LIMIT: "the limit {}",
     WaitKind.THROTTLE: "the throttle {}",

@@ -32,6 +32,7 @@ from sqlalchemy import (
 from sqlalchemy.exc import IntegrityError
 
 from corral.db.database import Database
+from corral.model.roles import Previewed
 from corral.model.rows import Claimable, LaneRow, RunRow
 from corral.model.tables import Moment
 from corral.model.transitions import Transition
@@ -81,6 +82,8 @@ class Claim(Generic[Row]):
         self._written: dict[str, Any] = {}
         self.has_counted_crash = False
         """Whether a suspect's next crash is in its row already, to be cleared by its receipt."""
+        self.previewed: Previewed | None = None
+        """The session of the run's preview, as it was read together with the claim."""
         self.checks = _checks(db, self._table, *self._key)
         """A query for the row's epoch and the number of holds on the run."""
         self.values = {**self._key, **holds.parameters(run)}

@@ -52,6 +52,7 @@ def prune(db: Database, before: datetime) -> int:
             for column, values in (
                 (db.tables.holds.c.target, ids),
                 (db.tables.events.c.target, ids),
+                (db.tables.authors.c.run_id, ids),
                 (db.tables.rebuilds.c.workflow, workflows),
             ):
                 connection.execute(column.table.delete().where(column.in_(values)))

@@ -16,7 +16,7 @@ from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
-from corral.store import claims, endings, holds, pages, runs, undo
+from corral.store import authors, claims, endings, holds, pages, runs, undo
 from corral.store.claims import Claim
 from corral.store.steering import Steering
 
@@ -104,6 +104,8 @@ class Ranges:
                 return False
             error = f"{error}, which is past max_failures={most}, and left {left:,} unhandled"
         ending = Transition.FAIL if failed else Transition.COMPLETE
+        if not failed and self.run.task in authors.NO_CODE:
+            authors.advance(self.db, self.connection, self.run.id, "complete")
         endings.end(self.db, self.connection, self.run, ending, self.now, error=error)
         return True
 

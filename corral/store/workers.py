@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, or_, select
 
 from corral.db.database import Database
+from corral.model.roles import Roles
 from corral.model.waits import FOR_A_WORKER, Wait, WaitKind
 from corral.store import outbox
 
@@ -24,6 +25,7 @@ _FORGOTTEN = timedelta(days=1)
 class LiveWorkers:
     tasks: dict[str, frozenset[str]]
     """The tasks that each worker knows, by its id."""
+    roles: dict[str, Roles]
     ui: str | None
     leader: str | None
     """The one that does the chores that need doing only once."""
@@ -32,6 +34,14 @@ class LiveWorkers:
 
     def knowing(self, task: str) -> set[str]:
         return {worker for worker, known in self.tasks.items() if task in known}
+
+    def with_role(self, wait: Wait) -> set[str]:
+        """Those that have the role which is waited for. All of them, if the wait names none."""
+        if wait.kind is WaitKind.LOGIN:
+            return {worker for worker, its in self.roles.items() if its.login == wait.subject}
+        if wait.kind is WaitKind.ROLE:
+            return {worker for worker, its in self.roles.items() if its.role == wait.subject}
+        return set(self.roles)
 
     def lacks(self, task: str) -> Wait | None:
         if not self.tasks:
@@ -47,6 +57,7 @@ def live(db: Database, connection: Connection) -> LiveWorkers:
         alive = list(found)  # A slow handler keeps its own worker from signing in.
     return LiveWorkers(
         tasks={each.id: frozenset(json.loads(each.tasks)) for each in alive},
+        roles={each.id: Roles(each.login, each.role) for each in alive},
         ui=next((each.ui for each in alive if each.ui), None),
         leader=min((each.id for each in alive if now - each.seen_at < _LATELY), default=None),
         retrying={
@@ -74,6 +85,7 @@ def sign_in(
     workers, now = db.tables.workers, datetime.now(UTC)
     waits = {workflow: wait.model_dump(mode="json") for workflow, wait in retrying.items()}
     state = {"seen_at": now, "tasks": json.dumps(sorted(tasks)), "retrying": json.dumps(waits)}
+    state |= vars(db.roles(connection))
     if not connection.execute(workers.update().filter_by(id=worker).values(state)).rowcount:
         connection.execute(workers.insert(), {"id": worker, "started_at": now, **state, **about})
 

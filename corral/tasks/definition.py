@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from corral.model.errors import InvalidInput
 from corral.model.info import Kind
-from corral.model.options import Settings
+from corral.model.options import Settings, from_a_row
 from corral.model.rows import RunRow
 from corral.values.signature import Signature
 
@@ -78,7 +78,8 @@ class Definition:
     def _given(self, stored: str | None) -> Mapping[str, Any]:
         if stored is None:
             return self.options
-        return {**self.options, **dict.fromkeys(FIXED_AT_THE_START, False), **json.loads(stored)}
+        own = from_a_row(json.loads(stored))
+        return {**self.options, **dict.fromkeys(FIXED_AT_THE_START, False), **own}
 
     def key_of(self, arguments: Mapping[str, str]) -> str | None:
         """The key of a job with these stored arguments."""

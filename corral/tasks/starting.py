@@ -16,11 +16,12 @@ from sqlalchemy import Connection
 from corral.db.database import Database
 from corral.model import limits, options
 from corral.model.errors import InvalidInput
+from corral.model.roles import Previewed
 from corral.model.rows import RunRow
 from corral.model.text import shorten
 from corral.model.transitions import Transition
 from corral.sources import iterables
-from corral.store import endings, pages, runs, starts
+from corral.store import authors, endings, pages, runs, starts
 from corral.store.starts import NewRun
 from corral.tasks import carrying, tracing
 from corral.tasks.definition import FIXED_AT_THE_START, Definition
@@ -58,6 +59,8 @@ class Start(contextlib.ExitStack):
         self._trace = tracing.capture()
         self._stored = self._options_to_store(given)
         self._list = self._copy_list(given.get("over"))
+        self.previewed: Previewed | None = None
+        """The session in which a command has shown what a no-code run will change."""
 
     def _options_to_store(self, given: Mapping[str, Any]) -> dict[str, Any]:
         definition, every = self._definition, self._options
@@ -115,12 +118,12 @@ class Start(contextlib.ExitStack):
 
     def store(self, db: Database, connection: Connection, arguments: Arguments) -> str:
         """Gives the run's id, which is that of an earlier run with the same dedupe key."""
-        return self._store_one(db, connection, self._new(arguments), self.dedupe_key)
+        return self._store_one(db, connection, self.new(arguments), self.dedupe_key)
 
     def store_many(
         self, db: Database, connection: Connection, many: Iterable[Arguments]
     ) -> list[str]:
-        new = map(self._new, many)
+        new = map(self.new, many)
         if key := self.dedupe_key:
             numbered = enumerate(new, 1)
             return [self._store_one(db, connection, each, f"{key} #{n}") for n, each in numbered]
@@ -130,7 +133,7 @@ class Start(contextlib.ExitStack):
             ids += [self._finish(db, connection, each) for each in some]
         return ids
 
-    def _new(self, arguments: Arguments) -> NewRun:
+    def new(self, arguments: Arguments) -> NewRun:
         definition, (args, key) = self._definition, arguments
         return NewRun(
             *(definition.name, definition.kind, args, self._now, self._due, self._stored),
@@ -167,6 +170,9 @@ class Start(contextlib.ExitStack):
     def _finish(self, db: Database, connection: Connection, new: NewRun) -> str:
         if self._list:
             pages.add(db, connection, self._list.rows(new.id))
+        if new.task in authors.NO_CODE:
+            terms = authors.terms(new.task, new.args, new.context, new.options)
+            authors.add(db, connection, new.id, terms, self.previewed)
         if new.depth > (most := self._registry.max_depth):
             error = (
                 f"Runs that start runs went past a depth of {most}. "

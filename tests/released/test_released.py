@@ -12,6 +12,7 @@ from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from corral.model.text import digest
 from corral.runtime.worker import WORKFLOWS
+from corral.store import starts
 from corral.workflows.overflow import Overflow
 from tests.released import tasks
 from tests.shop import Account, balances, texts
@@ -111,6 +112,18 @@ def test_a_database_opens_and_its_work_in_flight_ends(release, database, corral)
         *("add cancelled", "add complete", "answered", "job 2", "job 3"),
         *("later", "step 3", "three", "two"),
     ]
+
+
+@on_both
+def test_a_no_code_run_from_before_authors_were_noted_goes_on(database, corral):
+    kit, db = restored(RELEASES[1], database, corral), tasks.app.binding.unprepared
+    before, now = balances(kit), tasks.app.now()
+    args = json.dumps({"table": "account", "set": ["balance = balance + 7"], "where": None})
+    new = starts.NewRun("corral.modify", "bulk", args, now, now, {"undoable": True})
+    with db.write() as connection:
+        starts.add(db, connection, [new])
+    kit.finish(tasks.app.get_run(new.id))
+    assert balances(kit) == [each + 7 for each in before]
 
 
 @pytest.mark.parametrize("release", RELEASES[1:], ids=lambda path: path.name)

@@ -10,6 +10,8 @@ from corral.starter import previews
 from tests.bulk.worlds import dump
 from tests.support import on_both, on_postgres
 
+UNDOABLE = {"undoable": True}
+
 
 def test_chinook_is_changed_with_no_python_and_changed_back(shared, fleet, tmp_path):
     shutil.copyfile(shared / "chinook.sqlite", tmp_path / "chinook.db")
@@ -54,7 +56,7 @@ def test_the_rows_must_be_named(bank, fleet):
 @on_both
 def test_bad_names_and_fragments_are_refused_by_name(app, kit):
     def preview(verb="modify", table="account", where="id > 0", set=("balance = 1",), into=None):
-        return previews.of_change(app, NoCode(verb, table, where, set, into), True, False)
+        return previews.of_change(app, NoCode(verb, table, where, set, into), UNDOABLE, False).lines
 
     for given, cause in [
         ({"table": "acount"}, "no table acount. Did you mean account"),
@@ -93,5 +95,7 @@ def test_the_preview_warns_of_a_trigger_that_would_fail_each_row(app, kit):
                     FOR EACH ROW EXECUTE FUNCTION log()""")
         )
     change = NoCode("delete", "account")
-    assert "writes to entry" in previews.of_change(app, change, True, False)[-1]
-    assert "Warning" not in previews.of_change(app, change, ["account"], False)[-1]
+    assert "writes to entry" in previews.of_change(app, change, UNDOABLE, False).lines[-1]
+    assert (
+        "Warning" not in previews.of_change(app, change, {"undoable": ["account"]}, False).lines[-1]
+    )

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -26,6 +26,7 @@ from sqlalchemy import (
     bindparam,
     cast,
     func,
+    select,
     text,
 )
 from sqlalchemy.orm import sessionmaker
@@ -34,7 +35,7 @@ from sqlalchemy.types import JSON
 
 from corral.db.database import Access, Database, Entry, GateClosed, impatient
 from corral.db.link import SAVEPOINT, Link
-from corral.db.postgres import giving_way, scratch, silence
+from corral.db.postgres import giving_way, previewed, scratch, silence
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
 from corral.db.postgres.link import BAR_COMMITS, PostgresLink
@@ -43,6 +44,7 @@ from corral.db.postgres.rows.restoring import PostgresRestorer
 from corral.db.rows.access import Rows
 from corral.db.shortcuts.prepared import numbered
 from corral.model.errors import Unavailable
+from corral.model.roles import Previewed, Roles
 from corral.model.tables import Moment, Tables
 from corral.model.text import digest
 
@@ -63,6 +65,7 @@ _BY_INDEX = (
     "SET LOCAL enable_bitmapscan = off",
     "SET LOCAL plan_cache_mode = force_generic_plan",
 )
+_ROLES = text("SELECT session_user::text, current_user::text")
 _HOLDERS = """
     FROM pg_locks AS l JOIN pg_stat_activity AS a USING (pid)
     WHERE l.locktype = 'advisory' AND l.objsubid = 1 AND l.pid <> pg_backend_pid()
@@ -181,6 +184,25 @@ class Postgres(Database):
     def texts(self, parameter: str) -> TableValuedAlias:
         array = cast(cast(bindparam(parameter, type_=Text), Text), JSON)
         return func.json_array_elements_text(array).table_valued("value")
+
+    def roles(self, connection: Connection) -> Roles:
+        return Roles(*connection.execute(_ROLES).one())
+
+    def read_session(self, link: Link, sql: str, tables: Sequence[str]) -> Previewed:
+        assert isinstance(link, PostgresLink)
+        return previewed.read(link, self.catalog.open(link.own), sql, tables)
+
+    def restore_session(self, link: Link, session: Previewed) -> bool:
+        assert isinstance(link, PostgresLink)
+        return previewed.restore(link, session)
+
+    @contextlib.contextmanager
+    def creating_as(self, connection: Connection, session: Previewed) -> Iterator[None]:
+        own, path = self.roles(connection).role, session.settings["search_path"]
+        connection.execute(select(func.set_config("search_path", path, True)))
+        connection.execute(select(func.set_config("role", session.role, True)))
+        yield
+        connection.execute(select(func.set_config("role", own, True)))
 
     def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
         return column == any_(func.array(few.scalar_subquery()))

@@ -10,7 +10,7 @@ import time
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Update
+from sqlalchemy import Update, func, select
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from corral.db.guard import refusal
@@ -151,6 +151,11 @@ class PostgresLink(Link):
         """It goes in the commit's round trip."""
         sql, names = must_find_a_row(update, tuple(values))
         self._last = sql, [values[name] for name in names]
+
+    def take_role(self, role: str) -> None:
+        """Until the transaction ends, or `resume_own_role`."""
+        self.own.execute(select(func.set_config("role", role, True)))
+        self._switched_role = True
 
     def resume_own_role(self) -> None:
         if self._switched_role:  # Deferred triggers are the app's code, so they keep its role.

@@ -1,14 +1,60 @@
-"""Version 3: what a checked undo keeps."""
+"""Version 3: what a checked undo keeps, and which role wrote what a worker acts on."""
+
+import json
 
 from sqlalchemy import Column, Text
 
-from corral.store.migrations.builder import Builder, counter, part, run_id
+from corral.store.migrations.builder import Builder, counter, part, required, run_id
 
 
 def upgrade(build: Builder) -> None:
     _extend_undo(build)
+    _add_roles(build)
+    _adopt_runs_in_flight(build)
+    if build.db.name == "postgresql":  # It comes last, so that the rows from before have no role.
+        _stamp_roles(build)
 
 
 def _extend_undo(build: Builder) -> None:
     build.add_columns("old_values", counter("bytes"), Column("added", Text))
     build.table("left_rows", run_id(), Column("digest", Text, primary_key=True), part("position"))
+
+
+def _add_roles(build: Builder) -> None:
+    optional = (Column(name, Text) for name in ("previewed", "stage", "login", "role"))
+    build.table("authors", run_id(), required("terms"), *optional)
+    build.add_columns("old_values", Column("role", Text))
+    build.add_columns("pages", Column("role", Text))
+    build.add_columns("workers", Column("login", Text), Column("role", Text))
+
+
+def _adopt_runs_in_flight(build: Builder) -> None:
+    """Nobody knows who started them, so any worker may go on with them, as before."""
+    found = build.sql(
+        f"SELECT id, task, args, context, options, total FROM {build.name('runs')} "
+        "WHERE task IN ('corral.modify', 'corral.delete', 'corral.copy') AND status <> 'complete'"
+    )
+    insert = f"INSERT INTO {build.name('authors')} (run_id, terms, stage) VALUES (:id, :terms, :at)"
+    for run in found.all():
+        options = json.loads(run.options)
+        fixed = [options.get(name) or False for name in ("dry_run", "undoable")]
+        terms = json.dumps([run.task, run.args, run.context, *fixed])
+        build.sql(insert, id=run.id, terms=terms, at=None if run.total is None else "listed")
+
+
+def _stamp_roles(build: Builder) -> None:
+    role = "NEW.role = current_user;"
+    for name, body in (("stamp_role", role), ("stamp_login", f"{role} NEW.login = session_user;")):
+        build.sql(
+            f"CREATE FUNCTION {build.name(name)}() RETURNS trigger LANGUAGE plpgsql "
+            f"AS $$ BEGIN {body} RETURN NEW; END $$"
+        )
+    for table, update, function in (
+        ("authors", "UPDATE", "stamp_login"),
+        ("pages", "UPDATE", "stamp_role"),
+        ("old_values", "UPDATE OF seq, run_id, shapes, content, role", "stamp_role"),
+    ):
+        build.sql(
+            f"CREATE TRIGGER stamp BEFORE INSERT OR {update} ON {build.name(table)} "
+            f"FOR EACH ROW EXECUTE FUNCTION {build.name(function)}()"
+        )
