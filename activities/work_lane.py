@@ -7,6 +7,7 @@ from typing import Any
 
 from corral.bulk import executors, throttles
 from corral.bulk.batches import Batches
+from corral.bulk.dry_run.batches import DryBatches
 from corral.bulk.executor import Executor
 from corral.db.rows.writes import TriggerWrites
 from corral.engine import deploys, roles
@@ -105,7 +106,7 @@ class _Lane:
         activity, run = self._activity, claim.run
         self._row = claim.row
         try:
-            self._turn_to(run, claim.row.next)
+            ahead = self._turn_to(run, claim.row)
         except Refused as error:
             return self._fail(run, error)
         try:
@@ -119,15 +120,25 @@ class _Lane:
             return self._fail(run, error)
         activity.sleep((due - activity.clock.now()).total_seconds())
         try:
+            if run.option("dry_run"):
+                return DryBatches(activity, claim, self._executor, ahead, due).work(self._most)
             return Batches(activity, claim, self._executor, self._page, due).work(self._most)
         except (TriggerWrites, Refused) as error:
             return self._fail(run, error)
 
-    def _turn_to(self, run: RunRow, position: int) -> None:
-        if not self._page.first <= position < self._page.end:
-            with self._db.read() as connection:
-                roles.check_page(self._activity.registry, self._db, connection, run, position)
-                self._page = pages.holding(self._db, connection, run.id, position)
+    def _turn_to(self, run: RunRow, lane: LaneRow) -> list[Page]:
+        """Gives the pages of the lane's range. Only a dry run's range may have several."""
+        if not self._page.first <= lane.next < self._page.end:
+            self._page = self._read_page(run, lane.next)
+        ahead = [self._page]
+        while ahead[-1].end < lane.end:
+            ahead.append(self._read_page(run, ahead[-1].end))
+        return ahead
+
+    def _read_page(self, run: RunRow, position: int) -> Page:
+        with self._db.read() as connection:
+            roles.check_page(self._activity.registry, self._db, connection, run, position)
+            return pages.holding(self._db, connection, run.id, position)
 
     def _fail(self, run: RunRow, error: Exception) -> None:
         fault = Fault.of(error, self._db.scrub)

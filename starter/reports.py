@@ -9,7 +9,7 @@ from corral.model.info import RunInfo, Status, TableChanges
 from corral.model.rows import RunRow
 from corral.model.text import shorten
 from corral.ops import details, progress, selection
-from corral.ops.words import brief, counted, span, when
+from corral.ops.words import brief, counted, span, when, without_changes
 from corral.starter.common import Json, RunId, chosen, run_named, say, say_json, say_table, warn
 from corral.starter.previews import sample_lines
 from corral.store import events, failure_groups, outcomes, undo
@@ -34,10 +34,12 @@ def report(app: App, info: RunInfo, json: bool) -> None:
         say_table((f"{count:,}", shorten(some[0].error, 200)) for count, some in groups)
     _say_related(app, info)
     if info.changes is not None:
-        what = "These would change:" if info.changes else "No row would change."
+        what = "These would change:" if info.changes else f"{without_changes(info)}."
         say(f"\nNothing was kept. {what}")
         for table, changes in info.changes.items():
             say("\n".join(_changes(table, changes)))
+        if info.caveat:
+            say(f"The real run may differ from this dry run. {info.caveat}")
     if info.status is Status.CAPPED and info.iterations:
         say(f"\nTo go on: corral retry {info.id} --max-iterations N")
     if info.status is Status.FAILED:

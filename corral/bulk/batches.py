@@ -11,13 +11,12 @@ import itertools
 import json
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Hashable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection
 
-from corral.bulk.dry_run import Rehearsal
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.db.rows.writes import TriggerWrites
 from corral.engine.activity import Activity
@@ -37,8 +36,13 @@ _CLAIM_SECONDS = 2  # The next claim sees what has been adjusted, and asks the t
 _LIMITED_SECONDS = 0.05  # A transaction takes no more calls than a limit allows in this time.
 _WARY_SECONDS = 10  # For this long after the app had to wait, transactions grow only slowly.
 
+Failed = dict[str, Any]
+"""A row of the table of failures."""
+
 
 class Batches:
+    WITH_AROUNDS = True
+
     def __init__(
         self,
         activity: Activity,
@@ -65,7 +69,7 @@ class Batches:
         `most` is the number of items that are due, in a run with an interval.
         """
         lane, failures = self._lane, self._failures
-        self._end = min(lane.end, lane.next + most) if most else lane.end
+        self._end = min(lane.end, self._page.end, lane.next + most if most else lane.end)
         ends = time.monotonic() + _CLAIM_SECONDS
         for call in list(failures):
             if isinstance(call, range) and call.start < lane.end and lane.next < call.stop:
@@ -88,9 +92,14 @@ class Batches:
         activity = self._activity
         return not (activity.stopping.is_set() if self._settings.interval else activity.over)
 
+    def _size(self) -> int:
+        return min(self._executor.next_size(self._lane), self._executor.most_shared(self._settings))
+
+    def _shrink(self, batch: range) -> None:
+        self._executor.size = max(1, len(batch) // 4)
+
     def _next_batch(self) -> range:
-        first = self._lane.next
-        size = min(self._executor.next_size(self._lane), self._executor.most_shared(self._settings))
+        first, size = self._lane.next, self._size()
         if (limit := self._settings.limit) and limit.rate:
             size = min(size, max(1, int(_LIMITED_SECONDS / limit.spacing)))
         if time.monotonic() < self._record.wary_until:
@@ -103,19 +112,13 @@ class Batches:
         return range(first, min([first + size, self._end, *stops]))
 
     def _attempt(self, batch: range) -> None:
-        activity, executor = self._activity, self._executor
-        before = self._lane.done, self._lane.failed
+        executor, before = self._executor, (self._lane.done, self._lane.failed)
         if all(position in self._failures for position in batch):
-            receipt, failed = self._receipt(batch, Applied())
-            with receipt_alone(activity, self._claim, **receipt) as connection:
-                self._add_failures(connection, failed)
+            self._commit_failures(*self._receipt(batch, Applied()))
             return self._passed(batch, *before)
         try:
             body = functools.partial(self._body, batch, itertools.count())
-            calls = sum(position not in self._failures for position in batch)
-            permit = Permit.of(activity, self._claim, self._settings.limit, calls)
-            call = batch if len(batch) > 1 else batch.start
-            fault = transact(activity, self._claim, self._settings, body, call=call, permit=permit)
+            fault = self._transact(batch, body, batch if len(batch) > 1 else batch.start)
         except Redo:
             return None
         if fault is None:
@@ -130,12 +133,22 @@ class Batches:
         elif isinstance(fault.call, int) and fault.raised:
             self._alone.add(fault.call)
         else:  # The flush or the commit failed, and no one item is known to be the cause.
-            executor.size = max(1, len(batch) // 4)
+            self._shrink(batch)
         return None
+
+    def _transact(
+        self, batch: range, body: Callable[[Transaction], None], call: Hashable
+    ) -> Fault | None:
+        activity, claim, settings = self._activity, self._claim, self._settings
+        calls = sum(position not in self._failures for position in batch)
+        permit = Permit.of(activity, claim, settings.limit, calls)
+        return transact(
+            activity, claim, settings, body, call=call, permit=permit, arounds=self.WITH_AROUNDS
+        )
 
     def _body(self, batch: range, tries: Iterator[int], transaction: Transaction) -> None:
         if next(tries) >= _SHARED_TRIES and len(batch) > 1:  # The app keeps writing its rows.
-            self._executor.size = max(1, len(batch) // 4)
+            self._shrink(batch)
             raise Redo
         link = transaction.link
         link.shared = len(batch) > 1
@@ -162,30 +175,37 @@ class Batches:
     def _apply(self, batch: range, transaction: Transaction) -> None:
         transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.
         transaction.act_as_previewed()
-        rehearsal = Rehearsal(self._activity.db, transaction) if self._settings.dry_run else None
         todo = [position for position in batch if position not in self._failures]
         failing = [position for position in batch if position in self._failures]
         work = Batch(self._page, todo, self._due, self._stops_at_failure, failing)
         self._applied = applied = self._executor.apply(transaction, work)
         receipt, failed = self._receipt(range(batch.start, applied.end or batch.stop), applied)
-        if rehearsal:
-            receipt["changes"] = rehearsal.undo(self._lane.changes)
+        self._commit(transaction, receipt, failed, applied)
 
+    def _commit(
+        self,
+        transaction: Transaction,
+        receipt: dict[str, Any],
+        failed: list[Failed],
+        applied: Applied,
+    ) -> None:
         def also(connection: Connection) -> None:
             self._add_failures(connection, failed)
             outcomes.add_results(self._activity.db, connection, self._lane.run_id, applied.results)
 
         transaction.commit(also if failed or applied.results else None, **receipt)
 
-    def _add_failures(self, connection: Connection, failed: list[dict[str, Any]]) -> None:
+    def _commit_failures(self, receipt: dict[str, Any], failed: list[Failed]) -> None:
+        with receipt_alone(self._activity, self._claim, **receipt) as connection:
+            self._add_failures(connection, failed)
+
+    def _add_failures(self, connection: Connection, failed: list[Failed]) -> None:
         if failed:
             outcomes.add_failures(self._activity.db, connection, failed)
             positions = [each["position"] for each in failed]
             self._executor.note_failures(connection, self._page, positions)
 
-    def _receipt(
-        self, batch: range, applied: Applied
-    ) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    def _receipt(self, batch: range, applied: Applied) -> tuple[dict[str, Any], list[Failed]]:
         lane, now = self._lane, self._activity.clock.now()
         failed = [
             self._failure(position, fault, now)
@@ -201,7 +221,7 @@ class Batches:
             receipt["ended_at"] = now
         return receipt, failed
 
-    def _failure(self, position: int, fault: Fault, now: datetime) -> dict[str, Any]:
+    def _failure(self, position: int, fault: Fault, now: datetime) -> Failed:
         index, attempt = position - self._page.first, self._lane.attempt + 1
         wait = fault.wait(attempt, self._settings.retries)
         return {
@@ -223,9 +243,12 @@ class Batches:
             if isinstance(call, range) and call.stop <= batch.stop:
                 del self._failures[call]
             elif isinstance(call, int) and call in batch:
-                fault = self._failures.pop(call)
-                is_final = fault.wait(lane.attempt + 1, self._settings.retries) is None
-                level = logging.ERROR if is_final else logging.WARNING
-                level = level if lane.failed <= _LOGGED_FAILURES else logging.DEBUG
-                said = self._activity.db.scrub(fault.error)
-                worker.log(level, run, said, item=call + 1, fault=None if fault.retry else fault)
+                self._log(call, self._failures.pop(call))
+
+    def _log(self, position: int, fault: Fault) -> None:
+        lane, run, worker = self._lane, self._claim.run, self._activity.worker
+        is_final = fault.wait(lane.attempt + 1, self._settings.retries) is None
+        level = logging.ERROR if is_final else logging.WARNING
+        level = level if lane.failed <= _LOGGED_FAILURES else logging.DEBUG
+        said = self._activity.db.scrub(fault.error)
+        worker.log(level, run, said, item=position + 1, fault=None if fault.retry else fault)

@@ -40,12 +40,18 @@ def may_share(session: Session, schema: Schema, opening: Collection[str]) -> boo
     )
 
 
-def leaves_something(schema: Schema, sent: Collection[str]) -> bool:
-    """Whether the next item in the transaction could meet anything of `sent` but stored rows."""
+def leaves_something(schema: Schema, sent: Collection[str], *, defers: bool = True) -> bool:
+    """Whether the next item in the transaction could meet anything of `sent` but stored rows.
+
+    Without `defers`, the caller has had the deferred constraints checked.
+    """
     return (
         not all(map(sql_text.is_ordinary, sent))
         or any(map(sql_text.may_last, sent))
-        or any(each.lasts or sql_text.may_last(each.code) for each in _reached(schema, sent))
+        or any(
+            (each.lasts and (defers or not each.is_table)) or sql_text.may_last(each.code)
+            for each in _reached(schema, sent)
+        )
     )
 
 

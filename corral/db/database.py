@@ -127,6 +127,10 @@ class Database(ABC):
     def texts(self, parameter: str) -> TableValuedAlias:
         """A table with the column `value`, made of a parameter that is a JSON array of texts."""
 
+    @abstractmethod
+    def watch_uncounted(self, connection: Connection) -> Callable[[], bool]:
+        """Gives a function that tells whether rows may since have changed that no counter sees."""
+
     def roles(self, connection: Connection) -> Roles:
         return Roles()
 

@@ -126,9 +126,31 @@ class Link(TransactionState, ABC):
             self.setting_up = True
             if self._engines.hears_checkout:
                 self._check_out(checkout)
+            self._first_info = dict(checkout.info)
             self._lent = checkout, self._engines.like_app(checkout)
             self.setting_up = False
         return self._lent[1]
+
+    def beginning(self) -> Callable[[], None]:
+        """Gives a function that puts the role and the deferred constraints as they are now."""
+        return lambda: None
+
+    def forget_settings(self) -> bool:
+        """Takes back what the app's code has set, within the transaction. False if it can't."""
+        return False
+
+    def begin_part(self) -> None:
+        """Lets a savepoint stand in for a new transaction, and lends the app a new connection."""
+        assert self._lent is not None
+        checkout, former = self._lent
+        self.guarded = False
+        former.close()
+        checkout.info.clear()
+        checkout.info.update(self._first_info)
+        self.setting_up = True
+        self._lent = checkout, self._engines.like_app(checkout)
+        self.setting_up = self.shared = self.entangled = False
+        self.error, self.at_commit, self.sent, self.before_sql = None, None, set(), []
 
     def _check_out(self, checkout: Checkout) -> None:
         self._engines.fire_checkout(checkout)

@@ -41,6 +41,8 @@ class TransactionState(ABC):
         """The app's listeners are preparing the connection."""
         self.shared = False
         """The savepoint covers several handlers' work, which none of them may roll back."""
+        self.holds_many = False
+        """It holds the locks of several items, though the one that is under way may be alone."""
         self.entangled = False
         """One of those handlers has tried to roll back."""
         self.give_way = False
@@ -55,6 +57,10 @@ class TransactionState(ABC):
         """They are told of each of the app's statements before that runs."""
         self.at_commit: Callable[[], None] | None = None
         """It runs just before the true commit, after all of the app's hooks that could write."""
+
+    @property
+    def can_give_way(self) -> bool:
+        return self.shared or self.holds_many
 
     def note(self, sql: str) -> None:
         """Comes before each statement of the app's."""

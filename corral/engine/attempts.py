@@ -55,6 +55,7 @@ def transact(
     call: Hashable = None,
     writes: bool = True,
     permit: Permit | None = None,
+    arounds: bool = True,
 ) -> Fault | None:
     """Runs `body` in a transaction. Gives its fault, or None once it has committed.
 
@@ -72,7 +73,7 @@ def transact(
             link = admission.enter(
                 activity, claim, settings, repeat=repeat, rows=rows, writes=writes, permit=permit
             )
-            transaction = Transaction(activity, claim, settings, link, call)
+            transaction = Transaction(activity, claim, settings, link, call, arounds=arounds)
             fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
             trouble, locks = link.trouble, link.locks() if fault or record.hot_row else []
             activity.db.handlers.give_back(link)

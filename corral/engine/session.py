@@ -115,6 +115,12 @@ class HandlerSession(NoticesLookups):
         with muted(self, "before_commit") if self._has_announced_commit else nullcontext():
             super().commit()
 
+    def commit_in_rehearsal(self) -> None:
+        """Fires the listeners that could still write or refuse, but none that follows a commit."""
+        self.flush_strictly()
+        with muted(self, "after_commit"):
+            self.commit_truly()
+
     def retire(self) -> None:
         try:
             Session.close(self)

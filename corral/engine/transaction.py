@@ -33,6 +33,10 @@ class Redo(Exception):
     """Rolls back a shared transaction, to be made again in another way."""
 
 
+class Reconnect(Redo):
+    """The transaction must be made again on a new connection."""
+
+
 SIGNALS = (Redo, Fenced, Abandoned)
 """What ends a transaction without being anybody's fault."""
 
@@ -48,9 +52,12 @@ class Transaction:
         settings: Settings,
         link: Link,
         call: Hashable,
+        *,
+        arounds: bool = True,
     ) -> None:
         self._activity, self._claim, self._settings = activity, claim, settings
         self._clock = activity.registry.clock
+        self._arounds = activity.registry.arounds if arounds else []
         self._began = time.perf_counter()
         self._async_session: Any = None
         self._tick = claim.run.tick
@@ -100,7 +107,7 @@ class Transaction:
             confinement.begin_dry_run()
         self.scope = Scope(activity.registry, self.session, run, activity.clock)
         scope.set(self.scope)
-        if not (arounds := activity.registry.arounds):
+        if not (arounds := self._arounds):
             return body(self)
 
         def inside() -> None:
@@ -121,7 +128,7 @@ class Transaction:
         if not db.restore_session(link, previewed):
             link.used_up = True
             db.handlers.close_idle()
-            raise Redo
+            raise Reconnect
         link.set_savepoint()
 
     def begin_call(self, call: Hashable) -> None:

@@ -75,6 +75,8 @@ class RunInfo(_Record):
     workload: Workload
     changes: dict[str, TableChanges] | None
     """By table, for a dry run."""
+    caveat: str | None = None
+    """Why the real run may differ from a dry run's report. None where that is exact."""
     wait: Wait | None = None
     """What `waiting_for` says, for programs to read."""
 

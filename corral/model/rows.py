@@ -134,3 +134,5 @@ class LaneRow(Claimable):
     """What its executor has learned about how far the items may share a transaction."""
     changes: str | None
     """Its part of a dry run's report."""
+    exactness: str | None
+    """An `Exactness`, once a transaction of a dry run has ended."""

@@ -187,6 +187,7 @@ class Tables:
             Column("sharing", Text),
             *_claimable(),
             Column("changes", Text),
+            Column("exactness", Text),
         )
 
         # Items that failed, and with a due time, those that wait for another attempt.

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from corral.model.errors import InvalidInput
+from corral.model.info import RunInfo, Status
 from corral.model.schedules import Declaration
 from corral.model.text import shorten
 from corral.model.times import moment, seconds
@@ -55,6 +56,12 @@ def _zone(name: str) -> ZoneInfo:
 
 def brief(value: object) -> str:
     return shorten(json.dumps(value, ensure_ascii=False, default=str), 200)
+
+
+def without_changes(preview: RunInfo) -> str:
+    """What to say of a dry run that lists no changes."""
+    is_known = preview.status is Status.COMPLETE and preview.caveat is None
+    return "No row would change" if is_known else "It is not known what would change"
 
 
 def counted(count: int, noun: str) -> str:

@@ -10,7 +10,10 @@ from pydantic_core import to_jsonable_python
 from sqlalchemy import Connection, select
 
 from corral.db.database import Database
-from corral.model.info import TableChanges
+from corral.model.exactness import Exactness
+from corral.model.info import Status, TableChanges
+from corral.model.options import Settings
+from corral.model.rows import RunRow
 from corral.model.text import shorten
 
 SAMPLE = 5
@@ -38,6 +41,34 @@ def merged(reports: Iterable[Report]) -> dict[str, dict[str, Any]]:
                 sums[name] += value
             del sums["sample"][SAMPLE:]
     return total
+
+
+def why_split(settings: Settings, total: int) -> Exactness | None:
+    """Why a dry run can't have its whole list in one transaction, if it can't."""
+    if total > settings.commit_every:
+        return Exactness.LONG
+    is_paced = settings.interval or (settings.limit and settings.limit.rate)
+    return Exactness.PACED if is_paced and total > 1 else None
+
+
+def caveat(db: Database, connection: Connection, run: RunRow, found_any: bool) -> str | None:
+    """Why the real run may do something other than what a dry run reports. None if it is exact."""
+    if run.total is None and run.status == "failed":
+        return "Its list could not be taken."
+    if run.status not in ("complete", "failed"):
+        return "It was cancelled." if Status(run.status).final else "It has not finished."
+    table = db.tables.lanes
+    lanes = connection.execute(select(table).where(table.c.run_id == run.id)).all()
+    failed = sum(each.failed for each in lanes)
+    handled = failed + sum(each.done + each.skipped for each in lanes)
+    stored = {each.exactness or Exactness.SPLIT for each in lanes if each.exactness or each.changes}
+    # An exact one ends early only at max_failures, where the real run would stop too.
+    if handled < (run.total or 0) and stored != {Exactness.EXACT}:
+        return "It ended early."
+    worst = next((each for each in Exactness if each in stored), Exactness.EXACT)
+    if not (found_any or failed or worst in (Exactness.UNCOUNTED, Exactness.SETTING)):
+        return None  # No item has changed what another could have seen.
+    return worst.caveat
 
 
 def of_run(db: Database, connection: Connection, run_id: str) -> dict[str, TableChanges]:

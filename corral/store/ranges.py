@@ -16,7 +16,7 @@ from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
-from corral.store import authors, claims, endings, holds, pages, runs, undo
+from corral.store import authors, changes, claims, endings, holds, pages, runs, undo
 from corral.store.claims import Claim
 from corral.store.steering import Steering
 
@@ -45,9 +45,14 @@ class Ranges:
     def width(self) -> int:
         """How many lanes may take new ranges. On SQLite, a second one hides the first's pauses."""
         settings = self.settings
-        return min(
-            1 if settings.in_order else 2 if self.db.one_writer else 2**31, settings.concurrency
-        )
+        if settings.in_order or self._is_one_range:
+            return 1
+        return min(2 if self.db.one_writer else 2**31, int(settings.concurrency))
+
+    @property
+    def _is_one_range(self) -> bool:
+        """A dry run's list that fits one transaction goes to one lane, whatever its pages are."""
+        return bool(self.settings.dry_run) and not changes.why_split(self.settings, self.total)
 
     def wanted(self, lanes: list[LaneRow]) -> int:
         """How many lanes should run. At a set pace, only as many as its calls overlap."""
@@ -182,6 +187,7 @@ class Ranges:
         end = min(
             handed + self._size(lane), pages.end(self.db, self.connection, lane.run_id, handed)
         )
+        end = self.total if self._is_one_range else end
         self._set_run(handed=end)
         return {"next": handed, "end": end, "attempt": 0}
 
@@ -228,16 +234,16 @@ class Ranges:
         runs.annotate(self.db, self.connection, self.run, **columns)
 
 
-def adjust(steering: Steering, run: RunRow, interval: float, changes: Mapping[str, Any]) -> None:
+def adjust(steering: Steering, run: RunRow, interval: float, given: Mapping[str, Any]) -> None:
     """Stores new options, which lanes read at each claim. `interval` is the one until now."""
-    if changes.get("concurrency", 1) > 1 and undo.original_of(run):
+    if given.get("concurrency", 1) > 1 and undo.original_of(run):
         raise InvalidInput("An undo takes changes back in order, so its concurrency stays 1.")
-    longer = timedelta(seconds=changes.get("interval", interval) - interval)
+    longer = timedelta(seconds=given.get("interval", interval) - interval)
     runs.annotate(
         steering.db,
         steering.connection,
         run,
-        options=json.dumps(json.loads(run.options) | dict(changes)),
+        options=json.dumps(json.loads(run.options) | dict(given)),
         next_at=run.next_at + longer if run.next_at and interval else None,
     )
     steering.wake(run)

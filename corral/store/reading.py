@@ -125,7 +125,10 @@ class Reader:
             iterations = run.iterations
             sums = {"done": iterations, "failed": int(status is Status.FAILED), "skipped": 0}
             sums |= {name: getattr(run, name) for name in Workload.model_fields}
-        dry_run = run.option("dry_run")
+        found = caveat = None
+        if run.option("dry_run"):
+            found = changes.of_run(self.db, self.connection, run.id)
+            caveat = changes.caveat(self.db, self.connection, run, bool(found))
         copied = ("id", "task", "kind", "queue", "key", "total", "error")
         times = ("created_at", "scheduled_at", "started_at", "finished_at")
         return RunInfo(
@@ -138,7 +141,8 @@ class Reader:
             place=place,
             iterations=iterations,
             workload=Workload(**{name: sums[name] for name in Workload.model_fields}),
-            changes=changes.of_run(self.db, self.connection, run.id) if dry_run else None,
+            changes=found,
+            caveat=caveat,
         )
 
     def _pause(self, run: RunRow) -> Wait | None:

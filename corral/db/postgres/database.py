@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -66,6 +66,13 @@ _BY_INDEX = (
     "SET LOCAL plan_cache_mode = force_generic_plan",
 )
 _ROLES = text("SELECT session_user::text, current_user::text")
+# TRUNCATE and most of ALTER take the first of these locks, and a write takes the second.
+_UNCOUNTED = text("""
+    SELECT count(*) FROM pg_locks JOIN pg_class AS c ON c.oid = relation
+    WHERE pid = pg_backend_pid() AND locktype = 'relation' AND CASE mode
+        WHEN 'AccessExclusiveLock' THEN c.relpersistence <> 't' AND c.relkind IN ('r', 'p', 'm')
+        WHEN 'RowExclusiveLock' THEN c.relkind = 'f' END""")
+_TABLES = text("SELECT count(*) FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't'")
 _HOLDERS = """
     FROM pg_locks AS l JOIN pg_stat_activity AS a USING (pid)
     WHERE l.locktype = 'advisory' AND l.objsubid = 1 AND l.pid <> pg_backend_pid()
@@ -184,6 +191,10 @@ class Postgres(Database):
     def texts(self, parameter: str) -> TableValuedAlias:
         array = cast(cast(bindparam(parameter, type_=Text), Text), JSON)
         return func.json_array_elements_text(array).table_valued("value")
+
+    def watch_uncounted(self, connection: Connection) -> Callable[[], bool]:
+        tables = connection.scalar(_TABLES)  # A dropped table has no row left to join a lock to.
+        return lambda: bool(connection.scalar(_UNCOUNTED)) or connection.scalar(_TABLES) < tables
 
     def roles(self, connection: Connection) -> Roles:
         return Roles(*connection.execute(_ROLES).one())

@@ -77,9 +77,9 @@ def _look(db: Database) -> None:
         if (pid := (pids or {}).get(str(link.key))) is None or link.generation != generation:
             continue
         blocked = {each for each in outsiders if pid in _blockers(waits, each)} - {pid}
-        if blocked and link.shared and not link.give_way:
+        if blocked and link.can_give_way and not link.give_way:
             link.give_way, link.blocks_since = True, now
-        is_overdue = blocked and link.shared and now - link.blocks_since > _GRACE
+        is_overdue = blocked and link.can_give_way and now - link.blocks_since > _GRACE
         is_deadlocked = (blocked - set(handlers or ())) & _blockers(waits, pid)
         if is_deadlocked or (is_overdue and link.waiting_since and not link.committing):
             link.cancelled_at = time.monotonic()
@@ -89,7 +89,7 @@ def _look(db: Database) -> None:
 
 
 def _is_worth_a_look(link: PostgresLink, now: float) -> bool:
-    if link.shared:
+    if link.can_give_way:
         return now - link.began > _HARMLESS
     return now - (link.waiting_since or now) > _TICK
 

@@ -7,7 +7,7 @@ import os
 import socket
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from sqlalchemy import Update, func, select
@@ -40,6 +40,17 @@ _SMALL_CATALOG = 1500
 _ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)),
                    (SELECT reltuples::int FROM pg_class WHERE oid = 'pg_class'::regclass),
                    json_build_array(pg_postmaster_start_time(), now())"""
+
+# A constraint is set by its name, which those of several tables may share.
+_BEGINNING = """
+    SELECT to_json(quote_ident(current_user)),
+           to_json(current_setting('idle_in_transaction_session_timeout')),
+           (SELECT to_json(string_agg(name, ', ')) FROM (
+                SELECT connamespace::regnamespace || '.' || quote_ident(conname) AS name
+                FROM pg_catalog.pg_constraint
+                WHERE condeferrable AND has_schema_privilege(connamespace, 'USAGE')
+                  AND NOT pg_is_other_temp_schema(connamespace)
+                GROUP BY 1 HAVING NOT bool_or(condeferred)) AS immediate)"""
 
 _RESET = ("RESET ALL", "RESET ROLE", "DISCARD TEMP", "DISCARD SEQUENCES")
 _UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
@@ -151,6 +162,28 @@ class PostgresLink(Link):
         """It goes in the commit's round trip."""
         sql, names = must_find_a_row(update, tuple(values))
         self._last = sql, [values[name] for name in names]
+
+    def beginning(self) -> Callable[[], None]:
+        role, patience, immediate = self.send(Query(_BEGINNING))
+        was_switched = self._switched_role
+
+        def again() -> None:
+            self.send(
+                f"SET LOCAL ROLE {role}",
+                f"SET LOCAL idle_in_transaction_session_timeout = '{patience}'",
+                "SET CONSTRAINTS ALL DEFERRED",
+                *[f"SET CONSTRAINTS {immediate} IMMEDIATE"] * bool(immediate),
+            )
+            self._switched_role = was_switched
+
+        return again
+
+    def forget_settings(self) -> bool:
+        engines = self._engines  # What the app's listeners have set would go too.
+        if not self._resets or engines.hears_checkout or engines.connect_listeners():
+            return False
+        self.send(*_RESET)
+        return True
 
     def take_role(self, role: str) -> None:
         """Until the transaction ends, or `resume_own_role`."""

@@ -83,6 +83,10 @@ class SQLite(Database):
     def texts(self, parameter: str) -> TableValuedAlias:
         return func.json_each(bindparam(parameter)).table_valued("value")
 
+    def watch_uncounted(self, connection: Connection) -> Callable[[], bool]:
+        version = self.catalog.version(connection)
+        return lambda: self.catalog.version(connection) != version
+
     def evict(self, connection: Connection, tags: Iterable[str]) -> None:
         """Whoever has the write lock knows that no handler has it."""
 

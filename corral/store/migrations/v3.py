@@ -1,4 +1,4 @@
-"""Version 3: what a checked undo keeps, and which role wrote what a worker acts on."""
+"""Version 3: what a checked undo keeps, how exact a dry run is, and which role wrote what."""
 
 import json
 
@@ -9,6 +9,7 @@ from corral.store.migrations.builder import Builder, counter, part, required, ru
 
 def upgrade(build: Builder) -> None:
     _extend_undo(build)
+    build.add_columns("lanes", Column("exactness", Text))
     _add_roles(build)
     _adopt_runs_in_flight(build)
     if build.db.name == "postgresql":  # It comes last, so that the rows from before have no role.

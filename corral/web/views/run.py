@@ -12,7 +12,7 @@ from corral.model.rows import RunRow
 from corral.model.text import shorten
 from corral.ops import details, starting, steering
 from corral.ops.progress import Pace
-from corral.ops.words import counted
+from corral.ops.words import counted, without_changes
 from corral.store import events, failure_groups, outcomes, undo
 from corral.web import guards, task_forms
 from corral.web.views import actions, common, previews
@@ -54,6 +54,7 @@ def show(visit: Visit, id: str) -> Response:
         items=_next_items(visit, run, info),
         related=list(_related(visit, run, is_preview)),
         confirmed=starting.confirmation_of(app, run) if is_preview else None,
+        without_changes=without_changes(info),
         confirms=_confirmation(visit, run, info),
         compensations=[pair for pair in compensations if visit.may("view", pair[0].action)],
         later=[task_forms.later()],

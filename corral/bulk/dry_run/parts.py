@@ -1,0 +1,137 @@
+"""Works through a range of a dry run's list as the real run would, inside one rehearsal."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Hashable, Iterator
+from datetime import datetime
+from typing import Any
+
+from corral.bulk.batches import Batches, Failed
+from corral.bulk.dry_run.rehearsal import Rehearsal
+from corral.bulk.executor import Applied, Executor
+from corral.engine.activity import Activity
+from corral.engine.transaction import Transaction
+from corral.model import limits
+from corral.model.exactness import Exactness
+from corral.model.faults import Fault
+from corral.model.pages import Page
+
+
+class Parts(Batches):
+    """Its progress and its failures stay in memory, for the receipt of the whole transaction."""
+
+    def __init__(
+        self,
+        activity: Activity,
+        rehearsal: Rehearsal,
+        executor: Executor,
+        pages: list[Page],
+        due: datetime,
+    ) -> None:
+        super().__init__(activity, rehearsal.claim, executor, pages[0], due)
+        self._rehearsal, self._pages, self._link = rehearsal, pages, rehearsal.link
+        self._failures = dict(activity.failures)
+        self._began = self._ends = time.monotonic()
+        self._is_whole = self._has_begun = self._is_unchecked = False
+        self.failed: dict[int, Failed] = {}
+        self.faults: dict[int, Fault] = {}
+        self.results: dict[int, str] = {}
+        self.ended_early: Exactness | None = None
+        self.left_something = False
+
+    def rehearse(self, batch: range, seconds: float, *, is_whole: bool) -> None:
+        """Where `batch` is the whole list, items also get their further attempts, with no wait."""
+        lane, most = self._lane, self._settings.max_failures
+        self._ends, self._is_whole = self._began + seconds, is_whole
+        while not (self.ended_early or (most is not None and lane.failed > most)):
+            waiting = [each for each in self.failed.values() if each["due"]]
+            again = [each for each in waiting if each["attempt"] <= self._settings.retries]
+            is_their_turn = self._settings.in_order or lane.next == batch.stop
+            if is_whole and again and is_their_turn:
+                self._try_again(again[0]["position"], again[0]["attempt"])
+            elif lane.next == batch.stop or (waiting and self._settings.in_order):
+                return
+            else:
+                self._work_until(batch.stop)
+
+    def page_of(self, position: int) -> Page:
+        return next(each for each in self._pages if position < each.end)
+
+    def _work_until(self, end: int) -> None:
+        self._page, self._lane.end = self.page_of(self._lane.next), end
+        self._failures.update(self._activity.failures)
+        self.work()
+
+    def _try_again(self, position: int, attempt: int) -> None:
+        lane = self._lane
+        place = lane.next, lane.attempt
+        lane.next, lane.attempt = position, attempt
+        failure, fault = self.failed.pop(position), self.faults.pop(position)
+        self._work_until(position + 1)
+        if lane.next == position:  # There was no time left for it.
+            self.failed[position], self.faults[position] = failure, fault
+        lane.next, lane.attempt = place
+
+    def _has_time(self) -> bool:
+        """The first items are always done, so that each transaction makes progress."""
+        link, now = self._link, time.monotonic()
+        if link.give_way and self._is_whole and self._activity.db.one_writer:
+            link.give_way = False  # The app has written lately, but is not known to wait now.
+            self._ends = min(self._ends, self._began + limits.CROWDED_SECONDS)
+        if self._rehearsal.is_broken:
+            self.ended_early = Exactness.SPLIT
+        elif self._has_begun and link.give_way:
+            self.ended_early = Exactness.GAVE_WAY
+        elif self._has_begun and (now > self._ends or self._activity.stopping.is_set()):
+            self.ended_early = Exactness.SLOW
+        elif self._is_unchecked and self._rehearsal.may_have_left_something():
+            self.left_something = True
+            if not link.forget_settings():
+                self.ended_early = Exactness.SETTING
+        self._is_unchecked = False
+        return self.ended_early is None
+
+    def _transact(
+        self, batch: range, body: Callable[[Transaction], None], call: Hashable
+    ) -> Fault | None:
+        fault = self._rehearsal.part(body, call)
+        if fault and self._rehearsal.is_broken:  # The whole begins again, knowing more.
+            if len(batch) == 1:
+                self._activity.failures[batch.start] = fault
+            self._alone.update(batch)
+        return fault
+
+    def _body(self, batch: range, tries: Iterator[int], transaction: Transaction) -> None:
+        """A conflict, or a wait of the app's, is for the whole transaction to deal with."""
+        transaction.link.shared = len(batch) > 1
+        self._rehearsal.begin(transaction)
+        self._apply(batch, transaction)
+
+    def _commit(
+        self,
+        transaction: Transaction,
+        receipt: dict[str, Any],
+        failed: list[Failed],
+        applied: Applied,
+    ) -> None:
+        self._rehearsal.commit(transaction)
+        self._commit_failures(receipt, failed)
+        self.results |= applied.results
+        self._is_unchecked = self._executor.definition.mode == "handler"
+        self._rehearsal.keep(transaction)
+
+    def _commit_failures(self, receipt: dict[str, Any], failed: list[Failed]) -> None:
+        if self._rehearsal.is_broken:
+            self._lane.next = receipt["next"]
+            return
+        if positions := [each["position"] for each in failed]:
+            with self._link.in_own_role():
+                self._executor.note_failures(self._link.own, self._page, positions)
+        self.failed |= {each["position"]: each for each in failed}
+        for name, value in receipt.items():
+            setattr(self._lane, name, value)
+        self._has_begun = True
+
+    def _log(self, position: int, fault: Fault) -> None:
+        self.faults[position] = fault
