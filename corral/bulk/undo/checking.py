@@ -11,7 +11,7 @@ from corral.bulk.undo.plan import Plan
 from corral.bulk.undo.stamps import Stamps, is_stamp
 from corral.bulk.undo.waves import waves
 from corral.db.rows.access import Key, Wanted
-from corral.db.rows.catalog import Table
+from corral.db.rows.catalog import Catalog, Table
 from corral.db.rows.restoring import Restorer, Writer
 from corral.db.rows.writes import VERBS, same
 
@@ -89,24 +89,42 @@ def _is_as_meant(row: Any, meant: list[Any]) -> bool:
 
 def _check_others(restorer: Restorer, writer: Writer, plan: Plan, recorded: Wanted) -> None:
     """Triggers may add rows to other tables, and may keep a table that is not recorded."""
-    catalog = restorer.catalog
-    filled = {each.table.root for each in plan.changes if each.new}
-    emptied = {each.table for each in plan.changes if not each.new}
     for table, counts in writer.others().items():
-        if not any(counts):
-            continue
-        actions = {
-            "deleted" if key.on_delete == "cascade" else "changed"
-            for parent in {each for its in emptied for each in catalog.cascade(its)}
-            for key in parent.children
-            if key.on_delete != "refuse" and catalog[key.child].root == table.id
-        }
         for verb, count in zip(VERBS, counts, strict=True):
-            is_barred = recorded(table) or verb in actions
-            if count > 0 and (table.id in filled if verb == "inserted" else is_barred):
-                tables = {each for its in plan.rows for each in catalog.cascade(its)}
-                by_trigger = verb not in actions and any(each.has_triggers for each in tables)
-                raise OtherWrites(table, count, verb, by_trigger)
+            if count > 0:
+                _judge(restorer.catalog, plan, table, verb, count, recorded)
+
+
+def _judge(
+    catalog: Catalog, plan: Plan, table: Table, verb: str, count: int, recorded: Wanted
+) -> None:
+    if verb == "inserted":
+        if any(each.new and each.table.root == table.id for each in plan.changes):
+            raise OtherWrites(table, count, verb, by_trigger=True)
+        return
+    emptied = {each.table for each in plan.changes if not each.new}
+    by_delete = any(
+        key.on_delete == ("cascade" if verb == "deleted" else "set")
+        for parent in {each for its in emptied for each in catalog.cascade(its)}
+        for key in parent.children
+        if catalog[key.child].root == table.id
+    )
+    if not (by_delete or recorded(table)):
+        return
+    by_update = verb == "changed" and any(
+        key.on_update != "refuse" and not columns.isdisjoint(key.referenced)
+        for parent, columns in {(each.table, _assigned(each)) for each in plan.changes}
+        for key in parent.children
+        if catalog[key.child].root == table.id
+    )
+    reached = {each for its in plan.rows for each in catalog.cascade(its)}
+    has_triggers = any(each.has_triggers for each in reached)
+    raise OtherWrites(table, count, verb, has_triggers and not (by_delete or by_update))
+
+
+def _assigned(change: Change) -> frozenset[str]:
+    """The columns that an update sets."""
+    return frozenset((change.old and change.new) or ()).difference(change.table.key)
 
 
 def new_children(restorer: Restorer, plan: Plan, recorded: Wanted | None) -> dict[int, Conflict]:
@@ -125,8 +143,7 @@ def new_children(restorer: Restorer, plan: Plan, recorded: Wanted | None) -> dic
             if recorded:
                 counts = new is None and is_gone and recorded(catalog[foreign_key.child])
             else:
-                assigned = list(new or ())[len(key) :]
-                counts = new is None or not set(foreign_key.referenced).isdisjoint(assigned)
+                counts = new is None or not _assigned(change).isdisjoint(foreign_key.referenced)
             if counts:
                 leaving[foreign_key][key] = change
     for foreign_key, changes in leaving.items():

@@ -40,8 +40,8 @@ class _Watched:
     def add(self, rows: Columns) -> int:
         """Gives how many of `rows` it had already."""
         new = self.unseen(rows, self.keys)
-        if new and self.rows:
-            self.rows = Columns([[*a, *b] for a, b in zip(self.rows.lists, new.lists, strict=True)])
+        if new and self.rows:  # Children go first, so that an undo comes to their parents first.
+            self.rows = Columns([[*a, *b] for a, b in zip(new.lists, self.rows.lists, strict=True)])
         elif new:
             self.rows = new
         return len(rows) - len(new)
