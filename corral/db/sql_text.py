@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 _NAME = r'(?:\w+|"(?:[^"]|"")+")'
 _PLACEHOLDER = re.compile(r"%\(\w+\)s")
+_STRING = re.compile(r"""("[^"]*")|'[^']*'""")
 _WORD = re.compile(r"[^\W\d][\w$]*")
 _QUOTED = re.compile(r'(?="((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\])')
 _CALL = re.compile(rf"({_NAME})\s*\(")
@@ -56,6 +57,11 @@ def names(sql: str) -> frozenset[str]:
 def calls(sql: str) -> frozenset[str]:
     """The names that may be those of functions."""
     return frozenset(map(_unquoted, _CALL.findall(sql)))
+
+
+def without_strings(sql: str) -> str:
+    """It is for SQL that the database has printed, which has no comments and no escapes."""
+    return _STRING.sub(lambda found: found[1] or "''", sql)
 
 
 @functools.lru_cache(maxsize=256)

@@ -23,6 +23,8 @@ class Page:
     """Where an undo finds the old values of these items."""
     table: str | None = None
     """The table and columns of which the items are keys, in the list of a statement."""
+    watched: bool | None = None
+    """Each range of the statement must show that its triggers and functions keep to their row."""
 
     @property
     def end(self) -> int:
@@ -30,7 +32,7 @@ class Page:
 
     def stored(self, first: int) -> str:
         fields = {**vars(self), "first": first}
-        for name in ("columns", "parts", "table"):
+        for name in ("columns", "parts", "table", "watched"):
             if fields[name] is None:
                 del fields[name]
         return json.dumps(fields, separators=(",", ":"))

@@ -7,6 +7,7 @@ from typing import Any
 from sqlalchemy import Connection, event
 from sqlalchemy.orm import ORMExecuteState, Session
 
+from corral.bulk.statements.functions import check_functions
 from corral.bulk.statements.parts import NotAccepted
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo.recording import check_tables
@@ -35,7 +36,8 @@ def check_start(
     rows = db.rows(connection)
     try:
         with connection.begin_nested():
-            checked(rows, statement, undoable, db.engine.get_execution_options())
+            ranged = checked(rows, statement, undoable, db.engine.get_execution_options())
+            check_functions(rows, ranged.parts, ranged.verdict, every_row=False)
     except NotAccepted:
         # The app's hooks may give the run a schema, a role or a tenant that this connection lacks.
         if not (registry.arounds or registry.carry or db.engine.dispatch.begin):

@@ -9,8 +9,10 @@ from typing import Any
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizing import Sizing
+from corral.bulk.statements import trial
 from corral.bulk.statements.checks import check_hooks, checked, statement_of
 from corral.bulk.statements.ranged import Ranged
+from corral.bulk.statements.watching import Watch, check_range
 from corral.bulk.undo.items import Untraceable
 from corral.bulk.undo.recording import Recording
 from corral.db.rows.access import Key, Rows, as_items, as_keys
@@ -34,6 +36,7 @@ class StatementExecutor(Executor):
         self._sizing = Sizing()
         self._recording = Recording.of(activity.db, run.id, self.settings)
         self._row_by_row = False
+        self._rehearses = False
 
     def _open(self, transaction: Transaction) -> tuple[Rows, Ranged]:
         options = transaction.session.connection().get_execution_options()
@@ -45,6 +48,7 @@ class StatementExecutor(Executor):
 
     def pages(self, transaction: Transaction) -> Iterator[Page]:
         rows, ranged = self._open(transaction)
+        watched = self._try(rows, ranged) or None
         ranged.check_order(rows)
         check_hooks(transaction.session, ranged)
         source = ranged.parts.source
@@ -52,7 +56,7 @@ class StatementExecutor(Executor):
         found = transaction.session.connection().execute(keys)
         if source.has_integer_key:
             for numbers in found.scalars().partitions():
-                yield Page(list(numbers), table=_identity(source))
+                yield Page(list(numbers), table=_identity(source), watched=watched)
             return
         for part in found.partitions():
             if any(None in key for key in part):
@@ -60,7 +64,15 @@ class StatementExecutor(Executor):
                     f"A row of {source.name} has NULL in its primary key, so it can't be listed. "
                     "Give it a key, or leave it out in the WHERE."
                 )
-            yield Page(as_items(source, part), table=_identity(source))
+            yield Page(as_items(source, part), table=_identity(source), watched=watched)
+
+    def _try(self, rows: Rows, ranged: Ranged) -> bool:
+        """Gives whether the ranges must be watched."""
+        db = self.activity.db
+        if not (db.one_writer and ranged.verdict.effects.needs_trial):
+            return trial.try_out(rows, ranged)
+        with db.write(durable=False) as connection:  # The list's transaction has no right to write.
+            return trial.try_out(db.rows(connection), ranged)
 
     def next_size(self, lane: LaneRow) -> int:
         return min(self.size, self._sizing.size)
@@ -75,12 +87,21 @@ class StatementExecutor(Executor):
             )
         items = [page.items[position - page.first] for position in batch.positions]
         keys = as_keys(ranged.parts.source, items)
+        watch = None
+        if page.watched and (self._rehearses or ranged.verdict.effects.is_deferred):
+            check_range(rows, ranged, keys)
+        elif page.watched:
+            watch = Watch(rows, ranged, transaction.session.connection())
         if self.settings.dry_run:
             sample = ranged.sample(rows, changes.SAMPLE, keys)
             dry_run.show(transaction, {ranged.parts.target.name: sample})
         transaction.count_call()
         with self._sizing.timing(len(keys)):
-            applied.skipped = len(keys) - self._write(transaction, rows, ranged, items, keys)
+            matched = self._write(transaction, rows, ranged, items, keys, watch)
+        if watch and watch.has_doubt:
+            self._rehearses = True
+            raise Redo
+        applied.skipped = len(keys) - matched
         return applied
 
     def _write(
@@ -90,13 +111,16 @@ class StatementExecutor(Executor):
         ranged: Ranged,
         items: list[Any],
         keys: list[Key],
+        watch: Watch | None,
     ) -> int:
         """Gives how many of the rows still matched."""
 
         def execute(some: list[Key]) -> int:
+            most = ranged.count_keys(rows, some) if ranged.multiplies else len(some)
             statement = ranged.for_keys(rows, some)
-            result: Any = transaction.session.execute(statement, execution_options=_OPTIONS)
-            return min(int(result.rowcount), len(some))
+            with watch.over(some) if watch else contextlib.nullcontext():
+                result: Any = transaction.session.execute(statement, execution_options=_OPTIONS)
+            return min(rows.written(result), most)
 
         if self._recording is None:
             return execute(keys)

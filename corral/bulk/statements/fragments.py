@@ -11,6 +11,8 @@ from corral.db.rows.access import Rows
 from corral.model.errors import InvalidInput
 
 _ASSIGNMENT = re.compile(r"""\s*(?:"((?:[^"]|"")+)"|`([^`]+)`|([\w$]+))\s*=(.*)""", re.DOTALL)
+_PART = r"""(?:"((?:[^"]|"")+)"|`([^`]+)`|([^."`]+))"""
+_TABLE = re.compile(rf"(?:{_PART}\.)?{_PART}")
 _CLOSES = {")": "(", "]": "["}
 
 
@@ -21,15 +23,27 @@ def expression(rows: Rows, sql: str, option: str) -> ColumnElement[Any]:
     return _enclosed(parts[0], option)
 
 
-def assignments(rows: Rows, sql: str) -> list[tuple[str, ColumnElement[Any]]]:
-    """Each column's name and new value in `a = 1, b = 2`."""
+def assignments(rows: Rows, sql: str) -> list[tuple[str, ColumnElement[Any] | None]]:
+    """Each column's name and new value in `a = 1, b = 2`. None stands for DEFAULT."""
     found = []
     for part in _parts(rows, sql, "--set"):
         if not (sides := _ASSIGNMENT.fullmatch(part)):
             raise InvalidInput(f'Write --set as "column = value", not as: {sql}')
         name = sides[1].replace('""', '"') if sides[1] else sides[2] or sides[3]
-        found.append((name, _enclosed(sides[4], "--set")))
+        is_default = sides[4].strip().upper() == "DEFAULT"
+        found.append((name, None if is_default else _enclosed(sides[4], "--set")))
     return found
+
+
+def table_name(written: str) -> tuple[str, str | None]:
+    """The name and the schema in `name` or `schema.name`, of which each may be in quotes."""
+    if not (found := _TABLE.fullmatch(written)):
+        raise InvalidInput(f'Write a table as name, schema.name or "any name", not as: {written}')
+    schema, name = (
+        quoted.replace('""', '"') if quoted else ticked or plain
+        for quoted, ticked, plain in (found.groups()[:3], found.groups()[3:])
+    )
+    return name, schema
 
 
 def _enclosed(sql: str, option: str) -> ColumnElement[Any]:

@@ -7,11 +7,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, TableClause, column, delete, insert, select, table, update
+from sqlalchemy import TableClause, column, delete, insert, select, table, text, update
 from sqlalchemy.sql import quoted_name
 
 from corral.bulk.statements import fragments
-from corral.bulk.statements.parts import check_key, refusing
+from corral.bulk.statements.parts import check_key, default_of, refusing
 from corral.db.rows.access import Rows
 from corral.db.rows.catalog import Catalog, Table
 from corral.model.errors import InvalidInput
@@ -35,24 +35,30 @@ class NoCode:
         if self.verb == "delete":
             return delete(source).where(*where)
         if self.verb == "modify":
-            return update(source).where(*where).values(self._values(rows, shape))
+            new = self._values(rows, shape)
+            for name in [name for name, value in new.items() if value is None]:
+                has_keyword = rows.HAS_DEFAULT_KEYWORD
+                new[name] = text("DEFAULT") if has_keyword else default_of(rows, shape, name)
+            return update(source).where(*where).values(new)
         target = table_named(rows.catalog, self.into or "", " To make it, give --create.")
         values = {name: source.c[each] for name, each in _shared_columns(shape, target).items()}
-        given = {**values, **self._values(rows, target)}
+        values |= self._values(rows, target)
+        given = {name: value for name, value in values.items() if value is not None}
         if not given:
             raise InvalidInput(f"{shape.name} and {target.name} have no column of the same name.")
         query = select(*given.values()).select_from(source).where(*where)
-        return insert(_clause(target)).from_select(list(given), query)
+        return insert(_clause(target)).from_select(list(given), rows.overriding(query))
 
     def create_target(self, rows: Rows) -> None:
         source, name = table_named(rows.catalog, self.table), self.into or ""
-        if rows.catalog.named(name):
+        if _found(rows.catalog, name):
             raise InvalidInput(f"The table {name} exists already. Leave out --create.")
         check_key(source)
         with refusing():
-            rows.create_like(source, name)
+            rows.create_like(source, *fragments.table_name(name))
 
-    def _values(self, rows: Rows, shape: Table) -> dict[str, ColumnElement[Any]]:
+    def _values(self, rows: Rows, shape: Table) -> dict[str, Any]:
+        """None stands for DEFAULT."""
         values = {}
         for written, value in (
             pair for sql in self.set for pair in fragments.assignments(rows, sql)
@@ -67,11 +73,16 @@ class NoCode:
 
 
 def table_named(catalog: Catalog, name: str, otherwise: str = "") -> Table:
-    found = catalog.named(name) or catalog.named(_spelled(name, catalog.names()) or name)
+    found = _found(catalog, name) or catalog.named(_spelled(name, catalog.names()) or name)
     if found is None:
         hint = _hint(name, catalog.names(), "Its tables")
         raise InvalidInput(f"The database has no table {name}. {hint}{otherwise}")
     return found
+
+
+def _found(catalog: Catalog, name: str) -> Table | None:
+    is_quoted = not {'"', "`"}.isdisjoint(name)
+    return catalog.named(name) or (catalog.find(*fragments.table_name(name)) if is_quoted else None)
 
 
 def _shared_columns(source: Table, target: Table) -> dict[str, str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +19,7 @@ from sqlalchemy import (
     TextClause,
     Update,
     and_,
+    literal,
     literal_column,
     select,
     type_coerce,
@@ -29,11 +30,13 @@ from sqlalchemy.sql.elements import BooleanClauseList, Grouping
 from sqlalchemy.types import NullType
 
 from corral.db.internals import dml
-from corral.db.rows.access import Rows
+from corral.db.rows.access import Rows, untyped
 from corral.db.rows.catalog import Table
+from corral.db.rows.plans import Resolution
 from corral.model.errors import InvalidInput
 
 ONE: Any = literal_column("1")
+_RESOLUTIONS: tuple[Resolution, ...] = ("replace", "update", "ignore")  # the most harmful first
 
 
 class NotAccepted(InvalidInput):
@@ -57,6 +60,13 @@ class Parts:
     """They all must hold."""
     values: list[tuple[str, Any]]
     """The name of each column that is set, with its value."""
+    defaulted: frozenset[str]
+    """Those that are set to DEFAULT. Their values are the columns' default expressions."""
+    implied: dict[str, Any]
+    """What the model's `onupdate` or `default` gives other columns. None is a function's value."""
+    resolution: Resolution | None
+    options: dict[str, Any]
+    """The execution options that a query of these tables needs."""
 
     @property
     def copies(self) -> bool:
@@ -75,6 +85,31 @@ class Parts:
     def has_joins(self) -> bool:
         first, *others = self.joined.get_final_froms()
         return bool(others) or isinstance(first, Join)
+
+    @property
+    def values_need_joins(self) -> bool:
+        own = self.is_own(*(untyped(value).is_(None) for _, value in self.values))
+        return self.has_joins and (self.copies or not own)
+
+    def old(self, name: str) -> Any:
+        """A column of the source."""
+        return dml.column_of(self.own.get_final_froms()[0], name)
+
+    def matching(self, *columns: Any) -> Select[Any]:
+        """A select of `columns`, which it names by their places, from the rows that match."""
+        query = self.joined.with_only_columns(*labelled(columns)).where(*self.conditions)
+        return query.execution_options(**self.options)
+
+    def having(self, conditions: list[Any]) -> Any:
+        """The statement, with `conditions` in place of its own."""
+        if not self.copies:
+            return dml.with_conditions(self.statement, conditions)
+        query = dml.with_conditions(self.statement.select, conditions)
+        return dml.with_select(self.statement, query)
+
+
+def labelled(expressions: Iterable[Any]) -> list[Any]:
+    return [each.label(f"corral_{at}") for at, each in enumerate(expressions)]
 
 
 def parts_of(rows: Rows, statement: Any, translation: dict[Any, Any]) -> Parts:
@@ -108,16 +143,41 @@ def parts_of(rows: Rows, statement: Any, translation: dict[Any, Any]) -> Parts:
         values = [] if isinstance(statement, Delete) else _assignments(statement, target)
         joined = select(ONE).select_from(clause)
         extra = dml.subclass_condition(statement)
+    for name, _ in values:
+        if name not in target.columns:
+            raise InvalidInput(f"The table {target.name} has no column {name}.")
+    defaulted = frozenset(name for name, value in values if dml.is_default_keyword(value))
+    values = [
+        (name, default_of(rows, target, name) if name in defaulted else _expression(value))
+        for name, value in values
+    ]
     conditions = _split([*dml.conditions(filtered), *extra])
     everything = joined.where(*conditions).add_columns(*(value for _, value in values))
     joined = select(ONE).select_from(*everything.get_final_froms())
     check_key(source)
-    for name, _ in values:
-        if name not in target.columns:
-            raise InvalidInput(f"The table {target.name} has no column {name}.")
     key = [dml.column_of(clause, name) for name in source.key]
     own = select(ONE).select_from(clause)
-    return Parts(statement, target, source, key, own, joined, conditions, values)
+    implied = _implied(statement, target.columns.keys() - dict(values).keys())
+    ways = {*dml.resolutions(statement), rows.planner.resolution(target)} if values else ()
+    resolution = next((each for each in _RESOLUTIONS if each in ways), None)
+    options = {"schema_translate_map": translation} if translation else {}
+    shape = (statement, target, source, key, own, joined, conditions)
+    return Parts(*shape, values, defaulted, implied, resolution, options)
+
+
+def default_of(rows: Rows, table: Table, name: str) -> Any:
+    return literal_column(f"({rows.planner.default(table, name)})")
+
+
+def _implied(statement: Any, unset: set[str]) -> dict[str, Any]:
+    fills = isinstance(statement, Insert) and statement.include_insert_from_select_defaults
+    option = "default" if fills else "onupdate" if isinstance(statement, Update) else ""
+    implied = {}
+    for column in statement.table.columns:
+        if column.name in unset and (given := getattr(column, option, None)) is not None:
+            value = _expression(given.arg) if given.is_clause_element else None
+            implied[column.name] = literal(given.arg, column.type) if given.is_scalar else value
+    return implied
 
 
 def check_key(source: Table) -> None:
@@ -169,7 +229,7 @@ def _assignments(update: Any, table: Table) -> list[tuple[str, Any]]:
             value = type_coerce(value, column.type)
         while not isinstance(column, ColumnClause | str):  # an element of an array, as in tags[1]
             column = column.left
-        values.append((column if isinstance(column, str) else column.name, _expression(value)))
+        values.append((column if isinstance(column, str) else column.name, value))
     if not values:
         raise InvalidInput("The UPDATE sets no column. Give it values(), or --set.")
     for name, _ in values:

@@ -2,11 +2,27 @@
 
 from __future__ import annotations
 
+import copy
+import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnClause, ColumnElement, CursorResult, FromClause, Row, inspect
-from sqlalchemy.dialects.postgresql.dml import OnConflictDoUpdate
+from sqlalchemy import (
+    ColumnClause,
+    ColumnElement,
+    CursorResult,
+    FromClause,
+    Row,
+    Select,
+    TextClause,
+    inspect,
+    null,
+)
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.ext.compiler import compiles
+
+_UPSERTS = (postgresql.dml.OnConflictDoUpdate, sqlite.dml.OnConflictDoUpdate)
+_OR = re.compile(r"\bOR\s+(IGNORE|REPLACE)\b", re.IGNORECASE)
 
 
 def assignments(update: Any) -> list[tuple[Any, Any]]:
@@ -26,9 +42,9 @@ def options(statement: Any) -> Sequence[Any]:
 
 
 def with_conditions(statement: Any, new: Iterable[Any]) -> Any:
-    copy = statement._generate()
-    copy._where_criteria = tuple(new)
-    return copy
+    changed = statement._generate()
+    changed._where_criteria = tuple(new)
+    return changed
 
 
 def subclass_condition(statement: Any) -> list[Any]:
@@ -65,8 +81,48 @@ def has_on_conflict(insert: Any) -> bool:
     return insert._post_values_clause is not None
 
 
-def updates_on_conflict(insert: Any) -> bool:
-    return isinstance(insert._post_values_clause, OnConflictDoUpdate)
+def _conflict_clauses(statement: Any) -> Sequence[Any]:
+    """SQLAlchemy 2.1 lets an INSERT have several."""
+    clause = getattr(statement, "_post_values_clause", None)
+    return () if clause is None else getattr(clause, "clauses", [clause])
+
+
+def updates_on_conflict(statement: Any) -> bool:
+    return any(isinstance(each, _UPSERTS) for each in _conflict_clauses(statement))
+
+
+def set_on_conflict(insert: Any) -> list[str]:
+    """The names of the columns that its DO UPDATE sets."""
+    upserts = (each for each in _conflict_clauses(insert) if isinstance(each, _UPSERTS))
+    keys: list[Any] = [key for each in upserts for key in dict(each.update_values_to_set)]
+    columns = (insert.table.c.get(key, key) if isinstance(key, str) else key for key in keys)
+    return [getattr(each, "name", each) for each in columns]
+
+
+def resolutions(statement: Any) -> set[str]:
+    """Which of "ignore", "replace" and "update" it does about a conflict."""
+    prefixes = " ".join(str(prefix) for prefix, _ in statement._prefixes)
+    clauses = _conflict_clauses(statement)
+    found = {"update" if isinstance(each, _UPSERTS) else "ignore" for each in clauses}
+    return found | set(map(str.lower, _OR.findall(prefixes)))
+
+
+def with_blank_upsert(insert: Any) -> Any:
+    """The same INSERT, but that on a conflict it sets its columns to NULL, on no condition."""
+    clauses = list(map(copy.copy, _conflict_clauses(insert)))
+    for each in (each for each in clauses if isinstance(each, _UPSERTS)):
+        given: Any = each.update_values_to_set  # a list of pairs, before SQLAlchemy 2.1
+        each.update_values_to_set = type(given)((name, null()) for name in dict(given))
+        each.update_whereclause = None
+    changed, whole = insert._generate(), insert._post_values_clause
+    changed._post_values_clause = type(whole)(clauses) if hasattr(whole, "clauses") else clauses[0]
+    return changed
+
+
+def is_default_keyword(value: Any) -> bool:
+    is_literal = getattr(value, "is_literal", False)
+    sql = value.text if isinstance(value, TextClause) else value.name if is_literal else ""
+    return bool(sql.strip().upper() == "DEFAULT")
 
 
 def filled_columns(insert: Any) -> list[str]:
@@ -75,9 +131,26 @@ def filled_columns(insert: Any) -> list[str]:
 
 
 def with_select(insert: Any, query: Any) -> Any:
-    copy = insert._generate()
-    copy.select = query
-    return copy
+    changed = insert._generate()
+    changed.select = query
+    return changed
+
+
+class _Overriding(Select[Any]):
+    inherit_cache = True
+
+
+@compiles(_Overriding)
+def _overriding(query: _Overriding, compiler: Any, **options: Any) -> str:
+    words = "OVERRIDING SYSTEM VALUE " if options.get("insert_into") else ""
+    return f"{words}{compiler.visit_select(query, **options)}"
+
+
+def overriding_system_value(query: Select[Any]) -> Select[Any]:
+    """As the select of an INSERT, it is preceded by the words for which SQLAlchemy has no way."""
+    changed = query._generate()
+    changed.__class__ = _Overriding
+    return changed
 
 
 def has_added_ctes(statement: Any) -> bool:

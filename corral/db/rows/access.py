@@ -5,44 +5,19 @@ from __future__ import annotations
 import contextlib
 import re
 from abc import ABC, abstractmethod
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ClauseElement, ColumnElement, Connection, Executable, func, null
-from sqlalchemy.ext.compiler import compiles
-from sqlalchemy.sql.compiler import NO_LINTING
+from sqlalchemy import ColumnElement, Connection, CursorResult, Select, func, null
 from sqlalchemy.types import NullType
 
 from corral.db.rows.catalog import Catalog, Column, Table
+from corral.db.rows.observing import Observer
+from corral.db.rows.plans import Planner
 from corral.db.rows.writes import Columns, Row, WriteCounter
 
 Key = tuple[Any, ...]
 Wanted = Callable[[Table], bool]
-
-
-@dataclass(frozen=True)
-class Plan:
-    scans: Counter[str]
-    """How many times the query reads each table, by id, through views and subqueries too."""
-    volatile: bool
-    """It calls a function such as random(), which gives another value each time."""
-
-
-class Explain(Executable, ClauseElement):
-    inherit_cache = False
-
-    def __init__(self, prefix: str, statement: ClauseElement) -> None:
-        self.prefix, self.statement = prefix, statement
-
-
-@compiles(Explain)
-def _explain(element: Explain, compiler: Any, **options: Any) -> str:
-    compiler.linting = NO_LINTING  # A query that is only planned may join every row to every other.
-    sql = compiler.process(element.statement, **options)
-    compiler.isinsert = compiler.isupdate = compiler.isdelete = False
-    return f"{element.prefix} {sql}"
 
 
 def untyped(expression: ColumnElement[Any]) -> ColumnElement[Any]:
@@ -53,6 +28,12 @@ def untyped(expression: ColumnElement[Any]) -> ColumnElement[Any]:
 class Rows(ABC):
     QUOTING: re.Pattern[str]
     """Matches a string, a quoted name or a comment of this database's SQL."""
+    HAS_DEFAULT_KEYWORD: bool
+    """Whether an UPDATE can say `SET a = DEFAULT`."""
+    UPSERTS_TWICE: bool
+    """Whether one upsert may write the same row more than once."""
+    planner: Planner
+    observer: Observer
 
     def __init__(self, catalog: Catalog) -> None:
         self.catalog = catalog
@@ -61,16 +42,20 @@ class Rows(ABC):
     # For statements.
 
     @abstractmethod
-    def plan(self, query: ClauseElement, options: Mapping[str, Any]) -> Plan:
-        """Has the database check `query` without running it."""
-
-    @abstractmethod
     def strict_name(self, token: str) -> str:
         """A match of `QUOTING`, spelled so that a quoted name can't be taken for a string."""
 
     @abstractmethod
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         """A value of `column` in the form that lists and samples store, and that `among` takes."""
+
+    def misread(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any] | None:
+        """A condition that the `listed` form stands for another value. None if it never does."""
+        return None
+
+    def identity(self, table: Table, columns: Sequence[Any]) -> list[ColumnElement[Any]]:
+        """The key's `columns`, in a form that compares as the primary key itself does."""
+        return list(columns)
 
     @abstractmethod
     def assigned(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
@@ -85,8 +70,16 @@ class Rows(ABC):
         It holds good until the next call of one of this object's methods.
         """
 
+    def overriding(self, query: Select[Any]) -> Select[Any]:
+        """The select of a copy, whose values are then taken even for an identity column."""
+        return query
+
+    def written(self, result: CursorResult[Any]) -> int:
+        """How many rows the statement that has just given `result` wrote by itself."""
+        return result.rowcount
+
     @abstractmethod
-    def create_like(self, source: Table, name: str) -> None:
+    def create_like(self, source: Table, name: str, schema: str | None = None) -> None:
         """Makes an empty table with the columns and the primary key of `source`."""
 
     # For dry runs and undo.

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import re
-from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from sqlalchemy import (
-    ClauseElement,
     ColumnElement,
     Connection,
+    Select,
     Text,
     and_,
     any_,
+    case,
     cast,
     func,
     literal,
@@ -24,17 +23,21 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import UserDefinedType
 
+from corral.db.internals import dml
 from corral.db.postgres.rows import counter, images
 from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, id_of, run
-from corral.db.rows.access import Explain, Key, Plan, Rows, untyped
+from corral.db.postgres.rows.observer import PostgresObserver
+from corral.db.postgres.rows.plans import PostgresPlanner
+from corral.db.rows.access import Key, Rows, untyped
 from corral.db.rows.catalog import Column, Table, quoted
 from corral.db.rows.writes import WriteCounter
 
-_FUNCTIONS = f"""
-    SELECT provolatile = 'v', coalesce(pg_get_function_sqlbody(p.oid), prosrc), lanname::text
-    FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang
-    WHERE proname = ANY (ARRAY(SELECT json_array_elements_text({TEXT}::json))::name[])
-"""
+_FLOATS = {"real", "double precision"}
+_DATES = {"date", "timestamp without time zone", "timestamp with time zone"}
+_EXACT = {*_FLOATS, *_DATES, "text", "character varying", "bpchar", "uuid", "numeric", "boolean"}
+"""The types whose `listed` form is known to stand for the very value under any settings."""
+_EVERY_DIGIT: Any = literal_column("'9.99999999999999999EEEE'")
+_HAS_ISO_DATES: Any = literal_column("starts_with(current_setting('DateStyle'), 'ISO')")
 _TRIGGER_SOURCES = f"""
     SELECT prosrc FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid
     WHERE tgrelid = to_regclass({TEXT}) AND NOT tgisinternal AND tgenabled <> 'D'
@@ -43,11 +46,6 @@ _WRITTEN = re.compile(
     r'\b(?:INSERT\s+INTO|UPDATE|DELETE\s+FROM)\s+((?:(?:\w+|"[^"]+")\.)?(?:\w+|"[^"]+"))',
     re.IGNORECASE,
 )
-_ROOT = f"""
-    SELECT nspname::text, relname::text FROM to_regclass({TEXT}) AS scanned
-    JOIN pg_class AS c ON c.oid = coalesce(pg_partition_root(scanned), scanned)
-    JOIN pg_namespace AS n ON n.oid = relnamespace
-"""
 
 
 class _Named(UserDefinedType[Any]):
@@ -72,36 +70,33 @@ class PostgresRows(Rows):
           | (?<![\w$])(\$(?:[^\W\d]\w*)?\$).*?\1 | --[^\n\r]* | /\*(?:(?!/\*).)*?\*/""",
         re.VERBOSE | re.DOTALL,
     )
+    HAS_DEFAULT_KEYWORD = True
+    UPSERTS_TWICE = False
 
     def __init__(self, connection: Connection, cache: dict[Any, Any] | None = None) -> None:
         super().__init__(PostgresCatalog(connection, cache))
-
-    def plan(self, query: ClauseElement, options: Mapping[str, Any]) -> Plan:
-        explain = Explain("EXPLAIN (VERBOSE, FORMAT JSON)", query)
-        found = self.connection.scalar(explain, execution_options=options)
-        document = json.loads(found) if isinstance(found, str) else found
-        scans: Counter[str] = Counter()
-        for scanned, times in Counter(_scanned(document)).items():
-            root = id_of(*run(self.connection, _ROOT, scanned).one())
-            scans[root] = max(scans[root], times)  # one read visits each partition once
-        called = json.dumps(re.findall(r'(\w+)(?:\\")?\(', json.dumps(document)))
-        functions = run(self.connection, _FUNCTIONS, called).all()
-        for _, source, language in functions:
-            if language not in ("internal", "c"):  # a plan does not look inside these
-                scans.update(self._mentioned(source))
-        return Plan(scans, any(volatile for volatile, _, _ in functions))
-
-    def _mentioned(self, source: str) -> Iterator[str]:
-        words = set(re.findall(r"\w+", source.lower()))
-        for name in self.catalog.names():
-            if name.rpartition(".")[2].lower() in words and (table := self.catalog.named(name)):
-                yield table.id
+        self.planner = PostgresPlanner(self.catalog)
+        self.observer = PostgresObserver(connection, self.trial)
 
     def strict_name(self, token: str) -> str:
         return token
 
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
-        return cast(expression, _Named(column.type if column.integer else "text"))
+        """A session's settings may cut a float short, or write a date that reads as another."""
+        text = cast(expression, _Named(column.type if column.integer else "text"))
+        if column.type in _FLOATS:
+            is_exact = cast(text, _Named(column.type)).op("=", is_comparison=True)(expression)
+            return case((is_exact, text), else_=func.ltrim(func.to_char(expression, _EVERY_DIGIT)))
+        if column.type in _DATES:
+            iso = func.to_json(expression).op("#>>")(literal_column("'{}'"))
+            return case((_HAS_ISO_DATES, text), else_=iso)
+        return text
+
+    def misread(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any] | None:
+        if column.integer or column.type in _EXACT:
+            return None
+        again = cast(self.listed(expression, column), _Named(column.type))
+        return again.op("<>", is_comparison=True)(expression)
 
     def assigned(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         return untyped(cast(expression, _Named(column.declared_type)))
@@ -122,8 +117,11 @@ class PostgresRows(Rows):
         given: Any = select(*map(literal_column, images.typed(table, table.key)))
         return and_(bounds, tuple_(*columns).in_(given.select_from(elements)))
 
-    def create_like(self, source: Table, name: str) -> None:
-        target = ".".join(map(quoted, name.split(".", 1)))
+    def overriding(self, query: Select[Any]) -> Select[Any]:
+        return dml.overriding_system_value(query)
+
+    def create_like(self, source: Table, name: str, schema: str | None = None) -> None:
+        target = id_of(schema, name) if schema else quoted(name)
         key = ", ".join(map(quoted, source.key))
         run(self.connection, f"CREATE TABLE {target} (LIKE {source.id}, PRIMARY KEY ({key}))")
 
@@ -137,11 +135,3 @@ class PostgresRows(Rows):
         sources = " ".join(run(self.connection, _TRIGGER_SOURCES, table.id).scalars())
         found = map(self.catalog.get, dict.fromkeys(_WRITTEN.findall(sources)))
         return list(filter(None, found))
-
-
-def _scanned(node: Any) -> Iterator[str]:
-    if isinstance(node, dict) and "Relation Name" in node:
-        yield id_of(node["Schema"], node["Relation Name"])
-    if isinstance(node, dict | list):
-        for each in node.values() if isinstance(node, dict) else node:
-            yield from _scanned(each)

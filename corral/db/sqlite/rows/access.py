@@ -2,52 +2,46 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from sqlalchemy import (
-    ClauseElement,
     ColumnElement,
     Connection,
+    CursorResult,
     Integer,
+    and_,
+    collate,
     literal,
     literal_column,
     select,
     text,
     tuple_,
+    type_coerce,
 )
+from sqlalchemy.types import NullType
 
-from corral.db.rows.access import Explain, Key, Plan, Rows, untyped
+from corral.db.rows.access import Key, Rows, untyped
 from corral.db.rows.catalog import Column, Table, quoted
 from corral.db.rows.writes import WriteCounter
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
 from corral.db.sqlite.rows.counter import SQLiteCounter
-
-_VOLATILE = ("random(", "randomblob(")
+from corral.db.sqlite.rows.observer import SQLiteObserver
+from corral.db.sqlite.rows.plans import QUOTING, SQLitePlanner
 
 
 class SQLiteRows(Rows):
     catalog: SQLiteCatalog
 
-    QUOTING = re.compile(
-        r"""'[^']*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.DOTALL
-    )
+    QUOTING = QUOTING
+    HAS_DEFAULT_KEYWORD = False
+    UPSERTS_TWICE = True
 
     def __init__(self, connection: Connection, cache: dict[Any, Any] | None = None) -> None:
         super().__init__(SQLiteCatalog(connection, cache))
         self._run = self.catalog.run
-
-    def plan(self, query: ClauseElement, options: Mapping[str, Any]) -> Plan:
-        # The driver keeps a compiled EXPLAIN by its text, even past a change of the schema.
-        explain = Explain(f"EXPLAIN /* {self.catalog.version()} */", query)
-        program = self.connection.execute(explain, execution_options=options).all()
-        roots = dict(self._run("SELECT rootpage, tbl_name FROM main.sqlite_master").all())
-        opened = (roots.get(op[3], "") for op in program if op[1] == "OpenRead" and op[4] == 0)
-        scans = Counter(table.id for name in opened if (table := self.catalog.find(name)))
-        volatile = any(op[1] == "Function" and op[5].startswith(_VOLATILE) for op in program)
-        return Plan(scans, volatile)
+        self.planner = SQLitePlanner(self.catalog)
+        self.observer = SQLiteObserver(self.catalog, self.trial)
 
     def strict_name(self, token: str) -> str:
         """SQLite takes "prise" for a string if there is no such column, but not `prise`."""
@@ -58,6 +52,16 @@ class SQLiteRows(Rows):
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         return untyped(expression)
 
+    def identity(self, table: Table, columns: Sequence[Any]) -> list[ColumnElement[Any]]:
+        if not self._may_collate(table):
+            return list(columns)
+        typeless = (type_coerce(each, NullType()) for each in columns)
+        return list(map(collate, typeless, table.key_collations))
+
+    def _may_collate(self, table: Table) -> bool:
+        """Whether a column of the key may compare in another way than the key does."""
+        return not table.has_integer_key and "COLLATE" in self.catalog.source(table).upper()
+
     def assigned(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         return untyped(expression)
 
@@ -67,9 +71,18 @@ class SQLiteRows(Rows):
         if table.has_integer_key and keys[-1][0] - keys[0][0] + 1 == len(keys):
             return columns[0].between(literal(keys[0][0], Integer), literal(keys[-1][0], Integer))
         staged, values = self.catalog.staged(keys)
-        return tuple_(*columns).in_(select(*map(literal_column, values)).select_from(text(staged)))
+        given: Any = select(*map(literal_column, values)).select_from(text(staged))
+        if not self._may_collate(table):
+            return tuple_(*columns).in_(given)
+        # For several columns, only the plain form can use an index.
+        return and_(tuple_(*columns).in_(given), tuple_(*self.identity(table, columns)).in_(given))
 
-    def create_like(self, source: Table, name: str) -> None:
+    def written(self, result: CursorResult[Any]) -> int:
+        """The driver gives no count for a statement that begins with WITH."""
+        return result.rowcount if result.rowcount >= 0 else self._run("SELECT changes()").scalar()
+
+    def create_like(self, source: Table, name: str, schema: str | None = None) -> None:
+        name = name if schema in (None, "main") else f"{schema}.{name}"
         shown = (each for each in source.columns.values() if not each.hidden)
         columns = ", ".join(f"{quoted(each.name)} {each.declared_type}" for each in shown)
         key = ", ".join(map(quoted, source.key))

@@ -1,0 +1,105 @@
+"""The tables that a statement writes, by itself and through foreign keys."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from corral.bulk.statements.parts import Parts
+from corral.db.internals import dml
+from corral.db.rows.access import Rows
+from corral.db.rows.catalog import Table
+from corral.db.rows.plans import Write
+from corral.model.errors import InvalidInput
+
+_LAST_NAME = re.compile(r'\."((?:[^"]|"")+)"$')
+
+
+@dataclass(frozen=True)
+class Reach:
+    """Its sets of tables have the ids of all their partitions and inheriting tables too."""
+
+    writes: list[Write]
+    """The statement's own comes first."""
+    source: frozenset[str]
+    target: frozenset[str]
+    written: frozenset[str]
+    names: frozenset[str]
+    """Every name by which SQL could get at the rows of a written table."""
+    relinked: frozenset[str]
+    """The target's columns that a foreign key may set as other rows of it are deleted."""
+    returns: bool
+    """A cascade leads back to the target."""
+    is_guarded: bool
+    """A row that a cascade deletes may be one that forbids the delete of another."""
+
+
+def reach_of(rows: Rows, parts: Parts) -> Reach:
+    target, assigned = parts.target, frozenset(name for name, _ in parts.values)
+    event = "DELETE" if parts.deletes else "INSERT" if parts.copies else "UPDATE"
+    writes = [Write(target, event, assigned.union(parts.implied))]
+    if dml.updates_on_conflict(parts.statement):
+        writes.append(Write(target, "UPDATE", frozenset(dml.set_on_conflict(parts.statement))))
+    if parts.resolution == "replace":
+        writes.append(Write(target, "DELETE"))
+    returning: list[Write] = []
+    for write in writes:  # The list grows meanwhile.
+        for each in _following(rows, write):
+            returning += [each] * (each.table.root == target.root)
+            writes += [each] * (each not in writes)
+    _check_references(target, writes[0], returning)
+    tables = {each.table.id: each.table for each in writes}
+    stored = {each.id: rows.planner.stored(each) for each in {parts.source, *tables.values()}}
+    written = frozenset().union(*(stored[each] for each in tables))
+    relatives = (each for table in tables.values() for each in table.relatives)
+    derived = [name for name, column in target.columns.items() if column.generated]
+    relinked = [n for each in returning if each.columns for n in (*each.columns, *derived)]
+    deleted = [each.table for each in writes if each.event == "DELETE"]
+    guards = (k for table in deleted for k in table.children if k.on_delete == "refuse")
+    return Reach(
+        writes,
+        stored[parts.source.id],
+        stored[target.id],
+        written,
+        bare_names([*written, *relatives]),
+        frozenset([*relinked, *map(str.lower, relinked)]),
+        returns=bool(returning),
+        is_guarded=len(writes) > 1 and any(each.child in written for each in guards),
+    )
+
+
+def _following(rows: Rows, write: Write) -> Iterator[Write]:
+    for key in write.table.children if write.event != "INSERT" else ():
+        deletes = write.event == "DELETE"
+        action = key.on_delete if deletes else key.on_update
+        follows = action != "refuse" and (deletes or write.columns.intersection(key.referenced))
+        if follows and (child := rows.catalog.get(key.child)):
+            removes = deletes and action == "cascade"
+            yield (
+                Write(child, "DELETE")
+                if removes
+                else Write(child, "UPDATE", frozenset(key.columns))
+            )
+
+
+def _check_references(target: Table, own: Write, returning: list[Write]) -> None:
+    for key in target.children if own.event == "UPDATE" else ():
+        is_inward = returning or key.child in (target.id, *target.relatives)
+        if is_inward and own.columns.intersection(key.referenced):
+            raise InvalidInput(
+                f"Other rows of {target.name} refer to {', '.join(key.referenced)}, so a change "
+                "to it in one range would reach into others. Write a bulk handler with in_order."
+            )
+
+
+def bare_names(table_ids: Iterable[str]) -> frozenset[str]:
+    """Each table's name without its schema."""
+    found = filter(None, map(_LAST_NAME.search, table_ids))
+    return frozenset(each[1].replace('""', '"') for each in found)
+
+
+def name_of(rows: Rows, table_id: str) -> str:
+    """A partition goes by the name of its root."""
+    table = rows.catalog.get(table_id)
+    return (rows.catalog.get(table.root) or table).name if table else table_id

@@ -1,0 +1,167 @@
+"""Tries a statement's triggers out on a sample of its rows, before the run changes any.
+
+Most triggers keep to their own row, and `watching.py` holds each range to that. One that does not
+may still be harmless, as one that counts a parent's children again is. So the sample is written by
+one statement, and a row at a time in both directions. The results must be the same.
+"""
+
+from __future__ import annotations
+
+import functools
+import json
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from sqlalchemy.exc import DBAPIError
+
+from corral.bulk.statements import cascades
+from corral.bulk.statements.functions import check_counts
+from corral.bulk.statements.independence import reading
+from corral.bulk.statements.parts import refusing
+from corral.bulk.statements.ranged import Ranged
+from corral.bulk.statements.watching import entangled
+from corral.db.rows.access import Key, Rows
+from corral.db.rows.observing import Change
+from corral.model.errors import InvalidInput
+
+_SAMPLE = 256
+_FIRST = 16
+_SECONDS = 2  # The sample is smaller where one statement would hold its locks for longer than this.
+_TRIES = 3
+
+Changes = dict[str, Change]
+
+
+def try_out(rows: Rows, ranged: Ranged) -> bool:
+    """Refuses what ranges would not reproduce. Gives whether each range must be watched."""
+    verdict = ranged.verdict
+    reach, effects = verdict.reach, verdict.effects
+    triggers, functions = effects.triggers, effects.functions
+    has_code = triggers.exists or functions.exists
+    must_compare = effects.needs_trial or reach.is_guarded or (has_code and reach.returns)
+    if not (has_code or must_compare):
+        return False
+    names = reach.names | cascades.bare_names(verdict.plan.reads)
+    is_suspect = triggers.may_use(names) or functions.may_use(reach.names)
+    if is_suspect:
+        check_counts(rows)
+    if not (must_compare or is_suspect):
+        if not rows.observer.keeps_counts():
+            return False
+        if verdict.plan.volatile or triggers.draws_numbers or functions.draws_numbers:
+            return True  # A rehearsal would leave a gap in the numbers of a sequence.
+    trial = _Trial(rows, ranged)
+    table = trial.repeated(functools.partial(entangled, rows, ranged)) if has_code else None
+    is_the_functions = functions.may_use(reach.names) or not (triggers.exists or must_compare)
+    if table in reach.written and is_the_functions:
+        raise reading(rows, table, "A function of the statement, or of a default or policy, uses")
+    if not (table or must_compare):
+        return True
+    trial.repeated(trial.compare)
+    return False
+
+
+class _Trial:
+    def __init__(self, rows: Rows, ranged: Ranged) -> None:
+        self._rows, self._ranged, self._observer = rows, ranged, rows.observer
+        with refusing(), self._observer.rehearsal():
+            self._keys = ranged.outermost(rows, _SAMPLE)
+        if len(self._keys) > _FIRST:
+            began = time.monotonic()
+            with self._observer.rehearsal():
+                self._succeeds(self._keys[:_FIRST])
+            affordable = int(_FIRST * _SECONDS / (time.monotonic() - began))
+            del self._keys[max(_FIRST, affordable) :]
+
+    def repeated(self, step: Callable[[list[Key]], str | None]) -> str | None:
+        """After an error, it goes on without the rows that fail or that the app has changed."""
+        size = len(self._keys)
+        for _ in range(_TRIES - 1):
+            try:
+                return step(self._keys)
+            except DBAPIError as error:
+                self._check_goes_on(error)
+                with self._observer.rehearsal():
+                    left = [key for key in self._keys if self._succeeds([key])]
+                if self._observer.is_conflict(error.orig or error) and 2 * len(left) < size:
+                    raise  # Too few are left to judge by. The list is taken again, from the start.
+                self._keys = left
+        with refusing():
+            return step(self._keys)
+
+    def _succeeds(self, keys: Sequence[Key]) -> bool:
+        """If it does, its writes stay until the end of the rehearsal."""
+        try:
+            with self._observer.attempt():
+                self._ranged.rehearse(self._rows, keys)
+        except DBAPIError as error:
+            self._check_goes_on(error)
+            return False
+        return True
+
+    def _check_goes_on(self, error: DBAPIError) -> None:
+        cause = error.orig or error
+        if not (self._observer.is_about_rows(cause) or self._observer.is_conflict(cause)):
+            raise error
+
+    def _changes(self, ranges: Sequence[Sequence[Key]]) -> Changes:
+        def work() -> None:
+            for keys in ranges:
+                self._ranged.rehearse(self._rows, keys)
+
+        return self._observer.changes(work, self._ranged.verdict.plan.writes)
+
+    def compare(self, keys: list[Key]) -> None:
+        whole, each = self._changes([keys]), [[key] for key in keys]
+        try:
+            results = [self._changes(each), self._changes(each[::-1])]
+        except DBAPIError as error:
+            if not self._observer.is_about_rows(error.orig or error):
+                raise
+            said = str(error.orig).partition("\n")[0].rstrip(".")
+            raise _differs(f"it fails, as the single statement does not ({said})") from None
+        again, verdict = self._changes([keys]), self._ranged.verdict
+        for table in sorted({*whole, *again, *results[0], *results[1]}):
+            one, other, *ranged = (found.get(table, Change()) for found in (whole, again, *results))
+            # What differs between two runs of the single statement is a time, a serial or the like.
+            noise = _unlike(one, other) | (
+                verdict.volatile if table in verdict.reach.target else set()
+            )
+            if any(_net(one, noise) != _net(change, noise) for change in ranged):
+                name = cascades.name_of(self._rows, table)
+                raise _differs(f"it leaves other rows in {name} than the single statement does")
+
+
+def _differs(how: str) -> InvalidInput:
+    return InvalidInput(
+        f"Corral tried the statement out on some of its rows, and in ranges {how}. A trigger, a "
+        "rule or a foreign key makes one row depend on others, or acts once for each statement. "
+        "Run it as one statement, disable the trigger meanwhile, or write a handler with in_order."
+    )
+
+
+def _unlike(one: Change, other: Change) -> set[str]:
+    """The columns in which the two have different values."""
+    names = {name for row in one.added[:1] + other.added[:1] for name in row}
+
+    def values(change: Change, name: str) -> Counter[str]:
+        return Counter(_spelled(row[name]) for row in change.added)
+
+    return {name for name in names if values(one, name) != values(other, name)}
+
+
+def _net(change: Change, noise: Collection[str]) -> tuple[int, Counter[Any], Counter[Any]]:
+    added, removed = (
+        Counter(tuple(_spelled(v) for name, v in row.items() if name not in noise) for row in found)
+        for found in (change.added, change.removed)
+    )
+    return change.growth, added - removed, removed - added
+
+
+def _spelled(value: Any) -> str:
+    """A sum of floats depends on the order of its terms, in its last digits."""
+    if isinstance(value, float):
+        return f"{round(value, 9) + 0.0:.10g}"
+    return json.dumps(value, sort_keys=True, default=repr)

@@ -1,0 +1,158 @@
+"""Reads PostgreSQL's plans. Only the kinds of step that are listed here count as understood."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import ClauseElement
+
+from corral.db import sql_text
+from corral.db.postgres.rows import functions
+from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, id_of, run
+from corral.db.rows.catalog import Table, quoted
+from corral.db.rows.plans import Code, Effects, Explain, Plan, Planner, Term, Unique, Write
+
+_UNDERSTOOD = {
+    *("Seq Scan", "Index Scan", "Index Only Scan", "Tid Scan", "Tid Range Scan", "Sample Scan"),
+    *("Bitmap Heap Scan", "Bitmap Index Scan", "BitmapAnd", "BitmapOr"),
+    *("Subquery Scan", "Function Scan", "Table Function Scan", "Values Scan"),
+    *("CTE Scan", "WorkTable Scan", "Recursive Union"),
+    *("Nested Loop", "Merge Join", "Hash Join", "Hash", "Materialize", "Memoize"),
+    *("Result", "ProjectSet", "Append", "Merge Append", "Gather", "Gather Merge"),
+    *("Sort", "Incremental Sort", "Group", "Aggregate", "WindowAgg", "Unique", "SetOp", "Limit"),
+    *("LockRows", "ModifyTable"),
+}
+_KEEP_THEIR_ROWS = {"Materialize", "Memoize", "Hash", "Function Scan"}
+_HASHED = re.compile(r"hashed (SubPlan \w+)")
+
+# With these on, a scan of one partition could pass for the statement's own scan of it.
+_NO_PRUNING = """SELECT set_config('enable_partition_pruning', 'off', true),
+                        set_config('constraint_exclusion', 'off', true)"""
+_PARTITIONS = f"""
+    SELECT nspname::text, relname::text FROM pg_partition_tree(to_regclass({TEXT}))
+    JOIN pg_class AS c ON c.oid = relid JOIN pg_namespace AS n ON n.oid = relnamespace
+"""
+_UNIQUES = f"""
+    SELECT DISTINCT json_build_array(
+      ARRAY(SELECT json_build_array(
+              coalesce('"' || replace(attname, '"', '""') || '"',
+                       pg_get_indexdef(indexrelid, place, false)),
+              (SELECT oid::regcollation::text FROM pg_collation
+               WHERE oid = indcollation[place - 1] AND NOT collisdeterministic))
+            FROM generate_series(1, indnkeyatts) AS place
+            LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[place - 1]
+            WHERE indisunique ORDER BY place),
+      pg_get_expr(indpred, indrelid), pg_get_indexdef(indexrelid) !~ 'NULLS NOT DISTINCT')::text
+    FROM to_regclass({TEXT}) AS given JOIN pg_index ON indisunique OR indisexclusion
+    WHERE indrelid = ANY (given || ARRAY(SELECT relid FROM pg_partition_tree(given)))
+"""
+_IMPLIED_DEFAULT = f"""
+    SELECT CASE WHEN attidentity = '' THEN pg_get_expr(typdefaultbin, 0)
+           ELSE format('nextval(%L)', pg_get_serial_sequence(attrelid::regclass::text, attname)) END
+    FROM pg_attribute JOIN pg_type AS t ON t.oid = atttypid
+    WHERE attrelid = to_regclass({TEXT}) AND attname = {TEXT}
+"""
+
+
+class PostgresPlanner(Planner):
+    shows_foreign_keys = False
+
+    def __init__(self, catalog: PostgresCatalog) -> None:
+        self._connection = catalog.connection
+        self._functions = functions.Functions(self._connection)
+
+    @contextlib.contextmanager
+    def planning(self) -> Iterator[None]:
+        """The rollback also gives up the locks, by which an observer tells what has been read."""
+        savepoint = self._connection.begin_nested()
+        try:
+            run(self._connection, _NO_PRUNING)
+            yield
+        finally:
+            savepoint.rollback()
+
+    def plan(self, query: ClauseElement, options: Mapping[str, Any]) -> Plan:
+        explain = Explain("EXPLAIN (VERBOSE, FORMAT JSON)", query)
+        result = self._connection.execute(explain, execution_options=options)
+        sql, found = result.context.statement, result.scalar_one()
+        document = json.loads(found) if isinstance(found, str) else found
+        hashed = set(_HASHED.findall(json.dumps(document)))
+        tops = (each["Plan"] for each in document if isinstance(each, dict) and "Plan" in each)
+        steps = [step for top in tops for step in _steps(top, hashed, False)]
+        texts = [_expressions(node) for node, _ in steps]
+        # A plan has an immutable function's value in place of its call, so the SQL counts too.
+        called = self._functions.called(" ".join([sql, *texts]))
+        volatile = [
+            once or node["Node Type"] == "Sample Scan"
+            for (node, once), text in zip(steps, texts, strict=True)
+            if node["Node Type"] == "Sample Scan" or self._functions.is_volatile(text)
+        ]
+        tables = [
+            (id_of(node["Schema"], node["Relation Name"]), node["Node Type"] == "ModifyTable")
+            for node, _ in steps
+            if "Relation Name" in node
+        ]
+        return Plan(
+            reads=Counter(table for table, is_written in tables if not is_written),
+            writes=frozenset(table for table, is_written in tables if is_written),
+            volatile=bool(volatile),
+            once=any(volatile),
+            unknown=next((node["Node Type"] for node, _ in steps if not _is_known(node)), None),
+            functions=called,
+        )
+
+    def effects(self, plan: Plan, writes: Sequence[Write]) -> Effects:
+        stored = {each.table.id: self.stored(each.table) for each in writes}
+        return self._functions.effects(plan, writes, stored)
+
+    def code(self, functions: Collection[str]) -> Code:
+        return self._functions.code(functions)
+
+    def stored(self, table: Table) -> frozenset[str]:
+        partitions = run(self._connection, _PARTITIONS, table.id) if table.relatives else ()
+        return frozenset([table.id, *table.heirs, *(id_of(*each) for each in partitions)])
+
+    def repeats_keys(self, table: Table) -> bool:
+        """A table that inherits may go by its parent's key, which no index of its own enforces."""
+        inherits = table.relatives and table.root == table.id and len(self.stored(table)) == 1
+        key = Unique(tuple(Term(quoted(name)) for name in table.key))
+        return bool(table.heirs or (inherits and key not in self.uniques(table)))
+
+    def uniques(self, table: Table) -> list[Unique]:
+        found = map(json.loads, run(self._connection, _UNIQUES, table.id).scalars())
+        return [Unique(tuple(Term(*each) for each in terms), *rest) for terms, *rest in found]
+
+    def default(self, table: Table, name: str) -> str:
+        implied = run(self._connection, _IMPLIED_DEFAULT, table.id, name).scalar()
+        return table.columns[name].default or implied or "NULL"
+
+
+def _steps(node: dict[str, Any], hashed: set[str], once: bool) -> Iterator[tuple[Any, bool]]:
+    """Each step, with whether its rows may be worked out once and then used for many others."""
+    once = (
+        once
+        or node.get("Parent Relationship") == "InitPlan"
+        or node.get("Subplan Name") in hashed
+        or node["Node Type"] in _KEEP_THEIR_ROWS
+    )
+    yield node, once
+    for each in node.get("Plans", ()):
+        yield from _steps(each, hashed, once)
+
+
+def _expressions(node: dict[str, Any]) -> str:
+    values = (value for name, value in node.items() if name != "Plans")
+    parts = (each for value in values for each in (value if isinstance(value, list) else [value]))
+    return sql_text.without_strings(" ; ".join(map(str, parts)))
+
+
+def _is_known(node: dict[str, Any]) -> bool:
+    """An extension's step is known if it only passes on the rows of steps below it."""
+    return node["Node Type"] in _UNDERSTOOD or (
+        node["Node Type"] == "Custom Scan" and "Plans" in node and "Relation Name" not in node
+    )
