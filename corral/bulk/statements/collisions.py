@@ -10,7 +10,7 @@ from typing import Any
 
 from sqlalchemy import Select, and_, func, literal_column, not_, null, select, true
 
-from corral.bulk.statements.independence import Verdict
+from corral.bulk.statements.independence import Verdict, is_random
 from corral.bulk.statements.parts import ONE, Parts, default_of, refusing
 from corral.db import sql_text
 from corral.db.rows.access import Rows, untyped
@@ -32,11 +32,11 @@ class Collisions:
         self._overlaps = bool(verdict.reach.source & verdict.reach.target)
         given = {**parts.implied, **dict(parts.values)}
         self._assigned = set(given)
-        self._random = set(verdict.volatile)
+        self._random = set(verdict.random)
         self._given = {
             name: rows.assigned(value, table.columns[name])
             for name, value in given.items()
-            if value is not None and name not in verdict.volatile
+            if value is not None and name not in verdict.random
         }
         self._old = {n: parts.old(n) for n in table.columns if n in parts.source.columns}
 
@@ -145,7 +145,8 @@ class Collisions:
                 continue
             values[name] = rows.assigned(default_of(rows, self._table, name), columns[name])
             with rows.planner.planning():
-                self._random.update([name] * rows.planner.plan(select(values[name]), {}).volatile)
+                if is_random(rows, rows.planner.plan(select(values[name]), {})):
+                    self._random.add(name)
         for name in (each for each in names if columns[each].generated):
             if (sql := columns[name].default) and (value := self._over(sql, values)) is not None:
                 values[name] = value
@@ -183,7 +184,8 @@ class Collisions:
         terms = [each for each in terms if each is not None]
         # Of equal rows, any may win. But PostgreSQL lets no upsert update a row twice.
         is_strict = not parts.copies or (parts.resolution == "update" and not rows.UPSERTS_TWICE)
-        rest = [rows.listed(value, columns[name]) for name, value in self._given.items()]
+        steady = self._given.keys() - self._verdict.volatile
+        rest = [rows.listed(self._given[name], columns[name]) for name in steady]
         query = parts.matching(*terms, *(self._identity if is_strict else rest), null())
         query = query.where(among, true() if where is None else where)
         found = (query if is_strict and parts.copies else query.distinct()).subquery()

@@ -44,13 +44,20 @@ class Verdict:
     plain: list[Any]
     """Those of them that need only the source's own columns."""
     volatile: frozenset[str]
-    """The columns whose new values are random, or the like."""
+    """The columns whose new values may be others each time that they are worked out."""
+    random: frozenset[str]
+    """Those of them whose values can't be worked out beforehand, or not without a trace."""
     suspects: list[Suspect]
 
 
 def judge(rows: Rows, parts: Parts) -> Verdict:
     with rows.planner.planning():
         return _Judge(rows, parts).verdict()
+
+
+def is_random(rows: Rows, plan: Plan) -> bool:
+    code = rows.planner.code(plan.functions)
+    return plan.random or code.draws_numbers or code.may_write
 
 
 def reading(rows: Rows, table_id: str, subject: str = "The new values read") -> InvalidInput:
@@ -72,7 +79,9 @@ class _Judge:
 
     def verdict(self) -> Verdict:
         parts = self._parts
-        volatile = self._check_values()
+        plans = self._check_values()
+        volatile = frozenset(name for name, each in plans.items() if each.volatile)
+        random = frozenset(name for name in volatile if is_random(self._rows, plans[name]))
         effects = self._planner.effects(self._whole, self._reach.writes)
         rechecked, plain = self._conditions(effects)
         plan = self._whole
@@ -80,7 +89,8 @@ class _Judge:
             plan = self._planner.plan(parts.having(rechecked), parts.options)
             effects = self._planner.effects(plan, self._reach.writes)
         self._check_the_rest(plan, rechecked)
-        return Verdict(self._reach, plan, effects, rechecked, plain, volatile, self._suspects)
+        reach, suspects = self._reach, self._suspects
+        return Verdict(reach, plan, effects, rechecked, plain, volatile, random, suspects)
 
     def _plan(self, base: Select[Any], *expressions: Any) -> Plan:
         query = base.with_only_columns(ONE, *map(untyped, expressions))
@@ -95,11 +105,12 @@ class _Judge:
     def _written_among(self, reads: Counter[str]) -> str | None:
         return min(self._reach.written.intersection(reads), default=None)
 
-    def _check_values(self) -> frozenset[str]:
+    def _check_values(self) -> dict[str, Plan]:
+        """Gives the plan of each column's value, if any of them is volatile."""
         rows, parts = self._rows, self._parts
         given = [*parts.values, *(each for each in parts.implied.items() if each[1] is not None)]
         if not given:
-            return frozenset()
+            return {}
         base = parts.joined if parts.values_need_joins else parts.own
         values = [rows.assigned(value, parts.target.columns[name]) for name, value in given]
         plan = self._plan(base, *values)
@@ -113,7 +124,7 @@ class _Judge:
         if parts.copies:
             self._check_copy(base, values)
         named = zip((name for name, _ in given), values, strict=True) if plan.volatile else ()
-        return frozenset(n for n, v in named if len(given) == 1 or self._plan(base, v).volatile)
+        return {name: plan if len(given) == 1 else self._plan(base, each) for name, each in named}
 
     def _check_copy(self, base: Select[Any], values: list[Any]) -> None:
         parts = self._parts
@@ -156,10 +167,12 @@ class _Judge:
         rows, reach, reads = self._rows, self._reach, plan.reads - self._own
         code = self._planner.code(plan.functions)
         may_read = code.may_use(reach.names)
-        if any(plan.functions.values()) and (may_read or code.may_write):
+        is_volatile = any(plan.functions.values()) or code.calls_volatile
+        if is_volatile and (may_read or code.may_write):
             self._suspects.append(Suspect([case((condition, ONE))], True, code))
         names = sql_text.names(str(condition.compile(rows.connection))) if reach.relinked else ()
-        if plan.volatile or plan.unknown or may_read or reach.relinked.intersection(names):
+        varies = plan.volatile or code.calls_volatile
+        if varies or plan.unknown or may_read or reach.relinked.intersection(names):
             return False
         if self._written_among(reads):
             return False

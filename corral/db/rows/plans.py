@@ -30,6 +30,8 @@ class Plan:
     """It calls a function such as random(), or takes a sample of a table."""
     once: bool
     """It does so in a part that runs once for the whole statement, and not once for each row."""
+    random: bool
+    """Such a function is one of the database's own. The app's may be volatile only in name."""
     unknown: str | None = None
     """A step of which Corral can't tell what it reads."""
     functions: Mapping[str, bool] = field(default_factory=dict)
@@ -64,6 +66,7 @@ class Code:
     words: frozenset[str] = frozenset()
     builds_sql: bool = False
     may_write: bool = False
+    calls_volatile: bool = False
     draws_numbers: bool = False
     """It may call nextval(), which no rollback takes back."""
 

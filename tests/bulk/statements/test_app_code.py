@@ -49,7 +49,9 @@ def test_a_function_that_reads_the_table_is_found_however_it_is_reached(shop, t)
     ways = ["nested()", "folded()", "built()", "v ### 1", "(v::box_of).n", by_text]
     for value in [*ways, "(SELECT v FROM called WHERE t.v > 0)"]:
         refused(shop, update(t).values(v=sql(value)), "other rows of t")
-    refused(shop, delete(t).where(text("v = nested()")), "declare it STABLE")
+    shop.sql(function("wrapped()", "RETURN nested()", "STABLE"))
+    for call in ("nested()", "wrapped()"):
+        refused(shop, delete(t).where(text(f"v = {call}")), "declare it STABLE")
     as_single(shop, update(t).values(v=sql("plain(v)")))
     as_single(shop, update(t).where(text("v > top(0, 0) - 15")).values(v=t.c.v + 100))
     shop.sql("ALTER TABLE t ALTER up SET DEFAULT top(0, 0)")
@@ -156,7 +158,7 @@ def test_statement_triggers_and_rules_must_do_the_same_in_ranges(shop, t):
 @pytest.mark.parametrize("undoable", [False, ["t"]])
 def test_a_row_beyond_the_trial_whose_trigger_reads_the_table_fails_alone(shop, undoable):
     t = make(shop, 600)
-    body = "IF new.id = 300 THEN new.up = (SELECT sum(v) FROM t); END IF"
+    body = "IF new.id = 300 THEN PERFORM sum(v) FROM t; END IF"
     shop.trigger("BEFORE UPDATE", "t", body)
     run = shop.apply(update(t).values(v=t.c.v + 1), "failed", undoable=undoable)
     assert (list(errors(run)), run.info().done) == (["300"], 599)

@@ -81,6 +81,11 @@ def test_an_upsert_runs_unless_its_rows_meet_each_other(shop, t):
     u = shop.table("u")
     fails_unchanged(shop, upsert(shop, t, select(t.c.id + 1, t.c.v)), "order of the ranges")
     fails_unchanged(shop, upsert(shop, u, select(t.c.id % 3, t.c.v)), "wins the conflict")
+    if shop.on_postgres:  # It is volatile only because nobody has said otherwise.
+        shop.sql(
+            "CREATE FUNCTION f(n int) RETURNS int AS 'BEGIN RETURN n / 2; END' LANGUAGE plpgsql"
+        )
+        fails_unchanged(shop, upsert(shop, u, select(sql("f(id)"), t.c.v)), "wins the conflict")
     highest = {"v": sql("(SELECT max(v) + 1 FROM u)")}
     refused(shop, upsert(shop, u, select(t), set_=highest), "ON CONFLICT clause")
     as_single(shop, upsert(shop, u, select(t)))

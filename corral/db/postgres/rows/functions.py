@@ -112,6 +112,9 @@ class Functions:
         by_sign = any(volatile and is_sure for *_, volatile, is_sure in self._by_sign(sql))
         return by_sign or any(each.is_volatile for each in self._by_name(sql))
 
+    def is_random(self, sql: str) -> bool:
+        return any(each.is_volatile and not each.is_the_apps for each in self._by_name(sql))
+
     def code(self, names: Collection[str]) -> Code:
         if not names:
             return Code()
@@ -126,6 +129,7 @@ class Functions:
             words=frozenset(words),
             builds_sql=not words.isdisjoint({"execute", *_RUN_SQL}),
             may_write=any(map(sql_text.may_write, sources)),
+            calls_volatile=any(map(self.is_volatile, sources)),
             draws_numbers=any("nextval" in sql_text.names(each) for each in sources),
         )
 

@@ -102,6 +102,7 @@ class PostgresPlanner(Planner):
             writes=frozenset(table for table, is_written in tables if is_written),
             volatile=bool(volatile),
             once=any(volatile),
+            random=any(map(self._functions.is_random, texts)),
             unknown=next((node["Node Type"] for node, _ in steps if not _is_known(node)), None),
             functions=called,
         )

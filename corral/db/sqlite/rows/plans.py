@@ -109,6 +109,7 @@ class SQLitePlanner(Planner):
                 name in _OF_THE_CONNECTION or any(at in each for each in once)
                 for at, name in volatile
             ),
+            random=any(name in _VOLATILE for _, name in volatile),
             trigger_reads=frozenset(self._opened(triggers, _READS)),
             trigger_writes=frozenset(self._opened(triggers, _WRITES)),
         )
