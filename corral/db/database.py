@@ -142,10 +142,14 @@ class Database(ABC):
         """Makes the transaction like the preview's. False if that takes a new connection."""
         return True
 
-    def creating_as(
-        self, connection: Connection, session: Previewed
+    def own_role(self, connection: Connection) -> str | None:
+        """The role that one of Corral's connections had as it opened, whichever it has now."""
+        return None
+
+    def acting_as(
+        self, connection: Connection, role: str | None, search_path: str | None = None
     ) -> contextlib.AbstractContextManager[None]:
-        """A table that is made in the block gets the schema and owner that `session` gave it."""
+        """Has the block's SQL run with that role, and with that search path if one is given."""
         return contextlib.nullcontext()
 
     def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:

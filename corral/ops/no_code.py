@@ -35,7 +35,7 @@ def start(
     """The preview has checked the statement, in a session that this one need not be like."""
     db, connection = app.binding.db, session.connection()
     if create:
-        with db.creating_as(connection, previewed):
+        with db.acting_as(connection, previewed.role, previewed.settings.get("search_path")):
             change.create_target(db.rows(connection))
     with starting(app, change, options) as (begun, arguments):
         begun.previewed = previewed

@@ -16,6 +16,7 @@ from corral.db.database import Database
 from corral.db.rows.writes import Columns, Step
 from corral.model import limits
 from corral.model.info import Status
+from corral.model.roles import Refused
 from corral.model.rows import RunRow
 from corral.store import runs
 
@@ -77,7 +78,11 @@ def add(db: Database, connection: Connection, run_id: str, record: Record) -> No
         "added": json.dumps(sorted(record.added)) if record.added else None,
         "content": zlib.compress(content.encode(), 1),
     }
-    connection.execute(db.tables.old_values.insert(), row)
+    table = db.tables.old_values
+    seq, role = connection.execute(table.insert().returning(table.c.seq, table.c.role), row).one()
+    if role != db.own_role(connection):  # The app's code has taken another, which no worker has.
+        with db.acting_as(connection, db.own_role(connection)):
+            connection.execute(table.update().filter_by(seq=seq).values(role=None))
 
 
 def _stored(step: Step) -> dict[str, Any]:
@@ -151,12 +156,14 @@ def first_read(db: Database, connection: Connection, seqs: Collection[int]) -> l
 def load(
     db: Database, connection: Connection, seqs: Collection[int], *, lock: bool = False
 ) -> dict[int, tuple[Record, set[int]]]:
-    """Newest first."""
+    """Newest first. With `lock` they are to be restored, so they must be this role's own."""
     table = db.tables.old_values
-    query = select(table.c.seq, table.c.content, table.c.undone).where(table.c.seq.in_(seqs))
+    query = select(*table.c["seq", "content", "undone", "role"]).where(table.c.seq.in_(seqs))
     query = query.order_by(table.c.seq.desc())
-    found = connection.execute(query.with_for_update() if lock else query)
-    return {seq: (_Stored(content), _places(undone)) for seq, content, undone in found}
+    found = connection.execute(query.with_for_update() if lock else query).all()
+    for role in {each.role for each in found} - {None, db.own_role(connection)} if lock else ():
+        raise Refused(f"The role {role} has changed the old values, so they are not restored.")
+    return {each.seq: (_Stored(each.content), _places(each.undone)) for each in found}
 
 
 def mark_undone(db: Database, connection: Connection, undone: dict[int, set[int]]) -> None:

@@ -203,6 +203,19 @@ def test_an_undoable_upsert_counts_each_row_once(app, kit):
     assert counts(compared(kit, put)) == {"account": (10, 10, 0)}
 
 
+@on_both
+def test_an_undo_of_several_pages_leads_to_the_first_value(app, kit):
+    @app.bulk(over=range(1100), database_only=True, undoable=True, commit_every=100, in_order=True)
+    def add(ctx, number: int):
+        ctx.session.execute(update(Account).values(balance=Account.balance + 1))
+
+    open_accounts(kit, 1)
+    kit.finish(run := add.start())
+    info = kit.finish(run.undo(dry_run=True))
+    assert (counts(info), info.caveat) == ({"account": (0, 1100, 0)}, None)
+    assert moves(info) == [([1], {"balance": 1100}, {"balance": 0})]
+
+
 def said(app, info, capsys):
     reports.report(app, info, False)
     return capsys.readouterr().out

@@ -172,6 +172,35 @@ def test_old_values_that_another_role_wrote_are_not_restored(app, kit, clerk, co
     assert balances(kit) == [1] * 10
 
 
+@on_postgres
+def test_old_values_are_the_workers_own_and_are_checked_again_as_they_are_loaded(
+    app, kit, database, clerk
+):
+    become = f"PERFORM set_config('role', '{clerk.username}', true)"
+    sql(
+        database,
+        f"CREATE FUNCTION become() RETURNS void LANGUAGE plpgsql AS $$ BEGIN {become}; END $$",
+    )
+    tampers = []
+
+    @app.around
+    def meanwhile(work):
+        if tampers and app.get_run(work.run_id).info().total:
+            sql(clerk, tampers.pop())
+        yield
+
+    @app.bulk(over=[1], undoable=True)
+    def add(ctx, number: int):
+        ctx.session.execute(text("SELECT become()"))
+        ctx.session.get_one(Account, number).balance += 1
+
+    kit.finish(run := add.start())
+    kit.finish(undo := run.undo())
+    tampers.append("UPDATE corral_data.old_values SET content = content")
+    assert "has changed the old values" in kit.finish(undo.undo(), expect="failed").error
+    assert balances(kit) == [0] * 10
+
+
 @on_drivers("psycopg", "psycopg2", "asyncpg")
 def test_a_change_and_its_undo_get_the_tenant_and_role_of_the_preview(
     kit, database, driver, clerk, corral, command

@@ -26,7 +26,6 @@ from sqlalchemy import (
     bindparam,
     cast,
     func,
-    select,
     text,
 )
 from sqlalchemy.orm import sessionmaker
@@ -38,7 +37,7 @@ from corral.db.link import SAVEPOINT, Link
 from corral.db.postgres import giving_way, previewed, scratch, silence
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
-from corral.db.postgres.link import BAR_COMMITS, PostgresLink
+from corral.db.postgres.link import BAR_COMMITS, OWN_ROLE, PostgresLink
 from corral.db.postgres.rows.access import PostgresRows
 from corral.db.postgres.rows.restoring import PostgresRestorer
 from corral.db.rows.access import Rows
@@ -65,6 +64,8 @@ _BY_INDEX = (
     "SET LOCAL enable_bitmapscan = off",
     "SET LOCAL plan_cache_mode = force_generic_plan",
 )
+_ACTING = text("SELECT current_user::text AS role, current_setting('search_path') AS path")
+_ACT = text("SELECT set_config('role', :role, true), set_config('search_path', :path, true)")
 _ROLES = text("SELECT session_user::text, current_user::text")
 # TRUNCATE and most of ALTER take the first of these locks, and a write takes the second.
 _UNCOUNTED = text("""
@@ -207,13 +208,17 @@ class Postgres(Database):
         assert isinstance(link, PostgresLink)
         return previewed.restore(link, session)
 
+    def own_role(self, connection: Connection) -> str:
+        return str(connection.info[OWN_ROLE])
+
     @contextlib.contextmanager
-    def creating_as(self, connection: Connection, session: Previewed) -> Iterator[None]:
-        own, path = self.roles(connection).role, session.settings["search_path"]
-        connection.execute(select(func.set_config("search_path", path, True)))
-        connection.execute(select(func.set_config("role", session.role, True)))
+    def acting_as(
+        self, connection: Connection, role: str | None, search_path: str | None = None
+    ) -> Iterator[None]:
+        former = connection.execute(_ACTING).one()
+        connection.execute(_ACT, {"role": role, "path": search_path or former.path})
         yield
-        connection.execute(select(func.set_config("role", own, True)))
+        connection.execute(_ACT, former._asdict())
 
     def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
         return column == any_(func.array(few.scalar_subquery()))

@@ -37,7 +37,7 @@ _CHECK_TABLES = f"""
 # Reading the locks is dear. In a small catalog it is cheaper to see first that no row is outdated.
 _IF_ANY_CHANGED = " AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid >= 16384 AND xmax <> 0)"
 _SMALL_CATALOG = 1500
-_ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)),
+_ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)), to_json(current_user),
                    (SELECT reltuples::int FROM pg_class WHERE oid = 'pg_class'::regclass),
                    json_build_array(pg_postmaster_start_time(), now())"""
 
@@ -57,6 +57,7 @@ _UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
 _CONFLICTS = ("40001", "40P01")
 _REMEMBERED_WRITES = 50
 PROMPT_SECONDS = 10.0
+OWN_ROLE = "corral role"
 
 
 class PostgresLink(Link):
@@ -66,7 +67,8 @@ class PostgresLink(Link):
         self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
         self.driver.use_autocommit()
         self._notice_a_dead_peer()
-        self.pid, self._role, relations, times = self.send_promptly(Query(_ABOUT))
+        self.pid, self._role, role, relations, times = self.send_promptly(Query(_ABOUT))
+        self.own.info[OWN_ROLE] = role
         self._session = {"pid": self.pid, "server": times[0], "opened": times[1]}
         self.orphans: list[dict[str, Any]] = []
         """Where it leaves word of its session, if the connection is lost."""
