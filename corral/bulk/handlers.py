@@ -69,7 +69,9 @@ class HandlerExecutor(Executor):
             lane.sharing is None or self._way == ALONE
         ):  # The first item shows what the handler does.
             return 1
-        if self._way == IN_TURN and not self.activity.db.one_writer and not self.settings.in_order:
+        # In a dry run, a conflict repeats all the parts, however small each of them is.
+        is_free = self.activity.db.one_writer or self.settings.in_order or self.settings.dry_run
+        if self._way == IN_TURN and not is_free:
             # It may conflict, so it risks no more repeats than the run can afford.
             credit = self.activity.worker.contention.of(self.run.id).credit
             return self.size if credit < 0 else min(self.size, 1 + credit // contention.COST)

@@ -128,7 +128,7 @@ class Database(ABC):
         """A table with the column `value`, made of a parameter that is a JSON array of texts."""
 
     @abstractmethod
-    def watch_uncounted(self, connection: Connection) -> Callable[[], bool]:
+    def watch_uncounted(self, link: Link) -> Callable[[], bool]:
         """Gives a function that tells whether rows may since have changed that no counter sees."""
 
     def roles(self, connection: Connection) -> Roles:

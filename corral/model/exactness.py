@@ -24,8 +24,8 @@ class Exactness(StrEnum):
 
 _SPLIT = "so it took several transactions, and an item did not see those of the other ones."
 _CAVEATS = {
-    Exactness.UNCOUNTED: "It truncated, altered or locked a table, or wrote a foreign one, and "
-    "such changes are not counted.",
+    Exactness.UNCOUNTED: "It truncated, altered or locked a table, or wrote a foreign, virtual "
+    "or attached one. Such changes are not counted.",
     Exactness.SETTING: "An item may have left a setting or a temporary table behind, which the "
     "real run would not pass on to the next.",
     Exactness.GAVE_WAY: f"It gave way to other writers, {_SPLIT}",

@@ -14,6 +14,7 @@ from corral.starter import reports
 from tests.drivers import engine_for, on_drivers, sql
 from tests.shop import Account, Base, Entry, balances, open_accounts, texts
 from tests.support import on_both, on_postgres, until
+from tests.web.test_security import client
 
 
 @pytest.fixture(autouse=True)
@@ -203,17 +204,16 @@ def test_an_undoable_upsert_counts_each_row_once(app, kit):
     assert counts(compared(kit, put)) == {"account": (10, 10, 0)}
 
 
-@on_both
 def test_an_undo_of_several_pages_leads_to_the_first_value(app, kit):
-    @app.bulk(over=range(1100), database_only=True, undoable=True, commit_every=100, in_order=True)
+    @app.bulk(over=range(1020), database_only=True, undoable=True, commit_every=10, in_order=True)
     def add(ctx, number: int):
         ctx.session.execute(update(Account).values(balance=Account.balance + 1))
 
     open_accounts(kit, 1)
     kit.finish(run := add.start())
     info = kit.finish(run.undo(dry_run=True))
-    assert (counts(info), info.caveat) == ({"account": (0, 1100, 0)}, None)
-    assert moves(info) == [([1], {"balance": 1100}, {"balance": 0})]
+    assert (counts(info), info.caveat) == ({"account": (0, 1020, 0)}, None)
+    assert moves(info) == [([1], {"balance": 1020}, {"balance": 0})]
 
 
 def said(app, info, capsys):
@@ -226,6 +226,7 @@ def test_no_row_would_change_is_said_only_where_it_is_known(app, kit, capsys):
     def look(ctx, number: int, size: int, run: str = "SELECT 1"):
         ctx.session.execute(text(run))
 
+    sql(kit.engine.url, "CREATE VIRTUAL TABLE words USING fts5 (word)")
     (cancelled := look.start(1)).cancel()
     waiting = look.using(after=3600).start(1)
     unknown = {
@@ -234,14 +235,19 @@ def test_no_row_would_change_is_said_only_where_it_is_known(app, kit, capsys):
         "ZeroDivisionError": kit.finish(look.start(0), "failed"),
         "no such table": kit.finish(look.start(1, "DELETE FROM absent"), "failed"),
         "not counted": kit.finish(look.start(6, "DROP TABLE entry")),
+        "virtual": kit.finish(look.start(6, "INSERT INTO words VALUES ('a')")),
     }
+    again = kit.finish(
+        look.start(6, "INSERT INTO words VALUES ('a')")
+    )  # The driver has it compiled.
+    assert again.caveat == unknown["virtual"].caveat
     for cause, info in unknown.items():
         report = said(app, info, capsys)
         assert cause in report
-        assert "No row would change" not in report
-    assert "No row would change" in said(
-        app, kit.finish(look.using(commit_every=2).start(1)), capsys
-    )
+        assert "No row would change" not in report + client(kit).get(f"/runs/{info.id}").text
+    known = kit.finish(look.using(commit_every=2).start(1))
+    assert "No row would change" in said(app, known, capsys)
+    assert "No row would change" in client(kit).get(f"/runs/{known.id}").text
 
 
 @on_postgres

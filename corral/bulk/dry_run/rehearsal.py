@@ -42,7 +42,7 @@ class Rehearsal:
             self._counter = activity.db.rows(link.own).counter()
         except InvalidInput as refusal:  # The database can't count, for any item.
             raise Refused(str(refusal)) from None
-        self._has_uncounted = activity.db.watch_uncounted(link.own)
+        self._has_uncounted = activity.db.watch_uncounted(link)
         self._samples = self._draft = Samples()
         self._sent: set[str] = set()
         self._opening: set[str] = set()
@@ -66,9 +66,6 @@ class Rehearsal:
         if part.is_done:
             link.send(f"RELEASE {_PART}")
             self._samples = self._draft
-            activity.worker.contention.of(self.claim.run.id).committed(
-                part.calls, self._settings.commit_every
-            )
             return None
         if link.trouble or link.dead:
             raise part.error or link.error or InvalidInput("The transaction has ended.")

@@ -193,7 +193,8 @@ class Postgres(Database):
         array = cast(cast(bindparam(parameter, type_=Text), Text), JSON)
         return func.json_array_elements_text(array).table_valued("value")
 
-    def watch_uncounted(self, connection: Connection) -> Callable[[], bool]:
+    def watch_uncounted(self, link: Link) -> Callable[[], bool]:
+        connection = link.own
         tables = connection.scalar(_TABLES)  # A dropped table has no row left to join a lock to.
         return lambda: bool(connection.scalar(_UNCOUNTED)) or connection.scalar(_TABLES) < tables
 

@@ -32,6 +32,9 @@ _OPENINGS = {
     "undurable": ("PRAGMA synchronous = NORMAL", "BEGIN IMMEDIATE"),
 }
 
+_UNCOUNTED = """SELECT schema, name FROM pragma_table_list
+                WHERE type = 'virtual' OR schema NOT IN ('main', 'temp')"""
+
 
 class SQLite(Database):
     name = "sqlite"
@@ -83,9 +86,15 @@ class SQLite(Database):
     def texts(self, parameter: str) -> TableValuedAlias:
         return func.json_each(bindparam(parameter)).table_valued("value")
 
-    def watch_uncounted(self, connection: Connection) -> Callable[[], bool]:
-        version = self.catalog.version(connection)
-        return lambda: self.catalog.version(connection) != version
+    def watch_uncounted(self, link: Link) -> Callable[[], bool]:
+        assert isinstance(link, SQLiteLink)
+        version = self.catalog.version(link.own)
+
+        def has_any() -> bool:
+            others = {(schema, name) for schema, name in link.own.exec_driver_sql(_UNCOUNTED)}
+            return bool(others & link.written) or self.catalog.version(link.own) != version
+
+        return has_any
 
     def evict(self, connection: Connection, tags: Iterable[str]) -> None:
         """Whoever has the write lock knows that no handler has it."""

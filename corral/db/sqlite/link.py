@@ -26,6 +26,7 @@ _OUTAGES = {
     sqlite3.SQLITE_READONLY,
 }
 _OUTLIVE_THE_TRANSACTION = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH}
+_WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 _PRAGMAS_THAT_READ = ("table_", "index_", "foreign_key_list", "foreign_key_check")
 
 
@@ -51,6 +52,11 @@ class SQLiteLink(Link):
         raw.set_authorizer(self._authorize)
         raw.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
 
+    def start(self) -> None:
+        super().start()
+        self.written: set[tuple[str | None, str | None]] = set()
+        """The schema and name of each table that the app's newly compiled statements write."""
+
     def _authorize(
         self, action: int, first: str | None, second: str | None, schema: str | None, _: object
     ) -> int:
@@ -62,6 +68,8 @@ class SQLiteLink(Link):
                 return sqlite3.SQLITE_IGNORE
             self._refused = first
             return sqlite3.SQLITE_DENY
+        if action in _WRITES:
+            self.written.add((schema, first))
         sets = action == sqlite3.SQLITE_PRAGMA and second is not None
         sets = sets and not (first or "").lower().startswith(_PRAGMAS_THAT_READ)
         makes_temporary = action == sqlite3.SQLITE_INSERT and first == "sqlite_temp_master"
