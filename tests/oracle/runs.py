@@ -38,7 +38,7 @@ class HandlerRun:
         world.work.append(f"-- The run has {options}.")
         self.run = shop.handle(work, range(ITEMS), expect=None, concurrency=1, **options)
         self.after = world.state()
-        failed = {each.item for each in self.run.failures()}
+        failed = [each.item for each in self.run.failures()]
         done = [item for item in range(ITEMS) if item not in failed][: self.run.info().done]
         self.effects = [(item, effect) for item in done for effect in effects[item]]
         rows = facts(self.before)
