@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Select, false, func, literal_column, select
+from sqlalchemy import Select, func, literal_column, select, text
 from sqlalchemy.sql import visitors
 
 from corral.bulk.statements import independence
@@ -87,7 +87,7 @@ class Ranged:
             return found.scalar_one()
 
     def _conditions(self, rows: Rows, keys: Sequence[Key]) -> list[Any]:
-        among = rows.among(self.parts.source, self.parts.key, keys) if keys else false()
+        among = rows.among(self.parts.source, self.parts.key, keys) if keys else text("1 = 0")
         return [among, *self.rechecked]
 
     def for_keys(self, rows: Rows, keys: Sequence[Key]) -> Any:
