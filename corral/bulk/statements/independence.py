@@ -82,6 +82,7 @@ class _Judge:
         plans = self._check_values()
         volatile = frozenset(name for name, each in plans.items() if each.volatile)
         random = frozenset(name for name in volatile if is_random(self._rows, plans[name]))
+        self._check_rereads()
         effects = self._planner.effects(self._whole, self._reach.writes)
         rechecked, plain = self._conditions(effects)
         plan = self._whole
@@ -142,6 +143,17 @@ class _Judge:
             raise InvalidInput(
                 "Ranges are copied side by side, so order_by() could not decide which row gets "
                 "which key, or wins a conflict. Leave it out, or use a handler with in_order."
+            )
+
+    def _check_rereads(self) -> None:
+        target, own = self._parts.target, self._reach.writes[0]
+        derived = (name for name, each in target.columns.items() if each.generated)
+        changed = {(target.id, name) for name in (None, *own.columns, *derived)}
+        if own.event == "UPDATE" and self._parts.conditions and changed & self._whole.rereads:
+            raise InvalidInput(
+                "This version of SQLite lets a subquery in the WHERE see what the statement "
+                f"has already changed in {target.name}, which a list would not. Write the WHERE "
+                "as `key IN (SELECT ...)`, with a subquery that does not refer to the outer row."
             )
 
     def _conditions(self, effects: Effects) -> tuple[list[Any], list[Any]]:

@@ -104,7 +104,8 @@ class Parts:
         """The statement, with `conditions` in place of its own."""
         if not self.copies:
             return dml.with_conditions(self.statement, conditions)
-        query = dml.with_conditions(self.statement.select, conditions)
+        # With no WHERE, SQLite would take the ON of an ON CONFLICT for that of a join.
+        query = dml.with_conditions(self.statement.select, conditions or [ONE == ONE])
         return dml.with_select(self.statement, query)
 
 

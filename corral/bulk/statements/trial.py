@@ -2,13 +2,14 @@
 
 Most triggers keep to their own row, and `watching.py` holds each range to that. One that does not
 may still be harmless, as one that counts a parent's children again is. So the sample is written by
-one statement, and a row at a time in both directions. The results must be the same.
+one statement, and a row at a time in several orders. The results must be the same.
 """
 
 from __future__ import annotations
 
 import functools
 import json
+import random
 import time
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -116,14 +117,14 @@ class _Trial:
     def compare(self, keys: list[Key]) -> None:
         whole, each = self._changes([keys]), [[key] for key in keys]
         try:
-            results = [self._changes(each), self._changes(each[::-1])]
+            results = list(map(self._changes, _orders(each)))
         except DBAPIError as error:
             if not self._observer.is_about_rows(error.orig or error):
                 raise
             said = str(error.orig).partition("\n")[0].rstrip(".")
             raise _differs(f"it fails, as the single statement does not ({said})") from None
         again, verdict = self._changes([keys]), self._ranged.verdict
-        for table in sorted({*whole, *again, *results[0], *results[1]}):
+        for table in sorted(set(whole).union(again, *results)):
             one, other, *ranged = (found.get(table, Change()) for found in (whole, again, *results))
             # What differs between two runs of the single statement is a time, a serial or the like.
             noise = _unlike(one, other) | (
@@ -132,6 +133,13 @@ class _Trial:
             if any(_net(one, noise) != _net(change, noise) for change in ranged):
                 name = cascades.name_of(self._rows, table)
                 raise _differs(f"it leaves other rows in {name} than the single statement does")
+
+
+def _orders(ranges: list[list[Key]]) -> list[list[list[Key]]]:
+    """A few rows more easily give the same result by chance, so they are tried in more orders."""
+    draw, times = random.Random(0), 4 if len(ranges) <= _FIRST else 1
+    shuffled = (draw.sample(ranges, len(ranges)) for _ in range(times * (len(ranges) > 2)))
+    return [ranges, ranges[::-1], *shuffled]
 
 
 def _differs(how: str) -> InvalidInput:

@@ -36,6 +36,8 @@ class Plan:
     """A step of which Corral can't tell what it reads."""
     functions: Mapping[str, bool] = field(default_factory=dict)
     """The app's own functions that it may call, each with whether it is volatile."""
+    rereads: frozenset[tuple[str, str | None]] = frozenset()
+    """The tables and columns that it reads anew between its own writes. None is any column."""
     trigger_reads: frozenset[str] = frozenset()
     trigger_writes: frozenset[str] = frozenset()
     """These two are known only where a plan includes the triggers."""

@@ -148,6 +148,11 @@ def test_statement_triggers_and_rules_must_do_the_same_in_ranges(shop, t):
     )
     as_single(shop, delete(t).where(t.c.id > 10))
     fails_unchanged(shop, update(t).values(v=0), "other rows in log")
+    shop.sql(
+        function("sums()", "UPDATE total SET v = v; RETURN NULL", "", "trigger"),
+        "CREATE TRIGGER sums AFTER UPDATE OF stamp ON t EXECUTE FUNCTION sums()",
+    )
+    assert shop.apply(update(t).where(t.c.v < 0).values(stamp=""), undoable=False).info().total == 0
     shop.sql("CREATE RULE kept AS ON UPDATE TO t DO ALSO INSERT INTO total VALUES (old.id + 100)")
     as_single(shop, update(t).values(up=5))
     shop.sql("CREATE OR REPLACE RULE kept AS ON UPDATE TO t DO UPDATE total SET n = n + 1")

@@ -1,5 +1,7 @@
 """What the plans and the rows must show before a statement is cut into ranges."""
 
+import sqlite3
+
 import pytest
 from sqlalchemy import (
     Column,
@@ -16,6 +18,7 @@ from sqlalchemy import (
 from sqlalchemy import literal_column as sql
 from sqlalchemy.dialects import postgresql, sqlite
 
+from corral import InvalidInput
 from tests.bulk.statements.single import as_single, fails_unchanged, refused
 from tests.bulk.workshop import numbered
 from tests.support import on_both, on_postgres
@@ -89,7 +92,8 @@ def test_an_upsert_runs_unless_its_rows_meet_each_other(shop, t):
     highest = {"v": sql("(SELECT max(v) + 1 FROM u)")}
     refused(shop, upsert(shop, u, select(t), set_=highest), "ON CONFLICT clause")
     as_single(shop, upsert(shop, u, select(t)))
-    as_single(shop, upsert(shop, t, select(t.c.id + 100, t.c.v)))
+    later = select(t.c.id + 100, t.c.v).where(text("v > (SELECT avg(v) FROM t)"))
+    as_single(shop, upsert(shop, t, later))
     as_single(shop, upsert(shop, t, select(t.c.id, t.c.v * 2)))
 
 
@@ -150,6 +154,16 @@ def test_a_function_of_the_apps_is_volatile_unless_it_is_declared_deterministic(
     refused(shop, update(t).values(v=sql("(SELECT twice(2))")), "run it once")
     refused(shop, update(t).values(v=sql("changes()")), "run it once")
     as_single(shop, update(t).values(v=sql("twice(v) + (SELECT surely_twice(2))")))
+
+
+def test_a_where_that_sqlite_would_let_see_the_statements_own_changes_is_refused(shop, t):
+    follows = "EXISTS (SELECT 1 FROM t AS other WHERE other.id = t.id - 1 AND other.{} < 100)"
+    raising = update(t).values(v=t.c.v + 100)
+    try:
+        as_single(shop, raising.where(text(follows.format("v"))))
+    except InvalidInput as refusal:
+        assert (sqlite3.sqlite_version_info < (3, 42), "version" in str(refusal)) == (True, True)
+    as_single(shop, raising.where(text(follows.format("id"))))
 
 
 def test_a_search_index_over_the_table_counts_as_a_read_of_it(shop, t):

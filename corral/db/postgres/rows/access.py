@@ -76,7 +76,7 @@ class PostgresRows(Rows):
     def __init__(self, connection: Connection, cache: dict[Any, Any] | None = None) -> None:
         super().__init__(PostgresCatalog(connection, cache))
         self.planner = PostgresPlanner(self.catalog)
-        self.observer = PostgresObserver(connection, self.trial)
+        self.observer = PostgresObserver(self.catalog, self.trial)
 
     def strict_name(self, token: str) -> str:
         return token

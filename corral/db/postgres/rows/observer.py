@@ -10,6 +10,7 @@ from typing import Any
 
 from corral.db.postgres.drivers import sqlstate
 from corral.db.postgres.rows.catalog import APP_SCHEMAS, TEXT, id_of, run
+from corral.db.rows.catalog import Catalog, quoted
 from corral.db.rows.observing import Change, Observer, Usage
 
 _TABLES = "pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace"
@@ -40,6 +41,12 @@ _NOT_ABOUT_ROWS = ("08", "25", "40", "53", "55P03", "57", "58")
 
 
 class PostgresObserver(Observer):
+    def __init__(
+        self, catalog: Catalog, trial: Callable[[], contextlib.AbstractContextManager[None]]
+    ) -> None:
+        super().__init__(catalog.connection, trial)
+        self._catalog = catalog
+
     @contextlib.contextmanager
     def rehearsal(self) -> Iterator[None]:
         with super().rehearsal():
@@ -63,7 +70,8 @@ class PostgresObserver(Observer):
         return {id_of(schema, name): rest for schema, name, *rest in found}
 
     def changes(self, work: Callable[[], object], tables: Collection[str]) -> dict[str, Change]:
-        changes = {}
+        changes: dict[str, Change] = {}
+        updated = {}
         with self.rehearsal():
             before = self._counts(None)
             work()
@@ -72,9 +80,23 @@ class PostgresObserver(Observer):
                 if writes > writes_before:
                     changes[table] = change = Change(growth=growth - growth_before)
                     if is_readable and writes - writes_before > -change.growth:  # not only deletes
-                        rows = run(self._connection, _OWN_ROWS.format(table)).scalars()
+                        rows = run(self._connection, _OWN_ROWS.replace("{}", table)).scalars().all()
                         change.added = list(map(json.loads, rows))
+                        updated[table] = rows if writes - writes_before > change.growth else []
+        for table, rows in updated.items():
+            changes[table].removed = self._as_they_were(table, rows)
         return changes
+
+    def _as_they_were(self, table_id: str, rows: list[str]) -> list[dict[str, Any]]:
+        """With these, a row that was written but not changed makes no difference."""
+        table = self._catalog.get(table_id)
+        if not (rows and table and table.key):
+            return []
+        key = ", ".join(map(quoted, table.key))
+        query = f"""SELECT to_jsonb(t.*)::text FROM ONLY {table_id} AS t WHERE ({key}) IN (
+                    SELECT {key} FROM jsonb_populate_recordset(NULL::{table_id}, {TEXT}::jsonb))"""
+        found = run(self._connection, query, f"[{','.join(rows)}]").scalars()
+        return list(map(json.loads, found))
 
     def keeps_counts(self) -> bool:
         return bool(run(self._connection, "SELECT current_setting('track_counts')::bool").scalar())

@@ -21,6 +21,7 @@ QUOTING = re.compile(r"""'[^']*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.
 
 _READS = {"OpenRead", "ReopenIdx", "VOpen"}
 _WRITES = {"OpenWrite", "Clear", "VUpdate"}
+_STORES = {"Insert", "IdxInsert", "Delete"}
 _CALLS = {"Function", "PureFunc", "AggStep", "AggStep1"}
 _OF_THE_CONNECTION = {"changes", "total_changes", "last_insert_rowid"}
 """These keep one value for a whole statement, and have another in the next."""
@@ -33,6 +34,9 @@ _UNIQUES = """
     LEFT JOIN main.sqlite_master AS m ON m.type = 'index' AND m.name = l.name
     WHERE l."unique" AND i.key ORDER BY l.name, i.seqno
 """
+_INDEXED = """SELECT i.name FROM main.sqlite_master AS m, pragma_index_xinfo(m.name, 'main') AS i
+              WHERE rootpage = ? AND i.cid <> -1"""
+_STORED = "SELECT name FROM pragma_table_xinfo(?, 'main') WHERE hidden <> 2"
 _RESOLVES = re.compile(r"\bON\s+CONFLICT\s+(IGNORE|REPLACE)\b", re.IGNORECASE)
 _TOKEN = re.compile(f"{QUOTING.pattern}|.", re.DOTALL)
 _DIRECTION = re.compile(r"\b(?:ASC|DESC)\s*$", re.IGNORECASE)
@@ -110,9 +114,26 @@ class SQLitePlanner(Planner):
                 for at, name in volatile
             ),
             random=any(name in _VOLATILE for _, name in volatile),
+            rereads=frozenset(self._rereads(main, once)),
             trigger_reads=frozenset(self._opened(triggers, _READS)),
             trigger_writes=frozenset(self._opened(triggers, _WRITES)),
         )
+
+    def _rereads(self, main: Sequence[Any], once: list[range]) -> Iterator[tuple[str, str | None]]:
+        """Before 3.42, an UPDATE may run a subquery of its WHERE in the loop that writes."""
+        cursors = {op.p1 for op in main if op.opcode == "OpenWrite"}
+        writes = [op.addr for op in main if op.opcode in _STORES and op.p1 in cursors]
+        loops = (range(op.p2, op.addr) for op in main if op.opcode in ("Next", "Prev"))
+        repeated = {at for loop in loops if any(each in loop for each in writes) for at in loop}
+        for op in (main[at] for at in repeated.difference(*once)):
+            if op.opcode not in ("OpenRead", "ReopenIdx") or op.p3 != 0:
+                continue
+            places = {each.p2 for each in main if each.opcode == "Column" and each.p1 == op.p1}
+            names = self._run(_INDEXED, op.p2).scalars().all()
+            if not names:
+                stored = self._run(_STORED, self._roots.get(op.p2, "")).scalars()
+                names = [name for at, name in enumerate(stored) if at in places]
+            yield from itertools.product(self._opened([op], _READS), names)
 
     def effects(self, plan: Plan, writes: Sequence[Write]) -> Effects:
         written = {each.table.id for each in writes}
