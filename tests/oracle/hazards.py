@@ -248,7 +248,7 @@ def inheritance(world):
 def row_security(world):
     policy = world.random.choice(["hidden = 0", "hidden = 0", "hidden = 0 AND n <> 9"])
     for shape in world.shapes:
-        if shape is world.subject or world.random.random() < 0.7:
+        if shape is world.subject or world.random.random() < 0.9:
             world.ddl(
                 f'UPDATE "{shape.name}" SET hidden = 1 WHERE tag = {world.random.randrange(16)}',
                 f'ALTER TABLE "{shape.name}" ENABLE ROW LEVEL SECURITY',
@@ -308,6 +308,8 @@ _NOT_ON = {
         *("audit by statement", "count of statements", "total by statement", "settings"),
     },
 }
+# These show most when another table refers to the subject.
+HIDE_CHILDREN = {"row security", "partitions", "collation"}
 _COMMON = ["partitions", "inheritance", "row security", "rule", "model", "audit", "collation"]
 
 

@@ -66,13 +66,14 @@ def check_with_no_later_write(shop, world, made):
 
 
 def check_after_later_writes(shop, world, made):
-    touched = {}
-    for key, pair in sorted(made.changes(), key=lambda change: change[0]):
+    touched, added = {}, []
+    for key, (old, new) in sorted(made.changes(), key=lambda change: change[0]):
         row = made.before.rows.get(key) or made.after.rows.get(key)
         if row and (shape := world.shape_of(key[0])):
-            values = touched.setdefault((shape, int(row["tag"])), [row["n"]])
-            values += [each["n"] for each in pair if each and "n" in each]
-    write_as_the_app(world, touched)
+            values = touched.setdefault((shape, int(row["tag"])), [])
+            values += [new["n"]] if new and "n" in new else []
+            added += [] if old else [(shape, int(row["tag"]))]
+    write_as_the_app(world, touched, added)
     written = world.state()
     undo, undone = undo_of(shop, world, made.run)
     found, deleted = facts(undone), {key for key, (_, new) in made.changes() if not new}

@@ -152,9 +152,11 @@ class World:
                 "CREATE SEQUENCE tickets",
                 "SET CONSTRAINTS ALL IMMEDIATE",  # A pending check would stop ALTER TABLE.
             )
-        chosen = self.random.choice([0, 1, 1, 2])
+        needs_child = bool(hazards.HIDE_CHILDREN.intersection(self.hazards))
+        chosen = self.random.choice([0, 1] if needs_child else [0, 1, 1, 2])
         for at, name in enumerate(self.random.sample(NAMES, 3)):
-            self._create(name, self.hazards if at == chosen else ())
+            parent = self.shapes[chosen] if needs_child and at == 2 else None
+            self._create(name, self.hazards if at == chosen else (), parent)
         self.subject = self.shapes[chosen]
         self.twin = f"{self.subject.name} twin"
         for name in self.hazards:
@@ -169,7 +171,7 @@ class World:
         if self.on_postgres:
             self._execute([states.reader(self)])
 
-    def _create(self, name, has):
+    def _create(self, name, has, parent):
         pick, types = self.random, TYPES[self.engine.name]
         payload = {f"v{at}": kind for at, kind in enumerate(pick.sample(sorted(types), 4))}
         kind, collated = pick.choice([INTEGER, *KEYS[self.engine.name]]), ""
@@ -187,7 +189,7 @@ class World:
         columns += map("{} {}".format, payload, payload.values())
         key = f"PRIMARY KEY ({', '.join(shape.key)}{' COLLATE BINARY' * (kind is CASED)})"
         constraints = [f"UNIQUE (code){' ON CONFLICT REPLACE' * ('replace' in has)}"]
-        constraints = constraints * shape.unique_code + self._link(shape, columns)
+        constraints = constraints * shape.unique_code + self._link(shape, columns, parent)
         if has is self.hazards:
             self.ddl(f'CREATE TABLE "{name} twin" ({", ".join([*columns, key])})')
         stored = "STORED" if self.on_postgres else pick.choice(["STORED", "VIRTUAL"])
@@ -206,10 +208,11 @@ class World:
         if has is self.hazards:
             self.fill(shape, f"{name} twin", TWINS_ROWS)
 
-    def _link(self, shape, columns):
+    def _link(self, shape, columns, first_parent):
         pick, constraints = self.random, []
         for number in range(pick.choice([0, 0, 0, 1] if len(self.shapes) == 1 else [1, 1, 1, 2])):
             parent = pick.choice([*self.shapes[:-1] * 3, shape])
+            parent = first_parent if first_parent and not number else parent
             by_code = parent.kind is CASED or pick.random() < 0.25
             if by_code and not parent.unique_code:
                 continue

@@ -63,6 +63,8 @@ class Items:
         pick, world = self.pick, self.world
         shape = pick.choice([world.subject] * 3 + world.shapes)
         rows, number = shape.clause(), self._number(shape)
+        if shape.members and pick.random() < 0.3:
+            rows = shape.clause(pick.choice(shape.members))
         changing, one = update(rows), raw(shape.is_row(number))
         way = pick.choice(["update", "add", "insert", "delete"] * 4 + ["replace", "swap"])
         if way == "update":
@@ -90,22 +92,25 @@ class Items:
         return [delete(rows).where(one)]
 
 
-def write_as_the_app(world, touched):
+def write_as_the_app(world, touched, added):
     """Commits a few writes, most of them to the rows in `touched`, by shape and number.
 
-    `touched` gives the values that n has had in each, since the app may return to one of them.
+    `touched` gives the values that the run wrote to n in each, since the app may return to one.
+    Rows that the run added, or wrote more than once, are where an undo is most easily wrong.
     """
     pick, new = world.random, itertools.count(200)
+    likely = [*touched, *added * 4, *[row for row in touched if len(touched[row]) > 1] * 8]
     world.work.append("-- The app:")
     for _ in range(pick.randint(1, 6)):
         anywhere = pick.choice(world.shapes), pick.randrange(ROWS)
-        shape, number = pick.choice([*touched]) if touched and pick.random() < 0.8 else anywhere
+        shape, number = pick.choice(likely) if likely and pick.random() < 0.85 else anywhere
         rows, one = shape.clause(), raw(shape.is_row(number))
         children = [(c, link) for c in world.shapes for link in c.links if link.parent is shape]
-        hidden = {"hidden": str(pick.randrange(2) if world.role else 0)}
-        way = pick.choice(["update"] * 4 + ["child"] * 3 * bool(children) + ["delete", "insert"])
+        hidden = {"hidden": str(pick.choice([0, 1, 1]) if world.role else 0)}
+        adopting = ["child"] * (8 if (shape, number) in added else 2) * bool(children)
+        way = pick.choice(["update"] * 4 + ["delete", "insert", *adopting])
         if way == "update":
-            former = {"n": int(pick.choice(touched.get((shape, number), ["5"])))}
+            former = {"n": int(pick.choice(touched.get((shape, number)) or ["5"]))}
             ways = [former, former, {"luck": next(new)}, *[{"hidden": 1}] * bool(world.role)]
             values = pick.choice([*ways, Statements(world).plain_values(shape, rows)])
             versioned = {"version": rows.c.version + 1} if shape.model else {}
