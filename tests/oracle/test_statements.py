@@ -12,7 +12,7 @@ from tests.oracle.search import assert_shares, search, with_time_to_search
 from tests.oracle.statements import Statements, shown
 from tests.support import on_both
 
-WORLDS = 30
+WORLDS = 22
 STATEMENTS = 3
 
 

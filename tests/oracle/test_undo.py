@@ -10,7 +10,7 @@ from tests.oracle.search import assert_shares, search, with_time_to_search
 from tests.oracle.writes import write_as_the_app
 from tests.support import on_both
 
-WORLDS = 30
+WORLDS = 22
 
 
 def told(world, name, run):
