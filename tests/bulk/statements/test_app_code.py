@@ -1,11 +1,12 @@
 """Functions, policies, triggers and rules, which the database must show to be harmless."""
 
 import pytest
-from sqlalchemy import delete, event, insert, select, text, update
+from sqlalchemy import NullPool, create_engine, delete, event, insert, select, text, update
 from sqlalchemy import literal_column as sql
 
 from tests.bulk.statements.single import as_single, fails_unchanged, refused
-from tests.bulk.workshop import errors, numbered
+from tests.bulk.workshop import Workshop, errors, numbered
+from tests.drivers import engine_for, on_drivers
 from tests.support import on_both, on_postgres
 
 
@@ -178,3 +179,22 @@ def test_a_foreign_keys_own_reads_of_the_table_are_not_held_against_a_trigger(sh
     changes = shop.apply(raising, undoable=False, dry_run=True).info().changes
     assert (changes["t"].changed, changes["log"].inserted) == (19, 19)
     as_single(shop, raising)
+
+
+@on_drivers("psycopg2", "asyncpg", "aiosqlite")
+def test_triggers_are_tried_and_watched_on_the_other_drivers(app, corral, database, driver):
+    kit = corral(app, None, database=engine_for(database, driver))
+    shop = Workshop(app, kit, create_engine(database, poolclass=NullPool))
+    t = make(shop)
+    shop.trigger("AFTER UPDATE OF v", "t", "UPDATE total SET v = (SELECT sum(v) FROM t)")
+    shop.trigger("AFTER UPDATE OF up", "t", "INSERT INTO log (v) SELECT sum(up) FROM t")
+    shop.trigger("AFTER DELETE", "t", "UPDATE total SET n = n - 1")
+    as_single(shop, update(t).where(t.c.id != 5).values(v=t.c.v * 250 - 1, stamp="100%"))
+    fails_unchanged(shop, update(t).values(up=t.c.v), "tried the statement out")
+    as_single(shop, delete(t).where(t.c.id % 3 == 0))
+
+
+def test_a_trigger_that_ends_the_transaction_leaves_nothing_of_the_trial(shop, t):
+    stop = "SELECT RAISE(ROLLBACK, 'too high') WHERE new.v > 110"
+    shop.trigger("AFTER UPDATE", "t", f"UPDATE t SET up = 7 WHERE id = new.id; {stop}")
+    fails_unchanged(shop, update(t).values(v=t.c.v + 100), "too high")
