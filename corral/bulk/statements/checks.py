@@ -8,7 +8,8 @@ from sqlalchemy import Connection, event
 from sqlalchemy.orm import ORMExecuteState, Session
 
 from corral.bulk.statements.functions import check_functions
-from corral.bulk.statements.parts import NotAccepted
+from corral.bulk.statements.independence import reading
+from corral.bulk.statements.parts import NotAccepted, refusing
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo.recording import check_tables
 from corral.db.database import Database
@@ -48,25 +49,35 @@ class _Seen(Exception):
     """Stops a statement once the app's hooks have had their say."""
 
 
-def check_hooks(session: Session, ranged: Ranged) -> None:
+def check_hooks(rows: Rows, session: Session, ranged: Ranged) -> None:
     """The list is taken without the session's hooks, which is right while they only narrow it."""
-    if not (session.dispatch.do_orm_execute and ranged.reads_other_models):
+    if not session.dispatch.do_orm_execute:
         return
-    statement = ranged.parts.statement
+    statement, options = ranged.parts.having(ranged.rechecked), ranged.parts.options
+    if (hooked := _as_hooked(session, statement)) is statement:
+        return
+    if ranged.reads_other_models and len(dml.options(hooked)) > len(dml.options(statement)):
+        raise InvalidInput(
+            "A do_orm_execute hook adds options to this statement, such as loader criteria. "
+            "They would also apply to the subquery or join in its WHERE, so Corral can't list "
+            "its rows. Write a bulk handler over a select with that WHERE."
+        )
+    with refusing(), rows.planner.planning():
+        added = rows.planner.plan(hooked, options).reads - ranged.verdict.plan.reads
+    if read := min(ranged.verdict.reach.written.intersection(added), default=None):
+        raise reading(rows, read, "The criteria that a do_orm_execute hook adds read")
 
+
+def _as_hooked(session: Session, statement: Any) -> Any:
     def stop(state: ORMExecuteState) -> None:
         if state.statement.is_dml:  # A hook may run a query of its own.
-            raise _Seen(len(dml.options(state.statement)) > len(dml.options(statement)))
+            raise _Seen(state.statement)
 
     event.listen(session, "do_orm_execute", stop)
     try:
         session.execute(statement)
     except _Seen as seen:
-        if seen.args[0]:
-            raise InvalidInput(
-                "A do_orm_execute hook adds options to this statement, such as loader criteria. "
-                "They would also apply to the subquery or join in its WHERE, so Corral can't list "
-                "its rows. Write a bulk handler over a select with that WHERE."
-            ) from None
+        return seen.args[0]
     finally:
         event.remove(session, "do_orm_execute", stop)
+    return statement

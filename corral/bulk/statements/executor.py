@@ -50,7 +50,7 @@ class StatementExecutor(Executor):
         rows, ranged = self._open(transaction)
         watched = self._try(rows, ranged) or None
         ranged.check_order(rows)
-        check_hooks(transaction.session, ranged)
+        check_hooks(rows, transaction.session, ranged)
         source = ranged.parts.source
         keys = ranged.keys(rows).execution_options(yield_per=limits.STATEMENT_ROWS)
         found = transaction.session.connection().execute(keys)
@@ -69,7 +69,7 @@ class StatementExecutor(Executor):
     def _try(self, rows: Rows, ranged: Ranged) -> bool:
         """Gives whether the ranges must be watched."""
         db = self.activity.db
-        if not (db.one_writer and ranged.verdict.effects.needs_trial):
+        if not (db.one_writer and ranged.verdict.needs_trial):
             return trial.try_out(rows, ranged)
         with db.write(durable=False) as connection:  # The list's transaction has no right to write.
             return trial.try_out(db.rows(connection), ranged)

@@ -49,6 +49,24 @@ class Verdict:
     """Those of them whose values can't be worked out beforehand, or not without a trace."""
     suspects: list[Suspect]
 
+    @property
+    def has_code(self) -> bool:
+        """Whether the database runs code of the app's for it, into which its plan can't look."""
+        return self.effects.triggers.exists or self.effects.functions.exists
+
+    @property
+    def needs_trial(self) -> bool:
+        """Whether it is known, with no rehearsal, that one of its rows may affect another."""
+        reach = self.reach
+        return self.effects.needs_trial or reach.is_guarded or (self.has_code and reach.returns)
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether its code mentions a table through which one row could affect another."""
+        effects, names = self.effects, self.reach.names
+        read = cascades.bare_names(self.plan.reads)
+        return effects.triggers.may_use(names | read) or effects.functions.may_use(names)
+
 
 def judge(rows: Rows, parts: Parts) -> Verdict:
     with rows.planner.planning():

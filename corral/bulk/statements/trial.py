@@ -40,15 +40,12 @@ def try_out(rows: Rows, ranged: Ranged) -> bool:
     verdict = ranged.verdict
     reach, effects = verdict.reach, verdict.effects
     triggers, functions = effects.triggers, effects.functions
-    has_code = triggers.exists or functions.exists
-    must_compare = effects.needs_trial or reach.is_guarded or (has_code and reach.returns)
+    has_code, must_compare = verdict.has_code, verdict.needs_trial
     if not (has_code or must_compare):
         return False
-    names = reach.names | cascades.bare_names(verdict.plan.reads)
-    is_suspect = triggers.may_use(names) or functions.may_use(reach.names)
-    if is_suspect:
+    if verdict.is_suspect:
         check_counts(rows)
-    if not (must_compare or is_suspect):
+    if not (must_compare or verdict.is_suspect):
         if not rows.observer.keeps_counts():
             return False
         if verdict.plan.volatile or triggers.draws_numbers or functions.draws_numbers:

@@ -73,14 +73,16 @@ def _own_scans(rows: Rows, ranged: Ranged, keys: Sequence[Key]) -> Counter[str]:
 def entangled(rows: Rows, ranged: Ranged, keys: Sequence[Key]) -> str | None:
     """Rehearses a range. Gives a table through which one of its rows may affect another."""
     observer, reach = rows.observer, ranged.verdict.reach
+    # A lock that the transaction holds already proves nothing. Then the code's text must decide.
+    held = set() if ranged.verdict.is_suspect else observer.queried()
     with observer.rehearsal():
         before = observer.usage({*reach.written, *(earlier := observer.usage().writes)})
         count = ranged.rehearse(rows, keys)
         written = reach.written.union(observer.usage().writes - earlier)
-        used, queried = observer.usage(written) - before, observer.queried()
+        used, queried = observer.usage(written) - before, observer.queried() - held
     if sum(used.writes[each] for each in reach.target) > count:
         return ranged.parts.target.id
-    # The statement's own scan takes a reader's lock only in a copy. An earlier query may have too.
+    # The statement's own scan takes a reader's lock too, if it is a copy.
     with observer.rehearsal():
         usual = _own_scans(rows, ranged, keys) if written & queried else Counter()
     return min(

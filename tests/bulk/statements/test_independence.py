@@ -1,5 +1,6 @@
 """What the plans and the rows must show before a statement is cut into ranges."""
 
+import itertools
 import sqlite3
 
 import pytest
@@ -197,6 +198,19 @@ def test_a_step_that_is_not_understood_or_that_writes_is_refused(shop, t):
     refused(shop, delete(t).where(t.c.id.in_(select(gone.c.id))), "CTE that writes")
 
 
+@on_both
+def test_cascades_that_must_meet_to_satisfy_a_third_foreign_key_are_refused(shop, t):
+    shop.sql(
+        "CREATE TABLE a (id INTEGER PRIMARY KEY REFERENCES t ON DELETE CASCADE)",
+        "CREATE TABLE b (id INTEGER PRIMARY KEY REFERENCES t ON DELETE CASCADE, a INT REFERENCES a"
+        f"{' DEFERRABLE INITIALLY DEFERRED' * shop.on_postgres})",
+        "INSERT INTO a VALUES (1)",
+        "INSERT INTO b VALUES (20, 1)",
+    )
+    fails_unchanged(shop, delete(t), "tried the statement out")
+    as_single(shop, delete(t).where(t.c.id > 1))
+
+
 @pytest.mark.parametrize("key", ["id COLLATE BINARY", "id COLLATE BINARY, v2"])
 def test_a_key_is_compared_by_the_collation_of_its_index(shop, key):
     shop.sql(
@@ -216,19 +230,19 @@ def test_rows_are_counted_in_a_statement_that_begins_with_a_cte(shop, t):
 
 @on_both
 def test_a_row_that_is_gone_is_skipped_though_another_is_copied_twice(shop, t):
-    shop.sql(
-        "CREATE TABLE side AS SELECT 0 AS n UNION SELECT 1",
-        "CREATE TABLE u (id INT, v INT CHECK (v > 1))",
-    )
-    side, u = shop.table("side"), shop.table("u")
-    pairs = select(t).join(side, side.c.n >= 0).where(t.c.id < 4)
-    run = shop.apply(
-        insert(u).from_select(["id", "v"], pairs), "failed", undoable=False, max_failures=0
-    )
-    shop.sql("UPDATE t SET v = 9", "DELETE FROM t WHERE id = 3")
-    run.retry()
-    info = shop.finish(run, "complete").info()
-    assert (info.done, info.skipped) == (2, 1)
+    shop.sql("CREATE TABLE side AS SELECT 0 AS n UNION SELECT 1", "CREATE TABLE u (id INT, v INT)")
+    side, u, transactions = shop.table("side"), shop.table("u"), itertools.count()
+
+    @shop.app.around
+    def delete_one_after_the_listing(work):
+        if next(transactions):
+            work.session.execute(delete(t).where(t.c.id == 3))
+        yield
+
+    pairs = select(t).join(side, side.c.n >= 0)
+    copy = insert(u).from_select(["id", "v"], pairs)
+    info = shop.apply(copy, undoable=False, concurrency=1).info()
+    assert (info.done, info.skipped) == (19, 1)
 
 
 @on_postgres

@@ -207,6 +207,24 @@ def test_a_table_that_is_made_for_a_copy_is_strict_if_its_source_is(app, shop):
     ]
 
 
+@on_both
+def test_a_hooks_criteria_may_not_read_the_table_that_the_statement_changes(app, kit):
+    other = Account.__table__.alias()
+    criteria = [Account.balance <= select(func.avg(other.c.balance)).scalar_subquery()]
+
+    @event.listens_for(app.binding.db.sessions, "do_orm_execute")
+    def narrow(state):
+        if state.is_update:
+            state.statement = state.statement.options(with_loader_criteria(Account, criteria[0]))
+
+    add = app.statement(name="add")(lambda: update(Account).values(balance=Account.balance + 1))
+    open_accounts(kit, 4)
+    assert "hook adds read other rows" in kit.finish(add.start(), expect="failed").error
+    criteria[0] = Account.id.not_in(select(Entry.number))
+    kit.run(add)
+    assert balances(kit) == [1] * 4
+
+
 def test_a_subquery_that_a_hooks_criteria_would_narrow_is_refused(app, kit):
     @event.listens_for(app.binding.db.sessions, "do_orm_execute")
     def only_open_accounts(state):

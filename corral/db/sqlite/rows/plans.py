@@ -21,6 +21,7 @@ QUOTING = re.compile(r"""'[^']*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.
 
 _READS = {"OpenRead", "ReopenIdx", "VOpen"}
 _WRITES = {"OpenWrite", "Clear", "VUpdate"}
+_BEGIN_TO_READ = {"Once", "BeginSubrtn", "Rewind", "Last", "SeekRowid", "SeekGE", "SeekGT"}
 _STORES = {"Insert", "IdxInsert", "Delete"}
 _CALLS = {"Function", "PureFunc", "AggStep", "AggStep1"}
 _OF_THE_CONNECTION = {"changes", "total_changes", "last_insert_rowid"}
@@ -106,7 +107,7 @@ class SQLitePlanner(Planner):
         volatile = [(at, name) for at, name in calls if name in self._volatile]
         once = [range(op.addr, op.p2) for op in main if op.opcode == "Once"]
         return Plan(
-            reads=Counter(self._opened(main, _READS)),
+            reads=self._reads(main),
             writes=frozenset(self._opened(listing, _WRITES)),
             volatile=bool(volatile),
             once=any(
@@ -118,6 +119,14 @@ class SQLitePlanner(Planner):
             trigger_reads=frozenset(self._opened(triggers, _READS)),
             trigger_writes=frozenset(self._opened(triggers, _WRITES)),
         )
+
+    def _reads(self, main: Sequence[Any]) -> Counter[str]:
+        """A write begins by opening its table, with or without indexes, and that is one read."""
+        if not any(op.opcode == "OpenWrite" for op in main):
+            return Counter(self._opened(main, _READS))
+        start = next((op.addr for op in main if op.opcode in _BEGIN_TO_READ), len(main))
+        first = set(self._opened(main[:start], {*_READS, "OpenWrite"}))
+        return Counter([*first, *self._opened(main[start:], _READS)])
 
     def _rereads(self, main: Sequence[Any], once: list[range]) -> Iterator[tuple[str, str | None]]:
         """Before 3.42, an UPDATE may run a subquery of its WHERE in the loop that writes."""
