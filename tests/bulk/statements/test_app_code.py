@@ -174,11 +174,11 @@ def test_a_row_beyond_the_trial_whose_trigger_reads_the_table_fails_alone(shop, 
 @on_postgres
 def test_a_foreign_keys_own_reads_of_the_table_are_not_held_against_a_trigger(shop, t):
     shop.sql("ALTER TABLE log ADD FOREIGN KEY (v) REFERENCES t")
-    shop.trigger("AFTER UPDATE", "t", "INSERT INTO log VALUES (new.id, new.id)")
+    shop.trigger("AFTER UPDATE", "t", "INSERT INTO log VALUES (100 * new.v + new.id, new.id)")
     raising = update(t).where(t.c.id != 5).values(v=0)
     changes = shop.apply(raising, undoable=False, dry_run=True, commit_every=7).info().changes
     assert (changes["t"].changed, changes["log"].inserted) == (19, 19)
-    as_single(shop, raising)
+    as_single(shop, raising, undoable=True)
 
 
 @on_drivers("psycopg2", "asyncpg", "aiosqlite")

@@ -32,7 +32,7 @@ def test_a_copy_keeps_the_values_of_an_identity_column_unless_it_is_set_to_its_d
     )
     single = text("INSERT INTO archive OVERRIDING SYSTEM VALUE SELECT * FROM t WHERE v > 1")
     as_single(shop, NoCode("copy", "t", "v > 1", into="archive"), single, undoable=True)
-    shop.apply(NoCode("copy", "t", None, ("id = DEFAULT",), "t"))
+    shop.apply(NoCode("copy", "t", None, ("id = DEFAULT",), "t"), undoable=False)
     assert shop.sql("SELECT count(*), max(id) FROM t") == [(18, 67)]
 
 
