@@ -153,7 +153,9 @@ def _change(change: NoCode, options: dict[str, Any], manner: _Manner, create: bo
         login = db.roles(connection).login
     manner.ask(preview.lines, Wait(kind=WaitKind.LOGIN, subject=login) if login else None)
     manner.carry_out(
-        lambda session: no_code.start(app, session, change, options, preview.session, create)
+        lambda session: no_code.start(
+            app, session, preview.change, options, preview.session, create
+        )
     )
 
 

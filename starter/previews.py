@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from corral.api.app import App
 from corral.bulk.statements.checks import checked
+from corral.bulk.statements.executor import StatementExecutor
 from corral.bulk.statements.no_code import NoCode, left_out
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo import samples
-from corral.bulk.undo.recording import wanted_by
+from corral.bulk.undo.forecast import Forecast
 from corral.bulk.undo.starting import check_undoable
 from corral.db.rows.access import Rows
+from corral.db.rows.writes import TriggerWrites
 from corral.engine import previewing
+from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
 from corral.model.roles import Previewed
+from corral.model.rows import RunRow
 from corral.model.text import shorten
 from corral.ops import no_code
-from corral.ops.words import counted
+from corral.ops.words import counted, staying
 from corral.store import changes, runs, undo
+
+T = TypeVar("T")
 
 
 def sample_lines(sample: Iterable[dict[str, Any]]) -> Iterator[str]:
@@ -36,6 +42,8 @@ def sample_lines(sample: Iterable[dict[str, Any]]) -> Iterator[str]:
 
 
 class Preview(NamedTuple):
+    change: NoCode
+    """As it is to be run, which may be with a version column added."""
     lines: list[str]
     session: Previewed
     """What decided the rows, and so must hold for the run too."""
@@ -45,23 +53,43 @@ def of_change(app: App, change: NoCode, options: Mapping[str, Any], create: bool
     """`options` are those of the run's start."""
     db, undoable = app.binding.db, options.get("undoable", False)
 
-    def look(transaction: Transaction) -> Preview:
+    def seen(look: previewing.Look[T]) -> T:
+        with no_code.starting(app, change, options) as (start, arguments):
+            return previewing.preview(app.registry, db, start.new(arguments), look)
+
+    def look(transaction: Transaction, activity: Activity, run: RunRow) -> Preview:
         if create:  # The table goes with the transaction's rollback.
             change.create_target(db.rows(transaction.own))
         rows, connection = db.rows(transaction.own), transaction.session.connection()
         ranged = checked(rows, change, undoable, connection.get_execution_options())
-        lines = list(_change(rows, ranged, change, undoable, create))
+        lines = list(_change(rows, ranged, change, create))
         sql = " ".join([change.where or "", *change.set])
-        tables = [ranged.parts.source.id, ranged.parts.target.id]
-        return Preview(lines, db.read_session(transaction.link, sql, tables))
+        session = db.read_session(
+            transaction.link, sql, [ranged.parts.source.id, ranged.parts.target.id]
+        )
+        if not undoable:
+            return Preview(change, [*lines, "It can't be undone."], session)
+        triggers = StatementExecutor(activity, run).try_undo(transaction)
+        return Preview(change, [*lines, *_triggers(triggers, ranged)], session)
 
-    with no_code.starting(app, change, options) as (start, arguments):
-        return previewing.preview(app.registry, db, start.new(arguments), look)
+    if change.verb == "modify":
+        change = seen(lambda transaction, *_: change.raising_version(db.rows(transaction.own)))
+    return seen(look)
 
 
-def _change(
-    rows: Rows, ranged: Ranged, change: NoCode, undoable: Any, create: bool
-) -> Iterator[str]:
+def _triggers(found: Forecast, ranged: Ranged) -> Iterator[str]:
+    if found.added:
+        yield staying(found.added)
+    own = [each.table.name for each in ranged.verdict.reach.writes]
+    for table, trigger in found.unrecordable.items():
+        fact = (
+            f"Warning: the trigger {trigger} may change rows of {table}, though it did not for the "
+            "rows that were tried. The run would end at the first row for which it does."
+        )
+        yield str(TriggerWrites(fact, table, [ranged.parts.target.name, *own]))
+
+
+def _change(rows: Rows, ranged: Ranged, change: NoCode, create: bool) -> Iterator[str]:
     source, target = ranged.parts.source, ranged.parts.target
     ranged.check_order(rows)
     count = ranged.count(rows)
@@ -76,14 +104,6 @@ def _change(
         yield f"{target.name} has no place for these columns: {', '.join(missing)}."
     if len(ranged.rechecked) < len(ranged.parts.conditions):
         yield "The condition is judged once, at the start, and not again as each row's turn comes."
-    if not undoable:
-        yield "It can't be undone."
-        return
-    for table in filter(wanted_by(undoable), rows.unrecordable_writes(target)):
-        yield (
-            f"Warning: a trigger writes to {table.name}, which can't be recorded, so each row that "
-            f"fires it will fail. To leave that table to the trigger, give --record {target.name}."
-        )
 
 
 def of_undo(app: App, run_id: str, force: bool) -> list[str]:
@@ -96,5 +116,6 @@ def of_undo(app: App, run_id: str, force: bool) -> list[str]:
         steps = samples.inverted(*newest[1:]) if newest else []
         for table, sample in samples.samples(catalog, steps, changes.SAMPLE).items():
             lines += [f"In {table}, for example:", *sample_lines(map(changes.plain_sample, sample))]
+        lines += filter(None, [staying(undo.added_to(db, connection, run_id))])
     later = "overwritten" if force else "left as they are, and their items are listed"
     return [*lines, f"Values that have changed since are {later}."]

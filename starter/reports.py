@@ -75,6 +75,7 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         "Result": "" if run.result in (None, "null") else shorten(run.result, 300),
         "Error": info.error,
         "Undo": _undo(app, info) if info.kind == "bulk" and info.changes is None else "",
+        "Triggers": details.left_by_undo(app, info.id) if run.option("undoable") else "",
         "Temporal": details.temporal_address(app, run),
     }
 

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 from collections.abc import Iterator
 
 from corral.bulk import executors
-from corral.bulk.executor import Batch
 from corral.bulk.statements.checks import checked, statement_of
+from corral.bulk.statements.executor import StatementExecutor
 from corral.db.pool import NoRoom
 from corral.db.rows.writes import Unrecordable
 from corral.engine import receipts, roles
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
 from corral.engine.transaction import Redo, Transaction
-from corral.model import limits
 from corral.model.faults import Fault
 from corral.model.pages import Page
 from corral.model.roles import Previewed, Refused
@@ -55,7 +53,7 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
             fault = activity.failures.get(_LISTING)
             fault = fault or transact(activity, claim, settings, body, call=_LISTING, writes=False)
             if not fault and spools[-1].total:
-                fault = _try_first_rows(activity, claim, spools[-1])
+                fault = _try_undo(activity, claim, spools[-1])
         except Redo:
             raise NoRoom from None
         activity.free_slot()
@@ -82,25 +80,21 @@ def _check_tables(
             )
 
 
-def _try_first_rows(activity: Activity, claim: Claim[RunRow], spool: Spool) -> Fault | None:
-    """Applies an undoable statement and rolls back, to refuse it once and before any change."""
+def _try_undo(activity: Activity, claim: Claim[RunRow], spool: Spool) -> Fault | None:
+    """Refuses an undoable statement once and before any change, if its first rows show cause."""
     run = claim.row
     if not (run.option("undoable") and activity.registry[run.task].mode == "statement"):
         return None
-    executor = executors.of(activity, run)
+    executor = StatementExecutor(activity, run)
     page = Page(**json.loads(next(spool.rows(run.id))["content"]))
-    batch = Batch(page, list(range(page.end)[: limits.TRIAL_ROWS]), run.scheduled_at, False)
 
     def body(transaction: Transaction) -> None:
         transaction.act_as_previewed()
-        executor.apply(transaction, batch)
+        executor.try_undo(transaction, page)
         transaction.finish()
 
-    while not activity.stopping.is_set():
-        with contextlib.suppress(Redo):
-            fault = transact(activity, claim, executor.settings, body, call=_LISTING)
-            return fault if fault and isinstance(fault.exception, Unrecordable) else None
-    raise Redo
+    fault = transact(activity, claim, executor.settings, body, call=_LISTING)
+    return fault if fault and isinstance(fault.exception, Unrecordable) else None
 
 
 def _store(activity: Activity, claim: Claim[RunRow], spool: Spool) -> None:

@@ -18,11 +18,12 @@ from corral.store.starts import NewRun
 from corral.tasks.registry import Registry
 
 T = TypeVar("T")
+Look = Callable[[Transaction, Activity, RunRow], T]
 
 _COUNTERS = ("seq", "epoch", "crashes", "attempt", "calls", "transactions", "seconds", "iterations")
 
 
-def preview(registry: Registry, db: Database, new: NewRun, look: Callable[[Transaction], T]) -> T:
+def preview(registry: Registry, db: Database, new: NewRun, look: Look[T]) -> T:
     """Calls `look` in the app's session, inside its `around` functions, with the carried values.
 
     The transaction may write. It is rolled back, and `new` is not stored.
@@ -34,7 +35,7 @@ def preview(registry: Registry, db: Database, new: NewRun, look: Callable[[Trans
 
     def body(transaction: Transaction) -> None:
         transaction.session.connection()  # The app's listeners may set the tenant, or the role.
-        found.append(look(transaction))
+        found.append(look(transaction, activity, run))
         transaction.finish()
 
     link, _ = db.enter(Entry(None, settings.timeout, claim.tag, claim.checks, claim.values))

@@ -10,7 +10,6 @@ STARTS_AT_ONCE = 10_000_000
 LIST_ITEMS = 50_000_000
 LIST_BYTES = 4096 * MB
 STATEMENT_ROWS = 10_000  # the most in one transaction of a statement or an undo
-TRIAL_ROWS = 16  # those on which an undoable statement is tried before its run
 UNDO_BYTES = 100 * MB  # the old and new values of one item, or of one shared transaction
 UNDO_ROWS = 1_000_000
 DRY_RUN_SECONDS = 60  # how long a dry run keeps a whole list in one transaction

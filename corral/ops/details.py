@@ -10,6 +10,7 @@ from corral.model.contract import workflow_id
 from corral.model.info import RunInfo
 from corral.model.options import Settings
 from corral.model.rows import RunRow
+from corral.ops.words import staying
 from corral.store import compensations, flow_runs, identities, runs, searches, undo, workers
 from corral.store.compensations import Compensation
 
@@ -76,6 +77,12 @@ def undo_obstacle(app: AppBase, run_id: str) -> str | None:
     """Why the run can't be undone now, or None if it can."""
     with app.reading() as (db, connection):
         return undo.obstacle(db, connection, run_id)
+
+
+def left_by_undo(app: AppBase, run_id: str) -> str:
+    """A sentence on the rows that the run's triggers have added to other tables, if they have."""
+    with app.reading() as (db, connection):
+        return staying(undo.added_to(db, connection, run_id))
 
 
 def changed_by(app: AppBase, run: RunRow | RunInfo) -> str:

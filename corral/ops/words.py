@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Collection
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -83,3 +84,9 @@ def timing(schedule: Declaration) -> str:
     if schedule.cron is None:
         return f"every {duration_text(schedule.every or 0)}"
     return f"{schedule.cron} ({schedule.tz})"
+
+
+def staying(tables: Collection[str]) -> str:
+    """Says that an undo leaves what triggers add to `tables`. It is empty if there are none."""
+    names = ", ".join(sorted(tables))
+    return f"The rows that triggers add to {names} stay after an undo." if tables else ""

@@ -55,7 +55,14 @@ def assert_as_it_was(world, found, expected, claim):
 
 def check_with_no_later_write(shop, world, made):
     undo, undone = undo_of(shop, world, made.run)
-    assert not undo.info().failed, "Nothing was written since, but items are left."
+    if said := errors(undo).values():
+        # The documented exception: one item inserted a row, and the log of another's update stays.
+        is_logged = all("has gained a child: remarks" in each for each in said)
+        assert is_logged and isinstance(made, HandlerRun), (
+            "Nothing was written since, but items are left."
+        )
+        made.check_undo(made.after, undone, [each.item for each in undo.failures()])
+        return False
     assert_as_it_was(world, undone, made.before, "The undo did not give the first state")
     assert world.on_postgres or [*undone.rows] == [*made.before.rows], "The rows have moved."
     redo, redone = undo_of(shop, world, undo, "The undo's undo")

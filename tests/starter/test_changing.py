@@ -1,13 +1,15 @@
 import shlex
 import shutil
+from dataclasses import replace
 
 import pytest
 from sqlalchemy import create_engine, text
 
-from corral import InvalidInput
+from corral import CorralError, InvalidInput
 from corral.bulk.statements.no_code import NoCode
 from corral.starter import previews
 from tests.bulk.worlds import dump
+from tests.shop import open_accounts
 from tests.support import on_both, on_postgres
 
 UNDOABLE = {"undoable": True}
@@ -86,16 +88,23 @@ def test_bad_names_and_fragments_are_refused_by_name(app, kit):
 
 
 @on_postgres
-def test_the_preview_warns_of_a_trigger_that_would_fail_each_row(app, kit):
+def test_the_preview_refuses_a_trigger_that_changes_rows_and_warns_of_one_that_might(app, kit):
+    def preview(change, undoable=True):
+        return previews.of_change(app, change, {"undoable": undoable}, False).lines[-1]
+
+    open_accounts(kit, 40)
     with kit.session() as session:
         session.execute(
-            text("""CREATE FUNCTION log() RETURNS trigger LANGUAGE plpgsql
-                    AS $$ BEGIN INSERT INTO Entry (text, number) VALUES ('', 0); RETURN old; END $$;
-                    CREATE TRIGGER log AFTER DELETE ON account
-                    FOR EACH ROW EXECUTE FUNCTION log()""")
+            text("""INSERT INTO entry (text, number) VALUES ('', 0);
+                    CREATE FUNCTION tally() RETURNS trigger LANGUAGE plpgsql
+                    AS $$ BEGIN UPDATE Entry SET number = number + 1; RETURN old; END $$;
+                    CREATE TRIGGER tally AFTER UPDATE OF balance ON account
+                    FOR EACH ROW WHEN (new.id = 25) EXECUTE FUNCTION tally()""")
         )
-    change = NoCode("delete", "account")
-    assert "writes to entry" in previews.of_change(app, change, UNDOABLE, False).lines[-1]
-    assert (
-        "Warning" not in previews.of_change(app, change, {"undoable": ["account"]}, False).lines[-1]
-    )
+    raising = NoCode("modify", "account", set=("balance = 1",))
+    with pytest.raises(CorralError, match=r"writes rows of entry.*give --record account"):
+        preview(raising)
+    assert "Warning: the trigger tally" in preview(replace(raising, where="id < 9"))
+    for harmless in (NoCode("delete", "account"), replace(raising, set=("done = true",))):
+        assert "Warning" not in preview(harmless)
+    assert "Warning" not in preview(raising, ["account"])

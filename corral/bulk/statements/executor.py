@@ -6,6 +6,8 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
+from sqlalchemy.exc import DBAPIError
+
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizing import Sizing
@@ -13,10 +15,12 @@ from corral.bulk.statements import trial
 from corral.bulk.statements.checks import check_hooks, checked, statement_of
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.statements.watching import Watch, check_range
+from corral.bulk.undo.forecast import Forecast, forecast
 from corral.bulk.undo.items import Untraceable
-from corral.bulk.undo.recording import Recording
+from corral.bulk.undo.recording import Recording, wanted_by
 from corral.db.rows.access import Key, Rows, as_items, as_keys
 from corral.db.rows.catalog import Table
+from corral.db.rows.writes import TooLarge, TriggerWrites, Unrecordable
 from corral.engine.activity import Activity
 from corral.engine.transaction import Redo, Transaction
 from corral.model import limits
@@ -26,6 +30,8 @@ from corral.model.rows import LaneRow, RunRow
 from corral.store import changes
 
 _OPTIONS: Any = {"synchronize_session": False, "preserve_rowcount": True}
+_TRIAL_ROWS = 16
+_SUSPECT_ROWS = 1000  # where a trigger's source suggests that it changes other rows
 
 
 class StatementExecutor(Executor):
@@ -73,6 +79,47 @@ class StatementExecutor(Executor):
             return trial.try_out(rows, ranged)
         with db.write(durable=False) as connection:  # The list's transaction has no right to write.
             return trial.try_out(db.rows(connection), ranged)
+
+    def try_undo(self, transaction: Transaction, page: Page | None = None) -> Forecast:
+        """Writes some rows and rolls back, so that what no undo could restore is refused once.
+
+        They are taken from `page`, or else from the two ends of the list.
+        """
+        assert self._recording is not None
+        rows, ranged = self._open(transaction)
+        parts, restorer = ranged.parts, self.activity.db.restorer(rows)
+        event = "INSERT" if parts.copies else "DELETE" if parts.deletes else "UPDATE"
+        assigned, recorded = [name for name, _ in parts.values], wanted_by(self.settings.undoable)
+        found = forecast(restorer, parts.target, event, assigned, recorded)
+        if ranged.verdict.plan.volatile and not found.unrecordable:
+            return found  # A trial would use up numbers that the single statement gives its rows.
+        size = _SUSPECT_ROWS if found.unrecordable else _TRIAL_ROWS
+        if page:
+            keys = as_keys(parts.source, page.items[:: 1 + len(page.items) // size])
+        else:
+            keys = ranged.outermost(rows, size)
+        refusal = self._refusal(transaction, keys) if keys else None
+        # Where the first row passes, the fault is that of some rows, which then fail alone.
+        if refusal and (isinstance(refusal, TriggerWrites) or self._refusal(transaction, keys[:1])):
+            raise refusal
+        found.added |= self._recording.added
+        return found
+
+    def _refusal(self, transaction: Transaction, keys: list[Key]) -> Unrecordable | None:
+        rows, ranged = self._open(transaction)
+        try:
+            with rows.trial():
+                self._write(
+                    transaction, rows, ranged, as_items(ranged.parts.source, keys), keys, None
+                )
+        except Redo:
+            return self._refusal(transaction, keys)
+        except Unrecordable as refusal:
+            return None if isinstance(refusal, TooLarge) else refusal
+        except DBAPIError:  # A row that breaks a constraint will fail alone.
+            if transaction.link.trouble:
+                raise
+        return None
 
     def next_size(self, lane: LaneRow) -> int:
         return min(self.size, self._sizing.size)

@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import dataclasses
 import difflib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import TableClause, column, delete, insert, select, table, text, update
+from sqlalchemy import Integer, TableClause, column, delete, insert, select, table, text, update
 from sqlalchemy.sql import quoted_name
 
 from corral.bulk.statements import fragments
 from corral.bulk.statements.parts import check_key, default_of, refusing
+from corral.db.internals.models import model_of
 from corral.db.rows.access import Rows
-from corral.db.rows.catalog import Catalog, Table
+from corral.db.rows.catalog import Catalog, Table, quoted
 from corral.model.errors import InvalidInput
 
 Verb = Literal["modify", "delete", "copy"]
@@ -48,6 +50,17 @@ class NoCode:
             raise InvalidInput(f"{shape.name} and {target.name} have no column of the same name.")
         query = select(*given.values()).select_from(source).where(*where)
         return insert(_clause(target)).from_select(list(given), rows.overriding(query))
+
+    def raising_version(self, rows: Rows) -> NoCode:
+        """A modify that also raises the version of the app's model, so that no form undoes it."""
+        shape = table_named(rows.catalog, self.table)
+        version = model_of(rows.catalog, shape).version
+        if version is None or not isinstance(version.type, Integer):
+            return self
+        if not self.set or version.name in self._values(rows, shape):
+            return self
+        name = quoted(version.name)
+        return dataclasses.replace(self, set=(*self.set, f"{name} = coalesce({name}, 0) + 1"))
 
     def create_target(self, rows: Rows) -> None:
         source, name = table_named(rows.catalog, self.table), self.into or ""

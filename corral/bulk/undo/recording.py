@@ -5,9 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 from collections.abc import Collection, Iterator
-from typing import Any, Protocol
-
-from sqlalchemy.orm import Session
+from typing import Any
 
 from corral.bulk.undo.checking import OtherWrites
 from corral.bulk.undo.items import ItemRecorder
@@ -25,7 +23,7 @@ from corral.db.rows.writes import (
     TriggerWrites,
     Unrecordable,
 )
-from corral.engine.transaction import Redo
+from corral.engine.transaction import Redo, Transaction
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.store import undo
@@ -62,16 +60,6 @@ def check_tables(catalog: Catalog, undoable: Any, target: Table | None = None) -
         )
 
 
-class Working(Protocol):
-    """A run's transaction, or that of a preview."""
-
-    @property
-    def link(self) -> Link: ...
-
-    @property
-    def session(self) -> Session: ...
-
-
 class Recording:
     """One for each activity, so that its transactions share what they learn of the tables."""
 
@@ -81,13 +69,15 @@ class Recording:
         self._cache: dict[Any, Any] = {}
         self._findings: Findings = {}
         self._rehearsed: set[tuple[str, ...]] = set()
+        self.added: set[str] = set()
+        """The tables to which triggers have been seen to add rows."""
 
     @classmethod
     def of(cls, db: Database, run_id: str, settings: Settings) -> Recording | None:
         return cls(db, run_id, settings.undoable, settings.dry_run) if settings.undoable else None
 
     @contextlib.contextmanager
-    def watching(self, transaction: Working) -> Iterator[ItemRecorder]:
+    def watching(self, transaction: Transaction) -> Iterator[ItemRecorder]:
         """Surrounds the items' work. The record is stored at the commit, after the app's hooks."""
         link, connection = transaction.link, transaction.session.connection()
         is_first, rows = not self._cache, self._db.rows(link.own, self._cache)
@@ -102,6 +92,7 @@ class Recording:
             yield recorder
             recorder.collect()
             self._rehearse(link, restorer, recorder, recorder.steps)
+            self.added |= writes.added
             if self._is_dry:
                 recorder.writes.finish()
                 restorer.stop_deferring()

@@ -110,10 +110,6 @@ class Rows(ABC):
         """Gives a function that takes all that is written from now on out of the counts."""
         return lambda: None
 
-    def unrecordable_writes(self, table: Table) -> list[Table]:
-        """Tables that the triggers of `table` appear to write where no recorder can follow."""
-        return []
-
 
 def as_items(table: Table, keys: Sequence[Row]) -> list[Any]:
     """Each key as plain JSON, the way a failure lists it: one value, or a list of them."""

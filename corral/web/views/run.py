@@ -43,6 +43,7 @@ def show(visit: Visit, id: str) -> Response:
         is_known=any(task.name == run.task for task in app.registry),
         original=undo.original_of(run),
         obstacle=obstacle,
+        left_by_undo=details.left_by_undo(app, run.id) if run.option("undoable") else "",
         schedule=run.schedule,
         verbs=[(verb, asks) for verb, asks in verbs if visit.may(verb, subject)],
         pace=Pace.of(info, visit.site.meters.rate(info) or details.usual_rate(app, run, info)),

@@ -148,3 +148,26 @@ def test_a_revision_that_a_sqlite_trigger_raises_before_the_update_is_taken_back
     assert shop.sql("SELECT * FROM page") == [(1, "new", 2)]
     shop.undo(run)
     assert shop.sql("SELECT * FROM page") == [(1, "old", 1)]
+
+
+@pytest.mark.parametrize(
+    ("database", "stamps"),
+    [("sqlite", False), ("sqlite", True), ("postgresql", False)],
+    indirect=["database"],
+)
+def test_a_row_that_refers_to_its_own_unique_value_gets_that_value_back(shop, stamps):
+    shop.sql(
+        """CREATE TABLE node (id INT PRIMARY KEY, code INT UNIQUE, rev INT,
+                              up INT REFERENCES node (code) ON UPDATE CASCADE)""",
+        "INSERT INTO node VALUES (1, 6, 0, 6)",
+    )
+    if stamps:
+        shop.trigger("BEFORE UPDATE", "node", "UPDATE node SET rev = rev + 1 WHERE id = new.id")
+    before, node = shop.dump(), shop.table("node")
+
+    def work(session, _):
+        session.execute(update(node).values(code=node.c.code + 1000))
+        session.execute(delete(node))
+
+    shop.undo(shop.handle(work))
+    assert shop.dump() == before

@@ -56,5 +56,5 @@ def test_a_trigger_that_changes_other_rows_is_refused_once_with_the_flag_to_pass
     shop.trigger("AFTER UPDATE", "product", "UPDATE tally SET n = n + 1")
     before = shop.dump()
     run = shop.apply(update(shop.table("product")).values(name="new"), expect="failed")
-    assert (run.failures(), shop.dump()) == ([], before)
+    assert ([each.error for each in run.failures()], shop.dump()) == ([run.info().error], before)
     assert "--record" in run.info().error and "tally" in run.info().error

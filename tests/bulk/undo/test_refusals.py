@@ -1,7 +1,7 @@
 """What no undo could take back is refused before it is changed."""
 
 import pytest
-from sqlalchemy import delete, insert, text, update
+from sqlalchemy import delete, insert, select, text, update
 
 from corral.model import limits
 from tests.bulk.workshop import errors, numbered
@@ -120,3 +120,10 @@ def test_values_come_back_exactly_under_any_of_the_servers_settings(shop):
     shop.app.binding.unprepared.close()
     shop.undo(run)
     assert shop.dump() == before
+
+
+@on_postgres
+def test_the_trial_of_a_copy_uses_up_none_of_its_new_keys(shop, team):
+    shop.sql("CREATE TABLE archive (id INT GENERATED ALWAYS AS IDENTITY PRIMARY KEY, score INT)")
+    shop.apply(insert(shop.table("archive")).from_select(["score"], select(team.c.score)))
+    assert shop.sql("SELECT min(id), max(id) FROM archive") == [(1, 40)]

@@ -97,7 +97,8 @@ def test_many_items_that_changed_one_row_are_taken_back_in_a_dry_run_too(shop, t
     assert shop.dump() == before
 
 
-def test_a_dry_run_remembers_a_shared_row_from_one_transaction_to_the_next(shop, tables):
+def test_a_dry_run_remembers_a_shared_row_from_one_transaction_to_the_next(app, shop, tables):
+    app.registry["corral.undo"].options["commit_every"] = 1000
     team = tables[0]
     add_one = update(team).where(team.c.id == 1).values(score=team.c.score + 1)
     run = shop.handle(lambda session, _: session.execute(add_one), range(1600), commit_every=100)

@@ -25,7 +25,7 @@ from sqlalchemy.types import UserDefinedType
 
 from corral.db.internals import dml
 from corral.db.postgres.rows import counter, images
-from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, id_of, run
+from corral.db.postgres.rows.catalog import PostgresCatalog, id_of, run
 from corral.db.postgres.rows.observer import PostgresObserver
 from corral.db.postgres.rows.plans import PostgresPlanner
 from corral.db.rows.access import Key, Rows, untyped
@@ -38,14 +38,6 @@ _EXACT = {*_FLOATS, *_DATES, "text", "character varying", "bpchar", "uuid", "num
 """The types whose `listed` form is known to stand for the very value under any settings."""
 _EVERY_DIGIT: Any = literal_column("'9.99999999999999999EEEE'")
 _HAS_ISO_DATES: Any = literal_column("starts_with(current_setting('DateStyle'), 'ISO')")
-_TRIGGER_SOURCES = f"""
-    SELECT prosrc FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid
-    WHERE tgrelid = to_regclass({TEXT}) AND NOT tgisinternal AND tgenabled <> 'D'
-"""
-_WRITTEN = re.compile(
-    r'\b(?:INSERT\s+INTO|UPDATE|DELETE\s+FROM)\s+((?:(?:\w+|"[^"]+")\.)?(?:\w+|"[^"]+"))',
-    re.IGNORECASE,
-)
 
 
 class _Named(UserDefinedType[Any]):
@@ -130,8 +122,3 @@ class PostgresRows(Rows):
 
     def _discount(self) -> Callable[[], None]:
         return counter.discount(self.connection)
-
-    def unrecordable_writes(self, table: Table) -> list[Table]:
-        sources = " ".join(run(self.connection, _TRIGGER_SOURCES, table.id).scalars())
-        found = map(self.catalog.get, dict.fromkeys(_WRITTEN.findall(sources)))
-        return list(filter(None, found))

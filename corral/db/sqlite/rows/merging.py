@@ -1,4 +1,8 @@
-"""A trigger on SQLite stamps a row by an UPDATE of its own. Here that joins the write it is for."""
+"""Joins the writes that one statement makes to one row on SQLite.
+
+A trigger stamps a row by an UPDATE of its own, and so does a foreign key by which the row refers to
+itself. Such a write may begin and end while the statement's own is under way.
+"""
 
 from __future__ import annotations
 
@@ -24,6 +28,17 @@ class _Write:
         values = zip(self.table.stored, self.old, self.new, strict=True)
         return any(name.lower() in columns and not same(a, b) for name, a, b in values)
 
+    def take_in(self, old: Row, new: Row, assigned: Collection[str]) -> None:
+        """Adds an update that was under way during this write, and so has not seen all of it."""
+        assert self.old and self.new
+        first, last = list(self.old), list(self.new)
+        for at in (at for at, pair in enumerate(zip(old, new, strict=True)) if not same(*pair)):
+            if same(first[at], new[at]):  # It had been stored when this write began.
+                first[at] = old[at]
+            elif same(last[at], old[at]) or self.table.stored[at].lower() in assigned:
+                last[at] = new[at]
+        self.old, self.new = first, last
+
 
 def merged(
     catalog: Catalog, steps: Iterable[Step], direct: Collection[str], assigned: Collection[str]
@@ -39,7 +54,10 @@ def merged(
             )
             former = latest.get(place := (table, *row[: len(table.key)]))
             if former and former.new and write.old:
-                write.old = former.new  # SQLite gives the row as it was ahead of a BEFORE trigger.
+                if former.old and write.new and not all(map(same, former.new, write.old)):
+                    former.take_in(write.old, write.new, assigned)
+                    continue
+                write.old = former.new
                 is_stamp = not (former.sets(assigned) and write.sets(assigned))
                 if write.new and is_stamp and table.name.lower() in direct:
                     former.new = write.new

@@ -24,7 +24,7 @@ class SQLiteRecorder(Recorder):
         self._catalog, self._run, self._schema = catalog, catalog.run, catalog.schema
         self._log = Log(catalog, whole=True)
         self._statements: list[str | None] = []
-        """By the number of its mark in the log, each statement that may fire a trigger."""
+        """By the number of its mark in the log, each statement that may write a row twice."""
         self._closed = self._made_recursive = False
 
     def records_triggers_of(self, table: Table) -> bool:
@@ -46,9 +46,10 @@ class SQLiteRecorder(Recorder):
                 self._schema.unwatchable[name], name in written_by(sql), tables
             )
         self._log.watch(tables)
-        if self._log.tables and (triggers or self._statements):
+        nests = triggers or (assigned_by(sql) and any(map(self._cascades_to_itself, tables)))
+        if self._log.tables and (nests or self._statements):
             self._log.mark(len(self._statements))
-            self._statements.append(sql if triggers else None)
+            self._statements.append(sql if nests else None)
 
         # REPLACE deletes rows unseen unless triggers are recursive, which would alter the app's.
         replacing = (each.source for each in triggers if REPLACES.search(each.source))
@@ -65,6 +66,15 @@ class SQLiteRecorder(Recorder):
                 self.refuse(replaced[0].name, cause, "Use ON CONFLICT DO UPDATE")
             self._run("PRAGMA recursive_triggers = ON")
             self._made_recursive = True
+
+    def _cascades_to_itself(self, table: Table) -> bool:
+        """Whether a foreign key may carry an update of one of its rows back to that row."""
+        keys = (each for each in table.children if each.on_update != "refuse")
+        return any(
+            each.referenced != table.key
+            and table in self._catalog.cascade(self._catalog[each.child])
+            for each in keys
+        )
 
     def _refuse_unwatchable(self, name: str, is_direct: bool, others: list[Table]) -> None:
         if not self.wanted(Table(quoted(name), name, None, name, quoted(name))):
@@ -94,7 +104,7 @@ class SQLiteRecorder(Recorder):
         return [step for sql, entries in parts for step in self._steps(sql, entries)]
 
     def _steps(self, sql: str | None, entries: list[Entries]) -> Iterator[Step]:
-        """`sql` is the one statement that wrote `entries`, if it may have fired triggers."""
+        """`sql` is the one statement that wrote `entries`, if it may have written a row twice."""
         if sql is None:
             return (self._step(*each) for each in entries)
         direct = written_by(sql)
