@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from corral.bulk.statements.parts import Parts
 from corral.db.internals import dml
 from corral.db.rows.access import Rows
-from corral.db.rows.catalog import Table
-from corral.db.rows.plans import Write
+from corral.db.rows.catalog import Table, Write
 from corral.model.errors import InvalidInput
 
 _LAST_NAME = re.compile(r'\."((?:[^"]|"")+)"$')
@@ -45,7 +44,7 @@ def reach_of(rows: Rows, parts: Parts) -> Reach:
         writes.append(Write(target, "DELETE"))
     returning: list[Write] = []
     for write in writes:  # The list grows meanwhile.
-        for each in _following(rows, write):
+        for each in rows.catalog.following(write):
             returning += [each] * (each.table.root == target.root)
             writes += [each] * (each not in writes)
     _check_references(target, writes[0], returning)
@@ -67,20 +66,6 @@ def reach_of(rows: Rows, parts: Parts) -> Reach:
         returns=bool(returning),
         is_guarded=len(writes) > 1 and any(each.child in written for each in guards),
     )
-
-
-def _following(rows: Rows, write: Write) -> Iterator[Write]:
-    for key in write.table.children if write.event != "INSERT" else ():
-        deletes = write.event == "DELETE"
-        action = key.on_delete if deletes else key.on_update
-        follows = action != "refuse" and (deletes or write.columns.intersection(key.referenced))
-        if follows and (child := rows.catalog.get(key.child)):
-            removes = deletes and action == "cascade"
-            yield (
-                Write(child, "DELETE")
-                if removes
-                else Write(child, "UPDATE", frozenset(key.columns))
-            )
 
 
 def _check_references(target: Table, own: Write, returning: list[Write]) -> None:

@@ -87,15 +87,13 @@ class StatementExecutor(Executor):
         """
         assert self._recording is not None
         rows, ranged = self._open(transaction)
-        parts, restorer = ranged.parts, self.activity.db.restorer(rows)
-        event = "INSERT" if parts.copies else "DELETE" if parts.deletes else "UPDATE"
-        assigned, recorded = [name for name, _ in parts.values], wanted_by(self.settings.undoable)
-        found = forecast(restorer, parts.target, event, assigned, recorded)
+        restorer, recorded = self.activity.db.restorer(rows), wanted_by(self.settings.undoable)
+        found = forecast(restorer, ranged.verdict.reach.writes[0], recorded)
         if ranged.verdict.plan.volatile and not found.unrecordable:
             return found  # A trial would use up numbers that the single statement gives its rows.
         size = _SUSPECT_ROWS if found.unrecordable else _TRIAL_ROWS
         if page:
-            keys = as_keys(parts.source, page.items[:: 1 + len(page.items) // size])
+            keys = as_keys(ranged.parts.source, page.items[:: 1 + len(page.items) // size])
         else:
             keys = ranged.outermost(rows, size)
         refusal = self._refusal(transaction, keys) if keys else None

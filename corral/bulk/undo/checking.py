@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from corral.bulk.undo.changes import Change, Conflict, row_name, shown
+from corral.bulk.undo import fingerprints
+from corral.bulk.undo.changes import Change, Conflict, Values, row_name, shown
 from corral.bulk.undo.plan import Plan
-from corral.bulk.undo.stamps import Stamps, is_stamp
+from corral.bulk.undo.stamps import Stamps, belongs_to, has_risen
 from corral.bulk.undo.waves import waves
 from corral.db.rows.access import Key, Wanted
-from corral.db.rows.catalog import Catalog, Table
-from corral.db.rows.restoring import Restorer, Writer
-from corral.db.rows.writes import VERBS, same
+from corral.db.rows.catalog import Catalog, Table, Write
+from corral.db.rows.restoring import Occasion, Restorer, Writer
+from corral.db.rows.writes import VERBS, Step, same
 
 
 class OtherWrites(Conflict):
@@ -52,12 +54,12 @@ def check(restorer: Restorer, writer: Writer, plan: Plan, stamps: Stamps, record
 def _differences(restorer: Restorer, plan: Plan, stamps: Stamps) -> Iterator[Change]:
     """Reads the written rows again. Gives the changes that would make them as they should be."""
     written: dict[Table, dict[Key, Change]] = defaultdict(dict)
-    for change in plan.changes:
+    for change in reversed(plan.changes):  # Of a row's changes, the run's last is kept.
         written[change.table][change.key] = change
     for table, changes in written.items():
         columns, width, planned = plan.columns[table], len(table.key), plan.rows[table]
         found = {tuple(row[:width]): row for row in restorer.lock(table, columns, list(changes))}
-        stamped, occasion = stamps.of(table), None
+        excuses = _Excuses(restorer, plan, stamps, table)
         for key, change in changes.items():
             row, meant = found.get(key), planned[key]
             if (row is None) != (meant is None):
@@ -68,19 +70,52 @@ def _differences(restorer: Restorer, plan: Plan, stamps: Stamps) -> Iterator[Cha
                 )
             if row is None or meant is None or _is_as_meant(row, list(meant.values())):
                 continue
-            unchecked, differing = plan.unchecked.get((table, key), ()), {}
-            for name, value in zip(columns, row, strict=True):
-                if name not in meant or name in unchecked or same(value, meant[name]):
-                    continue
-                if name in (*stamped, *change.step.stamps) and not restorer.overrules_triggers:
-                    occasion = occasion or restorer.occasion(table)
-                    if is_stamp(occasion, meant[name], value):
-                        continue
-                if not table.columns[name].hidden:
-                    differing[name] = value
-            if differing:
+            pairs = zip(columns, row, strict=True)
+            differing = {n: value for n, value in pairs if n in meant and not same(value, meant[n])}
+            if differing := excuses.without(change, meant, differing):
                 before = dict(zip(table.key, key, strict=True), **differing)
                 yield change._replace(old=before, new={name: meant[name] for name in before})
+
+
+class _Excuses:
+    """Says which columns of one table's rows may hold another value than the plan has."""
+
+    def __init__(self, restorer: Restorer, plan: Plan, stamps: Stamps, table: Table) -> None:
+        self._restorer, self._plan, self._stamps, self._table = restorer, plan, stamps, table
+        self._stamped = stamps.of(table)
+
+    @functools.cached_property
+    def _occasion(self) -> Occasion:
+        return self._restorer.occasion(self._table)
+
+    def without(self, change: Change, meant: Values, differing: Values) -> Values:
+        table, step = self._table, change.step
+        before = self._plan.found.get(table, {}).get(change.key) or {}
+        unchecked = self._plan.unchecked.get((table, change.key), ())
+        differing = {
+            name: value
+            for name, value in differing.items()
+            if not (name in unchecked or table.columns[name].hidden)
+            and not self._is_stamped(step, name, before.get(name), meant[name], value)
+        }
+        derived = [name for name in differing if name in step.derived or name not in step.columns]
+        if derived and before and not fingerprints.is_untouched(change, before):
+            # The old value went with columns that the app has changed, so the trigger is right.
+            back = {n: v for n, v in before.items() if n not in derived and not same(v, meant[n])}
+            following = self._stamps.returning(
+                table, change.key, back, {n: before[n] for n in derived}
+            )
+            self._plan.unchecked[table, change.key] |= following
+            return {name: value for name, value in differing.items() if name not in following}
+        return differing
+
+    def _is_stamped(self, step: Step, name: str, before: Any, meant: Any, found: Any) -> bool:
+        if self._restorer.overrules_triggers or name not in (*self._stamped, *step.stamps):
+            return False
+        if step.verb == "changed" and name in step.columns and name not in step.derived:
+            return belongs_to(self._occasion, found)  # The run has set it as data.
+        is_new = found != before or belongs_to(self._occasion, found)
+        return is_new and not has_risen(found, meant)
 
 
 def _is_as_meant(row: Any, meant: list[Any]) -> bool:
@@ -102,24 +137,21 @@ def _judge(
         if any(each.new and each.table.root == table.id for each in plan.changes):
             raise OtherWrites(table, count, verb, by_trigger=True)
         return
-    emptied = {each.table for each in plan.changes if not each.new}
-    by_delete = any(
-        key.on_delete == ("cascade" if verb == "deleted" else "set")
-        for parent in {each for its in emptied for each in catalog.cascade(its)}
-        for key in parent.children
-        if catalog[key.child].root == table.id
-    )
-    if not (by_delete or recorded(table)):
-        return
-    by_update = verb == "changed" and any(
-        key.on_update != "refuse" and not columns.isdisjoint(key.referenced)
-        for parent, columns in {(each.table, _assigned(each)) for each in plan.changes}
-        for key in parent.children
-        if catalog[key.child].root == table.id
-    )
-    reached = {each for its in plan.rows for each in catalog.cascade(its)}
-    has_triggers = any(each.has_triggers for each in reached)
-    raise OtherWrites(table, count, verb, has_triggers and not (by_delete or by_update))
+    own = {
+        Write(each.table, "UPDATE", _assigned(each)) if each.new else Write(each.table, "DELETE")
+        for each in plan.changes
+    }
+    event = "DELETE" if verb == "deleted" else "UPDATE"
+    cascading = {
+        first.event
+        for first in own
+        for write in catalog.cascade(first)
+        for each in catalog.following(write)
+        if (each.table.root, each.event) == (table.id, event)
+    }
+    if "DELETE" in cascading or recorded(table):
+        fires = any(each.table.has_triggers for first in own for each in catalog.cascade(first))
+        raise OtherWrites(table, count, verb, by_trigger=fires and not cascading)
 
 
 def _assigned(change: Change) -> frozenset[str]:

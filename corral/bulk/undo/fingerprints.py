@@ -1,7 +1,8 @@
-"""Tells a changed row from another that has got its key since.
+"""Checksums of the columns that a run left alone, by which an undo learns what became of a row.
 
-SQLite gives a new row the highest key plus one, so the keys at a table's end are used again once
-their rows are deleted. For those rows, a run keeps a checksum of each column that it left alone.
+On a table with triggers, one for each row tells whether the app has written it since. And SQLite
+gives a new row the highest key plus one, so the keys at a table's end are used again once their
+rows are deleted. For those, one for each column tells a row from another that has got its key.
 """
 
 from __future__ import annotations
@@ -12,17 +13,36 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from corral.bulk.undo.changes import Values
+from corral.bulk.undo.changes import Change, Values
 from corral.db.internals.models import model_of
 from corral.db.rows.catalog import Table
 from corral.db.rows.restoring import Restorer
-from corral.db.rows.writes import Columns, Step
+from corral.db.rows.writes import Columns, Row, Step
 
 _LAST_KEYS = 1000
 
 
 def _checksum(value: object) -> int:
     return 0 if value is None else zlib.crc32(repr(value).encode()) or 1
+
+
+def _others(table: Table, step: Step) -> list[str]:
+    written = {*step.columns, *step.stamps, step.version}
+    return [name for name in table.stored if name not in written]
+
+
+def add_checksums(table: Table, step: Step, rows: Sequence[Row]) -> None:
+    """`rows` are whole, as `step` left them."""
+    places, width = [table.stored.index(name) for name in _others(table, step)], len(table.key)
+    step.checksums = {
+        str(tuple(row[:width])): _checksum([row[at] for at in places]) for row in rows
+    }
+
+
+def is_untouched(change: Change, now: Values) -> bool:
+    """Whether the columns that the run left alone are known to be as it left them."""
+    checksum = _checksum([now[name] for name in _others(change.table, change.step)])
+    return (change.step.checksums or {}).get(str(change.key)) == checksum
 
 
 def add(restorer: Restorer, steps: Sequence[Step]) -> None:

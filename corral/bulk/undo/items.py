@@ -171,6 +171,8 @@ class ItemRecorder:
             step.stamps = sorted(stamps | self._stamps.of(table) if table.triggers else stamps)
             step.version = None if model.version is None else model.version.name
             step.types = [table.columns[name].declared_type for name in step.columns]
+            if table.triggers and whole.old and whole.new:
+                fingerprints.add_checksums(table, step, whole.new)
             self.steps.append(step)
         self._by_onupdate.clear()
 

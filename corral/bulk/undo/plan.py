@@ -6,6 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
+from sqlalchemy import Integer, Numeric
+
 from corral.bulk.undo import fingerprints
 from corral.bulk.undo.changes import Change, Conflict, Values, row_name, shown
 from corral.bulk.undo.stamps import Stamps
@@ -49,6 +51,8 @@ class Plan:
         """Those that were read. They are all that the undo's writes could change."""
         self.rows: dict[Table, dict[Key, Values | None]] = defaultdict(dict)
         """The rows as they will be after the undo."""
+        self.found: dict[Table, dict[Key, Values | None]] = {}
+        """Those of the tables with triggers, as they were before it."""
         self.unchecked: dict[Place, set[str]] = defaultdict(set)
         """Columns whose next value is up to a trigger."""
         self.conflicts: dict[int, Conflict] = {}
@@ -93,6 +97,7 @@ class Plan:
                     rows[key] = dict(zip(columns, row, strict=True))
             if found and table.has_triggers:
                 self._stamps.examine(table, found)
+                self.found[table] = dict(rows)
             self.columns[table], self._stamped[table] = columns, self._stamps.of(table)
 
     def _take_back(
@@ -145,6 +150,8 @@ class Plan:
                 raise _changed_since(change, name, new[name], now)
             if not same(now[name], old[name]):
                 restored[name] = old[name]
+            if self._force and step.types is None and name in step.derived:
+                self.unchecked[table, key].add(name)  # No trial has shown that it can come back.
         if version and (restored or version in changed):
             restored[version] = self._next_version(table, version, now[version])
             self.unchecked[table, key].add(version)
@@ -156,10 +163,11 @@ class Plan:
     def _remove(self, change: Change, new: Values, now: Values | None) -> Change | None:
         owner, table, key, _, _, step = change
         if now is None:
-            if self._restorer.hides(table, Step(table.id, list(new), None, [list(new.values())])):
+            inserting = Step(table.id, list(new), None, [list(new.values())])
+            if not self._force and self._restorer.hides(table, inserting):
                 raise Conflict(
-                    f"The run inserted {row_name(table, key)}, and row security now hides it from "
-                    "the undo, or another row has one of its unique values."
+                    f"The run inserted {row_name(table, key)}, and row security may be hiding it "
+                    "from the undo. If it is really gone, an undo with force passes over it."
                 )
             return None
         if not self._force:
@@ -212,8 +220,11 @@ class Plan:
 
     def _next_version(self, table: Table, name: str, present: Any) -> Any:
         """A version never goes back, or a form that was loaded before the undo could be saved."""
-        model, column = model_of(self._restorer.catalog, table), table.columns[name]
-        is_whole = column.integer or isinstance(present, int)
+        model = model_of(self._restorer.catalog, table)
+        is_text = model.version is not None and not isinstance(
+            model.version.type, Integer | Numeric
+        )
+        is_whole = not is_text and str(present or 0).lstrip("-").isdecimal()
         if model.next_version is None or model.version is None:
             return int(present or 0) + 1 if is_whole else present
         value = model.next_version(int(present or 0) if is_whole else None)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import re
+import uuid
 from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from typing import Any
@@ -16,11 +17,12 @@ from sqlalchemy.exc import DBAPIError
 
 from corral.bulk.undo.changes import Change, Values
 from corral.db.rows.access import Key, Wanted
-from corral.db.rows.catalog import Table
+from corral.db.rows.catalog import Column, Table
 from corral.db.rows.restoring import Occasion, Restorer
 from corral.db.rows.writes import Row, Step, same
 
 _ROUNDING = timedelta(seconds=1)
+_FARTHEST_ZONE = timedelta(hours=15)
 _JULIAN_1970 = 2440587.5
 _TIMES = re.compile("time|date", re.IGNORECASE)
 
@@ -28,12 +30,12 @@ Findings = dict[tuple[str, str], bool]
 """Whether a column is a stamp, by its table's id and its name. An activity keeps them."""
 
 
-def is_stamp(occasion: Occasion, before: Any, after: Any) -> bool:
-    """Whether a column that went from `before` to `after` got a stamp's value."""
-    return _is_now(occasion, after) or after in occasion.names or _has_risen(before, after)
+def belongs_to(occasion: Occasion, value: Any) -> bool:
+    """Whether `value` is the present time, or one of the session's names."""
+    return value in occasion.names or _is_now(occasion, value)
 
 
-def _has_risen(before: Any, after: Any) -> bool:
+def has_risen(before: Any, after: Any) -> bool:
     try:
         return int(str(after)) > int(str(before))
     except ValueError:
@@ -52,7 +54,11 @@ def _is_now(occasion: Occasion, value: Any) -> bool:
         return any(day == each.astimezone(zone).date() for each in (first, last) for zone in zones)
     with contextlib.suppress(ValueError):
         moment = datetime.fromisoformat(str(value))
-        return any(first <= moment.replace(tzinfo=moment.tzinfo or zone) <= last for zone in zones)
+        ago = last - moment.replace(tzinfo=moment.tzinfo or UTC)
+        if moment.tzinfo is None and abs(ago) < _FARTHEST_ZONE:  # It may be any zone's time.
+            ago %= timedelta(minutes=15)
+        cut_off = timedelta(minutes=not (moment.second or moment.microsecond))
+        return timedelta() <= ago <= last - first + cut_off
     return False
 
 
@@ -83,9 +89,14 @@ class Stamps:
                 self._try(table, tuple(row[: len(table.key)]), name, row[at])
 
     def _try(self, table: Table, key: Key, name: str, value: Any) -> None:
-        """The second value is for a trigger that fires only if the row changes."""
-        other = "2000-01-01" if _TIMES.search(table.columns[name].type) else None
-        for written in (value, "0" if value is other is None else other):
+        """The second value is for a trigger that fires only if the row changes.
+
+        NULL is never written, since a trigger that only fills in a default would replace that too.
+        """
+        tried = [
+            each for each in (value, _other_than(table.columns[name], value)) if each is not None
+        ]
+        for written in tried:
             try:
                 first, second = self._after(table, key, [{name: written}, {name: written}], [name])
             except DBAPIError:
@@ -93,13 +104,21 @@ class Stamps:
                     return  # The row can't be written just now, which says nothing of the column.
                 break
             occasion, got = self._restorer.occasion(table), first[name]
-            counts = _has_risen(value, got) and _has_risen(got, second[name])
-            if got not in (value, written) and (counts or is_stamp(occasion, None, got)):
+            moves_on = _moves_on(table, name, got, second[name])
+            if got not in (value, written) and (moves_on or belongs_to(occasion, got)):
                 self._findings[table.id, name] = True
                 return
             if got == value != written and _is_now(occasion, got):
                 return  # It may have been stamped with the time that it had.
         self._findings[table.id, name] = False
+
+    def returning(self, table: Table, key: Key, back: Values, former: Values) -> set[str]:
+        """Which columns a trigger gives their `former` values again, were `back` written."""
+        try:
+            (found,) = self._after(table, key, [back], list(former)) if back else [{}]
+        except DBAPIError:
+            return set()
+        return {name for name, value in found.items() if same(value, former[name])}
 
     def following(self, change: Change) -> set[str]:
         """The derived columns that a trigger works out anew when the run's own columns change.
@@ -127,8 +146,8 @@ class Stamps:
         return {
             name
             for name in derived
-            if _is_now(occasion, end[name])
-            or (_has_risen(now[name], between[0][name]) and _has_risen(between[0][name], end[name]))
+            if (_is_now(occasion, between[0][name]) and _is_now(occasion, end[name]))
+            or (has_risen(now[name], between[0][name]) and has_risen(between[0][name], end[name]))
             or (same(end[name], now[name]) and any(each[name] != now[name] for each in between))
         }
 
@@ -144,6 +163,20 @@ class Stamps:
                 read = restorer.lock(table, columns, [key]) or [[None] * len(columns)]
                 found.append(dict(zip(columns, read[0], strict=True)))
         return found
+
+
+def _moves_on(table: Table, name: str, first: Any, second: Any) -> bool:
+    """Whether two equal writes left a counter's or a tag's values. A salted hash differs too."""
+    if any(name.lower() in each.columns for each in table.triggers):
+        return False  # The trigger may be working on the value that was written.
+    return first != second if table.columns[name].type == "uuid" else has_risen(first, second)
+
+
+def _other_than(column: Column, value: Any) -> str:
+    """Some value that a column of a stamp's usual types can hold."""
+    if _TIMES.search(column.type):
+        return "2000-01-01"
+    return str(uuid.UUID(int=0)) if column.type == "uuid" else "1" if value == "0" else "0"
 
 
 def _candidates(table: Table) -> Iterator[str]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from sqlalchemy import Connection
@@ -122,6 +122,20 @@ class Table:
         return len(self.key) == 1 and self.columns[self.key[0]].integer
 
 
+@dataclass(frozen=True)
+class Write:
+    """One way in which a statement, or a cascade of it, writes a table."""
+
+    table: Table
+    event: str
+    """INSERT, UPDATE or DELETE."""
+    columns: frozenset[str] = frozenset()
+
+    @property
+    def fires(self) -> bool:
+        return any(each.fires(self.event, self.columns) for each in self.table.triggers)
+
+
 class Catalog(ABC):
     """Reads the catalog through `connection`. Catalogs that share `cache` read a table once."""
 
@@ -154,15 +168,28 @@ class Catalog(ABC):
         root = self.get(table.root)
         return root if root and root.key == table.key else table
 
-    def cascade(self, table: Table) -> list[Table]:
-        """`table`, and those to which inheritance and foreign keys may carry a write to it."""
-        found = {table.id: table}
-        for each in (todo := [table]):
-            acting = (k.child for k in each.children if {k.on_delete, k.on_update} != {"refuse"})
-            for other in filter(None, map(self.get, (*each.heirs, *acting))):
-                if other.id not in found:
-                    todo.append(found.setdefault(other.id, other))
-        return todo
+    def following(self, write: Write) -> Iterator[Write]:
+        """The writes that foreign keys may make in answer to `write`."""
+        table, deletes = write.table, write.event == "DELETE"
+        for key in table.children if write.event != "INSERT" else ():
+            action = key.on_delete if deletes else key.on_update
+            is_set = any(n in write.columns or table.columns[n].generated for n in key.referenced)
+            if action != "refuse" and (deletes or is_set) and (child := self.get(key.child)):
+                removes = deletes and action == "cascade"
+                yield (
+                    Write(child, "DELETE")
+                    if removes
+                    else Write(child, "UPDATE", frozenset(key.columns))
+                )
+
+    def cascade(self, first: Write) -> list[Write]:
+        """`first`, and all that inheritance and foreign keys may carry it on to."""
+        writes = [first]
+        for write in writes:  # The list grows meanwhile.
+            heirs = filter(None, map(self.get, write.table.heirs))
+            found = [*(replace(write, table=each) for each in heirs), *self.following(write)]
+            writes += [each for each in dict.fromkeys(found) if each not in writes]
+        return writes
 
     def named(self, name: str) -> Table | None:
         """The table that a person means by `name` or `schema.name`."""

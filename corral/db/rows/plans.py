@@ -13,7 +13,7 @@ from sqlalchemy import ClauseElement, Executable
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import NO_LINTING
 
-from corral.db.rows.catalog import Table
+from corral.db.rows.catalog import Table, Write
 
 Resolution = Literal["ignore", "replace", "update"]
 """What becomes of a row that conflicts with another, where that is not an error."""
@@ -41,20 +41,6 @@ class Plan:
     trigger_reads: frozenset[str] = frozenset()
     trigger_writes: frozenset[str] = frozenset()
     """These two are known only where a plan includes the triggers."""
-
-
-@dataclass(frozen=True)
-class Write:
-    """One way in which a statement, or a cascade of it, writes a table."""
-
-    table: Table
-    event: str
-    """INSERT, UPDATE or DELETE."""
-    columns: frozenset[str] = frozenset()
-
-    @property
-    def fires(self) -> bool:
-        return any(each.fires(self.event, self.columns) for each in self.table.triggers)
 
 
 @dataclass(frozen=True)

@@ -24,7 +24,7 @@ class Occasion:
     now: datetime
     """Both are in the session's time zone."""
     names: frozenset[str | None] = frozenset()
-    """The session's roles, and the values of the settings that the table's triggers read."""
+    """The session's roles, the transaction's id, and the settings that the triggers read."""
 
 
 class Writer(ABC):
@@ -77,7 +77,7 @@ class Restorer(ABC):
         return step
 
     def hides(self, table: Table, step: Step) -> bool:
-        """Whether the one row that `step` inserts is there, though `lock` does not find it."""
+        """Whether the one row that `step` inserts may be there, though `lock` does not find it."""
         return False
 
     def reuses_keys(self, table: Table) -> bool:

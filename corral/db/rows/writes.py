@@ -110,6 +110,8 @@ class Step:
     """The table's columns that were known to be set anew by any write."""
     version: str | None = None
     """The column that the app's model names as its `version_id_col`."""
+    checksums: dict[str, int] | None = None
+    """By key, of the columns that an update left alone, where the table has triggers."""
     fingerprints: dict[str, Any] | None = None
     """By these, an undo tells a row from another that has got its key since."""
 

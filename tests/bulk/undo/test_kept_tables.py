@@ -1,7 +1,7 @@
 """Tables that a trigger keeps, such as an audit log or a search index."""
 
 import pytest
-from sqlalchemy import update
+from sqlalchemy import text, update
 
 from tests.bulk.workshop import numbered
 from tests.support import on_both, on_postgres
@@ -58,3 +58,29 @@ def test_a_trigger_that_changes_other_rows_is_refused_once_with_the_flag_to_pass
     run = shop.apply(update(shop.table("product")).values(name="new"), expect="failed")
     assert ([each.error for each in run.failures()], shop.dump()) == ([run.info().error], before)
     assert "--record" in run.info().error and "tally" in run.info().error
+
+
+@on_both
+def test_an_audit_table_may_refer_to_the_rows_that_it_logs(shop):
+    shop.sql("CREATE TABLE history (product INT REFERENCES product ON DELETE CASCADE)")
+    shop.trigger("AFTER UPDATE", "product", "INSERT INTO history VALUES (new.id)")
+    shop.undo(shop.apply(update(shop.table("product")).values(name="new")))
+    assert shop.sql("SELECT count(*), min(name) FROM history, product WHERE id = 1") == [
+        (40, "old")
+    ]
+
+
+@on_postgres
+def test_an_audit_table_may_be_in_a_schema_that_the_run_has_no_right_to(app, shop):
+    @app.around
+    def as_a_clerk(work):
+        work.session.execute(text("SET LOCAL ROLE pg_monitor"))
+        yield
+
+    shop.sql("CREATE SCHEMA audit", "CREATE TABLE audit.log (name TEXT)")
+    shop.trigger("AFTER UPDATE", "product", "INSERT INTO audit.log VALUES (new.name)")
+    shop.sql(
+        "ALTER FUNCTION after_update_product SECURITY DEFINER", "GRANT ALL ON product TO pg_monitor"
+    )
+    shop.undo(shop.apply(update(shop.table("product")).values(name="new")))
+    assert shop.sql("SELECT count(*) FROM audit.log") == [(40,)]

@@ -17,8 +17,7 @@ def page(shop):
     return shop.table("page")
 
 
-def derive_words(shop, when):
-    words = "new.title || ' ' || new.body"
+def derive_words(shop, when, words="new.title || ' ' || new.body"):
     if shop.on_postgres:
         shop.trigger(f"BEFORE {when}", "page", f"new.words = {words}")
     else:
@@ -36,11 +35,48 @@ def test_a_deleted_row_may_get_a_new_stamp_but_not_a_new_time_of_making(shop, pa
 
 
 @on_postgres
-@pytest.mark.parametrize("name", ["current_user", "current_setting('shop.editor', true)"])
-def test_the_name_of_whoever_writes_is_a_stamp(shop, page, name):
-    shop.trigger("BEFORE UPDATE", "page", f"new.editor = {name}")
+def test_what_says_when_or_by_whom_a_row_was_written_is_a_stamp(shop, page):
+    stamps = {
+        "role text": "current_user",
+        "setting text": "current_setting('shop.editor', true)",
+        "tag uuid": "gen_random_uuid()",
+        "transaction int8": "txid_current()",
+        "minute timestamptz": "date_trunc('minute', now())",
+        "local timestamp": "now() AT TIME ZONE 'Asia/Kolkata'",
+    }
+    shop.sql(*(f"ALTER TABLE page ADD {each}" for each in stamps), "UPDATE page SET setting = 'x'")
+    body = "; ".join(f"new.{column.split()[0]} = {value}" for column, value in stamps.items())
+    shop.trigger("BEFORE UPDATE", "page", body)
     shop.undo(shop.apply(update(page).values(title="new")))
     assert shop.sql("SELECT title FROM page") == [("a",)]
+
+
+@on_postgres
+def test_a_column_for_which_a_trigger_only_has_a_default_is_no_stamp(shop, page):
+    shop.trigger("BEFORE UPDATE", "page", "new.editor = coalesce(new.editor, current_user)")
+    run = shop.handle(lambda session, _: session.execute(insert(page).values(id=2)))
+    shop.sql("UPDATE page SET editor = 'bob' WHERE id = 2")
+    assert "editor has changed since" in errors(shop.undo(run, "failed"))["1"]
+
+
+@on_postgres
+def test_a_time_that_the_app_has_corrected_is_a_later_change(shop, page):
+    body = "new.touched = CASE WHEN new.title = 'closed' THEN now() END"
+    shop.trigger("BEFORE UPDATE OF title", "page", body)
+    run = shop.apply(update(page).values(title="closed"))
+    shop.sql("UPDATE page SET touched = '2020-05-01'")
+    assert "touched has changed since" in errors(shop.undo(run, "failed"))["1"]
+
+
+@on_both
+def test_a_derived_value_is_not_restored_where_the_apps_change_has_made_it_wrong(shop, page):
+    words = "CASE WHEN new.title < new.body THEN 'in order' ELSE 'reversed' END"
+    shop.sql("UPDATE page SET words = 'in order'")
+    derive_words(shop, "UPDATE OF title", words)
+    run = shop.apply(update(page).values(title="z"))
+    shop.sql("UPDATE page SET body = 'A'")
+    shop.undo(run)
+    assert shop.sql("SELECT title, body, words FROM page") == [("a", "A", "reversed")]
 
 
 @on_postgres
@@ -96,3 +132,9 @@ def test_a_stamp_on_sqlite_is_no_conflict_after_a_change_of_another_column(shop,
     shop.sql("UPDATE page SET body = 'later'")
     shop.undo(run)
     assert shop.sql("SELECT title, body FROM page") == [("a", "later")]
+
+
+@on_postgres
+def test_a_hash_with_a_random_salt_is_no_stamp(shop, page):
+    shop.trigger("BEFORE UPDATE OF body", "page", "new.body = md5(new.body || random())")
+    assert "body can't be given" in shop.apply(update(page).values(body="c"), "failed").info().error

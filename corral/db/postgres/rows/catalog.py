@@ -34,8 +34,9 @@ _MAY_TURN_FALSE = """(pg_get_constraintdef(k.oid) ~* 'now\\(|current_|localtime|
     OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_constraint'::regclass, k.oid)
                                        AND refclassid = 'pg_proc'::regclass))"""
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
+_NAME = r'(?:[^\W\d]\w*|"[^"]+")'
 _WRITTEN = re.compile(
-    r'\b(INSERT\s+INTO|UPDATE|DELETE\s+FROM)\s+(?:ONLY\s+)?((?:(?:\w+|"[^"]+")\.)?(?:\w+|"[^"]+"))',
+    rf"\b(INSERT\s+INTO|UPDATE|DELETE\s+FROM)\s+(?:ONLY\s+)?((?:{_NAME}\.)?{_NAME})",
     re.IGNORECASE,
 )
 _ENABLED = """IN ('A', CASE current_setting('session_replication_role')
@@ -50,6 +51,15 @@ def _names(table: str, numbers: str) -> str:
 def _full_name(table: str) -> str:
     return f"""(SELECT ARRAY[nspname, relname] FROM pg_class AS r
                 JOIN pg_namespace AS s ON s.oid = relnamespace WHERE r.oid = {table})"""
+
+
+def oid_of(name: str) -> str:
+    """As to_regclass, but with no error for a schema that only a trigger's owner may use."""
+    return f"""(
+      SELECT CASE cardinality(parts) WHEN 1 THEN to_regclass(quote_ident(parts[1]))::oid ELSE (
+        SELECT r.oid FROM pg_class AS r JOIN pg_namespace AS s ON s.oid = relnamespace
+        WHERE nspname = parts[1]::name AND relname = parts[2]::name) END
+      FROM parse_ident({name}) AS parts)"""
 
 
 def _lineage(start: str, step: str) -> str:
@@ -120,7 +130,7 @@ _TABLE = f"""
                       c.oid || ARRAY(SELECT oid FROM {_BELOW} AS below) AS reached,
                       c.oid || ARRAY(SELECT relid::oid FROM pg_partition_tree(root)) AS tree
                OFFSET 0) AS family
-    WHERE c.oid = to_regclass({TEXT}) AND c.relkind IN ('r', 'p') AND {APP_SCHEMAS}
+    WHERE c.oid = {oid_of(TEXT)} AND c.relkind IN ('r', 'p') AND {APP_SCHEMAS}
 """
 
 
@@ -140,7 +150,7 @@ def id_of(schema: str, name: str) -> str:
 
 class PostgresCatalog(Catalog):
     def find(self, name: str, schema: str | None = None) -> Table | None:
-        return self.get(id_of(schema, name) if schema else quoted(name))
+        return self.get(id_of(schema, name) if schema else quoted(name)) if name else None
 
     def get(self, table_id: str) -> Table | None:
         if table_id not in self.cache:

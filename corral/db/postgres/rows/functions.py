@@ -13,7 +13,8 @@ from corral.db import sql_text
 from corral.db.catalog import Schema
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.rows.catalog import TEXT, run
-from corral.db.rows.plans import Code, Effects, Plan, Write
+from corral.db.rows.catalog import Write
+from corral.db.rows.plans import Code, Effects, Plan
 
 _RUN_SQL = frozenset(
     [f"{each}_to_xml" for each in ("query", "cursor", "table", "schema", "database")]

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from corral.db.postgres.drivers import sqlstate
-from corral.db.postgres.rows.catalog import APP_SCHEMAS, TEXT, id_of, run
+from corral.db.postgres.rows.catalog import APP_SCHEMAS, TEXT, id_of, oid_of, run
 from corral.db.rows.catalog import Catalog, quoted
 from corral.db.rows.observing import Change, Observer, Usage
 
@@ -25,7 +25,8 @@ _COUNTS = f"""
            has_table_privilege(c.oid, 'SELECT') AND has_schema_privilege(n.oid, 'USAGE')
     FROM {_TABLES}
 """
-_OF_GIVEN = f"WHERE c.oid = ANY (ARRAY(SELECT to_regclass(json_array_elements_text({TEXT}::json))))"
+_OF_GIVEN = f"""WHERE c.oid = ANY (ARRAY(
+    SELECT {oid_of("given")} FROM json_array_elements_text({TEXT}::json) AS given))"""
 _OF_WRITTEN = f"WHERE relkind = 'r' AND c.oid >= 16384 AND {_WRITES} > 0 AND {APP_SCHEMAS}"
 
 # A write takes RowExclusiveLock. A foreign key's check takes RowShareLock, as FOR UPDATE does.

@@ -14,8 +14,8 @@ from sqlalchemy import ClauseElement
 from corral.db import sql_text
 from corral.db.postgres.rows import functions
 from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, id_of, run
-from corral.db.rows.catalog import Table, quoted
-from corral.db.rows.plans import Code, Effects, Explain, Plan, Planner, Term, Unique, Write
+from corral.db.rows.catalog import Table, Write, quoted
+from corral.db.rows.plans import Code, Effects, Explain, Plan, Planner, Term, Unique
 
 _UNDERSTOOD = {
     *("Seq Scan", "Index Scan", "Index Only Scan", "Tid Scan", "Tid Range Scan", "Sample Scan"),

@@ -23,7 +23,7 @@ from corral.db.postgres.rows.inserts import reporting_keys
 from corral.db.postgres.rows.snapshots import Snapshot
 from corral.db.postgres.rows.targets import Parameters, Targets, assigned_columns
 from corral.db.rows.access import Rows, Wanted
-from corral.db.rows.catalog import Table
+from corral.db.rows.catalog import Table, Write
 from corral.db.rows.writes import (
     VERBS,
     Columns,
@@ -67,7 +67,7 @@ class PostgresRecorder(Recorder):
         self._savepoints = Savepoints(0, self._at_savepoint)
         self._expected: Counter[tuple[str, str]] = Counter()
         self._repeats: Counter[str] = Counter()
-        self._firing: list[Table] = []
+        self._firing: dict[Table, None] = {}
         """The tables that were written since the last comparison, if some have triggers."""
         self._ever_firing: dict[Table, None] = {}
         self._pending: tuple[object, Callable[[CursorResult[Any]], None]] | None = None
@@ -104,7 +104,7 @@ class PostgresRecorder(Recorder):
     def finish(self) -> None:
         self.verify()
         if self._triggers_defer:
-            self._firing = list(self._ever_firing)
+            self._firing = dict(self._ever_firing)
             self._counter.check_deferred()
             self._compare()
         self.close()
@@ -124,7 +124,7 @@ class PostgresRecorder(Recorder):
     def _start_afresh(self) -> None:
         self._expected.clear()
         self._repeats.clear()
-        self._firing, self._saw_other_sql, self._rolled_back = [], False, False
+        self._firing, self._saw_other_sql, self._rolled_back = {}, False, False
 
     def _compare(self, inserted: list[Step] | None = None) -> None:
         """`inserted` is what the last statement has inserted, if triggers may have added to it."""
@@ -201,34 +201,32 @@ class PostgresRecorder(Recorder):
         self, _: Connection, statement: Any, many: Any, one: Any, options: Mapping[str, Any]
     ) -> tuple[Any, Any, Any]:
         self._is_understood = False
-        writes = isinstance(statement, Insert | Update | Delete)
-        if writes and not self._closed and isinstance(statement.table, TableClause):
+        is_write = isinstance(statement, Insert | Update | Delete)
+        if is_write and not self._closed and isinstance(statement.table, TableClause):
             self._catch_up()
             schema = statement.table.schema
             schema = (options.get("schema_translate_map") or {}).get(schema, schema)
             table = self._catalog.find(statement.table.name, schema)
-            if table and (table.key or not self.wanted(table)):
-                self._understand(table, statement)
-            if table and table.key:
+            if table is None:
+                return statement, many, one
+            writes = self._catalog.cascade(_write(table, statement, many or [one]))
+            if (table.key or not self.wanted(table)) and not dml.has_added_ctes(statement):
+                self._understand(writes)
+            if table.key and any(self.wanted(each.table) for each in writes):
                 prepare = self._insert if isinstance(statement, Insert) else self._change
                 try:
-                    statement = prepare(table, statement, many or [one], options)
+                    statement = prepare(writes, statement, many or [one], options)
                 except TooLarge as refusal:
                     self.fail(refusal)
         return statement, many, one
 
-    def _understand(self, table: Table, statement: Any) -> None:
-        """Notes that whatever else `statement` writes is the work of triggers or foreign keys."""
-        if dml.has_added_ctes(statement):
-            return
-        reached = self._catalog.cascade(table)
-        if isinstance(statement, Insert):
-            reached = [each for each in reached if each.id in (table.id, *table.heirs)]
-        if any(each.has_triggers for each in reached):
+    def _understand(self, writes: list[Write]) -> None:
+        """Notes that whatever a statement writes beyond `writes` is the work of triggers."""
+        if any(each.table.has_triggers for each in writes):
             if self._saw_other_sql:
                 self._compare()
-            self._firing += reached
-            self._ever_firing.update(dict.fromkeys(reached))
+            self._firing.update(dict.fromkeys(each.table for each in writes))
+            self._ever_firing |= self._firing
         self._is_understood = True
 
     def _after_execute(self, _: Connection, statement: Any, *rest: Any) -> None:
@@ -249,11 +247,9 @@ class PostgresRecorder(Recorder):
         self._expected[self._catalog[step.table].root, step.verb] += len(step.rows)
         self._steps.append(step)
 
-    def _change(self, table: Table, statement: Any, given: Parameters, options: Any) -> Any:
-        if not any(map(self.wanted, self._catalog.cascade(table))):
-            return statement
-        deletes = isinstance(statement, Delete)
-        assigned = None if deletes else assigned_columns(statement, given, [*table.columns])
+    def _change(self, writes: list[Write], statement: Any, given: Parameters, options: Any) -> Any:
+        table, deletes = writes[0].table, isinstance(statement, Delete)
+        assigned = None if deletes else writes[0].columns
         snapshot = Snapshot(self._catalog, self, table, assigned, self._lock)
         targets = Targets(self._own, statement, options, snapshot.columns)
         rows, again = targets.matching(given, self._lock)
@@ -261,7 +257,8 @@ class PostgresRecorder(Recorder):
         repeats = snapshot.repeats + Counter({table.id: 0 if deletes else again})
         if repeats:
             self._compare()  # so that the allowance below covers this one statement
-            self._understand(table, statement)
+            if self._is_understood:
+                self._understand(writes)
 
         def note(_: object) -> None:
             steps = snapshot.steps()
@@ -277,9 +274,8 @@ class PostgresRecorder(Recorder):
         self._pending = statement, note
         return statement
 
-    def _insert(self, table: Table, statement: Any, given: Parameters, options: Any) -> Any:
-        if not self.wanted(table):
-            return statement
+    def _insert(self, writes: list[Write], statement: Any, given: Parameters, options: Any) -> Any:
+        table = writes[0].table
         key = [dml.column_of(dml.plain_table(statement), name) for name in table.key]
         columns = images.types(table, images.PLACE if table.heirs else table.stored)
         targets = Targets(self._own, statement, options, columns)
@@ -318,3 +314,11 @@ class PostgresRecorder(Recorder):
             found = self._own.execute(upsert, given, execution_options=options)
             keys = [tuple(row[-width:]) for row in found]
         return keys
+
+
+def _write(table: Table, statement: Any, given: Parameters) -> Write:
+    if isinstance(statement, Update):
+        return Write(
+            table, "UPDATE", frozenset(assigned_columns(statement, given, [*table.columns]))
+        )
+    return Write(table, "DELETE" if isinstance(statement, Delete) else "INSERT")

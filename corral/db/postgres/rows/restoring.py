@@ -26,10 +26,11 @@ from corral.db.rows.writes import VERBS, Recorder, Row, Step
 
 _SETTING = re.compile(r"current_setting\s*\(\s*'([^']+)'", re.IGNORECASE)
 _OCCASION = f"""
-    SELECT json_build_array(now(), clock_timestamp(), current_user, session_user, ARRAY(
+    SELECT json_build_array(now(), clock_timestamp(), current_user, session_user,
+      txid_current_if_assigned()::text, ARRAY(
       SELECT current_setting(name, true) FROM json_array_elements_text({TEXT}::json) AS name))::text
 """
-_UNIQUE_VIOLATION = "23505"
+_NO_PARENT = "23503"  # which is found only after the unique indexes have let the row pass
 
 
 class PostgresRestorer(Restorer):
@@ -68,21 +69,21 @@ class PostgresRestorer(Restorer):
         return dataclasses.replace(step, old=old, new=new)
 
     def hides(self, table: Table, step: Step) -> bool:
-        """A unique index sees the rows that row security hides."""
+        """A unique index sees what row security hides, so a row that can be inserted is gone."""
         try:
             if table.has_policies:
                 with self.rows.trial():
                     _Writer(self.catalog).write([step])
         except DBAPIError as error:
-            return sqlstate(error.orig or error) == _UNIQUE_VIOLATION
+            return sqlstate(error.orig or error) != _NO_PARENT
         return False
 
     def occasion(self, table: Table) -> Occasion:
         read = [name for each in table.triggers for name in _SETTING.findall(each.source)]
         found = run(self.connection, _OCCASION, json.dumps(read)).scalar_one()
-        began, now, *roles, values = json.loads(found)
+        began, now, *own, values = json.loads(found)
         unset = () if all(values) else (None, "")
-        names = frozenset({*roles, *values, *unset})
+        names = frozenset({*filter(None, own), *values, *unset})
         return Occasion(datetime.fromisoformat(began), datetime.fromisoformat(now), names)
 
     def default(self, column: Column) -> Any:

@@ -13,8 +13,8 @@ from sqlalchemy import ClauseElement
 from sqlalchemy.exc import OperationalError
 
 from corral.db import sql_text
-from corral.db.rows.catalog import Table, quoted
-from corral.db.rows.plans import Effects, Explain, Plan, Planner, Resolution, Term, Unique, Write
+from corral.db.rows.catalog import Table, Write, quoted
+from corral.db.rows.plans import Effects, Explain, Plan, Planner, Resolution, Term, Unique
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
 
 QUOTING = re.compile(r"""'[^']*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.DOTALL)

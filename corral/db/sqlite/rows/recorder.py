@@ -10,7 +10,7 @@ import contextlib
 from collections.abc import Iterator
 
 from corral.db.rows.access import Wanted
-from corral.db.rows.catalog import Table, quoted
+from corral.db.rows.catalog import Table, Write, quoted
 from corral.db.rows.writes import Columns, Recorder, Step, TriggerWrites, Verb, same
 from corral.db.sqlite.rows import merging
 from corral.db.sqlite.rows.catalog import REPLACES, SQLiteCatalog, assigned_by, written_by
@@ -69,12 +69,11 @@ class SQLiteRecorder(Recorder):
 
     def _cascades_to_itself(self, table: Table) -> bool:
         """Whether a foreign key may carry an update of one of its rows back to that row."""
-        keys = (each for each in table.children if each.on_update != "refuse")
-        return any(
-            each.referenced != table.key
-            and table in self._catalog.cascade(self._catalog[each.child])
-            for each in keys
+        write = Write(table, "UPDATE", frozenset(table.stored[len(table.key) :]))
+        following = (
+            e for each in self._catalog.following(write) for e in self._catalog.cascade(each)
         )
+        return any(each.table is table for each in following)
 
     def _refuse_unwatchable(self, name: str, is_direct: bool, others: list[Table]) -> None:
         if not self.wanted(Table(quoted(name), name, None, name, quoted(name))):

@@ -27,6 +27,7 @@ class SQLiteRestorer(Restorer):
         super().__init__(rows)
         self._run, self._began = self.catalog.run, datetime.now().astimezone()
         self._has_deferred = False
+        self._writer: SQLiteWriter | None = None
 
     def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
         return SQLiteRecorder(self.catalog, wanted)
@@ -36,8 +37,14 @@ class SQLiteRestorer(Restorer):
         if not self._run("PRAGMA defer_foreign_keys").scalar():
             self._run("PRAGMA defer_foreign_keys = ON")  # which ends with the transaction
             self._has_deferred = True
-        writer = SQLiteWriter(self.catalog, tables, recorded)
-        yield writer
+        if self._writer:  # A trial in the midst of an undo shares its temporary triggers.
+            yield self._writer
+            return
+        self._writer = writer = SQLiteWriter(self.catalog, tables, recorded)
+        try:
+            yield writer
+        finally:
+            self._writer = None
         writer.close()
 
     def stop_deferring(self) -> None:
