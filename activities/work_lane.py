@@ -9,7 +9,6 @@ from corral.bulk import executors, throttles
 from corral.bulk.batches import Batches
 from corral.bulk.dry_run.batches import DryBatches
 from corral.bulk.executor import Executor
-from corral.db.rows.writes import TriggerWrites
 from corral.engine import deploys, roles
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
@@ -18,7 +17,7 @@ from corral.model.contract import LANE_PATIENCE, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
 from corral.model.faults import Fault
 from corral.model.pages import Page
-from corral.model.roles import Refused
+from corral.model.roles import Previewed, Refused
 from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait
@@ -48,7 +47,7 @@ def work_lane(activity: Activity) -> ActivityResult:
 
 
 def _work(run: RunRow) -> tuple[Any, ...]:
-    return run.task, run.args, run.option("dry_run"), run.option("undoable")
+    return run.task, run.args, run.context, run.step, run.option("dry_run"), run.option("undoable")
 
 
 class _Lane:
@@ -58,6 +57,7 @@ class _Lane:
         self._page = Page([])
         self._executor: Executor | None = None
         self._most: int | None = None
+        self._previewed: Previewed | None = None
         self.is_left_to_others = self._is_cancelled = False
 
     def claim(self) -> tuple[Claim[LaneRow] | None, datetime | None]:
@@ -70,15 +70,15 @@ class _Lane:
                 return None, None
             if self._executor and _work(self._executor.run) != _work(run):
                 self._executor, self._page = None, Page([])  # They belong to the run as it was.
-            try:
-                admitted = deploys.admit_bulk(
-                    activity, connection, run, is_read=bool(self._executor)
-                )
-            except Refused:  # Its parent looks again when the lanes have ended, and fails the run.
-                return None, None
-            if isinstance(admitted, Wait):
-                self.is_left_to_others = True
-                return None, deploys.leave(activity, connection, run, admitted)
+            if self._executor is None:
+                try:
+                    admitted = deploys.admit_bulk(activity, connection, run)
+                except Refused:  # Its parent looks again once the lanes end, and fails the run.
+                    return None, None
+                if isinstance(admitted, Wait):
+                    self.is_left_to_others = True
+                    return None, deploys.leave(activity, connection, run, admitted)
+                self._previewed = admitted
             deploys.take_up(db, connection, run)
             settings = activity.registry[run.task].settings(run)
             shared = self._executor.most_shared(settings) if self._executor else 1
@@ -93,7 +93,7 @@ class _Lane:
                     return None, None
                 claim, due = ranges.claim(self._row, activity.owner)
                 if claim:
-                    claim.previewed = admitted
+                    claim.previewed = self._previewed
                 return claim, due
         activity.log_end(run.id)
         return None, None
@@ -123,7 +123,7 @@ class _Lane:
             if run.option("dry_run"):
                 return DryBatches(activity, claim, self._executor, ahead, due).work(self._most)
             return Batches(activity, claim, self._executor, self._page, due).work(self._most)
-        except (TriggerWrites, Refused) as error:
+        except Refused as error:
             return self._fail(run, error)
 
     def _turn_to(self, run: RunRow, lane: LaneRow) -> list[Page]:
@@ -137,8 +137,9 @@ class _Lane:
 
     def _read_page(self, run: RunRow, position: int) -> Page:
         with self._db.read() as connection:
-            roles.check_page(self._activity.registry, self._db, connection, run, position)
-            return pages.holding(self._db, connection, run.id, position)
+            page, role = pages.with_writer(self._db, connection, run.id, position)
+            roles.check_page(self._activity.registry, run, role, self._db.own_role(connection))
+        return page
 
     def _fail(self, run: RunRow, error: Exception) -> None:
         fault = Fault.of(error, self._db.scrub)

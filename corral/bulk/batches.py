@@ -18,7 +18,6 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.db.rows.writes import TriggerWrites
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.permits import Permit
@@ -126,7 +125,7 @@ class Batches:
             if len(batch) >= executor.size:
                 executor.size = min(2 * executor.size, executor.most_shared(self._settings))
             self._passed(range(batch.start, self._lane.next), *before)
-        elif isinstance(fault.exception, TriggerWrites | Refused):
+        elif isinstance(fault.exception, Refused):
             raise fault.exception
         elif len(batch) == 1:
             self._failures[batch.start] = fault
@@ -136,11 +135,14 @@ class Batches:
             self._shrink(batch)
         return None
 
+    def _failing(self, batch: range) -> list[int]:
+        return sorted(each for each in self._failures if isinstance(each, int) and each in batch)
+
     def _transact(
         self, batch: range, body: Callable[[Transaction], None], call: Hashable
     ) -> Fault | None:
         activity, claim, settings = self._activity, self._claim, self._settings
-        calls = sum(position not in self._failures for position in batch)
+        calls = len(batch) - len(self._failing(batch))
         permit = Permit.of(activity, claim, settings.limit, calls)
         return transact(
             activity, claim, settings, body, call=call, permit=permit, arounds=self.WITH_AROUNDS
@@ -175,8 +177,8 @@ class Batches:
     def _apply(self, batch: range, transaction: Transaction) -> None:
         transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.
         transaction.act_as_previewed()
-        todo = [position for position in batch if position not in self._failures]
-        failing = [position for position in batch if position in self._failures]
+        failing = self._failing(batch)
+        todo = [each for each in batch if each not in self._failures] if failing else list(batch)
         work = Batch(self._page, todo, self._due, self._stops_at_failure, failing)
         self._applied = applied = self._executor.apply(transaction, work)
         receipt, failed = self._receipt(range(batch.start, applied.end or batch.stop), applied)

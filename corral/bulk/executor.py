@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import time
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -10,7 +12,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from corral.engine.activity import Activity
+from corral.engine.activity import SECONDS, Activity
 from corral.engine.transaction import Transaction
 from corral.model.faults import Fault
 from corral.model.options import Settings
@@ -31,6 +33,12 @@ class Batch:
     failing: list[int] = field(default_factory=list)
     """The places of the items that were left out, whose failures this transaction records."""
 
+    def items(self) -> list[Any]:
+        first, last = (self.positions[end] - self.page.first for end in (0, -1))
+        if last - first + 1 == len(self.positions):
+            return self.page.items[first : last + 1]
+        return [self.page.items[position - self.page.first] for position in self.positions]
+
 
 @dataclass
 class Applied:
@@ -43,6 +51,11 @@ class Applied:
     """The JSON of what each call returned, in a run that keeps results."""
     columns: dict[str, Any] = field(default_factory=dict)
     """What else to store in the lane's row."""
+
+
+@functools.lru_cache(maxsize=32)
+def _learned(*key: object) -> dict[str, Any]:
+    return {}
 
 
 class Executor(ABC):
@@ -60,6 +73,12 @@ class Executor(ABC):
         """The positions of items that must have a transaction to themselves."""
         self.size: int = self.most_shared(self.settings)
         """How many items the next transaction takes. It shrinks at trouble, and grows back."""
+
+    @functools.cached_property
+    def learned(self) -> dict[str, Any]:
+        """What this worker's executors of the run have lately found out about its tables."""
+        run, period = self.run, int(time.monotonic() // SECONDS)
+        return _learned(self.activity.worker.id, run.id, run.epoch, run.args, run.options, period)
 
     @abstractmethod
     def pages(self, transaction: Transaction) -> Iterator[Page]:

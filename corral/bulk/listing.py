@@ -6,6 +6,7 @@ import json
 from collections.abc import Iterator
 
 from corral.bulk import executors
+from corral.bulk.executor import Executor
 from corral.bulk.statements.checks import checked, statement_of
 from corral.bulk.statements.executor import StatementExecutor
 from corral.db.pool import NoRoom
@@ -29,11 +30,13 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
     """The list goes to a file first, so that the snapshot is held no longer than it must be."""
     run = claim.row
     spools: list[Spool] = []
+    listers: list[Executor] = []
     settings = activity.registry[run.task].settings(run)
 
     def timed(transaction: Transaction) -> Iterator[Page]:
         transaction.begin_call(_LISTING)
-        for page in executors.of(activity, run).pages(transaction):
+        listers.append(executors.of(activity, run))
+        for page in listers[-1].pages(transaction):
             if activity.stopping.is_set():
                 raise Redo
             yield page
@@ -53,7 +56,7 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
             fault = activity.failures.get(_LISTING)
             fault = fault or transact(activity, claim, settings, body, call=_LISTING, writes=False)
             if not fault and spools[-1].total:
-                fault = _try_undo(activity, claim, spools[-1])
+                fault = _try_undo(activity, claim, listers[-1], spools[-1])
         except Redo:
             raise NoRoom from None
         activity.free_slot()
@@ -80,13 +83,13 @@ def _check_tables(
             )
 
 
-def _try_undo(activity: Activity, claim: Claim[RunRow], spool: Spool) -> Fault | None:
+def _try_undo(
+    activity: Activity, claim: Claim[RunRow], executor: Executor, spool: Spool
+) -> Fault | None:
     """Refuses an undoable statement once and before any change, if its first rows show cause."""
-    run = claim.row
-    if not (run.option("undoable") and activity.registry[run.task].mode == "statement"):
+    if not (isinstance(executor, StatementExecutor) and executor.needs_undo_trial):
         return None
-    executor = StatementExecutor(activity, run)
-    page = Page(**json.loads(next(spool.rows(run.id))["content"]))
+    page = Page(**json.loads(next(spool.rows(claim.row.id))["content"]))
 
     def body(transaction: Transaction) -> None:
         transaction.act_as_previewed()
@@ -94,7 +97,7 @@ def _try_undo(activity: Activity, claim: Claim[RunRow], spool: Spool) -> Fault |
         transaction.finish()
 
     fault = transact(activity, claim, executor.settings, body, call=_LISTING)
-    return fault if fault and isinstance(fault.exception, Unrecordable) else None
+    return fault if fault and isinstance(fault.exception, Unrecordable | Refused) else None
 
 
 def _store(activity: Activity, claim: Claim[RunRow], spool: Spool) -> None:

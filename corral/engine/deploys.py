@@ -40,15 +40,12 @@ def obstacle(registry: Registry, run: RunRow) -> Wait | None:
     return None
 
 
-def admit_bulk(
-    activity: Activity, connection: Connection, run: RunRow, *, is_read: bool = False
-) -> Wait | Previewed | None:
+def admit_bulk(activity: Activity, connection: Connection, run: RunRow) -> Wait | Previewed | None:
     """Why this worker must leave a bulk run to another, or else its preview's session, if any.
 
-    It raises `Refused` for a run that no worker may do. `is_read` says that the caller has already
-    read these arguments.
+    It raises `Refused` for a run that no worker may do.
     """
-    if not is_read and (wait := obstacle(activity.registry, run)):
+    if wait := obstacle(activity.registry, run):
         return wait
     try:
         return roles.admit(activity.registry, activity.db, connection, run)

@@ -48,7 +48,7 @@ def admit(
         if found and (previewed := found.previewed):
             _require(found.by.role, own.role)
     if run.total:
-        _require(authors.of_page(db, connection, run.id, 0), own.role)
+        _require(authors.of_list(db, connection, run.id), own.role)
     return previewed
 
 
@@ -91,14 +91,9 @@ def role_for_undo(db: Database, connection: Connection, run_id: str) -> str | No
     return found[0] if found else None
 
 
-def check_page(
-    registry: Registry, db: Database, connection: Connection, run: RunRow, position: int
-) -> None:
-    """Call it in the transaction that reads the page."""
-    if not _lists_for_itself(registry, run):
-        return
-    role = authors.of_page(db, connection, run.id, position)
-    if role and role != db.roles(connection).role:
+def check_page(registry: Registry, run: RunRow, role: str | None, own: str | None) -> None:
+    """`role` has written a page of the run's list, and `own` is this worker's."""
+    if role and role != own and _lists_for_itself(registry, run):
         raise Refused(f"The role {role} has changed the run's list. Start the run anew.")
 
 

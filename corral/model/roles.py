@@ -8,7 +8,7 @@ from corral.model.errors import CorralError
 
 
 class Refused(CorralError):
-    """The run could do something other than what was agreed to, so the whole run fails."""
+    """The run may not go on, and no one item is at fault. So the whole run fails."""
 
 
 @dataclass(frozen=True)

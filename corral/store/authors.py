@@ -69,9 +69,8 @@ def of_old_values(db: Database, connection: Connection, run_id: str) -> list[str
     return sorted(connection.scalars(select(table.c.role).where(*wanted).distinct()))
 
 
-def of_page(db: Database, connection: Connection, run_id: str, position: int) -> str | None:
-    """The role that wrote the page which holds `position` of a run's list."""
-    table = db.tables.pages
-    query = select(table.c.role).where(table.c.run_id == run_id, table.c.first <= position)
-    role: str | None = connection.scalar(query.order_by(table.c.first.desc()).limit(1))
+def of_list(db: Database, connection: Connection, run_id: str) -> str | None:
+    """The role that wrote the first page of a run's list."""
+    query = select(db.tables.pages.c.role).filter_by(run_id=run_id, first=0)
+    role: str | None = connection.scalar(query)
     return role

@@ -39,15 +39,24 @@ def too_long() -> InvalidInput:
 @functools.cache
 def _holding(db: Database, whole: bool) -> Executable:
     pages = db.tables.pages
-    query = select(pages.c.content if whole else pages.c.first + pages.c.size).where(
+    columns = (pages.c.content, pages.c.role) if whole else (pages.c.first + pages.c.size,)
+    query = select(*columns).where(
         pages.c.run_id == bindparam("run_id"), pages.c.first <= bindparam("position")
     )
     return query.order_by(pages.c.first.desc()).limit(1)
 
 
-def holding(db: Database, connection: Connection, run_id: str, position: int) -> Page:
+def with_writer(
+    db: Database, connection: Connection, run_id: str, position: int
+) -> tuple[Page, str | None]:
+    """The page that holds `position`, and the role that wrote it."""
     given = {"run_id": run_id, "position": position}
-    return Page(**json.loads(connection.execute(_holding(db, True), given).scalar_one()))
+    content, role = connection.execute(_holding(db, True), given).one()
+    return Page(**json.loads(content)), role
+
+
+def holding(db: Database, connection: Connection, run_id: str, position: int) -> Page:
+    return with_writer(db, connection, run_id, position)[0]
 
 
 def end(db: Database, connection: Connection, run_id: str, position: int) -> int:

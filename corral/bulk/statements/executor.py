@@ -38,19 +38,24 @@ class StatementExecutor(Executor):
     def __init__(self, activity: Activity, run: RunRow) -> None:
         super().__init__(activity, run)
         self._catalog: dict[Any, Any] = {}
-        self._ranged: Ranged | None = None
         self._sizing = Sizing()
-        self._recording = Recording.of(activity.db, run.id, self.settings)
+        self._recording = Recording(self) if self.settings.undoable else None
         self._row_by_row = False
         self._rehearses = False
 
     def _open(self, transaction: Transaction) -> tuple[Rows, Ranged]:
         options = transaction.session.connection().get_execution_options()
         rows = self.activity.db.rows(transaction.own, self._catalog)
-        if self._ranged is None:
+        if "ranged" not in self.learned:
             statement = statement_of(self.definition, self.run.args)
-            self._ranged = checked(rows, statement, self.settings.undoable, options)
-        return rows, self._ranged
+            self.learned["ranged"] = checked(rows, statement, self.settings.undoable, options)
+        return rows, self.learned["ranged"]
+
+    @property
+    def needs_undo_trial(self) -> bool:
+        """Once `pages` has begun, whether a trigger or the like could stand in an undo's way."""
+        tables = (each.table for each in self.learned["ranged"].verdict.reach.writes)
+        return bool(self._recording) and not all(t.stores_as_given(t.columns) for t in tables)
 
     def pages(self, transaction: Transaction) -> Iterator[Page]:
         rows, ranged = self._open(transaction)
@@ -130,7 +135,7 @@ class StatementExecutor(Executor):
                 f"The run has listed the keys of {page.table}, but the statement is now for "
                 f"{_identity(ranged.parts.source)}. Cancel the run, and start a new one."
             )
-        items = [page.items[position - page.first] for position in batch.positions]
+        items = batch.items()
         keys = as_keys(ranged.parts.source, items)
         watch = None
         if page.watched and (self._rehearses or ranged.verdict.effects.is_deferred):

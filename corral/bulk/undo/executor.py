@@ -47,7 +47,7 @@ class UndoExecutor(Executor):
         self._original, self._force = arguments["run"], arguments["force"]
         self._sizing = Sizing()
         self._remembered: str | None = None
-        self._findings: Findings = {}
+        self._findings: Findings = self.learned.setdefault("stamps", {})
 
     def pages(self, transaction: Transaction) -> Iterator[Page]:
         """Each of a page's `parts` is a record's `seq`, and then the places of its items."""
@@ -136,14 +136,12 @@ class UndoExecutor(Executor):
 
     def _record(self, transaction: Transaction, batch: Batch, written: list[Step]) -> None:
         """Stores what the undo has written, and what the app's hooks write as it commits."""
-        db, page = self.activity.db, batch.page
-        items = {position: page.items[position - page.first] for position in batch.positions}
+        db, items = self.activity.db, dict(zip(batch.positions, batch.items(), strict=True))
         if own := record_of(items, written):
             fingerprints.add(db.restorer(db.rows(transaction.own)), own.steps)
             undo.add(db, transaction.own, self.run.id, own)
         if transaction.session.dispatch.before_commit:
-            recording = Recording(db, self.run.id, self.settings.undoable, is_dry=False)
-            with recording.watching(transaction) as recorder:
+            with Recording(self).watching(transaction) as recorder:
                 recorder.begin_item("the commit")
 
     def _behind_left_items(

@@ -16,9 +16,7 @@ from corral.model.rows import RunRow
 class UndoableHandlerExecutor(HandlerExecutor):
     def __init__(self, activity: Activity, run: RunRow) -> None:
         super().__init__(activity, run)
-        self._recording = Recording(
-            activity.db, run.id, self.settings.undoable, self.settings.dry_run
-        )
+        self._recording = Recording(self)
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         self._shares_flush = True

@@ -7,11 +7,13 @@ import functools
 from collections.abc import Collection, Iterator
 from typing import Any
 
+from sqlalchemy.exc import ProgrammingError
+
+from corral.bulk.executor import Executor
 from corral.bulk.undo.checking import OtherWrites
 from corral.bulk.undo.items import ItemRecorder
 from corral.bulk.undo.stamps import Findings, Stamps
 from corral.bulk.undo.taking_back import FAILURES, TakingBack, steps_of
-from corral.db.database import Database
 from corral.db.link import Link
 from corral.db.rows.access import Wanted
 from corral.db.rows.catalog import Catalog, Table
@@ -25,7 +27,7 @@ from corral.db.rows.writes import (
 )
 from corral.engine.transaction import Redo, Transaction
 from corral.model.errors import InvalidInput
-from corral.model.options import Settings
+from corral.model.roles import Refused
 from corral.store import undo
 from corral.store.undo import Record
 
@@ -63,18 +65,15 @@ def check_tables(catalog: Catalog, undoable: Any, target: Table | None = None) -
 class Recording:
     """One for each activity, so that its transactions share what they learn of the tables."""
 
-    def __init__(self, db: Database, run_id: str, undoable: Any, is_dry: bool) -> None:
-        self._db, self._run_id, self._undoable, self._is_dry = db, run_id, undoable, is_dry
-        self._wanted = wanted_by(undoable)
+    def __init__(self, executor: Executor) -> None:
+        self._db, self._run_id = executor.activity.db, executor.run.id
+        self._undoable, self._is_dry = executor.settings.undoable, executor.settings.dry_run
+        self._wanted = wanted_by(self._undoable)
         self._cache: dict[Any, Any] = {}
-        self._findings: Findings = {}
-        self._rehearsed: set[tuple[str, ...]] = set()
+        self._findings: Findings = executor.learned.setdefault("stamps", {})
+        self._rehearsed: set[tuple[str, ...]] = executor.learned.setdefault("rehearsed", set())
         self.added: set[str] = set()
         """The tables to which triggers have been seen to add rows."""
-
-    @classmethod
-    def of(cls, db: Database, run_id: str, settings: Settings) -> Recording | None:
-        return cls(db, run_id, settings.undoable, settings.dry_run) if settings.undoable else None
 
     @contextlib.contextmanager
     def watching(self, transaction: Transaction) -> Iterator[ItemRecorder]:
@@ -128,7 +127,8 @@ class Recording:
         Where a table stores what it is given, the first write of each kind speaks for the rest.
         """
         kinds = {(step.table, step.verb, *step.columns) for step in steps}
-        if kinds <= self._rehearsed:
+        plain = {kind for kind in kinds if restorer.catalog[kind[0]].stores_as_given(kind[2:])}
+        if kinds <= plain & self._rehearsed:
             return
         recorder.writes.verify()
         newest_first = {owner: -owner for step in steps for owner in step.owners}
@@ -139,19 +139,20 @@ class Recording:
         except FAILURES as error:
             if link.trouble:
                 raise
-            raise _refusal(error, [restorer.catalog[step.table].name for step in steps]) from None
-        self._rehearsed.update(
-            kind for kind in kinds if restorer.catalog[kind[0]].stores_as_given(kind[2:])
-        )
+            raise _refusal(restorer, error, steps) from None
+        self._rehearsed.update(plain)
 
 
-def _refusal(error: Exception, recorded: list[str]) -> Unrecordable:
+def _refusal(restorer: Restorer, error: Exception, steps: list[Step]) -> Exception:
     if isinstance(error, TooLarge):
         return error
     said = str(getattr(error, "orig", None) or error).partition("\n")[0].rstrip(".")
     fact = f"The change is refused, since a trial shows that it could not be undone. {said}."
+    tables = [restorer.catalog[step.table] for step in steps]
     if isinstance(error, OtherWrites) and error.by_trigger:
-        return TriggerWrites(fact, error.table.name, recorded)
-    return Unrecordable(
-        f"{fact} To make it anyway, give --no-undo, or leave out undoable in Python."
-    )
+        return TriggerWrites(fact, error.table.name, (each.name for each in tables))
+    mend = "To make it anyway, give --no-undo, or leave out undoable in Python."
+    # Where no trigger or policy looks at the row, a right that is missing is missing for all rows.
+    is_plain = all(each.stores_as_given(each.columns) for each in tables)
+    is_general = is_plain and isinstance(error, ProgrammingError)
+    return (Refused if is_general else Unrecordable)(f"{fact} {mend}")

@@ -12,6 +12,7 @@ from typing import Any, Literal, NoReturn
 from corral.db.rows.catalog import Table
 from corral.model import limits
 from corral.model.errors import CorralError
+from corral.model.roles import Refused
 
 Row = Sequence[Any]
 """Values in the database's own terms, which come back exactly: PostgreSQL's text for each, or
@@ -28,7 +29,7 @@ class Unrecordable(CorralError):
     """An undoable run made a change that could not be taken back, so its item is rolled back."""
 
 
-class TriggerWrites(Unrecordable):
+class TriggerWrites(Unrecordable, Refused):
     """A trigger writes rows that can't be recorded. No item is at fault, so the run ends."""
 
     def __init__(self, fact: str, written: str, recorded: Iterable[str]) -> None:

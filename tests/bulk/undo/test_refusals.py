@@ -127,3 +127,16 @@ def test_the_trial_of_a_copy_uses_up_none_of_its_new_keys(shop, team):
     shop.sql("CREATE TABLE archive (id INT GENERATED ALWAYS AS IDENTITY PRIMARY KEY, score INT)")
     shop.apply(insert(shop.table("archive")).from_select(["score"], select(team.c.score)))
     assert shop.sql("SELECT min(id), max(id) FROM archive") == [(1, 40)]
+
+
+@on_postgres
+def test_a_role_that_may_delete_but_not_insert_is_refused_once(app, shop, team):
+    @app.around
+    def as_a_clerk(work):
+        work.session.execute(text("SET LOCAL ROLE pg_monitor"))
+        yield
+
+    shop.sql("GRANT SELECT, UPDATE, DELETE ON team, player TO pg_monitor")
+    before, info = shop.dump(), shop.apply(delete(team), "failed").info()
+    assert "permission denied for table team" in info.error
+    assert (info.failed, shop.dump()) == (0, before)

@@ -25,7 +25,7 @@ class Log:
 
     def __init__(self, catalog: SQLiteCatalog, *, whole: bool) -> None:
         self._run, self._widest, self._whole = catalog.run, catalog.schema.widest, whole
-        self._prefix = "corral_log" if whole else "corral_seen"
+        self._prefix = "corral_log" if whole else "corral_written"
         self._name = f"{self._prefix}_{self._widest}"
         self.tables: list[Table] = []
 

@@ -32,7 +32,8 @@ class SQLiteRecorder(Recorder):
         written = {name for each in table.triggers for name in written_by(each.source)}
         others = map(self._catalog.find, written)
         return any(
-            not each or each is table or not self._catalog.is_only_added_to(each) for each in others
+            not each or each.id == table.id or not self._catalog.is_only_added_to(each)
+            for each in others
         )
 
     def before_sql(self, sql: str) -> None:
