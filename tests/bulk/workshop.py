@@ -1,7 +1,7 @@
 """An app on tables that each test makes in SQL, with ways to change them and take that back."""
 
 import pytest
-from sqlalchemy import MetaData, Table
+from sqlalchemy import MetaData, Table, text
 
 from tests.bulk.worlds import dump, engine_for, run_sql
 
@@ -42,6 +42,14 @@ class Workshop:
                 AS $$ BEGIN {body}; RETURN coalesce(new, old); END $$""",
             f"CREATE TRIGGER {name} {when} ON {table} FOR EACH ROW EXECUTE FUNCTION {name}()",
         )
+
+    def work_as(self, role):
+        """Has all runs take a role, which need have no right to Corral's tables."""
+
+        @self.app.around
+        def as_the_role(work):
+            work.session.execute(text(f"SET LOCAL ROLE {role}"))
+            yield
 
     def dump(self):
         with self.engine.connect() as connection:

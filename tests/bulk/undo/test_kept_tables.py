@@ -1,7 +1,7 @@
 """Tables that a trigger keeps, such as an audit log or a search index."""
 
 import pytest
-from sqlalchemy import text, update
+from sqlalchemy import update
 
 from tests.bulk.workshop import numbered
 from tests.support import on_both, on_postgres
@@ -71,12 +71,8 @@ def test_an_audit_table_may_refer_to_the_rows_that_it_logs(shop):
 
 
 @on_postgres
-def test_an_audit_table_may_be_in_a_schema_that_the_run_has_no_right_to(app, shop):
-    @app.around
-    def as_a_clerk(work):
-        work.session.execute(text("SET LOCAL ROLE pg_monitor"))
-        yield
-
+def test_an_audit_table_may_be_in_a_schema_that_the_run_has_no_right_to(shop):
+    shop.work_as("pg_monitor")
     shop.sql("CREATE SCHEMA audit", "CREATE TABLE audit.log (name TEXT)")
     shop.trigger("AFTER UPDATE", "product", "INSERT INTO audit.log VALUES (new.name)")
     shop.sql(

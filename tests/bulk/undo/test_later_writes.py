@@ -1,7 +1,7 @@
 """An undo removes and changes nothing that the app wrote after the run."""
 
 import pytest
-from sqlalchemy import insert, select, text, update
+from sqlalchemy import insert, select, update
 
 from tests.bulk.workshop import errors
 from tests.support import on_both, on_postgres
@@ -36,12 +36,8 @@ def test_a_row_copied_into_a_partition_keeps_a_child_whose_key_names_the_root(sh
 
 @on_postgres
 @pytest.mark.parametrize("force", [False, True])
-def test_a_row_keeps_a_child_that_row_security_hides_from_the_run(app, shop, force):
-    @app.around
-    def as_a_clerk(work):
-        work.session.execute(text("SET LOCAL ROLE pg_monitor"))
-        yield
-
+def test_a_row_keeps_a_child_that_row_security_hides_from_the_run(shop, force):
+    shop.work_as("pg_monitor")
     shop.sql(
         "CREATE TABLE sale (id INT PRIMARY KEY)",
         "CREATE TABLE line (id INT PRIMARY KEY, sale INT REFERENCES sale ON DELETE CASCADE)",

@@ -130,12 +130,8 @@ def test_the_trial_of_a_copy_uses_up_none_of_its_new_keys(shop, team):
 
 
 @on_postgres
-def test_a_role_that_may_delete_but_not_insert_is_refused_once(app, shop, team):
-    @app.around
-    def as_a_clerk(work):
-        work.session.execute(text("SET LOCAL ROLE pg_monitor"))
-        yield
-
+def test_a_role_that_may_delete_but_not_insert_is_refused_once(shop, team):
+    shop.work_as("pg_monitor")
     shop.sql("GRANT SELECT, UPDATE, DELETE ON team, player TO pg_monitor")
     before, info = shop.dump(), shop.apply(delete(team), "failed").info()
     assert "permission denied for table team" in info.error

@@ -1,7 +1,7 @@
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import delete, func, insert, select, text, update
+from sqlalchemy import delete, func, insert, select, update
 
 from corral import InvalidInput, Retry, RunNotFound, WrongState
 from corral.store import pruning
@@ -210,12 +210,8 @@ def test_a_child_that_refers_to_a_generated_column_is_seen(shop):
 
 
 @on_postgres
-def test_a_new_row_that_row_security_now_hides_is_not_taken_for_gone(app, shop, tables):
-    @app.around
-    def as_a_clerk(work):
-        work.session.execute(text("SET LOCAL ROLE pg_monitor"))
-        yield
-
+def test_a_new_row_that_row_security_now_hides_is_not_taken_for_gone(shop, tables):
+    shop.work_as("pg_monitor")
     shop.sql(
         "ALTER TABLE team ENABLE ROW LEVEL SECURITY",
         "CREATE POLICY low ON team USING (score < 9)",
