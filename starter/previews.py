@@ -12,6 +12,7 @@ from corral.bulk.statements.no_code import NoCode, left_out
 from corral.bulk.statements.ranged import Ranged
 from corral.bulk.undo import samples
 from corral.bulk.undo.forecast import Forecast
+from corral.bulk.undo.recording import wanted_by
 from corral.bulk.undo.starting import check_undoable
 from corral.db.rows.access import Rows
 from corral.db.rows.writes import TriggerWrites
@@ -70,23 +71,28 @@ def of_change(app: App, change: NoCode, options: Mapping[str, Any], create: bool
         if not undoable:
             return Preview(change, [*lines, "It can't be undone."], session)
         triggers = StatementExecutor(activity, run).try_undo(transaction)
-        return Preview(change, [*lines, *_triggers(triggers, ranged)], session)
+        return Preview(change, [*lines, *_of_its_undo(triggers, ranged, undoable)], session)
 
     if change.verb == "modify":
         change = seen(lambda transaction, *_: change.raising_version(db.rows(transaction.own)))
     return seen(look)
 
 
-def _triggers(found: Forecast, ranged: Ranged) -> Iterator[str]:
+def _of_its_undo(found: Forecast, ranged: Ranged, undoable: Any) -> Iterator[str]:
+    reached = {each.table.name: each for each in ranged.verdict.reach.writes}
+    recorded = [name for name, each in reached.items() if wanted_by(undoable)(each.table)]
+    if lost := sorted(reached.keys() - recorded):
+        yield f"Warning: an undo won't restore {', '.join(lost)}, since --record leaves that out."
     if found.added:
         yield staying(found.added)
-    own = [each.table.name for each in ranged.verdict.reach.writes]
     for table, trigger in found.unrecordable.items():
+        if table in reached:  # Most such triggers write only the rows that are recorded anyway.
+            continue
         fact = (
             f"Warning: the trigger {trigger} may change rows of {table}, though it did not for the "
             "rows that were tried. The run would end at the first row for which it does."
         )
-        yield str(TriggerWrites(fact, table, [ranged.parts.target.name, *own]))
+        yield str(TriggerWrites(fact, table, recorded))
 
 
 def _change(rows: Rows, ranged: Ranged, change: NoCode, create: bool) -> Iterator[str]:
@@ -98,6 +104,11 @@ def _change(rows: Rows, ranged: Ranged, change: NoCode, create: bool) -> Iterato
     yield from sample_lines(map(changes.plain_sample, ranged.sample(rows, changes.SAMPLE)))
     if count > changes.SAMPLE:
         yield f"  and {count - changes.SAMPLE:,} more"
+    if source.has_policies:
+        yield (
+            f"{source.name} has row security. These are the rows that this role and tenant can "
+            "see, and any that they may not write are skipped."
+        )
     if reached := ranged.reached(rows):
         yield f"Foreign keys carry the change on to rows of: {', '.join(reached)}."
     if ranged.parts.copies and (missing := left_out(source, target)):

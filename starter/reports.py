@@ -47,7 +47,7 @@ def report(app: App, info: RunInfo, json: bool) -> None:
         if info.changes is None:
             say(f"Once the code or the database is mended: corral retry {info.id}")
         original = undo.original_of(selection.named(app, info.id).run)
-        if info.changes is None and original:
+        if info.changes is None and original and not info.args["force"]:
             say(f"To overwrite the later changes: {chosen.command('undo', original, '--force')}")
         if info.changes is None and outcomes.is_from_file(db, info.id):
             say("A retry reads no file anew. Put the mended rows, and no others, in a new file.")

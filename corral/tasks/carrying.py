@@ -45,5 +45,5 @@ def _check_known(registry: Registry, values: Mapping[str, Any]) -> None:
     for name in values.keys() - known:
         raise InvalidInput(
             f"The app carries no variable {name}.{suggestion(name, known)} "
-            "List its ContextVar in App(carry=[...])."
+            "List its ContextVar in App(carry=[...]), and give a command that app with --app."
         )

@@ -9,11 +9,20 @@ from tests.oracle.writes import Items
 
 ITEMS = 7
 # Columns that an undo need not take back, since they follow every write or count other rows.
-STAMPS = {"stamp", "author", "rev", "touched", "version", "kids"}
+STAMPS = {"stamp", "author", "rev", "touched", "version", "kids", "seen"}
 
 
 def facts(state):
     return states.without(state.rows, STAMPS)
+
+
+def _assert_back(made, written, found, expected):
+    """A trigger would have tidied the note of a row that the app wrote, with or without the run."""
+    if "tidying" in made.world.hazards:
+        for key in {*states.changes(facts(made.after), facts(written))} & {*found} & {*expected}:
+            if found[key]["note"] == expected[key]["note"].lower():
+                expected[key]["note"] = found[key]["note"]
+    states.assert_same(found, expected, "Not just the items called done are back")
 
 
 def _options(world):
@@ -27,7 +36,7 @@ class HandlerRun:
     """Its handler reads all rows around each item, and so knows what each has changed."""
 
     def __init__(self, shop, world):
-        items, effects = Items(world, ITEMS), {}
+        self.world, items, effects = world, Items(world, ITEMS), {}
 
         def work(session, item):
             seen = [facts(states.read(world, session))]
@@ -54,7 +63,7 @@ class HandlerRun:
         for item, effect in reversed(self.effects):
             if item not in left:
                 _apply(rows, {key: (new, old) for key, (old, new) in effect.items()}, item)
-        states.assert_same(facts(undone), rows, "Not just the items called done are back")
+        _assert_back(self, written, facts(undone), rows)
 
 
 def _apply(rows, effect, item):
@@ -94,7 +103,7 @@ class StatementRun:
                     _apply(rows, {key: (new, old)}, f"of {key}")
             elif key in rows and key in found:
                 rows[key] |= {name: old[name] for name in old if found[key][name] == old[name]}
-        states.assert_same(found, rows, "Not just the items called done are back")
+        _assert_back(self, written, found, rows)
 
     def _tied_to(self, items):
         """The rows that `items` may have changed: their own, and those that a change runs on to."""

@@ -1,6 +1,7 @@
 """A statement's run gives the result of the single statement, or else it changes nothing."""
 
 import collections
+import re
 
 from sqlalchemy.exc import DBAPIError
 
@@ -14,6 +15,8 @@ from tests.support import on_both
 
 WORLDS = 22
 STATEMENTS = 3
+# An undoable run reads back what it writes, which row security refuses for a row that it hides.
+NO_UNDO = "undo|violates row-level security"
 
 
 def single_statements_result(world, statement):
@@ -72,7 +75,7 @@ def compare(shop, world, counts):
         states.assert_same(found, right, "The result is not the single statement's")
         assert info.done + info.skipped == info.total
         counts["accepted"] += right != before
-    elif options["undoable"] and info and "undo" in f"{info.error} {failures}":
+    elif options["undoable"] and info and re.search(NO_UNDO, f"{info.error} {failures}"):
         counts["could not be undone"] += 1  # That may show only at a later row.
     else:
         states.assert_same(found, before, "The run did a part of a statement that succeeds")

@@ -104,7 +104,8 @@ def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shop, wo
             info = made.run and told(world, "The run", made.run)
             counts["runs"] += 1
             drop_counters_out_of_step(world)
-            if not (info and info.done):
+            # A row whose delete a rule has turned into an update counts as skipped.
+            if not (info and (info.done or (info.skipped and made.changes()))):
                 claim = "A run with no item done has changed something"
                 return assert_as_it_was(world, made.after, made.before, claim)
             counts["accepted"] += 1

@@ -102,11 +102,15 @@ class StatementExecutor(Executor):
         else:
             keys = ranged.outermost(rows, size)
         refusal = self._refusal(transaction, keys) if keys else None
-        # Where the first row passes, the fault is that of some rows, which then fail alone.
-        if refusal and (isinstance(refusal, TriggerWrites) or self._refusal(transaction, keys[:1])):
+        if refusal and (isinstance(refusal, TriggerWrites) or self._is_usual(transaction, keys)):
             raise refusal
         found.added |= self._recording.added
         return found
+
+    def _is_usual(self, transaction: Transaction, keys: list[Key]) -> bool:
+        """Whether half of some rows are refused alone. Otherwise those at fault will fail alone."""
+        some = keys[:: 1 + len(keys) // 5]
+        return 2 * sum(bool(self._refusal(transaction, [key])) for key in some) >= len(some)
 
     def _refusal(self, transaction: Transaction, keys: list[Key]) -> Unrecordable | None:
         rows, ranged = self._open(transaction)

@@ -22,12 +22,13 @@ class OtherWrites(Conflict):
     """The database has counted writes to `table` that are not the undo's own."""
 
     def __init__(self, table: Table, count: int, verb: str, by_trigger: bool) -> None:
-        cause = "a trigger" if by_trigger else "a foreign key's cascade"
-        hidden = " Row security may hide them." if table.has_policies else ""
-        super().__init__(
-            f"In taking the item back, {cause} would have {verb} {count:,} other "
-            f"{'row' if count == 1 else 'rows'} of {table.name}.{hidden}"
-        )
+        if by_trigger:
+            said = f"a trigger would have {verb} rows of {table.name} too"
+        else:
+            hidden = ", which row security may hide" * table.has_policies
+            rows = f"{count:,} other {'row' if count == 1 else 'rows'}"
+            said = f"a foreign key's cascade would have {verb} {rows} of {table.name}{hidden}"
+        super().__init__(f"In taking the item back, {said}.")
         self.table, self.by_trigger = table, by_trigger
 
 
@@ -85,18 +86,26 @@ class _Excuses:
         self._stamped = stamps.of(table)
 
     @functools.cached_property
+    def _oldest(self) -> dict[Key, Step]:
+        """By key, the step of the run's first change to the row."""
+        return {each.key: each.step for each in self._plan.changes if each.table is self._table}
+
+    @functools.cached_property
     def _occasion(self) -> Occasion:
         return self._restorer.occasion(self._table)
 
     def without(self, change: Change, meant: Values, differing: Values) -> Values:
         table, step = self._table, change.step
+        ends = step, self._oldest[change.key]
         before = self._plan.found.get(table, {}).get(change.key) or {}
         unchecked = self._plan.unchecked.get((table, change.key), ())
         differing = {
             name: value
             for name, value in differing.items()
             if not (name in unchecked or table.columns[name].hidden)
-            and not self._is_stamped(step, name, before.get(name), meant[name], value)
+            and not all(
+                self._is_stamped(s, name, before.get(name), meant[name], value) for s in ends
+            )
         }
         derived = [name for name in differing if name in step.derived or name not in step.columns]
         if derived and before and not fingerprints.is_untouched(change, before):
@@ -110,7 +119,10 @@ class _Excuses:
         return differing
 
     def _is_stamped(self, step: Step, name: str, before: Any, meant: Any, found: Any) -> bool:
-        if self._restorer.overrules_triggers or name not in (*self._stamped, *step.stamps):
+        is_known = name in step.stamps
+        if step.types is None or step.verb != "changed":  # The run did not see all rows stamped.
+            is_known |= name in self._stamped
+        if self._restorer.overrules_triggers or not is_known:
             return False
         if step.verb == "changed" and name in step.columns and name not in step.derived:
             return belongs_to(self._occasion, found)  # The run has set it as data.

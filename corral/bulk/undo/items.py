@@ -168,7 +168,11 @@ class ItemRecorder:
                 step.derived = sorted(stamps.union(step.derived))
             elif step.verb == "inserted":
                 stamps = set(model.stamps)
-            step.stamps = sorted(stamps | self._stamps.of(table) if table.triggers else stamps)
+            if table.triggers and whole.old and whole.new:
+                stamps |= self._stamps.of_update(table, whole.old, whole.new)
+            elif table.triggers:
+                stamps |= self._stamps.of(table)
+            step.stamps = sorted(stamps)
             step.version = None if model.version is None else model.version.name
             step.types = [table.columns[name].declared_type for name in step.columns]
             if table.triggers and whole.old and whole.new:

@@ -10,7 +10,7 @@ from sqlalchemy import Integer, Numeric
 
 from corral.bulk.undo import fingerprints
 from corral.bulk.undo.changes import Change, Conflict, Values, row_name, shown
-from corral.bulk.undo.stamps import Stamps
+from corral.bulk.undo.stamps import Stamps, has_risen
 from corral.db.internals.models import model_of
 from corral.db.rows.access import Key
 from corral.db.rows.catalog import Table
@@ -19,6 +19,8 @@ from corral.db.rows.writes import Step, same
 from corral.model import limits
 
 Place = tuple[Table, Key]
+
+_OR_HIDDEN = ", or row security keeps the undo from changing it"
 
 
 def follows(table: Table, key: Iterable[Any]) -> Conflict:
@@ -136,7 +138,7 @@ class Plan:
         if now is None:
             raise Conflict(
                 f"The run changed {row_name(table, key)} from {shown(old)} to {shown(new)}, "
-                "and the row has been deleted since."
+                f"and the row has been deleted since{_OR_HIDDEN * table.has_policies}."
             )
         if step.fingerprints and not self._force:
             self._check_identity(change, step.fingerprints, now)
@@ -181,13 +183,18 @@ class Plan:
 
     def _is_own(self, change: Change, name: str, now: Values) -> bool:
         """Whether a column that the run did not set itself is left to its trigger or its model."""
-        assert change.new is not None
+        assert change.old and change.new
         place = change.table, change.key
-        if name in self._stamped[change.table] or name in self.unchecked.get(place, ()):
+        is_stamp = name in change.step.stamps
+        is_stamp |= change.step.types is None and name in self._stamped[change.table]
+        is_counted = name in self._stamped[change.table] and has_risen(
+            change.old[name], change.new[name]
+        )
+        if (is_stamp and is_counted) or name in self.unchecked.get(place, ()):
             return True
         if same(now[name], change.new[name]):
             return False
-        if name in change.step.stamps:
+        if is_stamp:
             return True
         if place not in self._following:
             self._following[place] = self._stamps.following(change)

@@ -55,7 +55,12 @@ def check_tables(catalog: Catalog, undoable: Any, target: Table | None = None) -
             known = {each.rpartition(".")[2].lower() for each in catalog.names()}
             if name.lower() not in known:
                 raise InvalidInput(f"The database has no table {name}, which is to be recorded.")
-    if undoable and target and not target.key and wanted_by(undoable)(target):
+    if undoable and target and not wanted_by(undoable)(target):
+        raise InvalidInput(
+            f"The statement writes {target.name}, which is not among the tables to record, so an "
+            f"undo could not take it back. Add {target.name} to them, or do without undo."
+        )
+    if undoable and target and not target.key:
         raise InvalidInput(
             f"The table {target.name} has no primary key, by which an undo could find its rows. "
             "Give it one, or do without undo."

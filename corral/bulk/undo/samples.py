@@ -10,14 +10,26 @@ from typing import Any
 from corral.bulk.undo.taking_back import steps_of
 from corral.db.rows.access import as_items
 from corral.db.rows.catalog import Catalog
-from corral.db.rows.writes import Step
+from corral.db.rows.writes import Columns, Step
 from corral.store.undo import Record
 
 
 def inverted(record: Record, undone: set[int]) -> list[Step]:
     """What an undo would write for `record`, if nothing had changed since."""
     owners = {at: at for at in range(len(record.items)) if at not in undone}
-    return [dataclasses.replace(s, old=s.new, new=s.old) for s in steps_of(record, owners)]
+    return list(map(_inverted, steps_of(record, owners)))
+
+
+def _inverted(step: Step) -> Step:
+    """A version or a stamp does not simply go back, so a changed row is shown without those."""
+    if not (step.old and step.new):
+        return dataclasses.replace(step, old=step.new, new=step.old)
+    hidden = {step.version, *set(step.stamps).intersection(step.derived)}
+    places = [at for at, name in enumerate(step.columns) if name not in hidden]
+    old, new = (
+        Columns([Columns.of(rows).lists[at] for at in places]) for rows in (step.new, step.old)
+    )
+    return Step(step.table, [step.columns[at] for at in places], old, new)
 
 
 def shared_rows(catalog: Catalog, earlier: Sequence[Any], written: Sequence[Step]) -> list[Any]:

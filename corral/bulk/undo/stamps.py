@@ -19,7 +19,7 @@ from corral.bulk.undo.changes import Change, Values
 from corral.db.rows.access import Key, Wanted
 from corral.db.rows.catalog import Column, Table
 from corral.db.rows.restoring import Occasion, Restorer
-from corral.db.rows.writes import Row, Step, same
+from corral.db.rows.writes import Columns, Row, Step, same
 
 _ROUNDING = timedelta(seconds=1)
 _FARTHEST_ZONE = timedelta(hours=15)
@@ -69,6 +69,23 @@ class Stamps:
     def of(self, table: Table) -> set[str]:
         """The columns that a trigger has been seen to stamp, whatever is written to them."""
         return {name for name in table.columns if self._findings.get((table.id, name))}
+
+    def of_update(self, table: Table, old: Sequence[Row], new: Sequence[Row]) -> set[str]:
+        """The stamps that an update has set in all of these whole rows.
+
+        A trigger that passed over one of them acts on a condition, and its column holds data.
+        """
+        names = [n for n in _candidates(table) if self._findings.get((table.id, n)) is not False]
+        if self._restorer.overrules_triggers or not names:
+            return set()
+        occasion, stamps = self._restorer.occasion(table), set()
+        for name in names:
+            at, is_known = table.stored.index(name), (table.id, name) in self._findings
+            pairs = zip(Columns.of(old).lists[at], Columns.of(new).lists[at], strict=True)
+            in_doubt = {after for before, after in pairs if before == after or not is_known}
+            if all(belongs_to(occasion, each) for each in in_doubt):
+                stamps.add(name)
+        return stamps
 
     def examine(self, table: Table, rows: Sequence[Row]) -> None:
         """`rows` are whole, and as the transaction found them.

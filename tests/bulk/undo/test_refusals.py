@@ -3,6 +3,7 @@
 import pytest
 from sqlalchemy import delete, insert, select, text, update
 
+from corral import InvalidInput
 from corral.model import limits
 from tests.bulk.workshop import errors, numbered
 from tests.support import on_both, on_postgres
@@ -136,3 +137,28 @@ def test_a_role_that_may_delete_but_not_insert_is_refused_once(shop, team):
     before, info = shop.dump(), shop.apply(delete(team), "failed").info()
     assert "permission denied for table team" in info.error
     assert (info.failed, shop.dump()) == (0, before)
+
+
+def test_a_statement_whose_own_table_is_not_recorded_is_refused(shop, team):
+    with pytest.raises(InvalidInput, match="team, which is not among the tables to record"):
+        shop.start(delete(team), undoable=["player"])
+
+
+@on_postgres
+def test_a_delete_that_a_rule_turns_into_an_update_is_undone(shop, team):
+    shop.sql(
+        "CREATE RULE soft AS ON DELETE TO team "
+        "DO INSTEAD UPDATE team SET score = -1 WHERE id = old.id"
+    )
+    before, run = shop.dump(), shop.apply(delete(team))
+    assert shop.dump() != before
+    shop.undo(run)
+    assert shop.dump() == before
+
+
+@on_postgres
+def test_a_rule_that_only_notifies_is_no_obstacle(shop, team):
+    shop.sql("CREATE RULE tell AS ON UPDATE TO team DO ALSO NOTIFY changes")
+    before = shop.dump()
+    shop.undo(shop.apply(update(team).values(score=0)))
+    assert shop.dump() == before

@@ -138,3 +138,11 @@ def test_a_stamp_on_sqlite_is_no_conflict_after_a_change_of_another_column(shop,
 def test_a_hash_with_a_random_salt_is_no_stamp(shop, page):
     shop.trigger("BEFORE UPDATE OF body", "page", "new.body = md5(new.body || random())")
     assert "body can't be given" in shop.apply(update(page).values(body="c"), "failed").info().error
+
+
+@on_postgres
+def test_a_time_that_only_the_undos_write_would_stamp_is_data(shop, page):
+    shop.trigger("BEFORE UPDATE", "page", "IF new.title = 'a' THEN new.touched = now(); END IF")
+    before, run = shop.dump(), shop.apply(update(page).values(title="held"), "failed")
+    assert "touched can't be given its value" in run.info().error
+    assert shop.dump() == before

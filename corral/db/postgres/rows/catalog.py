@@ -115,7 +115,8 @@ _TABLE = f"""
         FROM pg_trigger JOIN pg_proc AS p ON p.oid = tgfoid
         WHERE tgrelid = ANY (reached) AND NOT tgisinternal AND tgenabled {_ENABLED}),
       'rules', ARRAY(
-        SELECT json_build_array(rulename, ev_type, substring(pg_get_ruledef(oid) FROM ' DO (.*)'))
+        SELECT json_build_array(
+          rulename, ev_type, substring(pg_get_ruledef(oid) FROM '\\sDO\\s(.*)'))
         FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled {_ENABLED}),
       'policies', c.relrowsecurity,
       'unchecked', EXISTS (
