@@ -70,6 +70,7 @@ def of_change(app: App, change: NoCode, options: Mapping[str, Any], create: bool
         )
         if not undoable:
             return Preview(change, [*lines, "It can't be undone."], session)
+        rows.limit_lock_waits()  # The run tries its undo again, and may wait for the app then.
         triggers = StatementExecutor(activity, run).try_undo(transaction)
         return Preview(change, [*lines, *_of_its_undo(triggers, ranged, undoable)], session)
 

@@ -108,3 +108,12 @@ def test_the_preview_refuses_a_trigger_that_changes_rows_and_warns_of_one_that_m
     for harmless in (NoCode("delete", "account"), replace(raising, set=("done = true",))):
         assert "Warning" not in preview(harmless)
     assert "Warning" not in preview(raising, ["account"])
+
+
+@on_postgres
+def test_the_preview_does_not_wait_for_a_row_that_the_app_holds(app, kit):
+    open_accounts(kit, 40)
+    with kit.session() as session:
+        session.execute(text("SELECT FROM account WHERE id = 3 FOR UPDATE"))
+        preview = previews.of_change(app, NoCode("delete", "account"), UNDOABLE, False)
+    assert preview.lines[0] == "This will delete 40 rows of account."

@@ -106,6 +106,10 @@ class Rows(ABC):
         """A savepoint that is rolled back in any case."""
         return self.savepoint(keep=False)
 
+    def limit_lock_waits(self) -> None:
+        """For the rest of the transaction, a write soon fails if another holds its row."""
+        return
+
     def _discount(self) -> Callable[[], None]:
         """Gives a function that takes all that is written from now on out of the counts."""
         return lambda: None

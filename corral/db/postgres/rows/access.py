@@ -120,5 +120,8 @@ class PostgresRows(Rows):
     def counter(self) -> WriteCounter:
         return counter.PostgresCounter(self.connection)
 
+    def limit_lock_waits(self) -> None:
+        self.connection.exec_driver_sql("SET LOCAL lock_timeout = '500ms'")
+
     def _discount(self) -> Callable[[], None]:
         return counter.discount(self.connection)
