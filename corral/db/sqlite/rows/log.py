@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Iterator
 
 from corral.db.rows.catalog import Table, quoted
@@ -64,9 +65,10 @@ class Log:
     def take(self) -> Iterator[Entries | int]:
         """Empties the log."""
         places = ", ".join(["kind", *self._places()])
-        logged = self._run(f"SELECT {places} FROM {self._name} ORDER BY rowid").all()
+        with self._run(f"SELECT {places} FROM {self._name} ORDER BY rowid") as result:
+            logged = result.cursor.fetchall()  # Plain tuples cost far less than SQLAlchemy's rows.
         self._run(f"DELETE FROM {self._name}")
-        for kind, entries in itertools.groupby(logged, lambda entry: entry[0]):
+        for kind, entries in itertools.groupby(logged, operator.itemgetter(0)):
             if kind < 0:
                 yield -1 - kind
                 continue
