@@ -9,7 +9,7 @@ from corral import App
 from corral.bulk import sharing
 from tests.oracle.compare import TRAPS, Oracle, Program, programs, with_trap
 from tests.oracle.search import assert_shares, search, with_time_to_search
-from tests.support import on_both
+from tests.support import on_both, on_postgres
 
 PROGRAMS = 16
 
@@ -62,3 +62,13 @@ def test_each_trap_by_itself_gives_the_rows_and_failures_of_a_plain_loop(oracle)
     for trap in TRAPS:
         print(trap)
         oracle.compare(with_trap(Program(in_order=True), trap, every=1), ways=[True])
+
+
+@on_postgres
+def test_a_deferred_constraint_fails_as_in_a_plain_loop_after_a_listener_has_set_a_value(oracle):
+    program = Program(
+        features=frozenset({"deferred"}),
+        hooks=frozenset({"set at begin"}),
+        steps=(("move to a later group", 1, 1), ("fail", 2, 8)),
+    )
+    oracle.compare(program, ways=[False])

@@ -194,7 +194,9 @@ class PostgresLink(Link):
 
     def resume_own_role(self) -> None:
         if self._switched_role:  # Deferred triggers are the app's code, so they keep its role.
-            self.send("SET CONSTRAINTS ALL IMMEDIATE", f"SET LOCAL ROLE {self._role}")
+            # Through SQLAlchemy, a broken constraint raises the error that a commit would.
+            self.own.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
+            self.send(f"SET LOCAL ROLE {self._role}")
             self._switched_role = False
 
     @contextlib.contextmanager
