@@ -62,7 +62,9 @@ class Postgres:
 
     @staticmethod
     def binaries() -> Path | None:
-        """The folder of the server's programs: Debian's newest, else the one on PATH."""
+        """The folder of the server's programs: one that is named, Debian's newest, or PATH's."""
+        if named := os.environ.get("CORRAL_TEST_POSTGRES_BIN"):
+            return Path(named)
         debian = Path("/usr/lib/postgresql").glob("*/bin/initdb")
         newest = max(debian, key=lambda path: float(path.parts[-3]), default=None)
         found = newest or shutil.which("initdb")

@@ -1,13 +1,8 @@
 """What docs/production.md says of PgBouncer, backups and metrics."""
 
 import contextlib
-import os
-import pwd
 import re
-import shutil
-import subprocess
 import sys
-import tempfile
 import urllib.request
 from pathlib import Path
 
@@ -17,7 +12,8 @@ from sqlalchemy import make_url, text
 from corral.store import identities
 from tests import bank
 from tests.fleet import Fleet
-from tests.programs import is_open, postgres_tool
+from tests.pooler import pooler
+from tests.programs import postgres_tool
 from tests.servers import HOST, free_port
 from tests.shop import Base, balances, numbers, open_accounts, texts
 from tests.support import histories, on_postgres, until, workflow_of
@@ -31,41 +27,8 @@ def app():
 @pytest.fixture
 def pooled(database):
     """The URL of `database` through PgBouncer in transaction mode."""
-    if not (program := shutil.which("pgbouncer") or shutil.which("pgbouncer", path="/usr/sbin")):
-        pytest.skip("PgBouncer is not installed")
-    url, port = make_url(database), free_port()
-    settings = f"""
-        [databases]
-        * = host={url.host} port={url.port or 5432}
-        [pgbouncer]
-        listen_addr = {HOST}
-        listen_port = {port}
-        unix_socket_dir =
-        auth_type = scram-sha-256
-        auth_file = users
-        pool_mode = transaction
-        server_round_robin = 1
-        default_pool_size = 20
-        max_client_conn = 200
-        log_connections = 0
-        log_disconnections = 0
-    """
-    with tempfile.TemporaryDirectory(prefix="corral-pgbouncer-") as folder:
-        Path(folder, "pgbouncer.ini").write_text(re.sub(r"(?m)^ +", "", settings))
-        Path(folder, "users").write_text(f'"{url.username}" "{url.password or ""}"\n')
-        owner = {}
-        if os.geteuid() == 0:  # which PgBouncer refuses
-            nobody = pwd.getpwnam("nobody")
-            owner = {"user": nobody.pw_uid, "group": nobody.pw_gid, "extra_groups": []}
-            for path in (folder, *Path(folder).iterdir()):
-                os.chown(path, nobody.pw_uid, nobody.pw_gid)
-        with subprocess.Popen([program, "pgbouncer.ini"], cwd=folder, **owner) as bouncer:
-            try:
-                until(lambda: is_open(port) or bouncer.poll() is not None)
-                assert bouncer.poll() is None
-                yield url.set(host=HOST, port=port).render_as_string(hide_password=False)
-            finally:
-                bouncer.kill()
+    with pooler(database) as url:
+        yield url
 
 
 @pytest.fixture
