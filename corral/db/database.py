@@ -32,6 +32,7 @@ from corral.db.link import Link
 from corral.db.pool import Pool
 from corral.db.rows.access import Rows
 from corral.db.rows.restoring import Restorer
+from corral.db.server import Server
 from corral.model import limits
 from corral.model.errors import Unavailable
 from corral.model.roles import Previewed, Roles
@@ -165,6 +166,9 @@ class Database(ABC):
         """Runs `update` as an undurable transaction of its own, and gives the changed rows."""
         with self.write(durable=False) as connection:
             return list(connection.execute(update, values).mappings())
+
+    @abstractmethod
+    def server(self) -> Server: ...
 
     @abstractmethod
     def place(self, connection: Connection) -> str:

@@ -40,6 +40,7 @@ from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
 from corral.db.postgres.link import BAR_COMMITS, OWN_ROLE, PostgresLink
 from corral.db.postgres.rows.access import PostgresRows
 from corral.db.postgres.rows.restoring import PostgresRestorer
+from corral.db.postgres.server import PostgresServer
 from corral.db.rows.access import Rows
 from corral.db.shortcuts.prepared import numbered
 from corral.model.errors import Unavailable
@@ -294,6 +295,9 @@ class Postgres(Database):
 
     def left_clean(self) -> contextlib.AbstractContextManager[None]:
         return scratch.left_clean(self)
+
+    def server(self) -> PostgresServer:
+        return PostgresServer(self)
 
     def place(self, connection: Connection) -> str:
         query = "SELECT oid || datname FROM pg_database WHERE datname = current_database()"

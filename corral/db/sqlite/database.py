@@ -21,6 +21,7 @@ from corral.db.sqlite.catalog import SQLiteCatalog
 from corral.db.sqlite.link import SQLiteLink
 from corral.db.sqlite.rows.access import SQLiteRows
 from corral.db.sqlite.rows.restoring import SQLiteRestorer
+from corral.db.sqlite.server import SQLiteLibrary
 from corral.db.sqlite.turnstile import SHORT_SPELL, Turnstile
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.tables import Tables
@@ -131,6 +132,9 @@ class SQLite(Database):
             raise self.unavailable(error) from None
         finally:
             link.close()
+
+    def server(self) -> SQLiteLibrary:
+        return SQLiteLibrary()
 
     def place(self, connection: Connection) -> str:
         return str(self.path.stat().st_ino)
