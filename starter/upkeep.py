@@ -34,7 +34,7 @@ def prune(
 
 
 def doctor(json: Json = False) -> None:
-    """Check the database, the tables, Temporal, the workers and the runs. Exits 1 on a fault."""
+    """Check the database, its settings and tables, Temporal, workers and runs. A fault exits 1."""
     found = list(health.findings(chosen.app))
     if json:
         say_json([{"check": name, "ok": ok, "says": says} for name, ok, says in found])

@@ -12,9 +12,9 @@ class Server(ABC):
     def release(self) -> Release:
         """Raises `Unavailable` for a program that only imitates a supported one."""
 
-    def faults(self, connections: int) -> list[str]:
+    def faults(self, *, connections: int, seconds: float) -> list[str]:
         """Each setting that keeps a feature from working, with its mend.
 
-        `connections` is how many the workers may open.
+        The workers may open `connections`, and keep one transaction open for `seconds`.
         """
         return []

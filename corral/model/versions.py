@@ -16,9 +16,9 @@ class Product:
     mend: str
 
 
-POSTGRESQL = Product("PostgreSQL", (14,), (18,), "Upgrade the server.")
+POSTGRESQL = Product("PostgreSQL", (13,), (18,), "Upgrade the server.")
 # SQLite 3.37 brought the table_list pragma, and 3.35 brought RETURNING.
-SQLITE = Product("SQLite", (3, 37), (3, 40), "Use a newer build of Python, or PostgreSQL.")
+SQLITE = Product("SQLite", (3, 37), (3, 53), "Use a newer build of Python, or PostgreSQL.")
 PYTHON = Product("Python", (3, 11), (3, 14), "Use a newer Python.")
 
 

@@ -6,11 +6,12 @@ from datetime import UTC, datetime, timedelta
 from typing import TYPE_CHECKING
 
 from corral.api.app import App
+from corral.model import limits
 from corral.model.errors import CorralError, Unavailable
 from corral.model.schedules import ScheduleInfo
 from corral.ops.words import span
 from corral.runtime import embedded
-from corral.store import identities, outbox, reading, schema, searches, workers
+from corral.store import identities, outbox, overview, reading, schema, searches, workers
 
 if TYPE_CHECKING:
     from corral.runtime.connect import Server
@@ -36,8 +37,24 @@ def findings(app: App, only: Collection[str] | None = None) -> Iterator[tuple[st
 
 
 def _database(app: App) -> str:
-    with app.binding.unprepared.read():
-        return str(app.binding.unprepared)
+    db = app.binding.unprepared
+    releases = schema.supported_releases(db)
+    with db.read():
+        return ", ".join([str(db), *(each.words() for each in releases)])
+
+
+def _settings(app: App) -> str:
+    """Those of this session, which are the workers' if they log in as the same role."""
+    db, slots = app.binding.unprepared, []
+    with db.read() as connection:
+        if schema.stored_version(db, connection) == schema.VERSION:
+            alive, known = workers.live(db, connection).tasks, overview.workers(db, connection)
+            slots = [each.slots or limits.SLOTS for id, each in known.items() if id in alive]
+    connections = sum(slots) + len(slots) * limits.BOOKKEEPING_CONNECTIONS
+    seconds = max([limits.DRY_RUN_SECONDS, *(task.settings().timeout for task in app.registry)])
+    if faults := db.server().faults(connections=connections, seconds=seconds):
+        raise Unavailable(" ".join(faults))
+    return "as Corral needs them"
 
 
 def _tables(app: App) -> str:
@@ -155,6 +172,7 @@ def _stuck(app: App) -> str:
 
 _CHECKS: dict[str, Callable[[App], str]] = {
     "database": _database,
+    "settings": _settings,
     "tables": _tables,
     "temporal": _temporal,
     "workers": _workers,

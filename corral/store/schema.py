@@ -6,6 +6,7 @@ from sqlalchemy import Column, Connection, MetaData, String, Table, inspect, sel
 from sqlalchemy.exc import DBAPIError
 
 from corral.db.database import Database
+from corral.model import versions
 from corral.model.errors import Unavailable
 
 VERSION = "3"
@@ -30,13 +31,22 @@ def stored_version(db: Database, connection: Connection) -> str | None:
     return version
 
 
+def supported_releases(db: Database) -> list[versions.Release]:
+    """The versions of the database and of Python. Raises `Unavailable` if one is unsupported."""
+    found = [db.server().release(), versions.python()]
+    for release in found:
+        release.check()
+    return found
+
+
 def prepare(db: Database) -> None:
+    supported_releases(db)
     with db.read() as connection:
         version = stored_version(db, connection)
     db.set_up()
     if version != VERSION:
         with db.write() as connection:
-            migrate(db, connection)
+            _migrate(db, connection)
 
 
 def migrate(db: Database, connection: Connection) -> None:
@@ -44,6 +54,11 @@ def migrate(db: Database, connection: Connection) -> None:
 
     It leaves Alembic's process-wide `op` and `context` alone, so the app's migration may call it.
     """
+    supported_releases(db)
+    _migrate(db, connection)
+
+
+def _migrate(db: Database, connection: Connection) -> None:
     from corral.store.migrations import builder, v1, v2, v3  # Alembic is slow to import.
 
     try:

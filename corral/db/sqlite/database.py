@@ -23,10 +23,9 @@ from corral.db.sqlite.rows.access import SQLiteRows
 from corral.db.sqlite.rows.restoring import SQLiteRestorer
 from corral.db.sqlite.server import SQLiteLibrary
 from corral.db.sqlite.turnstile import SHORT_SPELL, Turnstile
-from corral.model.errors import InvalidInput, Unavailable
+from corral.model.errors import InvalidInput
 from corral.model.tables import Tables
 
-_OLDEST = (3, 37)  # for RETURNING and the table_list pragma
 _OPENINGS = {
     "read": ("BEGIN",),
     "write": ("PRAGMA synchronous = FULL", "BEGIN IMMEDIATE"),
@@ -57,11 +56,6 @@ class SQLite(Database):
         return url.set(drivername="sqlite", database=path)
 
     def _link(self, record: ConnectionPoolEntry) -> Link:
-        if sqlite3.sqlite_version_info < _OLDEST:
-            raise Unavailable(
-                f"Corral needs SQLite {_OLDEST[0]}.{_OLDEST[1]} or later, and this Python has "
-                f"{sqlite3.sqlite_version}. Use a newer build of Python, or PostgreSQL."
-            )
         return SQLiteLink(record, self.engines)
 
     def _opening(self, access: Access) -> Sequence[str]:
