@@ -13,16 +13,15 @@ from sqlalchemy.orm import Session
 from corral.db import sql_text
 from corral.db.catalog import Facts, Schema
 from corral.db.internals import hooks
-from corral.values.keys import TYPES
+from corral.values import kinds
 
-_IMMUTABLE = frozenset({type(None), *TYPES.values()})
 _AT_THE_END = frozenset(
     {"before_commit", "after_commit", "after_transaction_create", "after_transaction_end"}
 )
 
 
 def is_immutable(values: Iterable[object]) -> bool:
-    return _IMMUTABLE.issuperset(map(type, values))
+    return all(each is None or kinds.name_of(type(each)) for each in values)
 
 
 def may_share(session: Session, schema: Schema, opening: Collection[str]) -> bool:

@@ -19,6 +19,7 @@ from corral.model.pages import Page
 from corral.sources import iterables
 from corral.store.pages import ITEMS
 from corral.values import keys
+from corral.values.kinds import TYPES, common_name
 
 _UNTYPED = (Any, object, Row, RowMapping, tuple, dict, dict[str, Any], Mapping, Mapping[str, Any])
 
@@ -41,8 +42,8 @@ def _with_their_types(rows: Sequence[Any], names: list[str], task: str) -> Itera
     columns = {}
     for name, values in zip(names, zip(*rows, strict=True), strict=True):
         kinds = set(map(type, values)) - {type(None)}
-        if len(kinds) == 1 and kinds <= set(keys.TYPES.values()):
-            columns[name] = kinds.pop().__name__
+        if common := common_name(kinds):
+            columns[name] = common
         elif odd := kinds - {dict, list, str, int, float, bool}:
             raise InvalidInput(
                 f"The column {name} in the list of {task} has values of type {odd.pop().__name__}."
@@ -57,7 +58,7 @@ def _with_their_types(rows: Sequence[Any], names: list[str], task: str) -> Itera
 
 def stored_type(columns: Mapping[str, str]) -> Any:
     """The type of the items of a page that has `columns`."""
-    kinds = [keys.TYPES[name] | None if name in keys.TYPES else Any for name in columns.values()]
+    kinds = [TYPES[name] | None if name in TYPES else Any for name in columns.values()]
     return tuple[*kinds]  # type: ignore[valid-type]
 
 

@@ -8,13 +8,14 @@ import itertools
 import json
 import os
 import tempfile
+import typing
 from collections.abc import Iterable, Iterator, Mapping, Sized
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import IO, Any
 
 from pydantic import create_model
-from sqlalchemy import inspect
+from sqlalchemy import Row, inspect
 from sqlalchemy.orm import Mapper
 
 from corral.model import limits
@@ -22,7 +23,7 @@ from corral.model.errors import InvalidInput
 from corral.model.pages import Page
 from corral.sources.files import File, streams
 from corral.store import pages
-from corral.values import bounds, keys
+from corral.values import bounds, keys, kinds
 from corral.values.codec import Codec
 from corral.values.parts import comparable
 
@@ -62,7 +63,9 @@ def _entries(
         raise pages.too_long()
     if isinstance(source, set | frozenset):
         source = _sorted(source)
-    return ((item, None, None) for item in source)
+    # A record of asyncpg's serves as a tuple or a dictionary, but pydantic takes it for neither.
+    form = tuple if mapper or tuple in (item_type, typing.get_origin(item_type)) else dict
+    return ((form(item) if kinds.is_record(item) else item, None, None) for item in source)
 
 
 def _sorted(members: Iterable[Any]) -> list[Any]:
@@ -125,7 +128,7 @@ def _of_keys(entries: Iterator[_Entry], mapper: Mapper[Any], task: str) -> Itera
 
     def key(item: Any) -> Any:
         if not isinstance(item, mapper.class_):
-            whole = len(types) > 1 or isinstance(item, tuple)
+            whole = len(types) > 1 or isinstance(item, tuple | Row)
             return codec.validate(item if whole else (item,))
         if (identity := inspect(item).identity) is None:
             raise InvalidInput(f"A {name} in the list of {task} has no row yet. Flush it first.")

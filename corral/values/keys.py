@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from datetime import date, datetime, time, timedelta
-from decimal import Decimal
 from typing import Any
-from uuid import UUID
 
 from pydantic import ConfigDict, TypeAdapter
 from sqlalchemy import Dialect, Enum, Integer, String, TypeDecorator, Uuid, inspect
@@ -15,10 +12,7 @@ from sqlalchemy.orm import Mapper
 
 from corral.model.errors import InvalidInput
 from corral.model.pages import Page
-
-_KNOWN = (int, str, bool, float, bytes, UUID, Decimal, date, datetime, time, timedelta)
-TYPES: dict[str, Any] = {kind.__name__: kind for kind in _KNOWN}
-"""The types that a page can name."""
+from corral.values.kinds import TYPES, common_name
 
 
 def mapper_of(annotation: object) -> Mapper[Any] | None:
@@ -77,15 +71,15 @@ def page_of(mapper: Mapper[Any], keys: Sequence[Sequence[Any]]) -> Page:
     names, columns = [], []
     for values, declared in zip(zip(*keys, strict=True), declared_types(mapper), strict=True):
         kinds = set(map(type, values))
-        kind = kinds.pop()
-        if kinds or not (kind in _KNOWN or kind is declared):
-            found = " and ".join(sorted(each.__name__ for each in {kind, *kinds}))
+        name = common_name(kinds) or "declared"
+        if name not in TYPES and kinds != {declared}:
+            found = " and ".join(sorted(each.__name__ for each in kinds))
             raise InvalidInput(
                 f"The primary key of {mapper.class_.__name__} has values of type {found}, which "
                 "can't be listed. Run over plain values, and load each row in the handler."
             )
-        names.append(kind.__name__ if kind in _KNOWN else "declared")
-        plain = kind in (int, str)
+        names.append(name)
+        kind, plain = TYPES.get(name, declared), name in ("int", "str")
         columns.append(
             list(values) if plain else _adapter(kind).dump_python(list(values), mode="json")
         )
