@@ -32,9 +32,11 @@ log_connections = 0
 log_disconnections = 0
 log_stats = 0
 """
+# A connection lists the settings of PL/pgSQL once it has run a function in that language.
 _STATE = """
     SELECT pg_backend_pid(), json_build_object(
-        'settings', (SELECT json_object_agg(name, setting) FROM pg_settings),
+        'settings', (SELECT json_object_agg(name, setting) FROM pg_settings
+                     WHERE name NOT LIKE 'plpgsql.%' OR source <> 'default'),
         'custom', (SELECT json_object_agg(name, coalesce(current_setting(name, true), ''))
                    FROM unnest(CAST(:custom AS text[])) AS name),
         'role', current_user,
@@ -88,4 +90,9 @@ def server_states(pooled, size, custom=()):
     engine = create_engine(url, poolclass=NullPool, connect_args={"prepare_threshold": None})
     with contextlib.ExitStack() as stack:  # An open transaction keeps its server from the next.
         clients = (stack.enter_context(engine.connect()) for _ in range(size))
-        return dict(each.execute(text(_STATE), {"custom": [*custom]}).one() for each in clients)
+        return dict(state_of(each, custom) for each in clients)
+
+
+def state_of(connection, custom=()):
+    """The process id of a connection's server, and all that a session can have left there."""
+    return connection.execute(text(_STATE), {"custom": [*custom]}).one()
