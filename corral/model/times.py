@@ -9,6 +9,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from cronsim import CronSim, CronSimError
 
+from corral.model import cron
 from corral.model.errors import InvalidInput
 
 Duration = timedelta | float
@@ -70,8 +71,9 @@ def next_cron(expression: str, *, after: datetime, tz: str | tzinfo = "UTC") -> 
             f"{tz!r} is not a time zone. Use an IANA name, such as 'America/New_York'."
         ) from None
     try:
+        times = CronSim(cron.plain(expression), after.astimezone(zone))
         # In a repeated hour, cronsim can offer the first 01:30 to one who asks at the second 01:10.
-        return next(due for due in CronSim(expression, after.astimezone(zone)) if due > after)
+        return next(due for due in times if due > after)
     except (CronSimError, StopIteration, AttributeError) as error:
         raise InvalidInput(
             f"{expression!r} is not a usable cron expression ({str(error) or 'it never comes'}). "
