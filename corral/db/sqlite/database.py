@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
+import dataclasses
+import random
 import sqlite3
 import threading
+import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,7 +22,7 @@ from corral.db.internals.engines import sqlite3_connection
 from corral.db.link import SAVEPOINT, Link
 from corral.db.rows.access import Rows
 from corral.db.sqlite.catalog import SQLiteCatalog
-from corral.db.sqlite.link import SQLiteLink
+from corral.db.sqlite.link import BUSY_SECONDS, SQLiteLink, is_locked
 from corral.db.sqlite.rows.access import SQLiteRows
 from corral.db.sqlite.rows.restoring import SQLiteRestorer
 from corral.db.sqlite.server import SQLiteLibrary
@@ -49,6 +53,8 @@ class SQLite(Database):
         self.catalog = SQLiteCatalog()
         self.path = _file(engine.url)
         self._turnstile = Turnstile(self.folder("") / "write.lock", Path(f"{self.path}-wal"))
+        self._must_write: set[str] = set()
+        """The tags of transactions that began as readers, and in which the app's code wrote."""
 
     @staticmethod
     def own_url(url: URL) -> URL:
@@ -61,13 +67,23 @@ class SQLite(Database):
     def _opening(self, access: Access) -> Sequence[str]:
         return _OPENINGS[access]
 
+    def enter(self, entry: Entry) -> tuple[Link, list[Any]]:
+        if entry.tag in self._must_write:
+            entry = dataclasses.replace(entry, writes=True)
+        return super().enter(entry)
+
     def _enter(self, link: Link, entry: Entry) -> list[Any]:
+        assert isinstance(link, SQLiteLink)
         link.begin((*_OPENINGS["write" if entry.writes else "read"], SAVEPOINT))
+        self._must_write.discard(entry.tag)
         if entry.gate and self._turnstile.is_crowded:  # SQLite can't tell who waits just now.
             timer = threading.Timer(SHORT_SPELL, setattr, (link, "give_way", True))
             link.on_end.append(timer.cancel)
             timer.start()
-        return list(link.own.execute(entry.checks, entry.values).one())
+        row = list(link.own.execute(entry.checks, entry.values).one())
+        if not entry.writes:
+            link.needs_write_lock = lambda: self._must_write.add(entry.tag)
+        return row
 
     def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
         return insert(table).on_conflict_do_nothing(list(unless))
@@ -119,13 +135,17 @@ class SQLite(Database):
 
     def set_up(self) -> None:
         """Lets the app read while a handler writes. The file remembers it."""
-        link = self.connect()
-        try:
-            link.send("PRAGMA journal_mode = WAL")
-        except sqlite3.Error as error:
-            raise self.unavailable(error) from None
-        finally:
-            link.close()
+        deadline = time.monotonic() + BUSY_SECONDS
+        with contextlib.closing(self.connect()) as link:
+            while True:
+                try:
+                    link.send("PRAGMA journal_mode = WAL")
+                    return
+                except sqlite3.Error as error:
+                    if not is_locked(error) or time.monotonic() > deadline:
+                        raise self.unavailable(error) from None
+                # The pragma reads before it writes, so SQLite does not wait for another writer.
+                time.sleep(random.uniform(0.001, 0.005))
 
     def server(self) -> SQLiteLibrary:
         return SQLiteLibrary()

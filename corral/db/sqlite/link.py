@@ -5,8 +5,8 @@ from __future__ import annotations
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
 
 from sqlalchemy.pool import ConnectionPoolEntry
 
@@ -15,7 +15,7 @@ from corral.db.guard import refusal
 from corral.db.internals.engines import Checkout, Engines, sqlite3_connection
 from corral.db.link import SAVEPOINT, Link
 
-_BUSY_TIMEOUT_MS = 30_000
+BUSY_SECONDS = 30
 _OUTAGES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -28,6 +28,14 @@ _OUTAGES = {
 _OUTLIVE_THE_TRANSACTION = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH}
 _WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 _PRAGMAS_THAT_READ = ("table_", "index_", "foreign_key_list", "foreign_key_check")
+
+
+def is_locked(error: BaseException) -> bool:
+    return _code(error) == sqlite3.SQLITE_BUSY
+
+
+def _code(error: BaseException) -> int:
+    return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
 
 
 class SQLiteLink(Link):
@@ -50,12 +58,14 @@ class SQLiteLink(Link):
             raw.autocommit = True
         raw.set_progress_handler(lambda: self.dead, 20_000)
         raw.set_authorizer(self._authorize)
-        raw.execute(f"PRAGMA busy_timeout = {_BUSY_TIMEOUT_MS}")
+        raw.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
 
     def start(self) -> None:
         super().start()
         self.written: set[tuple[str | None, str | None]] = set()
         """The schema and name of each table that the app's newly compiled statements write."""
+        self.needs_write_lock: Callable[[], None] | None = None
+        """Set in a handler's transaction that began as a reader. It is called if a write fails."""
 
     def _authorize(
         self, action: int, first: str | None, second: str | None, schema: str | None, _: object
@@ -109,11 +119,18 @@ class SQLiteLink(Link):
     def in_transaction(self) -> bool:
         return bool(self.raw.in_transaction)
 
-    def classify(self, error: BaseException) -> None:
-        """A file has no connection to lose, and its one writer has no conflicts."""
+    def classify(self, error: BaseException) -> Literal["conflict"] | None:
+        """A file has no connection to lose, and its one writer has no conflicts.
+
+        But a reader can't wait to become the writer, since its snapshot would be outdated.
+        """
+        if not (self.needs_write_lock and is_locked(error)):
+            return None
+        self.needs_write_lock()
+        return "conflict"
 
     def is_outage(self, error: BaseException) -> bool:
-        return getattr(error, "sqlite_errorcode", 0) & 0xFF in _OUTAGES
+        return _code(error) in _OUTAGES
 
     def interrupt(self) -> None:
         self.close()
