@@ -18,7 +18,7 @@ from corral.sources import selects
 from corral.sources.files import File
 from corral.tasks.definition import Definition, Mode, QueueRules
 from corral.tasks.registry import Registry
-from corral.values.signature import Signature
+from corral.values.signature import Signature, parameters_of
 
 _LEADING = {"bulk": ("ctx", "item"), "flow": ("flow",)}
 _FIRST_PARAMETERS = ("Context", "AsyncContext", "Flow", "Any", "object", "_empty")
@@ -82,7 +82,7 @@ def _check_function(kind: Kind, name: str, fn: Callable[..., Any], leading: Iter
         if is_async:
             raise InvalidInput(f"{name} only builds a statement, so make it a plain `def`.")
         return
-    first = next(iter(inspect.signature(fn).parameters.values()), None)
+    first = next(iter(parameters_of(fn).values()), None)
     hint = first.annotation if first else None
     hint = getattr(fn, "__globals__", {}).get(hint) if isinstance(hint, str) else hint
     if isinstance(hint, type) and hint.__name__ not in _FIRST_PARAMETERS:
@@ -111,7 +111,7 @@ def _check_over(name: str, over: object, signature: Signature) -> None:
     elif inspect.iscoroutinefunction(over) or inspect.isasyncgenfunction(over):
         raise InvalidInput(f"The over function of {name} must be a plain `def`, as its session is.")
     elif callable(over):
-        for each in inspect.signature(over).parameters.values():
+        for each in parameters_of(over).values():
             needed = each.default is each.empty and each.kind is not each.VAR_KEYWORD
             if needed and each.name not in (*signature.parameters, "session"):
                 raise InvalidInput(

@@ -7,6 +7,7 @@ import functools
 import inspect
 import json
 import operator
+import sys
 import types
 import typing
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,21 @@ from corral.model.times import moment
 from corral.values.codec import Codec, join
 from corral.values.parts import comparable
 
+# From Python 3.14 on, reading an annotation evaluates it. In this format, a name that is not
+# defined gives a ForwardRef instead of a NameError.
+if sys.version_info >= (3, 14):
+    from annotationlib import Format
+
+    _signature = functools.partial(inspect.signature, annotation_format=Format.FORWARDREF)
+    _annotations = functools.partial(inspect.get_annotations, format=Format.FORWARDREF)
+else:
+    _signature, _annotations = inspect.signature, inspect.get_annotations
+
+
+def parameters_of(fn: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
+    """Those of a user's function, whose annotations may name what is not defined."""
+    return _signature(fn).parameters
+
 
 class Signature:
     """Describes `fn`. Corral supplies its `leading` parameters, and the caller the rest."""
@@ -29,7 +45,7 @@ class Signature:
     def __init__(self, fn: Callable[..., Any], task: str, leading: Sequence[str]) -> None:
         self._fn = fn
         self._task = task
-        every = list(inspect.signature(fn).parameters.values())
+        every = list(parameters_of(fn).values())
         self._leading = every[: len(leading)]
         self.parameters = {parameter.name: parameter for parameter in every[len(leading) :]}
         if sum(each.kind <= each.POSITIONAL_OR_KEYWORD for each in self._leading) < len(leading):
@@ -50,7 +66,7 @@ class Signature:
         wanted = {*self.parameters, *(each.name for each in self._leading[1:])}
         if self._leading:  # A function without them builds a statement, which is not stored.
             wanted.add("return")
-        annotations = inspect.get_annotations(self._fn)
+        annotations = _annotations(self._fn)
         holder = types.SimpleNamespace(
             __annotations__={name: hint for name, hint in annotations.items() if name in wanted}
         )
@@ -151,6 +167,7 @@ class Signature:
         parts = []
         for name, each in self.parameters.items():
             hint = each.annotation
+            hint = hint.__forward_arg__ if isinstance(hint, typing.ForwardRef) else hint
             shown = hint.__name__ if isinstance(hint, type) else hint
             parts.append(
                 name
