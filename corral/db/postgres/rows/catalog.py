@@ -33,6 +33,8 @@ _RULE_EVENTS = {"2": "UPDATE", "3": "INSERT", "4": "DELETE"}
 _MAY_TURN_FALSE = """(pg_get_constraintdef(k.oid) ~* 'now\\(|current_|localtime|_timestamp\\('
     OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_constraint'::regclass, k.oid)
                                        AND refclassid = 'pg_proc'::regclass))"""
+# Only PostgreSQL 18 and later have conenforced. The first test spares most rows the conversion.
+_IS_ENFORCED = "(convalidated OR to_jsonb(k.*) ->> 'conenforced' IS DISTINCT FROM 'false')"
 _COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 _NAME = r'(?:[^\W\d]\w*|"[^"]+")'
 _WRITTEN = re.compile(
@@ -105,8 +107,8 @@ _TABLE = f"""
           {_full_name("conrelid")}, {_names("conrelid", "conkey")}, conrelid = ANY (tree),
           {_full_name("confrelid")}, {_names("confrelid", "confkey")}, confrelid = ANY (tree),
           confdeltype, confupdtype)
-        FROM pg_constraint
-        WHERE contype = 'f' AND conparentid = 0
+        FROM pg_constraint AS k
+        WHERE contype = 'f' AND conparentid = 0 AND {_IS_ENFORCED}
           AND (conrelid = ANY (tree) OR confrelid = ANY (tree)) ORDER BY oid),
       'triggers', ARRAY(
         SELECT json_build_array(
@@ -123,7 +125,7 @@ _TABLE = f"""
         SELECT FROM pg_constraint AS k
         WHERE (conrelid = ANY (reached)
                OR contypid IN (SELECT atttypid FROM pg_attribute WHERE attrelid = c.oid))
-          AND (NOT convalidated OR contype = 'c' AND {_MAY_TURN_FALSE}))
+          AND (NOT convalidated OR contype = 'c' AND {_MAY_TURN_FALSE}) AND {_IS_ENFORCED})
     )::text
     FROM pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace,
       coalesce(pg_partition_root(c.oid)::oid, c.oid) AS root,

@@ -37,6 +37,7 @@ _PARTITIONS = f"""
     SELECT nspname::text, relname::text FROM pg_partition_tree(to_regclass({TEXT}))
     JOIN pg_class AS c ON c.oid = relid JOIN pg_namespace AS n ON n.oid = relnamespace
 """
+# A key WITHOUT OVERLAPS is both unique and an exclusion, and values that differ may conflict in it.
 _UNIQUES = f"""
     SELECT DISTINCT json_build_array(
       ARRAY(SELECT json_build_array(
@@ -46,7 +47,7 @@ _UNIQUES = f"""
                WHERE oid = indcollation[place - 1] AND NOT collisdeterministic))
             FROM generate_series(1, indnkeyatts) AS place
             LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[place - 1]
-            WHERE indisunique ORDER BY place),
+            WHERE NOT indisexclusion ORDER BY place),
       pg_get_expr(indpred, indrelid), pg_get_indexdef(indexrelid) !~ 'NULLS NOT DISTINCT')::text
     FROM to_regclass({TEXT}) AS given JOIN pg_index ON indisunique OR indisexclusion
     WHERE indrelid = ANY (given || ARRAY(SELECT relid FROM pg_partition_tree(given)))
