@@ -42,12 +42,12 @@ _UNIQUES = f"""
     SELECT DISTINCT json_build_array(
       ARRAY(SELECT json_build_array(
               coalesce('"' || replace(attname, '"', '""') || '"',
-                       pg_get_indexdef(indexrelid, place, false)),
+                       pg_get_indexdef(indexrelid, place::int, false)),
               (SELECT oid::regcollation::text FROM pg_collation
                WHERE oid = indcollation[place - 1] AND NOT collisdeterministic))
-            FROM generate_series(1, indnkeyatts) AS place
-            LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[place - 1]
-            WHERE NOT indisexclusion ORDER BY place),
+            FROM unnest(indkey::int2[]) WITH ORDINALITY AS term (number, place)
+            LEFT JOIN pg_attribute ON attrelid = indrelid AND attnum = number
+            WHERE place <= indnkeyatts AND NOT indisexclusion ORDER BY place),
       pg_get_expr(indpred, indrelid), pg_get_indexdef(indexrelid) !~ 'NULLS NOT DISTINCT')::text
     FROM to_regclass({TEXT}) AS given JOIN pg_index ON indisunique OR indisexclusion
     WHERE indrelid = ANY (given || ARRAY(SELECT relid FROM pg_partition_tree(given)))
