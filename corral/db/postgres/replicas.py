@@ -14,11 +14,17 @@ from corral.model import times
 from corral.model.errors import InvalidInput
 from corral.model.times import Duration
 
+# Neon lists its own storage as walproposer, though it is no replica.
+# A logical subscriber may confirm nothing until it is sent another change, which a held run would
+# never make. So it is measured by what it has been sent, which stops when it does not read.
 _REPLICAS = text("""
     SELECT coalesce(nullif(application_name, ''), pid::text) AS name, state,
-           extract(epoch FROM replay_lag) AS lag, replay_lsn - '0/0' AS replayed,
+           CASE WHEN slot_name IS NULL THEN extract(epoch FROM replay_lag) END AS lag,
+           CASE WHEN slot_name IS NULL THEN replay_lsn ELSE sent_lsn END - '0/0' AS replayed,
            pg_current_wal_flush_lsn() - '0/0' AS written
-    FROM pg_catalog.pg_stat_replication""")
+    FROM pg_catalog.pg_stat_replication
+    LEFT JOIN pg_catalog.pg_replication_slots ON active_pid = pid AND slot_type = 'logical'
+    WHERE application_name IS DISTINCT FROM 'walproposer'""")
 _SAMPLES = 10_000
 
 
