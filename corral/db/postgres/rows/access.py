@@ -84,8 +84,11 @@ class PostgresRows(Rows):
             return case((_HAS_ISO_DATES, text), else_=iso)
         return text
 
+    def lists_exactly(self, column: Column) -> bool:
+        return column.integer or column.type in _EXACT
+
     def misread(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any] | None:
-        if column.integer or column.type in _EXACT:
+        if self.lists_exactly(column):
             return None
         again = cast(self.listed(expression, column), _Named(column.type))
         return again.op("<>", is_comparison=True)(expression)
@@ -105,9 +108,15 @@ class PostgresRows(Rows):
         if table.has_integer_key:
             array = "{" + ",".join([str(key) for (key,) in keys]) + "}"
             return and_(bounds, columns[0].op("=")(any_(_as(array, "int8[]"))))
+        return and_(bounds, self.one_of(table, columns, keys))
+
+    def one_of(
+        self, table: Table, columns: Sequence[ColumnElement[Any]], keys: Sequence[Key]
+    ) -> ColumnElement[bool]:
+        """As `among`, for any number of keys in any order."""
         elements = func.jsonb_array_elements(_as(images.encoded(keys), "jsonb")).alias("given")
         given: Any = select(*map(literal_column, images.typed(table, table.key)))
-        return and_(bounds, tuple_(*columns).in_(given.select_from(elements)))
+        return tuple_(*columns).in_(given.select_from(elements))
 
     def overriding(self, query: Select[Any]) -> Select[Any]:
         return dml.overriding_system_value(query)

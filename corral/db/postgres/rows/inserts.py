@@ -8,27 +8,64 @@ from typing import Any
 from sqlalchemy import Connection, CursorResult, event
 
 from corral.db.internals import dml
-from corral.db.postgres.rows.targets import Parameters
+from corral.db.postgres.rows.access import PostgresRows
+from corral.db.postgres.rows.targets import Parameters, Targets
 from corral.db.rows.catalog import Table
-from corral.db.rows.writes import Recorder
+from corral.db.rows.writes import Columns, Recorder
 
 
-def reporting_keys(
+class Returning:
+    """Corral's own RETURNING of a key, which is as text wherever that is known to be exact.
+
+    A driver may change a value on its way to Python and back, or fail to read it. It may do so with
+    an infinite time, or with a float that the session's settings cut short.
+    """
+
+    def __init__(self, rows: PostgresRows, table: Table, insert: Any) -> None:
+        self._rows, self._table = rows, table
+        self.key = [dml.column_of(dml.plain_table(insert), name) for name in table.key]
+        shapes = [table.columns[name] for name in table.key]
+        self._is_text = not table.has_integer_key and all(map(rows.lists_exactly, shapes))
+        self.columns = list(map(rows.listed, self.key, shapes)) if self._is_text else self.key
+
+    def read(self, targets: Targets, returned: list[Any], lock: bool = False) -> Columns:
+        """The rows for which the database has `returned` these columns."""
+        if self._is_text and returned:
+            return targets.meeting(self._rows.one_of(self._table, self.key, returned), lock)
+        return targets.having(self.key, returned, lock)
+
+
+def reporting_rows(
+    recorder: Recorder,
+    watched: Connection,
+    table: Table,
+    insert: Any,
+    given: Parameters,
+    own: Returning,
+) -> tuple[Any, Callable[[Targets, CursorResult[Any]], Columns]]:
+    """`insert`, with RETURNING if it needs that, and the way to read the rows that it wrote."""
+    if keys_of := _known_keys(recorder, watched, table, insert, given, own.key):
+        return insert, lambda targets, result: targets.having(own.key, keys_of(result), False)
+    returning = insert.returning(*own.columns)
+    return returning, lambda targets, result: own.read(targets, dml.consume(result))
+
+
+def _known_keys(
     recorder: Recorder,
     watched: Connection,
     table: Table,
     insert: Any,
     given: Parameters,
     key: list[Any],
-) -> tuple[Any, Callable[[CursorResult[Any]], list[Any]]]:
-    """`insert`, with RETURNING if it needs that, and the way to get the keys that it wrote."""
+) -> Callable[[CursorResult[Any]], list[Any]] | None:
+    """The way to get the keys that `insert` writes, if the app gives them or asks for them."""
     returned = [getattr(each, "name", None) for each in dml.returned_columns(insert)]
     plain = not (dml.has_many_rows(insert) or dml.has_on_conflict(insert))
     if plain and all(each.get(column.key) is not None for each in given for column in key):
-        return insert, lambda _: [tuple(each[column.key] for column in key) for each in given]
+        return lambda _: [tuple(each[column.key] for column in key) for each in given]
     if returned and set(table.key).issubset(returned):
         places = [returned.index(name) for name in table.key]
-        return insert, lambda result: _picked(dml.peek(result), places)
+        return lambda result: _picked(dml.peek(result), places)
     if returned:
         cause = "the INSERT does not return the primary key"
         recorder.refuse(table.name, cause, "Add the key to returning()")
@@ -44,13 +81,10 @@ def reporting_keys(
                 lambda _, cursor, *__: counts.append(cursor.rowcount),
                 once=True,
             )
-        return (
-            insert,
-            lambda result: (
-                [] if counts == [0] else _picked(result.inserted_primary_key_rows, places)
-            ),
+        return lambda result: (
+            [] if counts == [0] else _picked(result.inserted_primary_key_rows, places)
         )
-    return insert.returning(*key), dml.consume
+    return None
 
 
 def _picked(rows: Any, places: list[int]) -> list[Any]:

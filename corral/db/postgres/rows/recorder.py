@@ -17,9 +17,10 @@ from sqlalchemy.exc import DBAPIError
 from corral.db import sql_text
 from corral.db.internals import dml
 from corral.db.postgres.rows import images
-from corral.db.postgres.rows.catalog import PostgresCatalog, run
+from corral.db.postgres.rows.access import PostgresRows
+from corral.db.postgres.rows.catalog import run
 from corral.db.postgres.rows.counter import PostgresCounter, Savepoints
-from corral.db.postgres.rows.inserts import reporting_keys
+from corral.db.postgres.rows.inserts import Returning, reporting_rows
 from corral.db.postgres.rows.snapshots import Snapshot
 from corral.db.postgres.rows.targets import Parameters, Targets, assigned_columns
 from corral.db.rows.access import Rows, Wanted
@@ -49,14 +50,9 @@ class PostgresRecorder(Recorder):
 
     def __init__(self, rows: Rows, watched: Connection, wanted: Wanted) -> None:
         super().__init__(wanted)
-        catalog = rows.catalog
-        assert isinstance(catalog, PostgresCatalog)
-        self._rows, self._catalog, self._own, self._watched = (
-            rows,
-            catalog,
-            rows.connection,
-            watched,
-        )
+        assert isinstance(rows, PostgresRows)
+        self._catalog = catalog = rows.catalog
+        self._rows, self._own, self._watched = rows, rows.connection, watched
         if "settings" not in catalog.cache:
             catalog.cache["settings"] = tuple(run(self._own, _SETTINGS).one())
         # At stricter levels, a row that changes between a read and a write is a conflict anyway.
@@ -276,20 +272,20 @@ class PostgresRecorder(Recorder):
 
     def _insert(self, writes: list[Write], statement: Any, given: Parameters, options: Any) -> Any:
         table = writes[0].table
-        key = [dml.column_of(dml.plain_table(statement), name) for name in table.key]
+        own = Returning(self._rows, table, statement)
         columns = images.types(table, images.PLACE if table.heirs else table.stored)
         targets = Targets(self._own, statement, options, columns)
         snapshot = None
         if dml.updates_on_conflict(statement):
             snapshot = Snapshot(self._catalog, self, table, table.stored, self._lock)
-            keys = self._rehearsed(statement.returning(*key), given, options, len(key))
+            keys = self._rehearsed(statement.returning(*own.columns), given, options, len(own.key))
             before = Targets(self._own, statement, options, snapshot.columns)
-            snapshot.add(before.having(key, keys, self._lock))
-        statement, keys_of = reporting_keys(self, self._watched, table, statement, given, key)
+            snapshot.add(own.read(before, keys, self._lock))
+        statement, read = reporting_rows(self, self._watched, table, statement, given, own)
 
         def note(result: CursorResult[Any]) -> None:
             steps = []
-            for landed, rows in self._landed(table, targets.having(key, keys_of(result), False)):
+            for landed, rows in self._landed(table, read(targets, result)):
                 self.count(2 * len(rows), rows.size)
                 if rows := snapshot.others(landed, rows) if snapshot else rows:
                     steps.append(Step(landed.id, landed.stored, None, rows))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from sqlalchemy import Connection
 
@@ -33,31 +33,43 @@ _READ_ONE_WAY = SPELLED_ONE_WAY | {
 }
 
 
+def _switch(wanted: Mapping[str, str]) -> str:
+    """An expression that sets `wanted`. It gives each name, its former value and its new one."""
+    each = (
+        f"'{n}', current_setting('{n}'), set_config('{n}', {v}, true)" for n, v in wanted.items()
+    )
+    return f"ARRAY[{', '.join(each)}]"
+
+
+TO_OUTPUT = _switch(_OUTPUT | _INPUT)
+"""For a query that must switch part-way. `switch_back` takes this expression's value."""
+_TO_INPUT = _switch(_INPUT)
+
+
+def switch_back(connection: Connection, switched: Sequence[str]) -> None:
+    found = zip(switched[::3], switched[1::3], switched[2::3], strict=True)
+    if former := {name: before for name, before, now in found if before != now}:
+        calls = (f"set_config('{name}', {TEXT}, true)" for name in former)
+        run(connection, f"SELECT {', '.join(calls)}", *former.values())
+
+
 def for_output(
     connection: Connection, types: Iterable[str]
 ) -> contextlib.AbstractContextManager[None]:
     """For a query that gives values of `types` as text. It may read such text too."""
-    is_needed = not SPELLED_ONE_WAY.issuperset(types)
-    return _fixed(connection, _OUTPUT | _INPUT if is_needed else {})
+    return _fixed(connection, None if SPELLED_ONE_WAY.issuperset(types) else TO_OUTPUT)
 
 
 def for_input(
     connection: Connection, types: Iterable[str]
 ) -> contextlib.AbstractContextManager[None]:
     """For a statement that reads values of `types` from their text."""
-    return _fixed(connection, {} if _READ_ONE_WAY.issuperset(types) else _INPUT)
+    return _fixed(connection, None if _READ_ONE_WAY.issuperset(types) else _TO_INPUT)
 
 
 @contextlib.contextmanager
-def _fixed(connection: Connection, wanted: Mapping[str, str]) -> Iterator[None]:
+def _fixed(connection: Connection, switch: str | None) -> Iterator[None]:
     """If the block's SQL fails, the rollback that must follow restores the settings."""
-    former = {}
-    if wanted:
-        both = (f"current_setting('{n}'), set_config('{n}', {v}, true)" for n, v in wanted.items())
-        found = run(connection, f"SELECT {', '.join(both)}").one()
-        pairs = zip(wanted, found[::2], found[1::2], strict=True)
-        former = {name: before for name, before, now in pairs if before != now}
+    switched = run(connection, f"SELECT {switch}").scalar_one() if switch else ()
     yield
-    if former:
-        calls = (f"set_config('{name}', {TEXT}, true)" for name in former)
-        run(connection, f"SELECT {', '.join(calls)}", *former.values())
+    switch_back(connection, switched)

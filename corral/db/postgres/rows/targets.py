@@ -12,11 +12,14 @@ from sqlalchemy import (
     ColumnClause,
     Connection,
     Integer,
+    Select,
     Text,
     any_,
     bindparam,
     cast,
+    func,
     literal_column,
+    null,
     select,
     tuple_,
 )
@@ -33,6 +36,8 @@ from corral.model import limits
 Parameters = Sequence[Mapping[str, Any]]
 
 _KEYS_A_QUERY = 1000
+_SWITCHED: Any = literal_column(settings.TO_OUTPUT).label("switched")
+_IS_COUNTED: Any = literal_column("switch.size > 0")
 
 
 def assigned_columns(update: Any, parameters: Parameters, everything: Sequence[str]) -> set[str]:
@@ -91,15 +96,34 @@ class Targets:
             conditions = [tuple_(*columns).in_(list(part)) for part in parts]
         return _joined(self._read(each, {}, lock) for each in conditions)
 
+    def meeting(self, condition: Any, lock: bool) -> Columns:
+        return self._read(condition, {}, lock)
+
     def _read(self, condition: Any, parameters: Mapping[str, Any], lock: bool) -> Columns:
         names, types = tuple(self._columns), tuple(self._columns.values())
         query = _query(self._table, names, lock)
         query = query if condition is None else query.where(condition)
-        whole = select(_document(types)).select_from(query.subquery("found")).subquery("whole")
-        query = select(_bounded()).select_from(whole)
-        with settings.for_output(self._connection, types):
-            found = self._connection.scalar(query, parameters, execution_options=self._options)
-        return images.decoded(found)
+        query = _as_document(query, types)
+        result = self._connection.execute(query, parameters, execution_options=self._options)
+        document, switched = result.one()
+        settings.switch_back(self._connection, switched or ())
+        return images.decoded(document)
+
+
+def _as_document(query: Select[Any], types: tuple[str, ...]) -> Any:
+    """Gives the text of the rows, and the value of `settings.TO_OUTPUT` if that was needed.
+
+    The app's WHERE must see the session's own settings. So they are switched only after the rows
+    have been counted, and the text is made by a subquery that depends on the count.
+    """
+    if settings.SPELLED_ONE_WAY.issuperset(types):
+        whole = select(_document(types)).select_from(query.subquery("found"))
+        return select(_bounded(), null()).select_from(whole.subquery("whole"))
+    found = query.cte("corral_found").prefix_with("MATERIALIZED")
+    switch = select(func.count().label("size"), _SWITCHED).select_from(found).subquery("switch")
+    whole = select(_document(types)).select_from(found).where(_IS_COUNTED)
+    text = select(_bounded()).select_from(whole.subquery("whole")).scalar_subquery()
+    return select(text, switch.c.switched)
 
 
 def _joined(parts: Iterable[Columns]) -> Columns:
