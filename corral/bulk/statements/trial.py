@@ -7,7 +7,6 @@ one statement, and a row at a time in several orders. The results must be the sa
 
 from __future__ import annotations
 
-import functools
 import json
 import random
 import time
@@ -51,7 +50,7 @@ def try_out(rows: Rows, ranged: Ranged) -> bool:
         if verdict.plan.volatile or triggers.draws_numbers or functions.draws_numbers:
             return True  # A rehearsal would leave a gap in the numbers of a sequence.
     trial = _Trial(rows, ranged)
-    table = trial.repeated(functools.partial(entangled, rows, ranged)) if has_code else None
+    table = trial.repeated(trial.entangled) if has_code else None
     is_the_functions = functions.may_use(reach.names) or not (triggers.exists or must_compare)
     if table in reach.written and is_the_functions:
         raise reading(rows, table, "A function of the statement, or of a default or policy, uses")
@@ -88,6 +87,15 @@ class _Trial:
                 self._keys = left
         with refusing():
             return step(self._keys)
+
+    def entangled(self, keys: list[Key]) -> str | None:
+        """A trigger's write to a row shows only if that row has not been deleted with its own."""
+        rows, ranged = self._rows, self._ranged
+        table = entangled(rows, ranged, keys)
+        if ranged.parts.deletes and ranged.verdict.is_suspect:
+            each = [[key] for key in keys]
+            return table or entangled(rows, ranged, *each) or entangled(rows, ranged, *each[::-1])
+        return table
 
     def _succeeds(self, keys: Sequence[Key]) -> bool:
         """If it does, its writes stay until the end of the rehearsal."""

@@ -70,21 +70,22 @@ def _own_scans(rows: Rows, ranged: Ranged, keys: Sequence[Key]) -> Counter[str]:
     return (rows.observer.usage(tables) - before).scans
 
 
-def entangled(rows: Rows, ranged: Ranged, keys: Sequence[Key]) -> str | None:
-    """Rehearses a range. Gives a table through which one of its rows may affect another."""
+def entangled(rows: Rows, ranged: Ranged, *ranges: Sequence[Key]) -> str | None:
+    """Rehearses ranges. Gives a table through which one of their rows may affect another."""
     observer, reach = rows.observer, ranged.verdict.reach
     # A lock that the transaction holds already proves nothing. Then the code's text must decide.
     held = set() if ranged.verdict.is_suspect else observer.queried()
     with observer.rehearsal():
         before = observer.usage({*reach.written, *(earlier := observer.usage().writes)})
-        count = ranged.rehearse(rows, keys)
+        count = sum(ranged.rehearse(rows, keys) for keys in ranges)
         written = reach.written.union(observer.usage().writes - earlier)
         used, queried = observer.usage(written) - before, observer.queried() - held
     if sum(used.writes[each] for each in reach.target) > count:
         return ranged.parts.target.id
     # The statement's own scan takes a reader's lock too, if it is a copy.
     with observer.rehearsal():
-        usual = _own_scans(rows, ranged, keys) if written & queried else Counter()
+        scans = (_own_scans(rows, ranged, keys) for keys in ranges if written & queried)
+        usual = sum(scans, Counter[str]())
     return min(
         (each for each in written & queried if used.scans[each] != usual[each]), default=None
     )

@@ -128,6 +128,14 @@ def test_a_trigger_by_which_rows_affect_each_other_fails_the_run_before_any_chan
     as_single(shop, update(t).values(stamp="the trigger does not fire"))
 
 
+@on_postgres
+@pytest.mark.parametrize("other", ["old.id + 1", "old.id - 1"])
+def test_a_trigger_that_writes_a_row_which_the_delete_takes_too_fails_no_row(shop, t, other):
+    writing = f"IF old.id = 7 OR old.id = 8 THEN UPDATE t SET v = 0 WHERE id = {other}; END IF"
+    shop.trigger("AFTER DELETE", "t", writing)
+    as_single(shop, delete(t), commit_every=7)
+
+
 @on_both
 def test_what_a_trigger_writes_decides_neither_the_values_nor_the_rows_of_later_ranges(shop, t):
     shop.trigger("AFTER UPDATE", "t", "UPDATE total SET n = n + 1")
