@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import json
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
@@ -19,6 +18,7 @@ from corral.sources.loader import Loader
 from corral.tasks.definition import Definition
 from corral.values import keys
 from corral.values.codec import Codec
+from corral.values.signature import parameters_of
 
 GONE = object()
 """A row that was deleted, or no longer matches."""
@@ -32,7 +32,7 @@ def source_of(definition: Definition, args: str, session: Session) -> Any:
     if not callable(over):
         return over
     given = definition.signature.with_defaults(definition.signature.read(args))
-    asked = inspect.signature(over).parameters
+    asked = parameters_of(over)
     takes_all = any(each.kind is each.VAR_KEYWORD for each in asked.values())
     given = {name: value for name, value in given.items() if takes_all or name in asked}
     return over(**given, session=session) if _takes_session(definition) else over(**given)
@@ -42,7 +42,7 @@ def _takes_session(definition: Definition) -> bool:
     over = definition.options.get("over")
     return (
         callable(over)
-        and "session" in inspect.signature(over).parameters
+        and "session" in parameters_of(over)
         and "session" not in definition.signature.parameters
     )
 
