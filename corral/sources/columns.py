@@ -44,6 +44,8 @@ def _with_their_types(rows: Sequence[Any], names: list[str], task: str) -> Itera
         kinds = set(map(type, values)) - {type(None)}
         if common := common_name(kinds):
             columns[name] = common
+        elif kinds == {list} and (common := _name_of_members(values)):
+            columns[name] = f"{common}[]"
         elif odd := kinds - {dict, list, str, int, float, bool}:
             raise InvalidInput(
                 f"The column {name} in the list of {task} has values of type {odd.pop().__name__}."
@@ -56,10 +58,20 @@ def _with_their_types(rows: Sequence[Any], names: list[str], task: str) -> Itera
         yield page
 
 
+def _name_of_members(arrays: Sequence[list[Any] | None]) -> str | None:
+    members = itertools.chain.from_iterable(filter(None, arrays))
+    return common_name(set(map(type, members)) - {type(None)})
+
+
 def stored_type(columns: Mapping[str, str]) -> Any:
     """The type of the items of a page that has `columns`."""
-    kinds = [TYPES[name] | None if name in TYPES else Any for name in columns.values()]
-    return tuple[*kinds]  # type: ignore[valid-type]
+    return tuple[*map(_column_type, columns.values())]  # type: ignore[misc]
+
+
+def _column_type(name: str) -> Any:
+    if name.endswith("[]"):
+        return list[_column_type(name.removesuffix("[]"))] | None  # type: ignore[misc]
+    return TYPES[name] | None if name in TYPES else Any
 
 
 def as_item(item_type: Any, names: Sequence[str]) -> Callable[[Sequence[Any]], Any]:

@@ -7,7 +7,7 @@ from uuid import UUID
 import pytest
 from asyncpg.pgproto.pgproto import UUID as DriversUUID
 from pydantic import BaseModel
-from sqlalchemy import TypeDecorator, Uuid, select, text
+from sqlalchemy import TypeDecorator, Uuid, func, select, text
 from sqlalchemy.dialects.postgresql import CIDR, INET
 from sqlalchemy.ext.asyncio import async_sessionmaker
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -142,15 +142,16 @@ def test_records_take_the_form_of_the_item(app, kit, sessions):
 
 
 @on_postgres
-def test_a_select_of_columns_needs_no_annotation_for_uuids(app, kit):
+def test_a_select_of_columns_needs_no_annotation_for_uuids_or_arrays_of_them(app, kit):
     seen = []
+    things = func.array_agg(Part.thing_id).label("things")
 
-    @app.bulk(over=select(Part.thing_id, Part.number).order_by(Part.number), in_order=True)
+    @app.bulk(over=select(Part.thing_id, things).group_by(Part.thing_id))
     async def note(ctx: AsyncContext, row) -> None:
         seen.append(row)
 
     kit.run(note)
-    assert seen == [(IDS[0], 1), (IDS[0], 2)]
+    assert seen == [(IDS[0], [IDS[0], IDS[0]])]
 
 
 @on_postgres
