@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import itertools
 import json
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +22,7 @@ from corral.sources import columns
 from corral.sources import select_shape as shape
 from corral.sources.loader import Key, Loader
 from corral.store.pages import ITEMS
-from corral.values import keys
+from corral.values import keys, zones
 
 
 def check(query: object) -> type | None:
@@ -40,10 +41,10 @@ def pages(query: Any, session: Session, item_type: Any, task: str, recheck: bool
     if _keys_suffice(query, entity, session):
         found, loader = _keys_only(query, mapper, session), None
     else:
-        found, loader = (
-            _once_each(_identities(query, mapper, session)),
-            Loader(query, entity, recheck),
-        )
+        identities = _identities(query, mapper, session)
+        if not keys.always_found(mapper, session.connection().dialect):
+            identities = _with_merged_rows(identities, Loader(query, entity, True), session)
+        found, loader = _once_each(identities), Loader(query, entity, recheck)
     for some in found:
         page = keys.page_of(mapper, some)
         if not keys.always_found(mapper, session.connection().dialect):
@@ -79,7 +80,8 @@ def _keys_only(query: Select[Any], mapper: Mapper[Any], session: Session) -> Ite
         if len(key) > 1
         else (list(zip(values)) for values in found.scalars().partitions(ITEMS))
     )
-    if parts.order(query):
+    # Python calls some keys equal that the database tells apart, such as times in a repeated hour.
+    if parts.order(query) or not keys.always_found(mapper, session.connection().dialect):
         yield from _once_each(chunks)
         return
     last: Any = None  # a mapped view may repeat a key, and in this order the repeats are neighbours
@@ -113,6 +115,26 @@ def _identities(query: Select[Any], mapper: Mapper[Any], session: Session) -> It
                 "not name one row. Run over each subclass by itself."
             )
         yield [each[1] for each in found]
+
+
+def _with_merged_rows(
+    found: Iterable[list[Key]], loader: Loader, session: Session
+) -> Iterator[list[Key]]:
+    """Adds the rows that the session has taken for another, as their keys show the same clock.
+
+    The session then gives one object twice. So does a join, and only the database can tell which.
+    """
+    seen: set[Key] = set()
+    for some in found:
+        whole = []
+        for key in some:
+            _, *others = itertools.product(*map(zones.readings, key))
+            whole.append(key)
+            if others and key in seen:
+                whole += (each for each in others if loader.one(session, each) is not None)
+            elif others:
+                seen.add(key)
+        yield whole
 
 
 def _once_each(found: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:

@@ -58,6 +58,17 @@ def same(given: datetime | time, back: datetime | time) -> bool:
     )
 
 
+def readings(value: object) -> list[object]:
+    """`value`, and the other instant that shows the same clock if a clock change repeats it.
+
+    Python calls those two equal.
+    """
+    if not isinstance(value, datetime):
+        return [value]
+    other = value.replace(fold=1 - value.fold)
+    return [value] if other.utcoffset() == value.utcoffset() else [value, other]
+
+
 def is_foreign(value: object) -> bool:
     """Whether `value` is a time whose zone is neither a fixed offset nor one that `spell` names."""
     if not isinstance(value, datetime | time) or _rules(value) is None:
