@@ -25,11 +25,14 @@ def url_for(database, driver):
     return url.set(drivername=f"{url.get_backend_name()}+{driver}")
 
 
-def engine_for(database, driver):
+def engine_for(database, driver, is_pooled=False):
     """An Engine or AsyncEngine that keeps no connection, and so needs no disposal."""
     is_async = driver in ("aiosqlite", "asyncpg", "psycopg_async")
     make = create_async_engine if is_async else create_engine
-    return make(url_for(database, driver), poolclass=NullPool)
+    options = {}
+    if is_pooled and driver == "asyncpg":  # Its statements' names must differ between clients.
+        options = {"statement_cache_size": 0, "prepared_statement_name_func": secrets.token_hex}
+    return make(url_for(database, driver), poolclass=NullPool, connect_args=options)
 
 
 def sql(database, *statements):

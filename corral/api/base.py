@@ -67,5 +67,5 @@ class AppBase:
         with self.writing(session) as (db, connection):
             inside = self.scope()
             yield Steering(
-                db, connection, self.now(), not in_dry_run.get(), inside.run.id if inside else None
+                db, connection, self.now(), not in_dry_run(), inside.run.id if inside else None
             )

@@ -144,8 +144,16 @@ class Batches:
         activity, claim, settings = self._activity, self._claim, self._settings
         calls = len(batch) - len(self._failing(batch))
         permit = Permit.of(activity, claim, settings.limit, calls)
+        is_lazy = len(batch) == 1 and not self._executor.reads_first(self._page)
         return transact(
-            activity, claim, settings, body, call=call, permit=permit, arounds=self.WITH_AROUNDS
+            activity,
+            claim,
+            settings,
+            body,
+            call=call,
+            is_lazy=is_lazy,
+            permit=permit,
+            arounds=self.WITH_AROUNDS,
         )
 
     def _body(self, batch: range, tries: Iterator[int], transaction: Transaction) -> None:

@@ -92,6 +92,10 @@ class Executor(ABC):
     ) -> None:
         """Is called in the transaction that records these items as failed."""
 
+    def reads_first(self, page: Page) -> bool:
+        """Whether its work on an item of `page` begins with SQL."""
+        return True
+
     def most_shared(self, settings: Settings) -> int:
         return int(settings.commit_every)
 

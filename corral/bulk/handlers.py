@@ -12,7 +12,6 @@ quickest of three ways, and moves down for good once the rules in sharing.py are
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextvars import copy_context
 from typing import Any
 
 from sqlalchemy import Executable
@@ -29,6 +28,7 @@ from corral.model.errors import InvalidInput
 from corral.model.pages import Page
 from corral.model.rows import LaneRow
 from corral.sources import iterables, selects
+from corral.tasks import carrying
 
 TOGETHER, IN_TURN, ALONE = "together", "in turn", "alone"
 
@@ -63,6 +63,9 @@ class HandlerExecutor(Executor):
 
     def _read_arguments(self) -> dict[str, Any]:
         return self.definition.signature.read(self.run.args)
+
+    def reads_first(self, page: Page) -> bool:
+        return page.key_types is not None
 
     def next_size(self, lane: LaneRow) -> int:
         if (
@@ -115,7 +118,7 @@ class HandlerExecutor(Executor):
         self, transaction: Transaction, batch: Batch, schema: Schema, applied: Applied
     ) -> None:
         session, link = transaction.session, transaction.link
-        ends, context = transaction.watch.began + _TRANSACTION_SECONDS, copy_context()
+        ends, context = transaction.watch.began + _TRANSACTION_SECONDS, carrying.Snapshot()
         settings = hooks.settings(session)
         infos = [(info, info.copy()) for info in (session.info, session.connection().info)]
         for position, following in zip(batch.positions, [*batch.positions[1:], None], strict=True):
@@ -128,7 +131,7 @@ class HandlerExecutor(Executor):
                 transaction.watch.began > ends
                 or link.give_way
                 or hooks.pending_mappers(session)  # A listener has left more for the commit.
-                or copy_context() != context
+                or context.is_outdated()
                 or hooks.settings(session) != settings
                 or sharing.leaves_something(schema, link.sent)
             ):
@@ -165,7 +168,11 @@ class HandlerExecutor(Executor):
         applied: Applied,
     ) -> None:
         session, link, watch = transaction.session, transaction.link, transaction.watch
-        settings, context, statements = hooks.settings(session), copy_context(), link.statements
+        settings, context, statements = (
+            hooks.settings(session),
+            carrying.Snapshot(),
+            link.statements,
+        )
         infos = session.info, session.connection().info
         at_first, session.reached = tuple(info.copy() for info in infos), False
         ends, raised = watch.began + _TRANSACTION_SECONDS, []
@@ -184,7 +191,7 @@ class HandlerExecutor(Executor):
             except BaseException:
                 raised.append(position)
             reached = session.reached or link.statements != statements or link.entangled
-            if reached or link.dead or infos != at_first or copy_context() != context:
+            if reached or link.dead or infos != at_first or context.is_outdated():
                 raise self._slow_down()
             if raised and batch.stops_at_failure:
                 break

@@ -5,7 +5,8 @@ from __future__ import annotations
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -33,9 +34,17 @@ class Facts:
     """The tables, in lower case, at which its foreign keys point."""
     followers: frozenset[str] = frozenset()
     """The tables whose rows a foreign key changes when its own rows change."""
+    is_temporary: bool = False
 
 
-Known = dict[str, list[Facts]]
+@dataclass
+class _Known:
+    version: object
+    since: float
+    facts: dict[str, list[Facts]] = field(default_factory=dict)
+    verdicts: dict[Any, Any] = field(default_factory=dict)
+    in_use: list[str] = field(default_factory=list)
+    """The names that were known until a moment ago, which the next query reads too."""
 
 
 class Catalog(ABC):
@@ -45,7 +54,7 @@ class Catalog(ABC):
     """
 
     def __init__(self) -> None:
-        self._kept: tuple[object, float, Known] = None, 0.0, {}
+        self._known = _Known(None, 0.0)
 
     @abstractmethod
     def version(self, connection: Connection) -> object:
@@ -56,28 +65,36 @@ class Catalog(ABC):
         self, connection: Connection, names: Collection[str]
     ) -> Iterable[tuple[str, Facts]]: ...
 
-    def open(self, connection: Connection) -> Schema:
-        version, now = self.version(connection), time.monotonic()
-        kept_version, since, known = self._kept
-        if version != kept_version or now - since > _TRUSTED_SECONDS or len(known) > _MOST_NAMES:
-            known = {}
-            self._kept = version, now, known
+    def open(self, connection: Connection, version: object = None) -> Schema:
+        """`version` is for a caller who has read it in the same transaction."""
+        version, now, known = version or self.version(connection), time.monotonic(), self._known
+        if version != known.version or len(known.facts) + len(known.verdicts) > _MOST_NAMES:
+            self._known = known = _Known(version, now)
+        elif now - known.since > _TRUSTED_SECONDS:
+            self._known = known = _Known(version, now, in_use=list(known.facts))
         return Schema(self, connection, known)
 
 
 class Schema:
     """The catalog as one transaction sees it."""
 
-    def __init__(self, catalog: Catalog, connection: Connection, known: Known) -> None:
-        self._catalog, self._connection, self._known = catalog, connection, known
+    def __init__(
+        self, catalog: Catalog, connection: Connection, known: _Known | None = None
+    ) -> None:
+        """Without `known`, it reads everything anew."""
+        self._catalog, self._connection, self._known = catalog, connection, known or _Known(None, 0)
+        self.verdicts = self._known.verdicts
+        """What callers have worked out from the facts. It is forgotten together with those."""
 
     def named(self, names: Collection[str]) -> list[Facts]:
-        read: Known = {name: [] for name in names if name not in self._known}
-        if read:
+        known = self._known
+        if new := [name for name in names if name not in known.facts]:
+            former, known.in_use = known.in_use, []
+            read: dict[str, list[Facts]] = {name: [] for name in (*new, *former)}
             for name, facts in self._catalog.read(self._connection, list(read)):
                 read[name].append(facts)
-            self._known.update(read)
-        return [facts for name in names for facts in self._known[name]]
+            known.facts.update(read)
+        return [facts for name in names for facts in known.facts[name]]
 
     def reached(self, names: Collection[str]) -> list[Facts]:
         """What `names` name, and all that its code and cascades name in turn."""

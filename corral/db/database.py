@@ -34,7 +34,7 @@ from corral.db.rows.access import Rows
 from corral.db.rows.restoring import Restorer
 from corral.db.server import Server
 from corral.model import limits
-from corral.model.errors import Unavailable
+from corral.model.errors import InvalidInput, Unavailable
 from corral.model.roles import Previewed, Roles
 from corral.model.tables import Tables
 from corral.model.text import printable, without_passwords
@@ -42,6 +42,10 @@ from corral.model.text import printable, without_passwords
 Access = Literal["read", "write", "undurable"]
 
 _CONNECTION_PATIENCE = 3
+_WRONG_LOOP = (
+    "Corral opens its connections on an event loop of its own, where the Engine's creator does not "
+    "work. Have the creator make one connector for each loop, as docs/async.md shows."
+)
 
 impatient: ContextVar[bool] = ContextVar("corral_impatient", default=False)
 """While it is set, Corral's own writes raise `Unavailable` rather than wait long for a row."""
@@ -64,6 +68,8 @@ class Entry:
     alone: bool = False
     rows: Sequence[tuple[str, Any]] = ()
     """Statements of an earlier try. The rows that they wrote are locked beforehand."""
+    is_lazy: bool = False
+    """It may begin only at its first statement, if the first of the checks is still the same."""
 
 
 class GateClosed(Exception):
@@ -187,8 +193,16 @@ class Database(ABC):
         """Ends the handlers' transactions that bear `tags`, and waits for their locks to go."""
 
     def is_busy(self, connection: Connection, tag: str) -> bool:
-        """Whether a handler's transaction that bears `tag` is open beside this writing one."""
+        """Whether a call that bears `tag` is under way here, or is in a transaction anywhere."""
         return False
+
+    def calls(self) -> dict[str, float]:
+        """The tags of this process's calls, and for how many seconds each has held a snapshot."""
+        return {}
+
+    def drop_suspect_links(self, lost: Link) -> None:
+        """The other links may be as dead as the one that was lost, or their statements as stale."""
+        self.handlers.close_idle()
 
     def has_writer(self) -> bool:
         """Whether a worker is writing now, where that keeps it from recording that it lives."""
@@ -289,9 +303,11 @@ class Database(ABC):
             self._has_connected = True
             return self._link(record)
         except Exception as error:
-            if not self._is_drivers(error):
-                raise
-            raise self.unavailable(error) from None
+            if self._is_drivers(error):
+                raise self.unavailable(error) from None
+            if self.engine.dialect.is_async and "loop" in repr(error).lower():
+                raise InvalidInput(self.scrub(f"{_WRONG_LOOP} It raised: {error}")) from error
+            raise
 
     def _is_drivers(self, error: Exception) -> bool:
         from_asyncpg = type(error).__module__.startswith("asyncpg")

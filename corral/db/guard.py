@@ -30,6 +30,7 @@ _CHANGE_THE_CONNECTION = frozenset(
         *("create_function", "create_aggregate", "create_window_function", "create_collation"),
     }
 )
+_RUN_SQL = ("copy", "callproc", "stream")
 _RETURNS_TO_SAVEPOINT = re.compile(r"\s*ROLLBACK\s+(?:\w+\s+)?TO\b", re.IGNORECASE)
 
 
@@ -88,7 +89,7 @@ class GuardedConnection:
             return
         if link.shared:
             link.entangled = True
-        elif link.in_transaction() and not link.setting_up:
+        elif not (link.beginning.is_unused or link.setting_up) and link.in_transaction():
             link.return_to_savepoint()
             link.error = None
 
@@ -100,6 +101,12 @@ class GuardedConnection:
 
     def __getattr__(self, name: str) -> Any:
         link = self._link
+        if name[0] != "_" and not hasattr(link.raw, name) and hasattr(link.native, name):
+            raise InvalidInput(
+                f"A handler can't use the async driver's own {name}, which would go round Corral's "
+                "guard of the transaction. Send SQL through ctx.session. For many rows, use "
+                "`await ctx.session.execute(insert(table), rows)`."
+            )
         found = getattr(link.raw, name)
         if name in _CHANGE_THE_CONNECTION:
             link.used_up |= not link.setting_up
@@ -110,6 +117,8 @@ class GuardedConnection:
         elif name not in _READ_FREELY:
             raise refusal(f"the driver's {name}")
         elif callable(found) and not name.startswith("get_"):
+            link.beginning.use()
+            link.beginning.note(None)
             link.note("?")
         return found
 
@@ -144,16 +153,22 @@ class GuardedCursor:
         return self
 
     def _run(self, sql: Any, args: Any, options: Any, *, many: bool) -> TransactionState:
-        link = self.connection._admit()
-        if not (link.dead or link.in_transaction()):
-            raise link.error or Ended("The handler's transaction has ended.")
-        if self.connection._for_app:
+        link, is_apps = self._in_transaction(), self.connection._for_app
+        link.prepare_for(sql, args, repeatable=is_apps and not (many or options))
+        if is_apps:
             link.note(sql if isinstance(sql, str) else "?")
             link.call(link.execute, self._raw, sql, args, options, many=many)
         else:
             method = self._raw.executemany if many else self._raw.execute
             link.before_own(sql)
             link.call(link.through, method, sql, *args, **options)
+        return link
+
+    def _in_transaction(self) -> TransactionState:
+        link = self.connection._admit()
+        link.beginning.use()
+        if not (link.dead or link.in_transaction()):
+            raise link.error or Ended("The handler's transaction has ended.")
         return link
 
     def executescript(self, script: str) -> None:
@@ -185,9 +200,19 @@ class GuardedCursor:
         self.close()
 
     def __getattr__(self, name: str) -> Any:
-        if name.startswith("copy"):
-            self.connection._admit().note("?")
-        return getattr(self._raw, name)
+        found = getattr(self._raw, name)
+        if not name.startswith(_RUN_SQL):
+            return found
+
+        def run(*args: Any, **kwargs: Any) -> Any:
+            link = self._in_transaction()
+            for each in (*args, *kwargs.values()):  # One of them is the SQL, or names a table.
+                if isinstance(each, str | bytes) or hasattr(each, "as_string"):
+                    link.prepare_for(each, ())
+            link.note("?")
+            return found(*args, **kwargs)
+
+        return run
 
     def __setattr__(self, name: str, value: object) -> None:
         setattr(self._raw, name, value)

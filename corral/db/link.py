@@ -11,10 +11,11 @@ import math
 import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Literal, TypeVar
 
 from sqlalchemy import Connection, Update
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from corral.db.guard import GuardedConnection
@@ -37,6 +38,7 @@ class Link(TransactionState, ABC):
         self._record = record
         self._engines = engines
         self.raw: Any = record.dbapi_connection
+        self.native = record.driver_connection
         self.through = engines.through
         self.mutex: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         self.own = engines.own(GuardedConnection(self, for_app=False))
@@ -74,6 +76,14 @@ class Link(TransactionState, ABC):
     def _send_commit(self) -> None:
         self.send("COMMIT")
 
+    def _roll_back(self) -> None:
+        if self.in_transaction():
+            self.send("ROLLBACK")
+
+    def has_failed(self) -> bool:
+        """Whether the server takes no further statement until a rollback."""
+        return False
+
     def _make_as_new(self) -> None:
         """Takes back what the app's code has set on the connection, or else marks it as used up."""
 
@@ -101,7 +111,7 @@ class Link(TransactionState, ABC):
         with self.mutex:
             if self.dead:
                 raise Ended("This call timed out or was cancelled, and can't use the database.")
-            self.waiting_since = time.monotonic()
+            outer, self.waiting_since = self.waiting_since, time.monotonic()
             try:
                 return work(*args, **kwargs)
             except Exception as error:  # noted, in case the handler swallows it
@@ -109,10 +119,11 @@ class Link(TransactionState, ABC):
                 self.trouble = self.classify(error) or self.trouble
                 raise
             finally:
-                self.waiting_since = None
+                self.waiting_since = outer and time.monotonic()
 
     def send(self, *statements: str) -> list[Any]:
         """Runs Corral's own `statements`, in as few round trips as the driver allows."""
+        self.beginning.use()
         return self.call(self._send, statements)
 
     def begin(self, statements: Sequence[str]) -> list[Any]:
@@ -131,7 +142,7 @@ class Link(TransactionState, ABC):
             self.setting_up = False
         return self._lent[1]
 
-    def beginning(self) -> Callable[[], None]:
+    def checkpoint(self) -> Callable[[], None]:
         """Gives a function that puts the role and the deferred constraints as they are now."""
         return lambda: None
 
@@ -157,6 +168,8 @@ class Link(TransactionState, ABC):
         self.set_savepoint()
 
     def set_savepoint(self) -> None:
+        if self.beginning.is_unused:
+            return
         self.announce(SAVEPOINT)
         self.send(f"RELEASE {SAVEPOINT}", SAVEPOINT)
 
@@ -177,6 +190,18 @@ class Link(TransactionState, ABC):
         if self.open:
             self.commit_now()
 
+    @contextlib.contextmanager
+    def as_sqlalchemy(self) -> Iterator[None]:
+        """Wraps an error of the driver's in the class that SQLAlchemy would give it."""
+        dialect = self.own.dialect
+        try:
+            yield
+        except dialect.loaded_dbapi.Error as error:
+            base, is_lost = dialect.loaded_dbapi.Error, self.trouble == "lost"
+            raise DBAPIError.instance(
+                None, None, error, base, connection_invalidated=is_lost, dialect=dialect
+            ) from error
+
     def commit_now(self) -> None:
         if self.error is not None:
             raise self.error
@@ -190,13 +215,13 @@ class Link(TransactionState, ABC):
         self.guarded, self.hand_over = False, None
         lent, self._lent = self._lent, None
         try:
+            self.beginning.end()
             if self.dead or self.trouble == "lost":
                 return False
             self.own.rollback()
             if lent:
                 lent[1].close()
-            if self.in_transaction():
-                self.send("ROLLBACK")
+            self._roll_back()
             self.open = False
             if lent and self._engines.hears_checkin:
                 self.call(self.through, self._check_in, lent[0])

@@ -16,18 +16,29 @@ _UPDATE_SET = re.compile(
     rf"\bupdate\s+(?:(?:only\s+)?{_NAME}(?:\.{_NAME})?\s+(?:(?:as\s+)?{_NAME}\s+)?)?set\b",
     re.IGNORECASE,
 )
-_LASTING = re.compile(
-    r"\b(?:set|reset|set_config|pg_settings|setseed|pragma|attach|create|alter|drop|discard|into\s+temp\w*"
-    r"|execute|prepare|listen|(?:ref)?cursor|xmin|cmin|txid_\w+|pg_\w*xact_id\w*|pg_stat_xact\w+"
+_LASTING_WORDS = re.compile(
+    r"\b(?:set|reset|pragma|attach|create|alter|drop|discard|into\s+temp\w*|execute|prepare|listen"
+    r"|(?:ref)?cursor)\b",
+    re.IGNORECASE,
+)
+_LASTING_NAMES = re.compile(
+    r"\b(?:set_config|pg_settings|setseed|xmin|cmin|txid_\w+|pg_\w*xact_id\w*|pg_stat_xact\w+"
     r"|pg_(?:try_)?advisory_lock\w*|total_changes)\b",
     re.IGNORECASE,
 )
+_NOT_CODE = re.compile(
+    r"""(?<![\w$])E'(?:[^'\\]|\\.|'')*+'|'[^']*+'|(?P<name>"[^"]*+")|(?P<line>--[^\n\r]*+)"""
+    r"|(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*+)?\$)|(?P<comment>/\*)",
+    re.IGNORECASE | re.DOTALL,
+)
+_COMMENT_MARKS = re.compile(r"/\*|\*/")
 _ORDINARY = re.compile(
     r"(?>[\s(]+|--[^\n]*\n|/\*.*?\*/)*+"
     r"(?:select|insert|update|delete|merge|replace|with|values|savepoint|release|rollback)\b",
     re.IGNORECASE | re.DOTALL,
 )
 _WRITING = re.compile(r"\b(?:insert|update|delete|merge|replace|defer\w*)\b", re.IGNORECASE)
+_RUNS_STRINGS = re.compile(r"\b(?:execute|do)\b", re.IGNORECASE)
 _SELECT = re.compile(r"\bselect\b", re.IGNORECASE)
 _WRITE = re.compile(rf"(INSERT|UPDATE|DELETE) (?:INTO |FROM )?(?:{_NAME}\.)?({_NAME}) ")
 _ASSIGNED = re.compile(rf"({_NAME})=")
@@ -59,15 +70,44 @@ def calls(sql: str) -> frozenset[str]:
     return frozenset(map(_unquoted, _CALL.findall(sql)))
 
 
+def code(sql: str, *, quoted_names: bool = False) -> str:
+    """`sql` with its comments, strings and quoted names blanked. All else keeps its place.
+
+    It follows PostgreSQL's rules, under which comments nest.
+    """
+    kept, at = [], 0
+    while found := _NOT_CODE.search(sql, at):
+        kept.append(sql[at : found.start()])
+        at = found.end()
+        if tag := found["tag"]:
+            at = end + len(tag) if (end := sql.find(tag, at)) >= 0 else len(sql)
+        elif found["comment"]:
+            depth = 1
+            while depth and (mark := _COMMENT_MARKS.search(sql, at)):
+                depth, at = depth + (1 if mark[0] == "/*" else -1), mark.end()
+        inside = at - found.start() - 2
+        if found["name"]:
+            kept.append(found[0] if quoted_names else f'"{"_" * inside}"')
+        else:
+            kept.append(
+                " " * (inside + 2) if found["comment"] or found["line"] else f"'{' ' * inside}'"
+            )
+    return "".join([*kept, sql[at:]])
+
+
 def without_strings(sql: str) -> str:
     """It is for SQL that the database has printed, which has no comments and no escapes."""
     return _STRING.sub(lambda found: found[1] or "''", sql)
 
 
 @functools.lru_cache(maxsize=256)
-def may_last(code: str) -> bool:
-    """Whether it may set, or tell apart, something that belongs to a transaction or connection."""
-    return bool(_LASTING.search(_UPDATE_SET.sub("", _PLACEHOLDER.sub("", code))))
+def may_last(sql: str) -> bool:
+    """Whether it may set, or tell apart, something that belongs to a transaction or connection.
+
+    A function's name counts even in a string, which some functions run as a query.
+    """
+    sql = _PLACEHOLDER.sub("", sql)
+    return bool(_LASTING_NAMES.search(sql) or _LASTING_WORDS.search(_UPDATE_SET.sub("", code(sql))))
 
 
 def is_ordinary(sql: str) -> bool:
@@ -75,14 +115,15 @@ def is_ordinary(sql: str) -> bool:
     return bool(_ORDINARY.match(sql))
 
 
-def selects(code: str) -> int:
+def selects(sql: str) -> int:
     """How many queries it may hold."""
-    return len(_SELECT.findall(code))
+    return len(_SELECT.findall(sql))
 
 
-def may_write(code: str) -> bool:
+def may_write(sql: str) -> bool:
     """Whether it may change rows, or put the checks of constraints off."""
-    return bool(_WRITING.search(code))
+    words = code(sql)
+    return bool(_WRITING.search(sql if _RUNS_STRINGS.search(words) else words))
 
 
 @functools.lru_cache(maxsize=256)

@@ -15,9 +15,36 @@ class Ended(Exception):
     """The transaction is over, so nothing more can be done in it."""
 
 
+class Beginning:
+    """When a transaction begins on the server. In this kind, it has begun at once."""
+
+    is_unused = False
+    """The handler has not yet sent a statement, and the server may have no transaction for it."""
+
+    def use(self) -> None:
+        """Comes before each statement, and makes sure that the transaction has begun."""
+
+    def note(self, sql: str | None, args: Any = ()) -> None:
+        """Is told of each statement. None stands for one that could not be sent again."""
+
+    def before_call(self) -> None:
+        """Comes when the app's hooks have set the transaction up, and a handler is next."""
+
+    def idle(self) -> None:
+        """Is called from another thread every second or so, while a call is under way."""
+
+    def end(self) -> None:
+        """Comes before the rollback. Afterwards, `idle` does nothing."""
+
+
+_AT_ONCE = Beginning()
+
+
 class TransactionState(ABC):
     raw: Any
     """The driver's connection, or SQLAlchemy's adapter of an async one."""
+    native: Any = None
+    """The async driver's own connection."""
     through: Callable[..., Any]
     """Calls a method of `raw` or of one of its cursors, and blocks until it is done."""
 
@@ -35,6 +62,7 @@ class TransactionState(ABC):
 
     def start(self) -> None:
         self.open = True
+        self.beginning = _AT_ONCE
         self.guarded = False
         """The app's code has the transaction, so its commits and rollbacks use a savepoint."""
         self.setting_up = False
@@ -71,6 +99,9 @@ class TransactionState(ABC):
     def announce(self, sql: str) -> None:
         for listener in self.before_sql:
             listener(sql)
+
+    def prepare_for(self, sql: Any, args: Any, *, repeatable: bool = False) -> None:  # noqa: B027
+        """Comes before each statement that goes through a cursor, Corral's own too."""
 
     def before_own(self, sql: str) -> None:  # noqa: B027 (only PostgreSQL needs to look)
         """Comes before each statement of Corral's that goes through SQLAlchemy."""

@@ -31,6 +31,7 @@ def enter(
     repeat: bool = False,
     rows: Sequence[Lock] = (),
     writes: bool = True,
+    is_lazy: bool = True,
     permit: Permit | None = None,
 ) -> Link:
     """Begins the transaction, or raises `Fenced` if the claim is lost or the run is held.
@@ -50,7 +51,7 @@ def enter(
                 raise NoRoom
         if permit:
             permit.take()
-        link = _enter(activity, claim, settings, repeat, rows, writes, gives_way)
+        link = _enter(activity, claim, settings, repeat, rows, writes, is_lazy, gives_way)
         if link and (permit is None or permit.admits(link)):
             return link
         if link:
@@ -66,6 +67,7 @@ def _enter(
     repeat: bool,
     rows: Sequence[Lock],
     writes: bool,
+    is_lazy: bool,
     gives_way: Callable[[], bool],
 ) -> Link | None:
     """None if a call of its task has begun to starve while this one waited for a slot."""
@@ -88,7 +90,7 @@ def _enter(
                 locked = rows if waited < _ROWS_SECONDS else ()
                 entry = Entry(
                     *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
-                    *(writes, gate, alone, locked),
+                    *(writes, gate, alone, locked, is_lazy),
                 )
                 if link := _begin(activity, claim, entry):
                     link.on_end.append(stack.pop_all().close)

@@ -54,12 +54,14 @@ def transact(
     *,
     call: Hashable = None,
     writes: bool = True,
+    is_lazy: bool = True,
     permit: Permit | None = None,
     arounds: bool = True,
 ) -> Fault | None:
     """Runs `body` in a transaction. Gives its fault, or None once it has committed.
 
     What goes wrong before `body` has named a call, as in the app's hooks, is charged to `call`.
+    Without `is_lazy` the transaction begins at once, which saves a round trip if SQL comes first.
     """
     if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
         return _CRASHED
@@ -71,7 +73,14 @@ def transact(
         while True:
             repeat = any(troubles.values())
             link = admission.enter(
-                activity, claim, settings, repeat=repeat, rows=rows, writes=writes, permit=permit
+                activity,
+                claim,
+                settings,
+                repeat=repeat,
+                rows=rows,
+                writes=writes,
+                is_lazy=is_lazy,
+                permit=permit,
             )
             transaction = Transaction(activity, claim, settings, link, call, arounds=arounds)
             fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
@@ -95,7 +104,7 @@ def transact(
             activity.report_retry(workflow, name, fault.error)
             if trouble == "lost":
                 _learn_whether_it_committed(activity, claim)
-                activity.db.handlers.close_idle()  # They may be as dead, or their plans as stale.
+                activity.db.drop_suspect_links(link)
             else:
                 record.conflicted(transaction.calls, locks[-1] if locks else None)
                 if troubles[trouble] >= STARVING_CONFLICTS and claim.row is claim.run:

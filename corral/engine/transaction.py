@@ -85,7 +85,10 @@ class Transaction:
                 self.session.retire()
 
     def _run(self, body: Callable[[Transaction], None]) -> Fault | None:
-        with tracing.span(self._claim.run) as report:
+        guard: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+        if self._settings.dry_run:  # The parts of a dry run share the link of the whole.
+            guard = confinement.in_a_dry_run((self.link, self.link.generation))
+        with guard, tracing.span(self._claim.run) as report:
             try:
                 self._open_and_run(body)
             except BaseException as error:
@@ -103,8 +106,6 @@ class Transaction:
     def _open_and_run(self, body: Callable[[Transaction], None]) -> None:
         activity, run, link = self._activity, self._claim.run, self.link
         self.session = open_session(activity.db, link)
-        if self._settings.dry_run:
-            confinement.begin_dry_run()
         self.scope = Scope(activity.registry, self.session, run, activity.clock)
         scope.set(self.scope)
         if not (arounds := self._arounds):
@@ -134,7 +135,8 @@ class Transaction:
     def begin_call(self, call: Hashable) -> None:
         """What fails or times out from now on is charged to `call`."""
         self.watch.began, self.watch.call = self._clock.ticks(), call
-        if self.watch.began - self._kept_alive > _KEEP_ALIVE_SECONDS and not self.link.error:
+        is_idle = self.watch.began - self._kept_alive > _KEEP_ALIVE_SECONDS
+        if is_idle and not (self.link.error or self.link.beginning.is_unused):
             self._kept_alive = self.watch.began
             self.link.send("SELECT 1")
 
@@ -151,6 +153,7 @@ class Transaction:
         self.calls += 1
         self._activity.workload.calls += 1
         self.scope.item = iteration
+        self.link.beginning.before_call()
         place = (run.id, self._claim.row.attempt + 1, iteration, run.total, self._tick or due)
         if definition.is_async:
             value = definition.fn(AsyncContext(self._view(), *place), *item, **args)
@@ -187,14 +190,15 @@ class Transaction:
         self._count_time()
         receipt |= workload.added_to(self._claim.row)
         receipt["transactions"] += int(workload.calls > 0)
-        link.resume_own_role()
         try:
-            if also:
-                self._claim.write(self.own, **receipt)
-                also(self.own)
-            else:
-                link.before_commit(*self._claim.receipt(receipt))
-            link.commit(None if self._settings.dry_run else self.session.commit_truly)
+            with link.as_sqlalchemy():
+                link.resume_own_role()
+                if also:
+                    self._claim.write(self.own, **receipt)
+                    also(self.own)
+                else:
+                    link.before_commit(*self._claim.receipt(receipt))
+                link.commit(None if self._settings.dry_run else self.session.commit_truly)
         except NoRow:
             raise Fenced from None
         finally:

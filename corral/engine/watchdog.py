@@ -118,6 +118,8 @@ def _timed_out(seconds: float, call: Hashable) -> Fault:
 
 
 def _fenced(activity: Activity, watch: Watch) -> bool:
+    with contextlib.suppress(Exception):  # The handler meets the error at its next statement.
+        watch.link.beginning.idle()
     with contextlib.suppress(Unavailable), activity.db.read() as connection:
         return not watch.claim.stands(connection) and watch.link.open
     return False

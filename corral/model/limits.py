@@ -15,6 +15,7 @@ UNDO_ROWS = 1_000_000
 DRY_RUN_SECONDS = 60  # how long a dry run keeps a whole list in one transaction
 ONE_WRITER_SECONDS = 3  # the same on SQLite, where the app's writes give up after 5 by default
 CROWDED_SECONDS = 1  # and there, if the app has written lately
+LONG_TRANSACTION_SECONDS = 120  # `doctor` names a call that has held a snapshot for longer
 CONCURRENCY = 256
 SLOTS = 16  # handlers at a time in one process, unless --slots says otherwise
 BOOKKEEPING_CONNECTIONS = 4  # in one process, beside one for each slot

@@ -290,6 +290,7 @@ class Tables:
             Column("retrying", Text),  # by workflow, what it is trying again and why
             Column("login", Text),
             Column("role", Text),
+            Column("calls", Text),  # by tag, for how many seconds each has held a snapshot
         )
 
         # The identities that the database has had, under which workflows may still be open.

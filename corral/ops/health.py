@@ -11,7 +11,17 @@ from corral.model.errors import CorralError, Unavailable
 from corral.model.schedules import ScheduleInfo
 from corral.ops.words import span
 from corral.runtime import embedded
-from corral.store import identities, outbox, overview, reading, schema, searches, workers
+from corral.store import (
+    claims,
+    identities,
+    outbox,
+    overview,
+    reading,
+    runs,
+    schema,
+    searches,
+    workers,
+)
 
 if TYPE_CHECKING:
     from corral.runtime.connect import Server
@@ -21,7 +31,7 @@ _FAILURES = 2
 _OVERDUE = timedelta(minutes=5)
 
 
-QUICK = ("workers", "retries", "relay")
+QUICK = ("workers", "retries", "long transactions", "relay")
 """The checks that read only a few rows, and so suit a page."""
 
 
@@ -116,6 +126,21 @@ def _retries(app: App) -> str:
     return "none"
 
 
+def _long_transactions(app: App) -> str:
+    with app.reading() as (db, connection):
+        held = workers.live(db, connection).snapshots
+        long = [tag for tag, seconds in held.items() if seconds > limits.LONG_TRANSACTION_SECONDS]
+        if not long:
+            return "none"
+        oldest = max(long, key=held.__getitem__)
+        run = runs.get(db, connection, claims.run_of(oldest))
+    raise Unavailable(
+        f"{len(long):,}, such as that of run {run.id} of {run.task}, for {span(held[oldest])}. Its "
+        "snapshot holds up vacuum and CREATE INDEX CONCURRENTLY. Do slow work before the first use "
+        "of ctx.session, or split it into steps."
+    )
+
+
 def _workers(app: App) -> str:
     with app.reading() as (db, connection):
         live = workers.live(db, connection)
@@ -177,6 +202,7 @@ _CHECKS: dict[str, Callable[[App], str]] = {
     "temporal": _temporal,
     "workers": _workers,
     "retries": _retries,
+    "long transactions": _long_transactions,
     "relay": _relay,
     "schedules": _schedules,
     "capped runs": _capped,

@@ -62,6 +62,10 @@ def tag(run_id: str, lane: int | None = None) -> str:
     return run_id if lane is None else f"{run_id}/{lane}"
 
 
+def run_of(its_tag: str) -> str:
+    return its_tag.partition("/")[0]
+
+
 @functools.cache
 def _checks(db: Database, table: Table, *key: str) -> Select[Any]:
     epoch = select(table.c.epoch).where(*(table.c[name] == bindparam(name) for name in key))
@@ -144,7 +148,12 @@ def take_over(
     if row.owner != owner.name and (
         not owner.fresh
         # Temporal has lost sight of an activity, but its handler lives: let that one finish.
-        or (workers.is_alive(db, connection, worker) and db.is_busy(connection, its_tag))
+        or (
+            workers.is_alive(db, connection, worker)
+            and (
+                db.is_busy(connection, its_tag) or workers.has_call(db, connection, worker, its_tag)
+            )
+        )
     ):
         raise Taken
     db.evict(connection, [its_tag])

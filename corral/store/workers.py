@@ -31,6 +31,8 @@ class LiveWorkers:
     """The one that does the chores that need doing only once."""
     retrying: dict[str, Wait]
     """What they are trying again, by the name of the workflow."""
+    snapshots: dict[str, float]
+    """For how many seconds each of their calls has held a snapshot, by the call's tag."""
 
     def knowing(self, task: str) -> set[str]:
         return {worker for worker, known in self.tasks.items() if task in known}
@@ -65,6 +67,11 @@ def live(db: Database, connection: Connection) -> LiveWorkers:
             for each in alive
             for workflow, wait in json.loads(each.retrying or "{}").items()
         },
+        snapshots={
+            tag: seconds
+            for each in alive
+            for tag, seconds in json.loads(each.calls or "{}").items()
+        },
     )
 
 
@@ -72,6 +79,12 @@ def is_alive(db: Database, connection: Connection, worker: str) -> bool:
     """It is stricter than `live`, because work waits on the answer."""
     seen_at = connection.scalar(select(db.tables.workers.c.seen_at).filter_by(id=worker))
     return seen_at is not None and datetime.now(UTC) - seen_at < _LATELY
+
+
+def has_call(db: Database, connection: Connection, worker: str, tag: str) -> bool:
+    """Whether its last sign of life had a call that bears `tag`, which may have no transaction."""
+    calls = connection.scalar(select(db.tables.workers.c.calls).filter_by(id=worker))
+    return tag in json.loads(calls or "{}")
 
 
 def sign_in(
@@ -85,7 +98,7 @@ def sign_in(
     workers, now = db.tables.workers, datetime.now(UTC)
     waits = {workflow: wait.model_dump(mode="json") for workflow, wait in retrying.items()}
     state = {"seen_at": now, "tasks": json.dumps(sorted(tasks)), "retrying": json.dumps(waits)}
-    state |= vars(db.roles(connection))
+    state |= {**vars(db.roles(connection)), "calls": json.dumps(db.calls())}
     if not connection.execute(workers.update().filter_by(id=worker).values(state)).rowcount:
         connection.execute(workers.insert(), {"id": worker, "started_at": now, **state, **about})
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import contextvars
+import decimal
 import json
+import operator
 from collections.abc import Mapping
 from typing import Any
 
@@ -13,6 +15,8 @@ from corral.model.checks import suggestion
 from corral.model.errors import InvalidInput
 from corral.tasks.registry import Registry
 from corral.values.codec import Codec
+
+_RULES = operator.attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps")
 
 
 def capture(registry: Registry, given: Mapping[str, Any] | None) -> str | None:
@@ -38,6 +42,21 @@ def restored(registry: Registry, stored: str | None) -> contextvars.Context:
         if variable.name in values:
             context.run(variable.set, values[variable.name])
     return context
+
+
+class Snapshot:
+    """The present context, to tell later whether a call has changed it for the next."""
+
+    def __init__(self) -> None:
+        # The first sum of decimals would set a variable, whose value is then changed in place.
+        self._decimals = decimal.getcontext()
+        self._as_found = self._decimals.copy()
+        self._variables = contextvars.copy_context()
+
+    def is_outdated(self) -> bool:
+        self._decimals.clear_flags()  # They say whether an earlier sum was rounded.
+        has_new_rules = _RULES(self._decimals) != _RULES(self._as_found)
+        return has_new_rules or contextvars.copy_context() != self._variables
 
 
 def _check_known(registry: Registry, values: Mapping[str, Any]) -> None:

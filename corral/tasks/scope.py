@@ -38,8 +38,14 @@ class Scope:
 
 scope: ContextVar[Scope | None] = ContextVar("corral_scope", default=None)
 in_flow: ContextVar[bool] = ContextVar("corral_in_flow", default=False)
-in_dry_run: ContextVar[bool] = ContextVar("corral_in_dry_run", default=False)
+dry_run: ContextVar[object] = ContextVar("corral_dry_run", default=None)
+"""The mark of the dry run whose work this is, or once was."""
+dry_runs_under_way: set[object] = set()
 importing: ContextVar[bool] = ContextVar("corral_importing", default=False)
+
+
+def in_dry_run() -> bool:
+    return dry_run.get() in dry_runs_under_way
 
 
 def refuse_at_import(what: str) -> None:
@@ -54,5 +60,5 @@ def refuse_other_connections(*_: object) -> None:
     """Raises where the code may not use a connection of its own."""
     if in_flow.get():
         raise InvalidInput(USE_AN_ACTION)
-    if in_dry_run.get():
+    if in_dry_run():
         raise InvalidInput(NOT_IN_A_DRY_RUN)

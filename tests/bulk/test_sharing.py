@@ -179,3 +179,20 @@ def test_other_drivers_load_and_flush_together_too(app, database, corral, driver
     workload = kit.run(add).workload
     assert (balances(kit), workload.calls) == ([1] * 300, 300)
     assert workload.transactions < 30
+
+
+@on_postgres
+@pytest.mark.parametrize("body", ["-- set the time\n", "NEW.done = 'create' IS NULL;", None])
+def test_items_share_transactions_beside_what_only_looks_like_a_setting(app, kit, body):
+    @app.bulk(over=select(Account), database_only=True, in_order=True)
+    def add(ctx, account):
+        account.balance += 1
+
+    function = f"f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} RETURN NEW; END $$"
+    trigger = "CREATE TRIGGER t BEFORE UPDATE ON account FOR EACH ROW EXECUTE FUNCTION f()"
+    dropped = ["ALTER TABLE account ADD gone int", "ALTER TABLE account DROP gone"]
+    other = "CREATE TABLE other (id int REFERENCES entry ON DELETE SET NULL, CHECK (id > 0))"
+    execute(kit, *([f"CREATE FUNCTION {function}", trigger] if body else [*dropped, other]))
+    open_accounts(kit, 100)
+    assert kit.run(add).workload.transactions < 20
+    assert balances(kit) == [1] * 100

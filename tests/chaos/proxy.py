@@ -1,9 +1,10 @@
 """A loopback TCP proxy in front of PostgreSQL.
 
-It drops a connection around its COMMIT, lets connections go silent, and follows a failover.
+It drops a connection around its COMMIT, lets connections go silent or slow, and follows a failover.
 """
 
 import contextlib
+import math
 import socket
 import threading
 import time
@@ -52,6 +53,10 @@ class Proxy:
         self._armed = []
         self.silence_at = None
         """The first connection that sends these bytes goes silent right there."""
+        self.requests = None
+        """Set it to a bytearray, to which all that the clients send is then added."""
+        self.bytes_per_second = math.inf
+        """How fast each connection's answers pass."""
         self._connections = set()
         self._mutex = threading.Lock()
         _in_background(self._accept)
@@ -94,7 +99,7 @@ class Proxy:
             connection = Connection(client, server)
             with self._mutex:
                 self._connections.add(connection)
-            answers = _in_background(_pass_answers, connection)
+            answers = _in_background(_pass_answers, connection, self.bytes_per_second)
             with contextlib.suppress(OSError):
                 self._pass_requests(connection, answers)
             connection.is_awaited = False
@@ -110,6 +115,8 @@ class Proxy:
         of_handler, sent = None, bytearray()  # None is outside a writing transaction
         while data := client.recv(1 << 16):
             connection.greeting, connection.is_awaited = connection.greeting or data, True
+            if self.requests is not None:
+                self.requests += data
             if self.silence_at and self.silence_at in data:
                 self.silence_at, connection.is_silent = None, True
             if connection.is_silent:
@@ -140,12 +147,14 @@ class Proxy:
         return cut
 
 
-def _pass_answers(connection):
+def _pass_answers(connection, bytes_per_second):
     with contextlib.suppress(OSError):
         while data := connection.server.recv(1 << 16):
             if not connection.is_silent:
                 connection.is_awaited = False
                 connection.client.sendall(data)
+                if pause := len(data) / bytes_per_second:
+                    time.sleep(pause)
     if not connection.is_silent:
         _hang_up(connection.client)
 

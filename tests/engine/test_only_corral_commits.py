@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from multiprocessing.pool import ThreadPool
 
 import pytest
 from sqlalchemy import create_engine, select, text
@@ -179,3 +180,22 @@ def test_a_dry_run_starts_nothing_from_another_thread(app, kit, database, route)
     for thread in threads:
         thread.join()
     assert (app.list_runs(task=pay), balances(kit), set(called)) == ([], [0], {1})
+
+
+def test_a_pool_that_a_dry_run_was_the_first_to_use_serves_a_real_run(app, kit):
+    pools, found, start = [], [], threading.Thread.start
+
+    def count():
+        with contextlib.suppress(CorralError):
+            return len(balances(kit))
+
+    @app.bulk(over=[1], database_only=True)
+    def each(ctx, item: int):
+        pools.extend([] if pools else [ThreadPool(1)])
+        found.append(pools[0].apply(count))
+
+    kit.run(each.using(dry_run=True))
+    kit.run(each)
+    pools[0].terminate()
+    assert found == [None, 0]
+    assert threading.Thread.start is start

@@ -36,7 +36,7 @@ class Rehearsal:
         """`claim` is a copy of the lane's, on whose row the parts note their progress."""
         self._activity, self._whole, self.claim, self._settings = activity, whole, claim, settings
         self.link = link = whole.link
-        self._begin_again = link.beginning()
+        self._begin_again = link.checkpoint()
         link.send(f"SAVEPOINT {_WHOLE}")
         try:
             self._counter = activity.db.rows(link.own).counter()

@@ -31,6 +31,7 @@ class Checkout(PoolProxiedConnection):
             driver_connection=guarded,
             info=info,
             record_info=info,
+            starttime=0.0,
         )
 
     @property
@@ -151,7 +152,3 @@ class Engines:
 def sqlite3_connection(driver_connection: Any) -> Any:
     """The standard library's connection, which aiosqlite wraps."""
     return getattr(driver_connection, "_conn", driver_connection)
-
-
-def asyncpg_socket(driver_connection: Any) -> int:
-    return int(driver_connection._transport.get_extra_info("socket").fileno())

@@ -8,11 +8,21 @@ from sqlalchemy import Connection, text
 
 from corral.db.catalog import Catalog, Facts
 
-_VERSION = """
-    SELECT (SELECT max(oid) FROM pg_trigger), (SELECT max(oid) FROM pg_rewrite),
-           (SELECT max(oid) FROM pg_policy), (SELECT max(oid) FROM pg_constraint),
-           (SELECT max(oid) FROM pg_attrdef), (SELECT max(indexrelid) FROM pg_index)
-"""
+# A function that is replaced keeps its oid, but its row gets a new xmin. Languages up to 13 are C.
+VERSION = """json_build_array(
+    (SELECT max(oid) FROM pg_trigger), (SELECT max(oid) FROM pg_rewrite),
+    (SELECT max(oid) FROM pg_policy), (SELECT max(oid) FROM pg_constraint),
+    (SELECT max(oid) FROM pg_attrdef), (SELECT max(indexrelid) FROM pg_index),
+    (SELECT sum(xmin::text::int8)::text FROM pg_proc WHERE oid >= 16384 AND prolang > 13))"""
+
+IMPLICIT = "operators and casts"
+"""Stands for the functions that SQL can call without naming them."""
+_IMPLICIT = """
+    SELECT string_agg(quote_ident(proname), ' ') FROM pg_proc WHERE prolang > 13 AND oid IN (
+        SELECT oprcode::oid FROM pg_operator WHERE oid >= 16384
+        UNION ALL SELECT castfunc FROM pg_cast WHERE oid >= 16384
+        UNION ALL SELECT unnest(ARRAY[aggtransfn, aggfinalfn])::oid FROM pg_aggregate
+                  WHERE aggfnoid::oid >= 16384)"""
 
 # A partition or an inheriting table is reported under its parent's name as well. A trigger's code
 # is the quoted name of its function, and its condition.
@@ -40,7 +50,8 @@ _TABLES = """
         UNION ALL SELECT pg_get_constraintdef(oid) FROM pg_constraint
           WHERE conrelid = c.oid AND contype = 'c'
         UNION ALL SELECT pg_get_constraintdef(k.oid)
-          FROM pg_attribute JOIN pg_constraint AS k ON contypid = atttypid WHERE attrelid = c.oid
+          FROM pg_attribute JOIN pg_constraint AS k ON contypid = atttypid
+          WHERE attrelid = c.oid AND NOT attisdropped
       ), ' '),
       ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_index ON indrelid = attrelid
             WHERE attrelid = c.oid AND (indisunique OR indisexclusion)
@@ -52,7 +63,8 @@ _TABLES = """
       ARRAY(SELECT (SELECT relname::text FROM pg_class WHERE oid = conrelid)
             FROM pg_trigger JOIN pg_constraint AS k ON k.oid = tgconstraint
             WHERE tgrelid = c.oid AND confrelid = c.oid
-              AND NOT (confdeltype IN ('a', 'r') AND confupdtype IN ('a', 'r')))
+              AND NOT (confdeltype IN ('a', 'r') AND confupdtype IN ('a', 'r'))),
+      relpersistence = 't'
     FROM family JOIN pg_class AS c USING (oid)
 """
 
@@ -73,13 +85,16 @@ _LONGEST_NAME = 63
 
 class PostgresCatalog(Catalog):
     def version(self, connection: Connection) -> object:
-        return tuple(connection.exec_driver_sql(_VERSION).one())
+        return tuple(connection.exec_driver_sql(f"SELECT {VERSION}").scalar_one())
 
     def read(self, connection: Connection, names: Collection[str]) -> Iterator[tuple[str, Facts]]:
         given = {"names": [name for name in names if len(name.encode()) <= _LONGEST_NAME]}
         tables = connection.execute(text(_TABLES), given)
-        for name, acts, lasts, code, unique, parents, followers in tables:
+        for name, acts, lasts, code, unique, parents, followers, temporary in tables:
             unique, parents = (frozenset(map(str.lower, each)) for each in (unique, parents))
-            yield name, Facts(True, acts, lasts, code, unique, parents, frozenset(followers))
+            followers = frozenset(followers)
+            yield name, Facts(True, acts, lasts, code, unique, parents, followers, temporary)
         for name, acts, lasts, code in connection.execute(text(_FUNCTIONS), given):
             yield name, Facts(False, acts, lasts, code)
+        if IMPLICIT in names:
+            yield IMPLICIT, Facts(False, code=connection.scalar(text(_IMPLICIT)) or "")

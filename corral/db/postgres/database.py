@@ -32,12 +32,13 @@ from sqlalchemy.orm import sessionmaker
 from sqlalchemy.pool import ConnectionPoolEntry
 from sqlalchemy.types import JSON
 
-from corral.db.database import Access, Database, Entry, GateClosed, impatient
-from corral.db.link import SAVEPOINT, Link
+from corral.db.database import Access, Database, Entry, impatient
+from corral.db.link import Link
 from corral.db.postgres import giving_way, previewed, scratch, silence
+from corral.db.postgres.beginning import LateBeginning, lock_key
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
-from corral.db.postgres.link import BAR_COMMITS, OWN_ROLE, PostgresLink
+from corral.db.postgres.link import OWN_ROLE, PostgresLink
 from corral.db.postgres.rows.access import PostgresRows
 from corral.db.postgres.rows.restoring import PostgresRestorer
 from corral.db.postgres.server import PostgresServer
@@ -46,7 +47,6 @@ from corral.db.shortcuts.prepared import numbered
 from corral.model.errors import Unavailable
 from corral.model.roles import Previewed, Roles
 from corral.model.tables import Moment, Tables
-from corral.model.text import digest
 
 # The timeout frees the locks of a frozen worker's bookkeeping.
 _WRITE = (
@@ -65,6 +65,11 @@ _BY_INDEX = (
     "SET LOCAL enable_bitmapscan = off",
     "SET LOCAL plan_cache_mode = force_generic_plan",
 )
+# psycopg needs nothing in their place.
+_ASYNCPG_OPTIONS = {
+    *("prepared_statement_cache_size", "statement_cache_size", "max_cached_statement_lifetime"),
+    *("max_cacheable_statement_size", "command_timeout", "async_fallback"),
+}
 _ACTING = text("SELECT current_user::text AS role, current_setting('search_path') AS path")
 _ACT = text("SELECT set_config('role', :role, true), set_config('search_path', :path, true)")
 _ROLES = text("SELECT session_user::text, current_user::text")
@@ -85,22 +90,6 @@ _HOLDERS = """
 """
 
 
-@functools.lru_cache(maxsize=1024)
-def lock_key(name: str) -> int:
-    return int(digest(f"corral {name}")[:15], 16)
-
-
-@functools.lru_cache(maxsize=64)
-def _entering(checks: Select[Any], gate: str | None) -> tuple[str, Sequence[str]]:
-    """`gate` is the function that takes the gate's lock, if there is one."""
-    sql, names = numbered(checks)
-    tag, patience, key = (f"${len(names) + n}" for n in (1, 2, 3))
-    passes = f"pg_try_advisory_xact_lock_shared({tag}::int8)"
-    passes += f" AND {gate}({key}::int8)" if gate else ""
-    limit = f"set_config('idle_in_transaction_session_timeout', {patience}, true)"
-    return f"SELECT ({passes})::int, length({limit}), checks.* FROM ({sql}) AS checks", names
-
-
 class Postgres(Database):
     name = "postgresql"
     # Not "corral": a role of that name would have it first on its search path.
@@ -116,9 +105,14 @@ class Postgres(Database):
 
     @staticmethod
     def own_url(url: URL) -> URL:
-        query = {"connect_timeout": "10", **url.query}
-        if "ssl" in query:  # asyncpg's spelling
-            query["sslmode"] = query.pop("ssl")
+        query: dict[str, Any] = {"connect_timeout": "10"}
+        for name, value in url.query.items():
+            if name == "ssl":
+                query["sslmode"] = {"true": "require", "false": "disable"}.get(
+                    str(value).lower(), value
+                )
+            elif name not in _ASYNCPG_OPTIONS:
+                query["connect_timeout" if name == "timeout" else name] = value
         return url.set(drivername="postgresql+psycopg", query=query)
 
     def _link(self, record: ConnectionPoolEntry) -> Link:
@@ -128,7 +122,7 @@ class Postgres(Database):
             self._is_busy = giving_way.watch(self)
         kinds = {("psycopg", False): Psycopg, ("asyncpg", True): Asyncpg}
         kind = kinds.get((self.engine.driver, self.engine.dialect.is_async), Driver)
-        link = PostgresLink(record, self.engines, kind)
+        link = PostgresLink(record, self.engines, kind, self.catalog)
         link.orphans = self._orphans
         return link
 
@@ -138,46 +132,18 @@ class Postgres(Database):
 
     def _enter(self, link: Link, entry: Entry) -> list[Any]:
         assert isinstance(link, PostgresLink)
-        level = entry.isolation or self._usual_isolation
-        gate = entry.gate and f"pg_try_advisory_xact_lock{'' if entry.alone else '_shared'}"
-        sql, names = _entering(entry.checks, gate)
-        values = [entry.values[name] for name in names]
-        values += [lock_key(entry.tag), f"{int(entry.timeout + 10)}s"]
-        values += [lock_key(entry.gate)] if entry.gate else []
         link.start()
-        passed, _, *row = link.send(
-            f"BEGIN ISOLATION LEVEL {level} READ WRITE",
-            BAR_COMMITS,
-            Query(link.prepared.call(sql, values)),
-            SAVEPOINT,
-        )
-        link.bars_commits, link.has_snapshot = True, level != "read committed"
-        if not passed:
-            raise GateClosed
-        link.key = lock_key(entry.tag)
+        link.tag = entry.tag
+        link.beginning = late = LateBeginning(link, entry, entry.isolation or self._usual_isolation)
+        row = late.enter()
         if not self._is_busy.is_set():
             self._is_busy.set()
-        if entry.rows:
-            self._lock_rows(link, entry.rows)
         return row
 
     @functools.cached_property
     def _usual_isolation(self) -> str:
         """Repeatable read loses no update. An app that asks for more gets more."""
         return "serializable" if self.engines.isolation == "serializable" else "repeatable read"
-
-    def _lock_rows(self, link: PostgresLink, rows: Sequence[tuple[str, Any]]) -> None:
-        try:
-            for sql, parameters in rows:
-                link.call(link.through, link.cursor().execute, sql, parameters)
-        except Exception:
-            if link.trouble == "conflict":  # A row has changed since the snapshot was taken.
-                raise GateClosed from None
-            if link.trouble:
-                raise
-            link.return_to_savepoint()  # The query needs something that only the handler sets up.
-            link.error = None
-        link.set_savepoint()
 
     def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
         from sqlalchemy.dialects.postgresql import insert  # SQLite's users are spared 50 ms.
@@ -280,7 +246,22 @@ class Postgres(Database):
             time.sleep(0.005)
 
     def is_busy(self, connection: Connection, tag: str) -> bool:
-        return not connection.scalar(text(f"SELECT pg_try_advisory_xact_lock({lock_key(tag)})"))
+        is_free = text(f"SELECT pg_try_advisory_xact_lock({lock_key(tag)})")
+        return tag in self.calls() or not connection.scalar(is_free)
+
+    def calls(self) -> dict[str, float]:
+        now = time.monotonic()
+        return {
+            tag: now - link.began if link.key else 0
+            for link in tuple(self.handlers.in_use)
+            if isinstance(link, PostgresLink) and (tag := link.tag) and link.open and not link.dead
+        }
+
+    def drop_suspect_links(self, lost: Link) -> None:
+        if isinstance(lost, PostgresLink) and lost.is_outdated:
+            for link in tuple(self.handlers.in_use):
+                link.used_up = True
+        super().drop_suspect_links(lost)
 
     def is_reached_by(self, connection: Connection) -> bool | None:
         return None if connection.dialect.name == self.name else False

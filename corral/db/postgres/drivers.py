@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from corral.db.blocking import background_loop
-from corral.db.internals.engines import asyncpg_socket
+from corral.db.internals import asyncpg
 
 
 class Query(str):
@@ -39,15 +39,22 @@ class Driver:
         row: list[Any] = []
         for is_query, some in itertools.groupby(statements, lambda each: isinstance(each, Query)):
             if is_query:
-                cursor = self.raw.cursor()
-                cursor.execute(str(next(some)))
-                row = list(cursor.fetchone() or ())
+                row = list(self._first_row(str(next(some))) or ())
             else:
                 self._script(";".join(some))
         return row
 
+    def _first_row(self, sql: str) -> Any:
+        cursor = self.raw.cursor()
+        cursor.execute(sql)
+        return cursor.fetchone()
+
     def _script(self, sql: str) -> None:
         self.raw.cursor().execute(sql)
+
+    def has_outdated_types(self, sql: str, error: BaseException) -> bool:
+        """Whether the driver itself has refused `sql` for what it remembered of the schema."""
+        return False
 
     def in_transaction(self) -> bool:
         return not self.closed and bool(self.native.info.transaction_status)
@@ -97,8 +104,32 @@ class Asyncpg(Driver):
     def cursor(self, **options: Any) -> Any:
         return self.raw.cursor()
 
+    def _first_row(self, sql: str) -> Any:
+        async def fetch(native: Any) -> Any:  # Its values are in its text, so it is not kept.
+            return await (await native.prepare(sql, name="")).fetchrow()
+
+        return self._run(fetch)
+
     def _script(self, sql: str) -> None:
-        self.raw.run_async(lambda native: native.execute(sql))
+        self._run(lambda native: native.execute(sql))
+
+    def _run(self, work: Callable[[Any], Any]) -> Any:
+        try:
+            return self.raw.run_async(work)
+        except Exception as error:
+            asyncpg.raise_as_adapter(self.raw, error)
+
+    def has_outdated_types(self, sql: str, error: BaseException) -> bool:
+        if "OutdatedSchemaCacheError" in repr(error.__cause__):
+            return True
+        if "for query argument" not in str(error):
+            return False
+        kept = asyncpg.kept_parameter_types(self.raw, sql)
+        fresh = kept and self.through(self._run, lambda native: native.prepare(sql, name=""))
+        return bool(kept and kept != fresh.get_parameters())
+
+    def stop_preparing(self) -> None:
+        asyncpg.keep_no_statements(self.raw, self.native)
 
     def in_transaction(self) -> bool:
         return not self.closed and bool(self.native.is_in_transaction())
@@ -113,7 +144,7 @@ class Asyncpg(Driver):
 
     @property
     def socket(self) -> int:
-        return asyncpg_socket(self.native)
+        return asyncpg.socket_of(self.native)
 
     def cancel(self) -> None:
         """asyncpg cancels the running statement as it closes."""

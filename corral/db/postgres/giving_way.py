@@ -6,7 +6,8 @@ a deadlock with the app is cancelled before PostgreSQL would choose a victim, wh
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import logging
 import threading
 import time
 import weakref
@@ -18,6 +19,7 @@ from sqlalchemy import text
 from corral.db.database import Database
 from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import PostgresLink
+from corral.model.errors import Unavailable
 
 _TICK = 0.02
 _HARMLESS = 0.035  # A shared transaction that is younger has kept nobody waiting for long.
@@ -52,12 +54,21 @@ def watch(db: Database) -> threading.Event:
             is_busy.clear()
             if watched.handlers.in_use:
                 is_busy.set()
-                with contextlib.suppress(Exception):  # The work itself notices an outage.
+                try:
                     _look(watched)
+                except Unavailable:  # The work itself notices an outage.
+                    pass
+                except Exception as error:
+                    _warn_once(watched.scrub(repr(error)))
             del watched
 
     threading.Thread(target=keep_watch, args=[weakref.ref(db)], daemon=True).start()
     return is_busy
+
+
+@functools.lru_cache(maxsize=16)
+def _warn_once(error: str) -> None:
+    logging.getLogger("corral").warning("Corral could not see whether the app waits: %s", error)
 
 
 def _look(db: Database) -> None:

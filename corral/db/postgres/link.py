@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-import os
-import socket
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,12 +12,15 @@ from typing import Any, Literal
 from sqlalchemy import Update, func, select
 from sqlalchemy.pool import ConnectionPoolEntry
 
+from corral.db.catalog import Catalog
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
 from corral.db.link import Link, NoRow
-from corral.db.postgres import statement_text
+from corral.db.postgres import sockets, statement_text
 from corral.db.postgres.drivers import Driver, Psycopg, Query, sqlstate
+from corral.db.postgres.leftovers import Harm
 from corral.db.postgres.streaming import StreamingCursor
+from corral.db.postgres.traces import Traces, restoring
 from corral.db.shortcuts.prepared import Prepared, must_find_a_row
 from corral.db.shortcuts.set_based import SetBased
 
@@ -39,7 +41,9 @@ _IF_ANY_CHANGED = " AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid >= 163
 _SMALL_CATALOG = 1500
 _ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)), to_json(current_user),
                    (SELECT reltuples::int FROM pg_class WHERE oid = 'pg_class'::regclass),
-                   json_build_array(pg_postmaster_start_time(), now())"""
+                   json_build_array(pg_postmaster_start_time(), now()),
+                   (SELECT json_object_agg(name, current_setting(name)) FROM pg_catalog.pg_settings
+                    WHERE source = 'session' AND name !~ '^transaction_(iso|read|defer)')"""
 
 # A constraint is set by its name, which those of several tables may share.
 _BEGINNING = """
@@ -54,20 +58,38 @@ _BEGINNING = """
 
 _RESET = ("RESET ALL", "RESET ROLE", "DISCARD TEMP", "DISCARD SEQUENCES")
 _UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
+_UNLOCK_IF_SERIALIZABLE = (
+    f"{_UNLOCK} WHERE pg_catalog.current_setting('transaction_isolation') = 'serializable'"
+)
 _CONFLICTS = ("40001", "40P01")
+_CACHED_PLAN = re.compile(r"\bcached (?:statement )?plan\b")  # asyncpg gives this error no code.
+_WRONG_TYPES = ("42804", "42883", "42846")
 _REMEMBERED_WRITES = 50
+_REMEMBERED_STATEMENTS = 2000
 PROMPT_SECONDS = 10.0
 OWN_ROLE = "corral role"
 
 
+def _in_a_routine(error: BaseException) -> bool:
+    """Whether it was raised inside a trigger or a function. asyncpg's own error is the cause."""
+    return any(
+        getattr(getattr(each, "diag", each), "context", None) for each in (error, error.__cause__)
+    )
+
+
 class PostgresLink(Link):
-    def __init__(self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver]) -> None:
+    def __init__(
+        self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver], catalog: Catalog
+    ) -> None:
+        self.traces = Traces(self, catalog)
         super().__init__(record, engines)
         self.driver = kind(self.raw, record.driver_connection, self.through)
         self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
         self.driver.use_autocommit()
-        self._notice_a_dead_peer()
-        self.pid, self._role, role, relations, times = self.send_promptly(Query(_ABOUT))
+        sockets.notice_a_dead_peer(self.driver)
+        self.pid, self._role, role, relations, times, settings = self.send_promptly(
+            "BEGIN", Query(_ABOUT), "COMMIT"
+        )
         self.own.info[OWN_ROLE] = role
         self._session = {"pid": self.pid, "server": times[0], "opened": times[1]}
         self.orphans: list[dict[str, Any]] = []
@@ -76,35 +98,35 @@ class PostgresLink(Link):
         self.is_pooled = self.pid != self.driver.backend_pid
         if self.is_pooled:
             self.driver.stop_preparing()
-        self.prepared = Prepared(self.send, self.driver.prepares and not self.is_pooled)
+        self.prepared = Prepared(self._prepare, self.driver.prepares and not self.is_pooled)
         self._set_based = SetBased(self.raw) if isinstance(self.driver, Psycopg) else None
-        self._resets = () if engines.has_own_creator else (*_RESET, _UNLOCK)
+        self._reset: tuple[str, ...] = ()
+        """Makes it as new, but for what the app's listeners had set. Empty if nothing can."""
+        if not (self.is_pooled or engines.has_own_creator):
+            self._reset = (*_RESET, *[restoring(settings or {})] * bool(settings))
+        self._has_run: set[int] = set()
+        """The hashes of the app's statements that have succeeded, and so may be kept prepared."""
+        self.is_outdated = False
+        """A migration has spoiled what it keeps prepared, and likely that of all other links."""
 
     def start(self) -> None:
         super().start()
         self.has_snapshot = self.bars_commits = False
+        self.tag: str | None = None
+        """The name of the call that has the link."""
         self.key: int | None = None
         """The advisory lock that marks a handler's transaction."""
         self.began = self.blocks_since = time.monotonic()
         self._last: tuple[str, list[Any]] | None = None
-        self._switched_role = self._is_reset = False
+        self._switched_role = self._has_ended = self._was_reset = False
+        self.traces.clear()
         self._written: list[tuple[str, Any]] = []
-
-    @contextlib.contextmanager
-    def _socket(self) -> Iterator[socket.socket]:
-        with contextlib.suppress(OSError), socket.socket(fileno=os.dup(self.driver.socket)) as copy:
-            yield copy
-
-    def _notice_a_dead_peer(self) -> None:
-        options = {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_KEEPCNT": 4}
-        options["TCP_USER_TIMEOUT"] = 35_000
-        with self._socket() as its:
-            its.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-            for name in options.keys() & vars(socket).keys():
-                its.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), options[name])
 
     def _send(self, statements: Sequence[str]) -> list[Any]:
         return self.driver.send(statements)
+
+    def _prepare(self, sql: str) -> None:
+        self.call(self._send, [sql])
 
     def send_promptly(self, *statements: str) -> list[Any]:
         """Hangs up unless the answer comes soon. Nobody else watches a link that is in no pool."""
@@ -128,15 +150,20 @@ class PostgresLink(Link):
     def locks(self) -> list[tuple[str, Any]]:
         return [statement_text.with_used_parameters(*each) for each in self._written]
 
-    def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
+    def _text(self, sql: Any) -> str:
         if isinstance(sql, bytes):
-            text = sql.decode(errors="replace")
-        else:
-            text = sql if isinstance(sql, str) else sql.as_string(self.driver.native)
-        reading = statement_text.read(text)
+            return sql.decode(errors="replace")
+        return sql if isinstance(sql, str) else str(sql.as_string(self.driver.native))
+
+    def prepare_for(self, sql: Any, args: Any, *, repeatable: bool = False) -> None:
+        if self.bars_commits and not self.traces.is_reading:
+            self.beginning.note(sql if repeatable and isinstance(sql, str) else None, args)
+            self.traces.foresee(self._text(sql), args[0] if args else None)
+
+    def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
+        reading = statement_text.read(text := self._text(sql))
         if reading.ends:
             raise refusal(reading.ends)
-        self.used_up |= reading.lasts or (reading.may_set and not self._resets)
         self._switched_role |= reading.switches_role
         if reading.deallocates:
             self.prepared.forget()
@@ -154,7 +181,13 @@ class PostgresLink(Link):
         except Exception as error:
             if _GUARD in str(error) or "cursor WITH HOLD" in str(error):
                 raise refusal("COMMIT") from None
+            # A statement that was good before keeps the types that its parameters had then.
+            is_mistyped = sqlstate(error) in _WRONG_TYPES and not _in_a_routine(error)
+            if hash(text) in self._has_run and self.generation and not self.is_pooled:
+                self.is_outdated |= is_mistyped or self.driver.has_outdated_types(text, error)
             raise
+        if len(self._has_run) < _REMEMBERED_STATEMENTS:
+            self._has_run.add(hash(text))
 
     def before_own(self, sql: str) -> None:
         if sql.startswith(("ROLLBACK", "DROP", "ALTER")):
@@ -165,7 +198,7 @@ class PostgresLink(Link):
         sql, names = must_find_a_row(update, tuple(values))
         self._last = sql, [values[name] for name in names]
 
-    def beginning(self) -> Callable[[], None]:
+    def checkpoint(self) -> Callable[[], None]:
         role, patience, immediate = self.send(Query(_BEGINNING))
         was_switched = self._switched_role
 
@@ -182,9 +215,9 @@ class PostgresLink(Link):
 
     def forget_settings(self) -> bool:
         engines = self._engines  # What the app's listeners have set would go too.
-        if not self._resets or engines.hears_checkout or engines.connect_listeners():
+        if not self._reset or engines.hears_checkout or engines.connect_listeners():
             return False
-        self.send(*_RESET)
+        self.send(*self._reset)
         return True
 
     def take_role(self, role: str) -> None:
@@ -214,29 +247,54 @@ class PostgresLink(Link):
             self.send(self.prepared.call(self._check_tables, ()))
 
     def _send_commit(self) -> None:
-        script = ["COMMIT"]
+        self.beginning.use()
+        script = [self.prepared.call(*self._last)] if self._last else []
         if self.bars_commits:
-            checks = [self.prepared.call(self._check_tables, ())] if self.has_snapshot else []
-            script = [*checks, "CLOSE ALL", "COMMIT", *self._resets]
+            script += [self.prepared.call(self._check_tables, ())] if self.has_snapshot else []
+            script.append("CLOSE ALL")
         try:
-            self.send(*([self.prepared.call(*self._last)] if self._last else []), *script)
+            self.send(*script, *self._ending_with("COMMIT"))
         except Exception as error:
-            in_trigger = getattr(getattr(error, "diag", error), "context", None)
-            if sqlstate(error) == "22012" and self._last and not in_trigger:
+            if sqlstate(error) == "22012" and self._last and not _in_a_routine(error):
                 raise NoRow from None
+            if self.traces.restoration() and sqlstate(error) == "42501":
+                self.traces.harm = Harm.PERMANENT  # It may be a setting that it can't restore.
             raise
-        self._is_reset = True
+        self._has_ended = True
+
+    def _roll_back(self) -> None:
+        if not self._has_ended and self.in_transaction():
+            self.send(*self._ending_with("ROLLBACK"))
+        elif not self._has_ended and self.traces.harm:  # A commit that fails ends its script too.
+            self.used_up = True
+        if self.used_up and self.in_transaction():
+            self.hang_up()
+
+    def _ending_with(self, verb: str) -> list[str]:
+        """Ends the transaction, and takes its traces back before a pooler has the server again."""
+        harm = self.traces.harm
+        if harm and harm < Harm.PERMANENT and self._reset:
+            self._was_reset = True
+            return [verb, *self._reset, _UNLOCK]
+        if harm > Harm.UNREAD and self.is_pooled:
+            # A pooler closes a server connection whose client has left it in a transaction. It
+            # would keep one whose commit had failed, so what can fail comes before that.
+            self.used_up = True
+            checks = ["SET CONSTRAINTS ALL IMMEDIATE", _UNLOCK_IF_SERIALIZABLE]
+            return [*checks * (verb == "COMMIT"), verb, "BEGIN"]
+        self.used_up |= bool(harm) and not self.is_pooled
+        restoration = self.traces.restoration() if verb == "COMMIT" else []
+        return [verb, "BEGIN", *restoration, "COMMIT"] if restoration else [verb]
 
     def _make_as_new(self) -> None:
-        if not self._resets:
-            return
-        if not self._is_reset:
-            self.send(*self._resets)
-        if listeners := self._engines.connect_listeners():  # The reset took their settings too.
-            for listener in listeners:
+        if self._was_reset and (listeners := self._engines.connect_listeners()):
+            for listener in listeners:  # The reset took their settings too.
                 self.call(self.through, listener, self.raw, self._record)
             self.through(self.raw.commit)
             self.driver.use_autocommit()
+
+    def has_failed(self) -> bool:
+        return bool(self.error and sqlstate(self.error))
 
     def in_transaction(self) -> bool:
         return self.driver.in_transaction()
@@ -244,8 +302,8 @@ class PostgresLink(Link):
     def classify(self, error: BaseException) -> Literal["conflict", "lost"] | None:
         state = sqlstate(error)
         # A prepared statement that is gone, or whose table has changed, needs a new connection.
-        stale = state == "26000" or (state == "0A000" and "cached " in str(error))
-        if self.driver.closed or stale:
+        self.is_outdated |= state in ("0A000", "") and bool(_CACHED_PLAN.search(str(error)))
+        if self.driver.closed or self.is_outdated or state == "26000":
             return "lost"
         if state == "57014" and self.was_cancelled:
             return "conflict"
@@ -270,5 +328,4 @@ class PostgresLink(Link):
 
     def hang_up(self) -> None:
         """Makes the driver's call fail at once, as it would on a connection that was reset."""
-        with contextlib.suppress(Exception), self._socket() as its:
-            its.shutdown(socket.SHUT_RDWR)
+        sockets.hang_up(self.driver)

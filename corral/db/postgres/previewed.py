@@ -102,7 +102,8 @@ def restore(link: PostgresLink, previewed: Previewed) -> bool:
             f"{str(error.orig).strip()}"
         ) from None
     for name, value in found.items():
-        if previewed.settings[name] is not None:
+        # A pooler's servers differ in this by chance, for the app's own transactions too.
+        if previewed.settings[name] is not None or (link.is_pooled and not value):
             continue
         if not value and link.generation:
             return False

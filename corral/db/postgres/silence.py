@@ -15,12 +15,13 @@ from typing import Any
 from sqlalchemy import text
 
 from corral.db.database import Database
+from corral.db.postgres import sockets
 from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import PostgresLink
 from corral.model.errors import Unavailable
 
 SECONDS = 10.0
-"""How long a call waits for its answer before the server is asked whether it is at work on it."""
+"""How long no byte may move for a call, before the server is asked whether it is at work."""
 
 # In the middle of a pipeline, a session that waits for its client still counts as active.
 _AT_WORK = """SELECT json_agg(pid) FROM pg_stat_activity WHERE pid IN ({pids}) AND (
@@ -66,6 +67,7 @@ def _hang_up_on_silent(db: Database) -> None:
         for link in (*db.bookkeeping.in_use, *db.handlers.in_use)
         if isinstance(link, PostgresLink) and not link.is_pooled
         if (since := link.waiting_since) and time.monotonic() - since > SECONDS
+        if sockets.is_still(link.driver, SECONDS)
     }
     if not waiting:
         return

@@ -21,7 +21,7 @@ class Prepared:
 
     def call(self, sql: str, values: Sequence[object]) -> str:
         """The statement that runs `sql` with `values` in place of $1, $2 and so on."""
-        literals = [_literal(value) for value in values]
+        literals = [literal(value) for value in values]
         if not self._keeps:
             return re.sub(r"\$(\d+)", lambda number: literals[int(number[1]) - 1], sql)
         if sql not in self._names:
@@ -35,7 +35,7 @@ class Prepared:
         self._names.clear()
 
 
-def _literal(value: object) -> str:
+def literal(value: object) -> str:
     if type(value) is int:
         return f"({value})"
     if value is None:

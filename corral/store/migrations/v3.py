@@ -1,4 +1,4 @@
-"""Version 3: what a checked undo keeps, how exact a dry run is, and which role wrote what."""
+"""Version 3: what a checked undo keeps, how exact a dry run is, roles, and workers' calls."""
 
 import json
 
@@ -11,6 +11,7 @@ def upgrade(build: Builder) -> None:
     _extend_undo(build)
     build.add_columns("lanes", Column("exactness", Text))
     _add_roles(build)
+    build.add_columns("workers", Column("calls", Text))
     _adopt_runs_in_flight(build)
     if build.db.name == "postgresql":  # It comes last, so that the rows from before have no role.
         _stamp_roles(build)

@@ -60,6 +60,7 @@ def _faults(visit: Visit) -> Iterator[Need]:
         "workers": "Workers are missing",
         "relay": "Changes are not reaching Temporal",
         "retries": "Workers keep trying again",
+        "long transactions": "A transaction has been open for long",
     }
     for name, ok, says in common.findings(visit):
         if not ok and name in titles:

@@ -87,7 +87,7 @@ class Functions:
         self._connection = connection
         self._named: dict[str, list[_Function]] = {}
         self._signed: list[tuple[str, str, bool, bool]] | None = None
-        self._schema = Schema(PostgresCatalog(), connection, {})
+        self._schema = Schema(PostgresCatalog(), connection)
 
     def _by_name(self, sql: str) -> list[_Function]:
         names = sql_text.calls(sql)

@@ -1,0 +1,168 @@
+"""Begins a handler's transaction, as late as it can.
+
+A snapshot holds up vacuum and `CREATE INDEX CONCURRENTLY`, and an open transaction keeps a pooler's
+server from other clients. So a call is only checked at first, and its first statement begins.
+"""
+
+from __future__ import annotations
+
+import functools
+import random
+import re
+import threading
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Select
+
+from corral.db import sql_text
+from corral.db.database import Entry, GateClosed
+from corral.db.link import SAVEPOINT
+from corral.db.postgres import traces
+from corral.db.postgres.catalog import VERSION
+from corral.db.postgres.drivers import Query
+from corral.db.postgres.link import BAR_COMMITS, PostgresLink
+from corral.db.shortcuts.prepared import numbered
+from corral.db.state import Beginning, Ended
+from corral.model.text import digest
+
+_GATE_SECONDS = 30  # The gate only saves repeats, so a call that is under way then does without.
+_CALL = r"set_config\((?:%\(\w+\)s|[^()])*+\)(?:\s+AS\s+\w+)?"
+_ONLY_SETS = re.compile(rf"\s*(?:SET\s[^;]*|SELECT\s+{_CALL}(?:\s*,\s*{_CALL})*)[\s;]*", re.I)
+
+
+@functools.lru_cache(maxsize=1024)
+def lock_key(name: str) -> int:
+    return int(digest(f"corral {name}")[:15], 16)
+
+
+@functools.lru_cache(maxsize=128)
+def _query(checks: Select[Any], gate: str | None, begins: bool) -> tuple[str, Sequence[str]]:
+    """`gate` is the function that takes the gate's lock, if there is one."""
+    sql, names = numbered(checks)
+    tag, patience, watched, key = (f"${len(names) + n}" for n in (1, 2, 3, 4))
+    passes = f"pg_try_advisory_xact_lock_shared({tag}::int8)"
+    passes += f" AND {gate}({key}::int8)" if gate else ""
+    if begins:  # The settings are read before the timeout is set.
+        limit = f"set_config('idle_in_transaction_session_timeout', {patience}, true)"
+        about = f"{traces.VALUES.format(names=watched)}, {VERSION}, length({limit})"
+    else:
+        about = f"0, 0, length({patience}::text || {watched}::text)"
+    return f"SELECT ({passes})::int, {about}, checks.* FROM ({sql}) AS checks", names
+
+
+class LateBeginning(Beginning):
+    """The handler's thread owns it. The watchdog calls only `idle`, under `_mutex`."""
+
+    def __init__(self, link: PostgresLink, entry: Entry, level: str) -> None:
+        self._link, self._entry, self._level = link, entry, level
+        self._mutex = threading.RLock()
+        self._has_begun = False
+        self._set_up: list[tuple[str, Any]] | None = []
+        """The statements so far, while they have only made settings and so can be sent again."""
+        self._to_repeat: Sequence[tuple[str, Any]] = ()
+        self._checked: list[Any] = []
+
+    def enter(self) -> list[Any]:
+        """Gives the row of the entry's checks."""
+        if not self._entry.is_lazy:
+            return self._begin(locks=True)
+        passed, _, _, _, *self._checked = self._link.send(self._checks(locks=True, begins=False))
+        if not passed:
+            raise GateClosed
+        self.is_unused = True
+        return self._checked
+
+    def use(self) -> None:
+        if self.is_unused:
+            self._link.call(self._resume)
+
+    def note(self, sql: str | None, args: Any = ()) -> None:
+        if self._set_up is not None:
+            only_sets = sql is not None and _ONLY_SETS.fullmatch(sql_text.code(sql))
+            self._set_up = [*self._set_up, (sql, args)] if sql and only_sets else None
+
+    def before_call(self) -> None:
+        if self._set_up is not None and self._entry.is_lazy:
+            self._to_repeat, self._set_up, self.is_unused = self._set_up, None, True
+
+    def idle(self) -> None:
+        link = self._link
+        with self._mutex:
+            if self.is_unused and link.open and not link.trouble:
+                # A server or a proxy may drop a connection on which nothing is sent for long.
+                link.call_here(link.driver.send, ["ROLLBACK" if self._has_begun else "SELECT 1"])
+                self._has_begun = link.has_snapshot = link.bars_commits = False
+                link.key = None
+
+    def end(self) -> None:
+        with self._mutex:
+            self.is_unused = False
+
+    def _resume(self) -> None:
+        link = self._link
+        with self._mutex:
+            self.is_unused = False
+            if self._has_begun:
+                return
+            try:
+                if self._begin_patiently()[0] != self._checked[0]:
+                    raise Ended("This call was cancelled or taken over.")
+                for sql, args in self._to_repeat:
+                    link.traces.foresee(sql, args[0] if args else None)
+                    link.call(link.execute, link.cursor(), sql, args, {}, many=False)
+                if self._to_repeat:
+                    link.send(f"RELEASE {SAVEPOINT}", SAVEPOINT)
+            except Exception:
+                link.trouble = "lost"  # It is no fault of the handler's, which may not go on.
+                link.hang_up()
+                raise
+
+    def _begin_patiently(self) -> list[Any]:
+        link, began = self._link, time.monotonic()
+        while True:
+            waited = time.monotonic() - began
+            try:
+                return self._begin(locks=waited < min(_GATE_SECONDS, self._entry.timeout / 2))
+            except GateClosed:
+                link.send("ROLLBACK")
+                link.error = link.trouble = link.key = None
+                time.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
+
+    def _checks(self, *, locks: bool, begins: bool) -> Query:
+        entry, link = self._entry, self._link
+        gate = entry.gate if locks else None
+        function = gate and f"pg_try_advisory_xact_lock{'' if entry.alone else '_shared'}"
+        sql, names = _query(entry.checks, function, begins)
+        values = [entry.values[name] for name in names]
+        values += [lock_key(entry.tag), f"{int(entry.timeout + 10)}s", link.traces.watched]
+        return Query(link.prepared.call(sql, [*values, *[lock_key(gate or "")] * bool(gate)]))
+
+    def _begin(self, *, locks: bool) -> list[Any]:
+        link, checks = self._link, self._checks(locks=locks, begins=True)
+        begin = f"BEGIN ISOLATION LEVEL {self._level} READ WRITE"
+        passed, found, version, _, *row = link.send(begin, BAR_COMMITS, checks, SAVEPOINT)
+        link.bars_commits, link.has_snapshot = True, self._level != "read committed"
+        if not passed:
+            raise GateClosed
+        link.key, link.began = lock_key(self._entry.tag), time.monotonic()
+        link.traces.begin(found, tuple(version))
+        if locks and self._entry.rows:
+            self._lock_rows()
+        self._has_begun = True
+        return row
+
+    def _lock_rows(self) -> None:
+        link = self._link
+        try:
+            for sql, parameters in self._entry.rows:
+                link.call(link.through, link.cursor().execute, sql, parameters)
+        except Exception:
+            if link.trouble == "conflict":  # A row has changed since the snapshot was taken.
+                raise GateClosed from None
+            if link.trouble:
+                raise
+            link.return_to_savepoint()  # The query needs something that only the handler sets up.
+            link.error = None
+        link.set_savepoint()

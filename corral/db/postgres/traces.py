@@ -1,0 +1,141 @@
+"""What a handler's transaction may have changed on its connection, and how that is taken back.
+
+A setting gets the value that it had as the transaction began. That is the one way which is safe
+behind a pooler, where `RESET ALL` would take the pooler's own settings from every later client.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+from sqlalchemy import text
+from sqlalchemy.exc import DBAPIError
+
+from corral.db.catalog import Catalog, Schema
+from corral.db.link import Link
+from corral.db.postgres import leftovers
+from corral.db.postgres.catalog import IMPLICIT
+from corral.db.postgres.leftovers import ANY, NOTHING, Harm, Leftovers
+from corral.db.shortcuts.prepared import literal
+
+VALUES = """(SELECT json_object_agg(value, pg_catalog.current_setting(value, true))
+             FROM json_array_elements_text(CAST({names} AS text)::json))"""
+"""A subquery for the values of some settings, whose names are a JSON array."""
+
+# NULL resets a setting. Where that gives the former value, the setting follows the server's again.
+_RESTORE = """
+    SELECT set_config(key, nullif(value, set_config(key, NULL, false)), false)
+    FROM json_each_text({}) WHERE coalesce(current_setting(key, true), '') <> value"""
+_SET_BY_CORRAL = ("role", "idle_in_transaction_session_timeout")
+_MOST_WATCHED = 100
+_ABOUT_A_SAVEPOINT = re.compile(r"\s*(?:SAVEPOINT|RELEASE|ROLLBACK)\b[^;]*", re.IGNORECASE)
+_ASIDE = "corral_catalog"
+
+
+def restoring(values: Mapping[str, str | None]) -> str:
+    """A statement that gives the session these settings, in this order, where it has others."""
+    return _RESTORE.format(literal(json.dumps({name: its or "" for name, its in values.items()})))
+
+
+class Traces:
+    """One link's. Between a handler's transactions, it keeps only which settings to watch."""
+
+    def __init__(self, link: Link, catalog: Catalog) -> None:
+        self._link, self._catalog = link, catalog
+        self._found: dict[str, str | None] = dict.fromkeys(_SET_BY_CORRAL)
+        self.watched = json.dumps(_SET_BY_CORRAL)
+        """The names of the settings whose values each transaction reads as it begins."""
+        self.clear()
+
+    def clear(self) -> None:
+        self.harm = Harm.NONE
+        self._schema: Schema | None = None
+        self._set: set[str] = set()
+        self._has_set_any = self.is_reading = False
+
+    def begin(self, found: Mapping[str, str | None], version: object) -> None:
+        """`found` has the values of the watched settings, and `version` is the catalog's."""
+        self.clear()
+        self._found = dict(found)
+        self._schema = self._catalog.open(self._link.own, version)
+
+    def foresee(self, sql: str, parameters: Any) -> None:
+        """Comes before each statement that may run the app's code."""
+        if self._schema is None or self.is_reading or _ABOUT_A_SAVEPOINT.fullmatch(sql):
+            return
+        own, names = leftovers.of_statement(sql)
+        if (reached := self._schema.verdicts.get(names)) is None:
+            reached = self._ask(lambda: self._read_catalog(names), Leftovers(Harm.UNNAMED))
+        if own is not NOTHING or reached is not NOTHING:
+            self._note(own | reached | _named_by(own, parameters))
+
+    def restoration(self) -> list[str]:
+        """The statements that take the named settings back."""
+        changed = {name: value for name, value in self._found.items() if name in self._set}
+        return [restoring(changed)] if changed else []
+
+    def _note(self, left: Leftovers) -> None:
+        self.harm = max(self.harm, left.harm)
+        if new := (left.settings | left.local) - {ANY, *self._found}:
+            # After a setting of unknown name was made, a value may no longer be the one found.
+            is_known = not self._has_set_any and len(self._found) < _MOST_WATCHED
+            query = text(f"SELECT {VALUES.format(names=':names')}")
+            given = {"names": json.dumps(sorted(new))}
+            if is_known and (found := self._ask(lambda: self._link.own.scalar(query, given), {})):
+                self._found |= found
+                self.watched = json.dumps(list(self._found))
+            elif new & left.settings:
+                self.harm = max(self.harm, Harm.UNNAMED)
+            else:
+                self._has_set_any = True
+        self._has_set_any |= ANY in left.local
+        self._set |= left.settings
+
+    def _read_catalog(self, names: frozenset[str]) -> Leftovers:
+        assert self._schema is not None
+        found = NOTHING
+        for each in self._schema.reached(names | {IMPLICIT}):
+            is_unread = each.is_temporary or (each.lasts and not each.is_table)
+            found |= leftovers.of_routine(each.code) | Leftovers(Harm(is_unread))
+        found = self._schema.verdicts[names] = NOTHING if found == NOTHING else found
+        return found
+
+    def _ask(self, read: Callable[[], Any], otherwise: Any) -> Any:
+        """Gives `otherwise` if the server can't answer, as in a transaction that has failed."""
+        link, error = self._link, self._link.error
+        if error and link.has_failed():
+            return otherwise
+        try:
+            with self._aside():
+                return read()
+        except DBAPIError as refusal:
+            if link.trouble:
+                raise refusal.orig or refusal from None
+            link.error = error
+            return otherwise
+
+    @contextlib.contextmanager
+    def _aside(self) -> Iterator[None]:
+        """The handler's timeout does not apply to the block, whose locks end with it."""
+        run, self.is_reading = self._link.own.exec_driver_sql, True
+        try:
+            run(f"SAVEPOINT {_ASIDE}")
+            run("SET LOCAL statement_timeout = 0")
+            try:
+                yield
+            finally:
+                run(f"ROLLBACK TO {_ASIDE}")
+                run(f"RELEASE {_ASIDE}")
+        finally:
+            self.is_reading = False
+
+
+def _named_by(left: Leftovers, parameters: Any) -> Leftovers:
+    try:
+        return Leftovers(settings=frozenset(parameters[each].lower() for each in left.parameters))
+    except (LookupError, TypeError, AttributeError):  # as for a list of many rows' parameters
+        return Leftovers(Harm.UNNAMED)

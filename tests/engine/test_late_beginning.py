@@ -1,0 +1,193 @@
+"""On PostgreSQL, a transaction begins at the handler's first use of its session."""
+
+import contextlib
+import threading
+
+import pytest
+from sqlalchemy import event, func, make_url, select, text, update
+from sqlalchemy.orm import sessionmaker
+from starlette.testclient import TestClient
+
+from corral.model import limits
+from corral.ops import health
+from corral.store import claims, runs
+from corral.web import dashboard
+from tests.drivers import backends, engine_for, on_drivers, sql
+from tests.shop import Account, Base, Entry, balances, numbers, open_accounts, texts
+from tests.support import Gate, on_postgres, until
+
+BALANCE = select(Account.balance)
+TENANT = select(func.current_setting("app.tenant", True))
+
+
+def make_an_index(database):
+    """It waits for every snapshot that is older, and fails if that takes long."""
+    sql(database, "SET lock_timeout = '20s'", "CREATE INDEX CONCURRENTLY ON entry (number)")
+
+
+@on_postgres
+@pytest.mark.parametrize("kind", ["action", "item", "flow"])
+def test_a_handler_holds_nothing_and_misses_nothing_before_its_first_query(
+    app, kit, database, kind
+):
+    gate = Gate()
+
+    @app.action
+    def slow(ctx):
+        gate.hold()
+        ctx.session.add(Entry(number=ctx.session.scalar(BALANCE)))
+
+    each = app.bulk(name="each", over=[1])(lambda ctx, item: slow.definition.fn(ctx))
+
+    @app.flow
+    async def whole(flow):
+        flow.do(slow)
+
+    open_accounts(kit, 1)
+    run = {"action": slow, "item": each, "flow": whole}[kind].start()
+    kit.work()
+    gate.await_arrival()
+    make_an_index(database)
+    sql(database, "UPDATE account SET balance = 7")
+    gate.open()
+    assert (kit.finish(run).workload.calls, numbers(kit)) == (1, [7])
+
+
+@on_drivers("psycopg", "psycopg2", "asyncpg")
+@pytest.mark.parametrize("hook", ["around", "after_begin"])
+def test_a_hook_that_sets_the_tenant_holds_no_snapshot_for_long(
+    app, corral, database, driver, hook
+):
+    gate, set_tenant = Gate(), select(func.set_config("app.tenant", "acme", True))
+    kit = corral(app, Base.metadata, database=engine_for(database, driver))
+    if hook == "around":
+
+        @app.around
+        def in_tenant(work):
+            work.session.execute(set_tenant)
+            yield
+
+    else:
+        sessions = app.binding.db.sessions = sessionmaker()
+        event.listen(
+            sessions, "after_begin", lambda s, t, connection: connection.execute(set_tenant)
+        )
+
+    @app.action
+    def slow(ctx):
+        gate.hold()
+        ctx.session.execute(text("INSERT INTO entry (text, number) VALUES ('undone', 0)"))
+        ctx.session.rollback()
+        ctx.session.add(Entry(text=ctx.session.scalar(TENANT)))
+
+    run = slow.start()
+    kit.work()
+    gate.await_arrival()
+    make_an_index(database)
+    gate.open()
+    assert (kit.finish(run).workload.calls, texts(kit)) == (1, ["acme"])
+
+
+@on_postgres
+def test_what_a_hook_has_written_stays_in_the_transaction_of_a_slow_call(app, kit, database):
+    gate = Gate()
+
+    @app.around
+    def count(work):
+        work.session.execute(update(Account).values(balance=Account.balance + 1))
+        yield
+
+    open_accounts(kit, 1)
+    run = app.action(name="slow")(lambda ctx: gate.hold()).start()
+    kit.work()
+    gate.await_arrival()
+    has_written = "backend_xid IS NOT NULL AND state_change < now() - interval '3 s'"
+    until(lambda: backends(database, has_written))
+    gate.open()
+    kit.finish(run)
+    assert balances(kit) == [1]
+
+
+@on_postgres
+def test_a_call_that_was_cancelled_before_its_first_query_takes_no_lock(app, kit):
+    gate, ended, outcomes = Gate(), threading.Event(), []
+
+    @app.action
+    def slow(ctx):
+        gate.hold()
+        for _ in range(2):
+            with contextlib.suppress(Exception):
+                outcomes.append(ctx.session.execute(update(Account).values(balance=1)).rowcount)
+            with contextlib.suppress(Exception):
+                ctx.session.rollback()
+        ended.set()
+
+    open_accounts(kit, 1)
+    run = slow.start()
+    kit.work()
+    gate.await_arrival()
+    run.cancel()
+    gate.open()
+    assert ended.wait(60)
+    assert (outcomes, balances(kit), run.info().status) == ([], [0], "cancelled")
+
+
+@on_postgres
+def test_a_call_with_no_transaction_yet_is_not_taken_over(app, kit, database):
+    gate = Gate()
+    run = app.action(name="slow")(lambda ctx: gate.hold()).start()
+    kit.work()
+    gate.await_arrival()
+    until(lambda: run.id in sql(database, "SELECT calls FROM corral_data.workers")[0])
+    for db in (app.binding.db, type(app)(database).binding.db):  # this process, and any other
+        with pytest.raises(claims.Taken), db.write() as connection:
+            row = runs.get(db, connection, run.id)
+            claims.take_over(db, connection, row, run.id, claims.Owner("other/1", fresh=True))
+    gate.open()
+    assert kit.finish(run).workload.calls == 1
+
+
+@on_postgres
+def test_a_server_that_ends_idle_sessions_does_not_end_a_slow_calls(app, corral, database):
+    if int(sql(database, "SHOW server_version_num")[0]) >= 140000:  # Older ones end none.
+        sql(
+            database,
+            f"ALTER DATABASE {make_url(database).database} SET idle_session_timeout = '4s'",
+        )
+    kit, gate = corral(app, Base.metadata, database=database), Gate()
+    run = app.action(name="slow")(lambda ctx: gate.hold()).start()
+    kit.work()
+    gate.await_arrival()
+    since = sql(database, "SELECT now()")[0]
+    until(lambda: (sql(database, "SELECT now()")[0] - since).seconds >= 5)
+    gate.open()
+    assert kit.finish(run).workload.calls == 1
+
+
+@on_postgres
+def test_doctor_and_the_dashboard_name_a_call_that_has_long_held_a_snapshot(app, kit, monkeypatch):
+    monkeypatch.setattr(limits, "LONG_TRANSACTION_SECONDS", 1)
+    gates = Gate(), Gate()
+
+    @app.action
+    def export(ctx, reads_first: bool):
+        if reads_first:
+            ctx.session.scalar(BALANCE)
+        gates[reads_first].hold()
+
+    def finding():
+        [(_, ok, says)] = health.findings(app, ["long transactions"])
+        return not ok and says
+
+    kit.work()
+    harmless = export.start(False)
+    gates[False].await_arrival()
+    holding = export.start(True)
+    assert until(finding).startswith(f"1, such as that of run {holding.id} of export")
+    client = TestClient(dashboard(app, authorize=lambda *_: "someone"))
+    for page in ("/", "/workers"):
+        assert f"that of run {holding.id} of export" in client.get(page).text
+    for gate in gates:
+        gate.open()
+    kit.finish(harmless), kit.finish(holding)
+    until(lambda: not finding())
