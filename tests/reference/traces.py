@@ -18,7 +18,10 @@ def watching_connections(tracker: Tracker) -> Callable[[], None]:
         first = server_states(tracker.url, POOL_SIZE, _CUSTOM)
 
         def check() -> None:
-            assert server_states(tracker.url, POOL_SIZE, _CUSTOM) == first
+            states = server_states(tracker.url, POOL_SIZE, _CUSTOM)
+            assert states.keys() == first.keys(), "PgBouncer has had to replace a connection."
+            for pid, state in states.items():
+                _assert_same(state, first[pid])
 
         return check
 
@@ -28,9 +31,15 @@ def watching_connections(tracker: Tracker) -> Callable[[], None]:
         states = _idle_states(tracker.app.binding.db)
         assert states
         for state in states:  # On a connection of its own, Corral may keep prepared statements.
-            assert state | {"prepared": 0} == fresh
+            _assert_same(state | {"prepared": 0}, fresh)
 
     return check_own
+
+
+def _assert_same(state: dict, first: dict) -> None:
+    now, then = ({**each, "settings": None, **each["settings"]} for each in (state, first))
+    changed = {name: (then.get(name), now[name]) for name in now if then.get(name) != now[name]}
+    assert not changed, f"A connection has changed, from and to: {changed}"
 
 
 def _idle_states(db) -> list[dict]:
