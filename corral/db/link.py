@@ -80,10 +80,6 @@ class Link(TransactionState, ABC):
         if self.in_transaction():
             self.send("ROLLBACK")
 
-    def has_failed(self) -> bool:
-        """Whether the server takes no further statement until a rollback."""
-        return False
-
     def _make_as_new(self) -> None:
         """Takes back what the app's code has set on the connection, or else marks it as used up."""
 

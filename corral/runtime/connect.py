@@ -22,8 +22,6 @@ from corral.model.errors import InvalidInput, Unavailable
 from corral.runtime import embedded
 from corral.store import identities
 
-_CONNECT_SECONDS = 10
-
 RPC_TIMEOUT = timedelta(seconds=5)
 """How long a background loop waits for one answer from Temporal."""
 
@@ -33,6 +31,13 @@ class Server:
     options: dict[str, Any] = field(repr=False)
     ui: str | None
     """The address of the namespace's pages."""
+    patience: float = 10
+    """The seconds after which a server that has not answered counts as away."""
+
+    @classmethod
+    def embedded(cls, address: str, ui: str) -> Server:
+        """It is known to run, so only a busy machine can keep it from answering."""
+        return cls({"target_host": address}, f"{ui}/namespaces/default", patience=90)
 
     @property
     def list_page(self) -> str | None:
@@ -41,7 +46,7 @@ class Server:
 
     async def connect(self, runtime: Runtime | None = None) -> Client:
         try:
-            async with asyncio.timeout(_CONNECT_SECONDS):
+            async with asyncio.timeout(self.patience):
                 client = await Client.connect(**self.options, runtime=runtime)
                 request = DescribeNamespaceRequest(namespace=client.namespace)
                 await client.workflow_service.describe_namespace(request)
@@ -79,4 +84,4 @@ def located(db: Database, local: bool) -> Iterator[Server]:
             "app.worker(local=True)."
         )
     with embedded.server(db.folder(identities.current(db))) as (address, ui):
-        yield Server({"target_host": address}, f"{ui}/namespaces/default")
+        yield Server.embedded(address, ui)

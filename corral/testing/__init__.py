@@ -36,7 +36,7 @@ def corral_temporal(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server
     from corral.runtime import connect, embedded  # a plugin is imported by every pytest run
 
     with embedded.server(tmp_path_factory.mktemp("temporal")) as (address, ui):
-        yield connect.Server({"target_host": address}, f"{ui}/namespaces/default")
+        yield connect.Server.embedded(address, ui)
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ from decimal import Decimal
 
 import asyncpg
 import pytest
-from sqlalchemy import NullPool, make_url, select, text
+from sqlalchemy import NullPool, event, make_url, select, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
@@ -87,17 +87,17 @@ def test_a_column_whose_type_changes_in_mid_run_fails_no_item(
     assert sql(database, "SELECT count(*) FROM thing") == [60]
 
 
-@on_drivers("asyncpg")
+@on_drivers("psycopg", "asyncpg")
 def test_a_value_that_does_not_fit_a_kept_statement_fails_after_one_call(
     app, corral, database, driver
 ):
     kit = corral(app, Base.metadata, database=engine_for(database, driver))
 
-    @app.bulk(over=[1, 2, 2**40], in_order=True)
-    def store(ctx, item: int):
+    @app.bulk(over=[1, 2, 2**40, True], in_order=True, max_failures=9)
+    def store(ctx, item):
         ctx.session.execute(text("INSERT INTO account VALUES (:id, 0, true)"), {"id": item})
 
-    assert kit.finish(store.start(), expect="failed").workload.calls == 3
+    assert kit.finish(store.start(), expect="failed").workload.calls == 4
 
 
 @on_drivers("asyncpg")
@@ -182,6 +182,25 @@ def test_a_long_answer_over_a_slow_link_is_not_taken_for_silence(
         with contextlib.closing(corral(app, database=engine)) as kit:
             kit.patience, run = 60, read.start()
             assert (kit.finish(run).workload.calls, run.result()) == (1, 5_000_000)
+
+
+@on_each
+@pytest.mark.parametrize("opening", ["SELECT 1", "SELECT set_config('a.b', 'c', true)"])
+def test_a_deferred_key_that_fails_at_the_commit_is_an_integrity_error(
+    app, corral, database, driver, opening
+):
+    sql(database, "CREATE TABLE late (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)")
+    engine, add = engine_for(database, driver), text("INSERT INTO late VALUES (1)")
+    kit, heard = corral(app, database=engine), getattr(engine, "sync_engine", engine)
+    event.listen(heard, "begin", lambda connection: connection.execute(text(opening)))
+    event.listen(heard, "commit", lambda connection: connection.execute(text("SELECT 1")))
+
+    @app.action
+    def write(ctx):
+        ctx.session.execute(add)
+        ctx.session.execute(add)
+
+    assert kit.finish(write.start(), expect="failed").error.startswith("IntegrityError")
 
 
 class Connector:

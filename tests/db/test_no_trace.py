@@ -14,7 +14,7 @@ from tests.shop import Account, Base, Entry, balances, open_accounts
 from tests.support import on_postgres
 
 SIZE = 3
-CONNECT = "SET work_mem = '9MB'; SET pool.name = 'shop'"
+CONNECT = "SET work_mem = '9MB'; SET statement_timeout = '1h'; SET pool.name = 'shop'"
 ROUTINES = [
     "CREATE TABLE loud (n int)",
     "CREATE TABLE late (n int UNIQUE DEFERRABLE INITIALLY DEFERRED)",
@@ -32,7 +32,7 @@ CUSTOM = ["pool.name", "a.t", "a.u", "a.v", "a.w", "a.hidden", "a.operator", "a.
 # These are taken back by name, and cost no connection.
 NAMED = [
     ["SET work_mem = '77MB'", "SET TIME ZONE 'Asia/Tokyo'", "SET search_path = pg_catalog"],
-    ["RESET work_mem", "SET pool.name = 'other'"],
+    ["RESET work_mem", "SET pool.name = 'other'", "SET statement_timeout = '2h'"],
     ["SET LOCAL a.t = 'for now'", "SET a.t = 'x'"],
     [select(func.set_config("a.u", "x", False))],
     ["SET ROLE pg_monitor"],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Collection, Iterator
 
 from sqlalchemy import Connection, text
@@ -81,13 +82,32 @@ _FUNCTIONS = """
       AND NOT (lanname = 'c' AND proname ~ '^(uuid_generate_|gen_random_)')
 """
 _LONGEST_NAME = 63
+# The planner overrates these queries, and would spend seconds compiling them. A handler's timeout
+# is not meant for them.
+_UNHURRIED = "SELECT set_config('jit', 'off', true), set_config('statement_timeout', '0', true)"
+
+
+@contextlib.contextmanager
+def aside(connection: Connection) -> Iterator[None]:
+    """The settings, the locks and any error of the block's SQL end with the block."""
+    connection.exec_driver_sql("SAVEPOINT corral_aside")
+    try:
+        yield
+    finally:
+        connection.exec_driver_sql("ROLLBACK TO corral_aside")
+        connection.exec_driver_sql("RELEASE corral_aside")
 
 
 class PostgresCatalog(Catalog):
     def version(self, connection: Connection) -> object:
         return tuple(connection.exec_driver_sql(f"SELECT {VERSION}").scalar_one())
 
-    def read(self, connection: Connection, names: Collection[str]) -> Iterator[tuple[str, Facts]]:
+    def read(self, connection: Connection, names: Collection[str]) -> list[tuple[str, Facts]]:
+        with aside(connection):
+            connection.exec_driver_sql(_UNHURRIED)
+            return list(self._read(connection, names))
+
+    def _read(self, connection: Connection, names: Collection[str]) -> Iterator[tuple[str, Facts]]:
         given = {"names": [name for name in names if len(name.encode()) <= _LONGEST_NAME]}
         tables = connection.execute(text(_TABLES), given)
         for name, acts, lasts, code, unique, parents, followers, temporary in tables:

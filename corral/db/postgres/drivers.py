@@ -24,6 +24,8 @@ class Driver:
     def __init__(self, raw: Any, native: Any, through: Callable[..., Any]) -> None:
         """`raw` is the connection that SQLAlchemy uses, and `native` the driver's own."""
         self.raw, self.native, self.through = raw, native, through
+        self.keeps_statements = getattr(native, "prepare_threshold", None) is not None
+        """Whether the driver keeps the app's statements prepared."""
 
     def use_autocommit(self) -> None:
         self.through(setattr, self.raw, "autocommit", True)
@@ -79,6 +81,7 @@ class Driver:
     def stop_preparing(self) -> None:
         if hasattr(self.native, "prepare_threshold"):
             self.native.prepare_threshold = None
+        self.keeps_statements = False
 
 
 class Psycopg(Driver):
@@ -101,6 +104,10 @@ class Psycopg(Driver):
 
 
 class Asyncpg(Driver):
+    def __init__(self, raw: Any, native: Any, through: Callable[..., Any]) -> None:
+        super().__init__(raw, native, through)
+        self.keeps_statements = True
+
     def cursor(self, **options: Any) -> Any:
         return self.raw.cursor()
 
@@ -130,6 +137,7 @@ class Asyncpg(Driver):
 
     def stop_preparing(self) -> None:
         asyncpg.keep_no_statements(self.raw, self.native)
+        self.keeps_statements = False
 
     def in_transaction(self) -> bool:
         return not self.closed and bool(self.native.is_in_transaction())
@@ -154,3 +162,10 @@ class Asyncpg(Driver):
 
 def sqlstate(error: BaseException) -> str:
     return str(getattr(error, "sqlstate", None) or getattr(error, "pgcode", None) or "")
+
+
+def is_from_a_routine(error: BaseException) -> bool:
+    """Whether it was raised inside a trigger or a function. asyncpg's own error is the cause."""
+    return any(
+        getattr(getattr(each, "diag", each), "context", None) for each in (error, error.__cause__)
+    )

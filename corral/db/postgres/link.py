@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -16,8 +15,8 @@ from corral.db.catalog import Catalog
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
 from corral.db.link import Link, NoRow
-from corral.db.postgres import sockets, statement_text
-from corral.db.postgres.drivers import Driver, Psycopg, Query, sqlstate
+from corral.db.postgres import outdated, sockets, statement_text
+from corral.db.postgres.drivers import Driver, Psycopg, Query, is_from_a_routine, sqlstate
 from corral.db.postgres.leftovers import Harm
 from corral.db.postgres.streaming import StreamingCursor
 from corral.db.postgres.traces import Traces, restoring
@@ -62,19 +61,9 @@ _UNLOCK_IF_SERIALIZABLE = (
     f"{_UNLOCK} WHERE pg_catalog.current_setting('transaction_isolation') = 'serializable'"
 )
 _CONFLICTS = ("40001", "40P01")
-_CACHED_PLAN = re.compile(r"\bcached (?:statement )?plan\b")  # asyncpg gives this error no code.
-_WRONG_TYPES = ("42804", "42883", "42846")
 _REMEMBERED_WRITES = 50
-_REMEMBERED_STATEMENTS = 2000
 PROMPT_SECONDS = 10.0
 OWN_ROLE = "corral role"
-
-
-def _in_a_routine(error: BaseException) -> bool:
-    """Whether it was raised inside a trigger or a function. asyncpg's own error is the cause."""
-    return any(
-        getattr(getattr(each, "diag", each), "context", None) for each in (error, error.__cause__)
-    )
 
 
 class PostgresLink(Link):
@@ -104,8 +93,7 @@ class PostgresLink(Link):
         """Makes it as new, but for what the app's listeners had set. Empty if nothing can."""
         if not (self.is_pooled or engines.has_own_creator):
             self._reset = (*_RESET, *[restoring(settings or {})] * bool(settings))
-        self._has_run: set[int] = set()
-        """The hashes of the app's statements that have succeeded, and so may be kept prepared."""
+        self._successes = outdated.Successes(self.driver)
         self.is_outdated = False
         """A migration has spoiled what it keeps prepared, and likely that of all other links."""
 
@@ -181,13 +169,9 @@ class PostgresLink(Link):
         except Exception as error:
             if _GUARD in str(error) or "cursor WITH HOLD" in str(error):
                 raise refusal("COMMIT") from None
-            # A statement that was good before keeps the types that its parameters had then.
-            is_mistyped = sqlstate(error) in _WRONG_TYPES and not _in_a_routine(error)
-            if hash(text) in self._has_run and self.generation and not self.is_pooled:
-                self.is_outdated |= is_mistyped or self.driver.has_outdated_types(text, error)
+            self.is_outdated |= self._successes.show_outdated(text, args, error)
             raise
-        if len(self._has_run) < _REMEMBERED_STATEMENTS:
-            self._has_run.add(hash(text))
+        self._successes.add(text, args)
 
     def before_own(self, sql: str) -> None:
         if sql.startswith(("ROLLBACK", "DROP", "ALTER")):
@@ -227,9 +211,8 @@ class PostgresLink(Link):
 
     def resume_own_role(self) -> None:
         if self._switched_role:  # Deferred triggers are the app's code, so they keep its role.
-            # Through SQLAlchemy, a broken constraint raises the error that a commit would.
-            self.own.exec_driver_sql("SET CONSTRAINTS ALL IMMEDIATE")
-            self.send(f"SET LOCAL ROLE {self._role}")
+            with self.as_sqlalchemy():
+                self.send("SET CONSTRAINTS ALL IMMEDIATE", f"SET LOCAL ROLE {self._role}")
             self._switched_role = False
 
     @contextlib.contextmanager
@@ -255,7 +238,7 @@ class PostgresLink(Link):
         try:
             self.send(*script, *self._ending_with("COMMIT"))
         except Exception as error:
-            if sqlstate(error) == "22012" and self._last and not _in_a_routine(error):
+            if sqlstate(error) == "22012" and self._last and not is_from_a_routine(error):
                 raise NoRow from None
             if self.traces.restoration() and sqlstate(error) == "42501":
                 self.traces.harm = Harm.PERMANENT  # It may be a setting that it can't restore.
@@ -293,16 +276,13 @@ class PostgresLink(Link):
             self.through(self.raw.commit)
             self.driver.use_autocommit()
 
-    def has_failed(self) -> bool:
-        return bool(self.error and sqlstate(self.error))
-
     def in_transaction(self) -> bool:
         return self.driver.in_transaction()
 
     def classify(self, error: BaseException) -> Literal["conflict", "lost"] | None:
         state = sqlstate(error)
         # A prepared statement that is gone, or whose table has changed, needs a new connection.
-        self.is_outdated |= state in ("0A000", "") and bool(_CACHED_PLAN.search(str(error)))
+        self.is_outdated |= outdated.has_other_columns(error)
         if self.driver.closed or self.is_outdated or state == "26000":
             return "lost"
         if state == "57014" and self.was_cancelled:

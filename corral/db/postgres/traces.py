@@ -6,10 +6,9 @@ behind a pooler, where `RESET ALL` would take the pooler's own settings from eve
 
 from __future__ import annotations
 
-import contextlib
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from sqlalchemy import text
@@ -18,7 +17,8 @@ from sqlalchemy.exc import DBAPIError
 from corral.db.catalog import Catalog, Schema
 from corral.db.link import Link
 from corral.db.postgres import leftovers
-from corral.db.postgres.catalog import IMPLICIT
+from corral.db.postgres.catalog import IMPLICIT, aside
+from corral.db.postgres.drivers import sqlstate
 from corral.db.postgres.leftovers import ANY, NOTHING, Harm, Leftovers
 from corral.db.shortcuts.prepared import literal
 
@@ -33,7 +33,6 @@ _RESTORE = """
 _SET_BY_CORRAL = ("role", "idle_in_transaction_session_timeout")
 _MOST_WATCHED = 100
 _ABOUT_A_SAVEPOINT = re.compile(r"\s*(?:SAVEPOINT|RELEASE|ROLLBACK)\b[^;]*", re.IGNORECASE)
-_ASIDE = "corral_catalog"
 
 
 def restoring(values: Mapping[str, str | None]) -> str:
@@ -107,29 +106,17 @@ class Traces:
     def _ask(self, read: Callable[[], Any], otherwise: Any) -> Any:
         """Gives `otherwise` if the server can't answer, as in a transaction that has failed."""
         link, error = self._link, self._link.error
-        if error and link.has_failed():
+        if error and sqlstate(error):
             return otherwise
+        self.is_reading = True
         try:
-            with self._aside():
+            with aside(link.own):
                 return read()
         except DBAPIError as refusal:
             if link.trouble:
                 raise refusal.orig or refusal from None
             link.error = error
             return otherwise
-
-    @contextlib.contextmanager
-    def _aside(self) -> Iterator[None]:
-        """The handler's timeout does not apply to the block, whose locks end with it."""
-        run, self.is_reading = self._link.own.exec_driver_sql, True
-        try:
-            run(f"SAVEPOINT {_ASIDE}")
-            run("SET LOCAL statement_timeout = 0")
-            try:
-                yield
-            finally:
-                run(f"ROLLBACK TO {_ASIDE}")
-                run(f"RELEASE {_ASIDE}")
         finally:
             self.is_reading = False
 

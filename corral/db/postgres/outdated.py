@@ -1,0 +1,42 @@
+"""Tells a prepared statement that a migration has spoiled from one that is simply wrong."""
+
+from __future__ import annotations
+
+import re
+from typing import Any
+
+from corral.db.postgres.drivers import Driver, is_from_a_routine, sqlstate
+
+_CACHED_PLAN = re.compile(r"\bcached (?:statement )?plan\b")
+_WRONG_TYPES = ("42804", "42883", "42846")
+_MOST_STATEMENTS = 2000
+
+
+def has_other_columns(error: BaseException) -> bool:
+    """Whether the statement's result has changed its types. asyncpg gives that error no code."""
+    return sqlstate(error) in ("0A000", "") and bool(_CACHED_PLAN.search(str(error)))
+
+
+class Successes:
+    """The app's statements that have run on one connection. Each keeps its parameters' types."""
+
+    def __init__(self, driver: Driver) -> None:
+        self._driver = driver
+        self._hashes: set[int] = set()
+
+    def add(self, sql: str, args: Any) -> None:
+        if self._driver.keeps_statements and len(self._hashes) < _MOST_STATEMENTS:
+            self._hashes.add(_hash(sql, args))
+
+    def show_outdated(self, sql: str, args: Any, error: BaseException) -> bool:
+        """Whether `sql` fails for types with which it has worked before."""
+        if _hash(sql, args) not in self._hashes:
+            return False
+        is_mistyped = sqlstate(error) in _WRONG_TYPES and not is_from_a_routine(error)
+        return is_mistyped or self._driver.has_outdated_types(sql, error)
+
+
+def _hash(sql: str, args: Any) -> int:
+    """psycopg prepares a statement anew for other types of values, and names its parameters."""
+    named = args[0].values() if args and isinstance(args[0], dict) else ()
+    return hash((sql, *map(type, named)))
