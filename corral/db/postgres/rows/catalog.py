@@ -30,7 +30,7 @@ _ACTIONS: dict[str, Action] = {
 _TRIGGER_EVENTS = {4: "INSERT", 8: "DELETE", 16: "UPDATE"}  # by their bits in tgtype
 _RULE_EVENTS = {"2": "UPDATE", "3": "INSERT", "4": "DELETE"}
 # A check that reads the time, or calls a function of the app's, may refuse what it once allowed.
-_MAY_TURN_FALSE = """(pg_get_constraintdef(k.oid) ~* 'now\\(|current_|localtime|_timestamp\\('
+_MAY_TURN_FALSE = """(pg_get_constraintdef(k.oid) ~* 'now[(]|current_|localtime|_timestamp[(]'
     OR EXISTS (SELECT FROM pg_depend WHERE (classid, objid) = ('pg_constraint'::regclass, k.oid)
                                        AND refclassid = 'pg_proc'::regclass))"""
 # Only PostgreSQL 18 and later have conenforced. The first test spares most rows the conversion.
@@ -118,7 +118,7 @@ _TABLE = f"""
         WHERE tgrelid = ANY (reached) AND NOT tgisinternal AND tgenabled {_ENABLED}),
       'rules', ARRAY(
         SELECT json_build_array(
-          rulename, ev_type, substring(pg_get_ruledef(oid) FROM '\\sDO\\s(.*)'))
+          rulename, ev_type, substring(pg_get_ruledef(oid) FROM '[[:space:]]DO[[:space:]](.*)'))
         FROM pg_rewrite WHERE ev_class = c.oid AND ev_enabled {_ENABLED}),
       'policies', c.relrowsecurity,
       'unchecked', EXISTS (
