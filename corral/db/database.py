@@ -44,7 +44,7 @@ Access = Literal["read", "write", "undurable"]
 _CONNECTION_PATIENCE = 3
 _WRONG_LOOP = (
     "Corral opens its connections on an event loop of its own, where the Engine's creator does not "
-    "work. Have the creator make one connector for each loop, as docs/async.md shows."
+    "work. Have the creator make one connector for each loop, as docs/connections.md shows."
 )
 
 impatient: ContextVar[bool] = ContextVar("corral_impatient", default=False)

@@ -30,7 +30,9 @@ def capture(registry: Registry, given: Mapping[str, Any] | None) -> str | None:
         try:
             Codec(Any, f"The carried value {name}").store(value, limits.CARRIED_BYTES)
         except InvalidInput as refusal:
-            raise InvalidInput(f"A carried value must be plain JSON. {refusal}") from None
+            raise InvalidInput(
+                f"A carried value must be plain JSON, so carry a UUID as text. {refusal}"
+            ) from None
     return json.dumps(values, sort_keys=True) if values else None
 
 
