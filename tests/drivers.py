@@ -7,6 +7,8 @@ import pytest
 from sqlalchemy import NullPool, create_engine, make_url, text
 from sqlalchemy.ext.asyncio import create_async_engine
 
+from tests.support import until
+
 
 def on_drivers(*drivers):
     """Gives the test `driver`, and a `database` of the kind that it connects to."""
@@ -69,9 +71,6 @@ def role(database, attributes=""):
     try:
         yield url.set(username=name, password=password)
     finally:
-        sql(
-            url,
-            f"SELECT pg_terminate_backend(pid, 999) FROM pg_stat_activity WHERE usename = '{name}'",
-            f"DROP OWNED BY {name} CASCADE",
-            f"DROP ROLE {name}",
-        )
+        end = f"SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE usename = '{name}'"
+        until(lambda: not sql(url, end))
+        sql(url, f"DROP OWNED BY {name} CASCADE", f"DROP ROLE {name}")

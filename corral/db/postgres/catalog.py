@@ -43,7 +43,7 @@ _TABLES = """
       array_to_string(ARRAY(
         SELECT replace(substring(pg_get_triggerdef(oid) FROM ' FOR EACH (.*)'), ' EXECUTE ', ' ')
           FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal
-        UNION ALL SELECT substring(pg_get_ruledef(oid) FROM '\\sDO\\s(.*)')
+        UNION ALL SELECT substring(pg_get_ruledef(oid) FROM '[[:space:]]DO[[:space:]](.*)')
           FROM pg_rewrite WHERE ev_class = c.oid AND relkind <> 'm'
         UNION ALL SELECT concat(pg_get_expr(polqual, c.oid), ' ', pg_get_expr(polwithcheck, c.oid))
           FROM pg_policy WHERE polrelid = c.oid
