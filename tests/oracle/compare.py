@@ -1,7 +1,6 @@
 """Generates programs, and runs each of them three ways."""
 
 import asyncio
-import collections
 import contextvars
 import dataclasses
 import itertools
@@ -16,6 +15,7 @@ from tests.oracle import handlers, hooks, schemas, selects
 class Program:
     features: frozenset = frozenset()
     hooks: frozenset = frozenset()
+    key: str = "integer"
     source: str = "class"
     parts: frozenset = frozenset()
     order: str = "key"
@@ -100,34 +100,40 @@ def _gap(found, expected):
 
 
 class Oracle:
-    def __init__(self, kit, sessions):
-        self._kit, self._sessions = kit, sessions
+    """The plain loop always connects directly with the usual driver, whatever the app does."""
+
+    def __init__(self, kit, apps, plain, counts):
+        """`apps` and `plain` are plain sessionmakers, each with the Engine that it uses."""
+        self._kit, self._apps, self._plain, self.counts = kit, apps, plain, counts
+        self._sessions, self._engine = plain
         self._numbers = itertools.count()
-        self.counts = collections.Counter()
 
     def compare(self, program, ways=(False, True)):
-        schemas.drop(self._kit.engine)
-        schema = schemas.Schema(program.features)
-        schema.create(self._kit.engine)
+        schemas.drop(self._engine)
+        schema = schemas.Schema(program.features, program.key)
+        schema.create(self._engine)
         matching = selects.build(schema, program.source, program.parts, program.order)
         over = selects.LIMITS[program.limit](matching)
 
-        def outcome(run, *args):
-            with self._kit.session() as session:
+        def outcome(run, heard, *args):
+            with self._sessions.begin() as session:
                 schema.fill(session)
-            with hooks.listening(program.hooks, schema, self._sessions, self._kit.engine):
+            with hooks.listening(program.hooks, schema, *heard):
                 counts = run(program, schema, over, *args)
-            with self._kit.session() as session:
+            with self._sessions() as session:
                 return {**counts, **schema.rows(session)}
 
         try:
-            expected = outcome(self._loop, matching)
+            expected = outcome(self._loop, self._plain, matching)
             for database_only in ways:
-                found = outcome(self._run, database_only)
+                found = outcome(self._run, self._apps, database_only)
                 for part, value in expected.items():
                     assert found[part] == value, (
                         f"{database_only=}, {part}: {_gap(found[part], value)}"
                     )
+        except Exception as error:
+            error.add_note(f"-- {program}")
+            raise
         finally:
             schema.base.registry.dispose()
         self.counts["programs"] += 1
@@ -150,7 +156,7 @@ class Oracle:
             with self._sessions() as session, session.begin():
                 driver = session.connection().connection.driver_connection
                 # pysqlite sends no BEGIN before a SAVEPOINT, whose release would then commit.
-                if self._kit.engine.name == "sqlite" and not driver.in_transaction:
+                if self._engine.name == "sqlite" and not driver.in_transaction:
                     driver.execute("BEGIN IMMEDIATE")
                 if wanted:
                     row = selects.load(session, schema, program, key)
@@ -161,7 +167,7 @@ class Oracle:
             try:
                 skipped += not contextvars.copy_context().run(handle, key)
             except Exception as error:
-                failures[key] = type(error).__name__
+                failures[schema.number(key)] = type(error).__name__
         return {"total": len(keys), "skipped": skipped, "failures": failures}
 
     def _run(self, program, schema, over, database_only):
@@ -189,5 +195,5 @@ class Oracle:
         assert info.total is not None, info.error
         if database_only:
             self.counts["shared a transaction"] += 0 < info.workload.transactions < info.done
-        failures = {each.item: each.error.partition(":")[0] for each in run.failures()}
+        failures = {schema.number(e.item): e.error.partition(":")[0] for e in run.failures()}
         return {"total": info.total, "skipped": info.skipped, "failures": failures}

@@ -3,31 +3,57 @@ import contextlib
 import pytest
 from sqlalchemy import event, text
 
-from tests.bulk.workshop import shop
-from tests.bulk.worlds import engine_for
+from corral import App
+from corral.testing.kit import Kit
+from tests.bulk.workshop import Workshop
+from tests.oracle.deployments import Deployments
 from tests.oracle.worlds import World
 
-__all__ = ["shop"]
+SEEDS_A_DEPLOYMENT = 6  # To start a worker for each seed would take too long.
 
 
 @pytest.fixture
-def world_of(app, shop, database):
-    """Builds the world of a seed in the shop's database, whose runs then act as its role."""
-    engine, role = engine_for(database), [None]
-    if not shop.on_postgres:
-        event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
+def kit_on(corral_temporal):
+    """A kit for a new app, whose worker stops at the end of a block and not of the test."""
+    return lambda database: contextlib.closing(Kit(App(), None, database, lambda: corral_temporal))
 
-    @app.around
-    def as_the_worlds_role(work):
-        if role[0]:
-            work.session.execute(text(f"SET LOCAL ROLE {role[0]}"))
-        yield
+
+@pytest.fixture
+def shops(database, kit_on):
+    """Each shop's runs act as its `role`, if that is set."""
+
+    @contextlib.contextmanager
+    def open_shop(engine, plain):
+        if plain.name == "sqlite":
+            event.listen(plain, "connect", lambda raw, _: raw.execute("PRAGMA synchronous = OFF"))
+        with kit_on(engine) as kit:
+            shop = Workshop(kit.app, kit, plain)
+            shop.role = None
+
+            @kit.app.around
+            def as_the_worlds_role(work):
+                if shop.role:
+                    work.session.execute(text(f"SET LOCAL ROLE {shop.role}"))
+                yield
+
+            yield shop
+
+    with contextlib.closing(Deployments(database, open_shop)) as made:
+        yield made
+
+
+@pytest.fixture
+def world_of(shops):
+    """Gives a seed's shop, and builds that seed's world in its database."""
 
     @contextlib.contextmanager
     def world_of(seed):
-        with World(engine, seed).built() as world:
-            role[0] = world.role
-            yield world
+        with (
+            shops.app(seed // SEEDS_A_DEPLOYMENT) as shop,
+            World(shop.engine, seed).built() as world,
+        ):
+            shop.role = world.role
+            shops.drawn[f"key {', '.join(world.subject.kind.types).lower()}"] += 1
+            yield shop, world
 
-    yield world_of
-    engine.dispose()
+    return world_of

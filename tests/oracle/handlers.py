@@ -14,7 +14,7 @@ def setting(name, value):
 
 def logging(value):
     def step(schema, session, row, trail):
-        session.add(schema.Log(text=f"{row.id}: {value(schema, session, row, trail)}"))
+        session.add(schema.Log(text=f"{row.number}: {value(schema, session, row, trail)}"))
 
     return step
 
@@ -24,26 +24,28 @@ def delete(schema, session, row, trail):
 
 
 def fail(schema, session, row, trail):
-    raise ValueError(row.id)
+    raise ValueError(row.number)
 
 
 def copy(schema, session, row, trail):
-    session.add(schema.Node(id=row.id + 100, group_id=row.group_id, rank=row.id + 100))
+    number = row.number + 100
+    session.add(schema.Node(id=schema.key(number), group_id=row.group_id, rank=number))
 
 
 def copy_below_the_next_copy(schema, session, row, trail):
-    parent = row.id + 201 if row.id % 2 == 0 else None
-    session.add(schema.Node(id=row.id + 200, group_id=0, rank=row.id + 200, parent_id=parent))
+    number = row.number + 200
+    parent = schema.key(number + 1) if number % 2 == 0 else None
+    session.add(schema.Node(id=schema.key(number), group_id=0, rank=number, parent_id=parent))
 
 
 def bring_the_next_back(schema, session, row, trail):
-    session.add(schema.Node(id=row.id + 1, group_id=0, rank=row.id + 300))
+    session.add(schema.Node(id=schema.key(row.number + 1), group_id=0, rank=row.number + 300))
 
 
 def move_to_a_later_group(schema, session, row, trail):
     """The group that it moves to is only made by the next item."""
-    row.group_id = 10 + (row.id + 1) // 2 * 2
-    if row.id % 2 == 0:
+    row.group_id = 10 + (row.number + 1) // 2 * 2
+    if row.number % 2 == 0:
         session.add(schema.Group(id=row.group_id))
 
 
@@ -53,18 +55,18 @@ def add_to_group(schema, session, row, trail):
 
 
 def add_to_next(schema, session, row, trail):
-    if other := session.get(schema.Node, (row.id + 1) % NODES):
+    if other := session.get(schema.Node, schema.key((row.number + 1) % NODES)):
         other.value += row.value
 
 
 def hide_next(schema, session, row, trail):
-    table = schema.Node.__table__
-    session.execute(update(table).where(table.c.id == row.id + 1).values(hidden=True, value=50))
+    table, key = schema.Node.__table__, schema.key(row.number + 1)
+    session.execute(update(table).where(table.c.id == key).values(hidden=True, value=50))
 
 
 def raw_sql(schema, session, row, trail):
     cursor = session.connection().connection.cursor()
-    cursor.execute(f"UPDATE grp SET total = total + 1 WHERE id = {row.id % 2}")
+    cursor.execute(f"UPDATE grp SET total = total + 1 WHERE id = {row.number % 2}")
 
 
 def take_the_greatest(schema, session, row, trail):
@@ -73,16 +75,16 @@ def take_the_greatest(schema, session, row, trail):
 
 
 def tag_session(schema, session, row, trail):
-    session.info["tag"] = row.id
+    session.info["tag"] = row.number
 
 
 def tag_context(schema, session, row, trail):
-    author.set(f"author {row.id}")
+    author.set(f"author {row.number}")
 
 
 def tag_transaction(schema, session, row, trail):
     if session.connection().dialect.name == "postgresql":
-        session.execute(text(f"SET LOCAL oracle.tag = '{row.id}'"))
+        session.execute(text(f"SET LOCAL oracle.tag = '{row.number}'"))
     else:
         session.execute(text("PRAGMA defer_foreign_keys = ON"))
 
@@ -100,7 +102,7 @@ def no_autoflush(schema, session, row, trail):
 def clash_in_a_savepoint(schema, session, row, trail):
     session.flush()
     with contextlib.suppress(IntegrityError), session.begin_nested():
-        session.execute(schema.Group.__table__.insert().values(id=row.id % 8))
+        session.execute(schema.Group.__table__.insert().values(id=row.number % 8))
 
 
 SIMPLE = {
@@ -130,7 +132,7 @@ STEPS = SIMPLE | {
     "no autoflush": no_autoflush,
     "savepoint": clash_in_a_savepoint,
     "flush": lambda schema, session, row, trail: session.flush(),
-    "change argument": lambda schema, session, row, trail: trail.append(row.id),
+    "change argument": lambda schema, session, row, trail: trail.append(row.number),
     "log argument": logging(lambda schema, session, row, trail: trail),
     "log loads": logging(lambda schema, session, row, trail: getattr(row, "loaded", None)),
     "log session": logging(lambda schema, session, *_: (session.info.get("tag"), author.get())),
@@ -143,10 +145,10 @@ STEPS = SIMPLE | {
 
 
 def perform(steps, schema, session, row, trail):
-    """Each step comes with n and r, and is for the rows whose id is r more than a multiple of n."""
-    key = row.id
+    """Each step comes with n and r, for the rows whose number is r more than a multiple of n."""
+    number = row.number
     for name, every, rest in steps:
-        if key % every == rest % every:
+        if number % every == rest % every:
             STEPS[name](schema, session, row, trail)
             if name in ("delete", "take the greatest"):
                 return

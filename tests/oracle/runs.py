@@ -1,9 +1,11 @@
 """Undoable runs on a world. Each can say what its undo must give, once it knows what was left."""
 
+import functools
 import itertools
 
 from corral import InvalidInput
 from tests.oracle import states
+from tests.oracle.previews import previewed
 from tests.oracle.statements import Statements, shown
 from tests.oracle.writes import Items
 
@@ -45,7 +47,8 @@ class HandlerRun:
 
         self.before, options = world.state(), _options(world)
         world.work.append(f"-- The run has {options}.")
-        self.run = shop.handle(work, range(ITEMS), expect=None, concurrency=1, **options)
+        run = functools.partial(shop.handle, work, range(ITEMS), None, concurrency=1, **options)
+        self.run = previewed(world, run)
         self.after = world.state()
         failed = [each.item for each in self.run.failures()]
         done = [item for item in range(ITEMS) if item not in failed][: self.run.info().done]

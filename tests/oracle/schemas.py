@@ -1,8 +1,9 @@
 """Tables, mapped classes and rows, with any mix of the features that tie rows together."""
 
 from contextvars import ContextVar
+from uuid import UUID
 
-from sqlalchemy import Computed, ForeignKey, UniqueConstraint, func, select
+from sqlalchemy import Computed, ForeignKey, Integer, Text, UniqueConstraint, Uuid, func, select
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column, relationship
 
 NODES, GROUPS = 40, 4
@@ -13,6 +14,19 @@ FEATURES = (
     *("orm cascade", "version"),
 )
 
+# A node's key: its type, the key for a number, and the number for a key or for a failure's item.
+# The keys are in the order of their numbers.
+KEYS = {
+    "integer": (Integer, int, int),
+    "uuid": (Uuid, lambda n: UUID(int=(0xABC << 116) + n), lambda key: int(str(key)[-4:], 16)),
+    "uuid as text": (
+        Uuid(as_uuid=False),
+        lambda n: str(UUID(int=(0xABC << 116) + n)),
+        lambda key: int(key[-4:], 16),
+    ),
+    "text": (Text, lambda n: f'k\'é, "%s" \\{n:04}', lambda key: int(key[-4:])),
+}
+
 author = ContextVar("author", default="nobody")
 
 _ADD_TO_PARENT = "UPDATE node SET value = value + NEW.value - OLD.value WHERE id = NEW.parent_id"
@@ -20,8 +34,10 @@ _ADD_TO_GROUP = "UPDATE grp SET total = total * 3 / 2 + 1 WHERE id = NEW.group_i
 
 
 class Schema:
-    def __init__(self, features):
+    def __init__(self, features, key):
         self.features = has = features
+        key_type, self.key, number = KEYS[key]
+        self.number = number
         follows = {"ondelete": "CASCADE"} if "cascade" in has else {}
         late = {"deferrable": True, "initially": "DEFERRED"} if "deferred" in has else {}
         unique = ["rank"] * ("unique" in has) + ["twice"] * ("unique computed" in has)
@@ -38,10 +54,11 @@ class Schema:
         class Node(Base):
             __tablename__ = "node"
             __table_args__ = tuple(map(UniqueConstraint, unique))
-            id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+            id = mapped_column(key_type, primary_key=True, autoincrement=False)
+            number = property(lambda self: number(self.id))
             group_id: Mapped[int] = mapped_column(ForeignKey("grp.id", **late))
-            parent_id: Mapped[int | None] = mapped_column(
-                *[ForeignKey("node.id", **follows, **late)] * ("self-reference" in has)
+            parent_id = mapped_column(
+                key_type, *[ForeignKey("node.id", **follows, **late)] * ("self-reference" in has)
             )
             kind: Mapped[str] = mapped_column(default="node")
             value: Mapped[int] = mapped_column(default=0)
@@ -75,8 +92,9 @@ class Schema:
         class Log(Base):
             __tablename__ = "log"
             id: Mapped[int] = mapped_column(primary_key=True)
-            node_id: Mapped[int | None] = mapped_column(
-                *[ForeignKey("node.id", **follows)] * bool({"cascade", "orm cascade"} & has)
+            node_id = mapped_column(
+                key_type,
+                *[ForeignKey("node.id", **follows)] * bool({"cascade", "orm cascade"} & has),
             )
             text: Mapped[str]
             total: Mapped[int] = mapped_column(default=in_all if "default from SQL" in has else 0)
@@ -113,9 +131,9 @@ class Schema:
         session.flush()
         for n in reversed(range(NODES)):
             kind = self.Special if n % 3 else self.Node
-            parent = n + 5 if n % 2 and n + 5 < NODES else None
+            parent = self.key(n + 5) if n % 2 and n + 5 < NODES else None
             own = {"value": n // 2, "rank": n, "hidden": n % 7 == 3, "parent_id": parent}
-            session.add(kind(id=n, group_id=n % GROUPS, **own))
+            session.add(kind(id=self.key(n), group_id=n % GROUPS, **own))
             if n % 5 == 0:
                 session.flush()
 

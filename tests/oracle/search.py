@@ -23,14 +23,14 @@ with_time_to_search = pytest.mark.timeout(600 + 60 * MINUTES)
 
 def _seeds(quick):
     end = time.monotonic() + 60 * MINUTES
-    fresh = (secrets.randbits(32) for _ in itertools.count())
+    fresh = itertools.count(secrets.randbits(32))  # Neighbours may share a deployment.
     yield from CHOSEN or ([next(fresh)] if MINUTES else range(1, quick + 1))
     while time.monotonic() < end:
         yield next(fresh)
 
 
-def search(trial, counts, quick):
-    """Calls `trial(seed)` for each seed, and prints `counts`. Fails if any call has raised."""
+def search(trial, counts, drawn, quick):
+    """Calls `trial(seed)` for each seed, and prints both tallies. Fails if any call has raised."""
     found = []
     for seed in _seeds(quick):
         try:
@@ -40,6 +40,7 @@ def search(trial, counts, quick):
             print("".join(traceback.format_exception(error, limit=-1)), flush=True)
             found.append(seed)
     print(", ".join(f"{name}: {count}" for name, count in counts.items()))
+    print("Drawn:", *(f"{drawn[name]:6} {name}" for name in sorted(drawn)), sep="\n")
     assert not found, f"CORRAL_ORACLE_SEED={','.join(map(str, found))} repeats the findings."
 
 

@@ -38,7 +38,9 @@ PARTS = {
     "own column": lambda schema, node, query: query.where(node.value < 17),
     "function": lambda schema, node, query: query.where(func.abs(node.rank - 20) > 2),
     "not hidden": lambda schema, node, query: query.where(~node.hidden),
-    "params": lambda schema, node, query: query.where(node.id != bindparam("no")).params(no=8),
+    "params": lambda schema, node, query: query.where(node.id != bindparam("no")).params(
+        no=schema.key(8)
+    ),
     "text": _as_text,
     "has a twin": lambda schema, node, query: query.where(_has_twin(schema, node)),
     "join": lambda schema, node, query: query.join(node.group).where(schema.Group.total < 9),

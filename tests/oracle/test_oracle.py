@@ -1,13 +1,20 @@
 """A bulk run stores what a plain loop stores, with and without `database_only`."""
 
+import collections
+import contextlib
+import dataclasses
+import random
+
 import pytest
 from hypothesis import HealthCheck, Phase, given, seed, settings
-from sqlalchemy import create_engine, event
+from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 from sqlalchemy.orm import sessionmaker
 
-from corral import App
 from corral.bulk import sharing
+from tests.bulk.worlds import engine_for
 from tests.oracle.compare import TRAPS, Oracle, Program, programs, with_trap
+from tests.oracle.deployments import DRIVERS, Deployments
+from tests.oracle.schemas import KEYS
 from tests.oracle.search import MINUTES, assert_shares, search, with_time_to_search
 from tests.support import on_both, on_postgres
 
@@ -15,19 +22,64 @@ PROGRAMS = 16
 
 
 @pytest.fixture
-def oracle(database, corral):
-    engine = create_engine(database)
-    if engine.name == "sqlite":
-        event.listen(engine, "connect", lambda raw, _: raw.execute("PRAGMA foreign_keys = ON"))
-    sessions = sessionmaker(engine)
-    yield Oracle(corral(App(), database=sessions), sessions)
+def counts():
+    return collections.Counter()
+
+
+@pytest.fixture
+def open_oracle(kit_on, counts):
+    @contextlib.contextmanager
+    def open_oracle(engine, plain):
+        if isinstance(engine, AsyncEngine):
+            sessions = sessionmaker()
+            given, engine = (
+                async_sessionmaker(engine, sync_session_class=sessions),
+                engine.sync_engine,
+            )
+        else:
+            given = sessions = sessionmaker(engine)
+        with kit_on(given) as kit:
+            yield Oracle(kit, (sessions, engine), (sessionmaker(plain), plain), counts)
+
+    return open_oracle
+
+
+@pytest.fixture
+def oracle(database, open_oracle):
+    engine = engine_for(database)
+    with open_oracle(engine, engine) as made:
+        yield made
     engine.dispose()
+
+
+@pytest.fixture
+def oracles(database, open_oracle):
+    with contextlib.closing(Deployments(database, open_oracle)) as made:
+        yield made
+
+
+def programs_of(number):
+    """A run takes too long for shrinking, and programs are small."""
+    drawn, pick = [], random.Random(number)
+
+    @seed(number)
+    @settings(
+        max_examples=PROGRAMS, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
+    )
+    @given(programs())
+    def draw(program):
+        drawn.append(dataclasses.replace(program, key=pick.choice(["integer", *KEYS])))
+
+    draw()
+    return drawn
 
 
 @on_both
 @with_time_to_search
 @pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
-def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, monkeypatch):
+def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(
+    oracles, counts, monkeypatch
+):
     judge, verdicts = sharing.flushed_independently, []
 
     def spy(*args):
@@ -35,23 +87,19 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracle, m
         return verdicts[-1]
 
     def trial(number):
-        # A run takes too long for shrinking, and programs are small.
-        @seed(number)
-        @settings(
-            max_examples=PROGRAMS, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
-        )
-        @given(programs())
-        def compare(program):
-            verdicts.clear()
-            oracle.compare(program)
-            oracle.counts["flushed together"] += any(verdicts)
-
-        compare()
+        drawn, parts = programs_of(number), len(DRIVERS)
+        for part in range(parts):
+            with oracles.app(parts * number + part) as oracle:
+                for program in drawn[part::parts]:
+                    oracles.drawn[f"key {program.key}"] += 1
+                    verdicts.clear()
+                    oracle.compare(program)
+                    counts["flushed together"] += any(verdicts)
 
     monkeypatch.setattr(sharing, "flushed_independently", spy)
-    search(trial, oracle.counts, quick=1)
+    search(trial, counts, oracles.drawn, quick=1)
     assert_shares(
-        oracle.counts,
+        counts,
         ("shared a transaction", "programs", 0.25),
         # About a tenth is usual, so a search with fresh seeds often has a little less.
         ("flushed together", "programs", 0.03 if MINUTES else 0.1),

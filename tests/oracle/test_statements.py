@@ -1,6 +1,7 @@
 """A statement's run gives the result of the single statement, or else it changes nothing."""
 
 import collections
+import functools
 import re
 
 from sqlalchemy.exc import DBAPIError
@@ -9,11 +10,12 @@ from corral import InvalidInput
 from tests.bulk.workshop import errors
 from tests.bulk.worlds import run_sql
 from tests.oracle import states
+from tests.oracle.previews import previewed
 from tests.oracle.search import assert_shares, search, with_time_to_search
 from tests.oracle.statements import Statements, shown
 from tests.support import on_both
 
-WORLDS = 22
+WORLDS = 17  # These reach three deployments, and so each driver and the pooler.
 STATEMENTS = 3
 # An undoable run reads back what it writes, which row security refuses for a row that it hides.
 NO_UNDO = "undo|violates row-level security"
@@ -58,7 +60,7 @@ def compare(shop, world, counts):
     world.work.append(f"-- The run, with {options}:\n{shown(world, statement)}")
     right = single_statements_result(world, statement)
     try:
-        run = shop.apply(statement, expect=None, **options)
+        run = previewed(world, functools.partial(shop.apply, statement, expect=None, **options))
     except InvalidInput as refusal:
         info, failures = None, {}
         world.work.append(f"-- It was refused: {refusal}")
@@ -83,14 +85,14 @@ def compare(shop, world, counts):
 
 @on_both
 @with_time_to_search
-def test_a_run_equals_the_single_statement_or_changes_nothing(shop, world_of):
+def test_a_run_equals_the_single_statement_or_changes_nothing(shops, world_of):
     counts = collections.Counter()
 
     def trial(seed):
         counts["worlds"] += 1
-        with world_of(seed) as world:
+        with world_of(seed) as (shop, world):
             for _ in range(STATEMENTS):
                 compare(shop, world, counts)
 
-    search(trial, counts, quick=WORLDS)
+    search(trial, counts, shops.drawn, quick=WORLDS)
     assert_shares(counts, ("accepted", "statements", 0.5))

@@ -1,16 +1,18 @@
 """An undo takes back every item that it calls done, and loses no write that came after the run."""
 
 import collections
+import functools
 
 from tests.bulk.workshop import errors
 from tests.bulk.worlds import run_sql
 from tests.oracle import states
+from tests.oracle.previews import previewed
 from tests.oracle.runs import HandlerRun, StatementRun, facts
 from tests.oracle.search import assert_shares, search, with_time_to_search
 from tests.oracle.writes import write_as_the_app
 from tests.support import on_both
 
-WORLDS = 22
+WORLDS = 17  # These reach three deployments, and so each driver and the pooler.
 
 
 def told(world, name, run):
@@ -24,7 +26,7 @@ def undo_of(shop, world, run, name="The undo"):
     """Also checks what holds for every undo."""
     start = world.state()
     drop_counters_out_of_step(world)
-    undo = shop.undo(run, expect=None)
+    undo = previewed(world, functools.partial(shop.undo, run, expect=None))
     info, end = told(world, name, undo), world.state()
     assert info.done + info.skipped + info.failed == info.total, f"{name} stopped part-way."
     lost = [entry for entry in start.logged - end.logged if entry[0] == "history"]
@@ -95,11 +97,11 @@ def check_after_later_writes(shop, world, made):
 
 @on_both
 @with_time_to_search
-def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shop, world_of):
+def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shops, world_of):
     counts = collections.Counter()
 
     def trial(seed):
-        with world_of(seed) as world:
+        with world_of(seed) as (shop, world):
             made = world.random.choice([HandlerRun, StatementRun])(shop, world)
             info = made.run and told(world, "The run", made.run)
             counts["runs"] += 1
@@ -118,7 +120,7 @@ def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shop, wo
                 info = check_after_later_writes(shop, world, made)
                 counts.update({"items": info.total, "done": info.done, "left": info.failed})
 
-    search(trial, counts, quick=WORLDS)
+    search(trial, counts, shops.drawn, quick=WORLDS)
     assert_shares(
         counts,
         ("accepted", "runs", 0.6),
