@@ -144,6 +144,8 @@ class Recording:
         except FAILURES as error:
             if link.trouble:
                 raise
+            with restorer.rows.trial():  # The change itself may have broken a deferred constraint.
+                restorer.rows.observer.settle()
             raise _refusal(restorer, error, steps) from None
         self._rehearsed.update(plain)
 

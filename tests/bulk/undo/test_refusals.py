@@ -162,3 +162,17 @@ def test_a_rule_that_only_notifies_is_no_obstacle(shop, team):
     before = shop.dump()
     shop.undo(shop.apply(update(team).values(score=0)))
     assert shop.dump() == before
+
+
+@on_postgres
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_a_change_that_breaks_a_deferred_constraint_fails_for_that_and_not_for_its_undo(
+    shop, dry_run
+):
+    shop.sql(
+        "CREATE TABLE seat (id INT PRIMARY KEY, place INT UNIQUE DEFERRABLE INITIALLY DEFERRED)",
+        "INSERT INTO seat VALUES (1, 1), (2, 2)",
+    )
+    moving = update(shop.table("seat")).filter_by(id=1).values(place=2)
+    run = shop.handle(lambda session, _: session.execute(moving), expect="failed", dry_run=dry_run)
+    assert errors(run)["1"].startswith("IntegrityError: duplicate key")
