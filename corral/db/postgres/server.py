@@ -116,8 +116,8 @@ def _switched_off(found: Row[Any]) -> Iterator[str]:
         )
     if not found.track_activities:
         yield (
-            "track_activities is off, so Corral can't tell a silent connection from a busy one, "
-            "or see a long transaction. Turn it on, as it is by default."
+            "track_activities is off, so Corral can't see a long transaction, and may misjudge "
+            "whether a silent connection is at work. Turn it on, as it is by default."
         )
 
 
