@@ -106,12 +106,13 @@ class SQLitePlanner(Planner):
         calls = [(op.addr, op.p4.rpartition("(")[0].lower()) for op in main if op.opcode in _CALLS]
         volatile = [(at, name) for at, name in calls if name in self._volatile]
         once = [range(op.addr, op.p2) for op in main if op.opcode == "Once"]
+        shared = [*once, *_joined_subqueries(main)]
         return Plan(
             reads=self._reads(main),
             writes=frozenset(self._opened(listing, _WRITES)),
             volatile=bool(volatile),
             once=any(
-                name in _OF_THE_CONNECTION or any(at in each for each in once)
+                name in _OF_THE_CONNECTION or any(at in each for each in shared)
                 for at, name in volatile
             ),
             random=any(name in _VOLATILE for _, name in volatile),
@@ -174,6 +175,13 @@ class SQLitePlanner(Planner):
         elif sql.lower() in _KEYWORDS or not sql.isidentifier():
             return sql
         return "'" + sql.replace("'", "''") + "'"
+
+
+def _joined_subqueries(main: Sequence[Any]) -> list[range]:
+    """The co-routines of a query. In a write, one may be the select that gives all of its rows."""
+    if any(op.opcode in _WRITES for op in main):
+        return []
+    return [range(op.p3, op.p2) for op in main if op.opcode == "InitCoroutine"]
 
 
 def _index_parts(sql: str) -> tuple[list[str], str]:
