@@ -33,6 +33,7 @@ log_disconnections = 0
 log_stats = 0
 """
 # A connection lists the settings of PL/pgSQL once it has run a function in that language.
+# On asyncpg, SQLAlchemy prepares its questions about the server at an Engine's first connection.
 _STATE = """
     SELECT pg_backend_pid(), json_build_object(
         'settings', (SELECT json_object_agg(name, setting) FROM pg_settings
@@ -43,7 +44,8 @@ _STATE = """
         'temporary', (SELECT count(*) FROM pg_class WHERE relnamespace = pg_my_temp_schema()),
         'locks', (SELECT count(*) FROM pg_locks
                   WHERE pid = pg_backend_pid() AND locktype = 'advisory'),
-        'prepared', (SELECT count(*) FROM pg_prepared_statements WHERE from_sql),
+        'prepared', (SELECT count(*) FROM pg_prepared_statements
+                     WHERE statement !~ '^(show |select (current_schema|pg_catalog.version))'),
         'channels', (SELECT count(*) FROM pg_listening_channels()))"""
 
 
