@@ -50,6 +50,7 @@ def test_a_setting_is_named(sql, setting):
         ("SELECT 1 INTO TEMP made", Harm.UNNAMED),
         ("CREATE TABLE pg_temp.made (n int)", Harm.UNNAMED),
         ("UPDATE pg_settings SET setting = '1'", Harm.UNNAMED),
+        ("CREATE FUNCTION f() RETURNS void LANGUAGE sql AS 'SET a.b = 1'", Harm.UNNAMED),
         ("BEGIN LISTEN news; END", Harm.PERMANENT),
         ("SET SESSION AUTHORIZATION a", Harm.PERMANENT),
     ],

@@ -202,3 +202,16 @@ def test_only_a_call_that_changed_something_pays_for_a_reset(
     words = (b"RESET", b"DISCARD", b"unlock_all", b"json_each_text")
     assert any(each in sent for each in words) is resets
     assert (len(heard) > len(set(heard))) is resets
+
+
+@on_postgres
+def test_a_call_does_not_wait_for_a_migration_of_a_table_that_only_shares_a_name(
+    app, kit, database
+):
+    other = "CREATE TABLE other.entry (n int DEFAULT 1 CHECK (n > 0))"
+    sql(database, "CREATE SCHEMA other", other)
+    with kit.engine.begin() as migration:
+        migration.execute(text("LOCK TABLE other.entry"))
+        kit.patience = 30
+        kit.run(app.action(name="write")(lambda ctx: ctx.session.add(Entry(text="a"))))
+    assert kit.scalars("SELECT text FROM entry") == ["a"]

@@ -48,7 +48,9 @@ _PERMANENT = re.compile(
 _UNNAMED = re.compile(
     r"\b(?:CREATE\s+(?:OR\s+REPLACE\s+)?|INTO\s+)(?:(?:GLOBAL|LOCAL)\s+)?TEMP(?:ORARY)?\s+"
     r"(?!FROM\b)(?![^;]*\bON\s+COMMIT\s+DROP\b)\S|\b(?:CREATE|INTO)\b[^;(]*\bpg_temp\."
-    r"|\bpg_(?:try_)?advisory_lock|\bUPDATE\s+(?:pg_catalog\.)?pg_settings\b",
+    r"|\bpg_(?:try_)?advisory_lock|\bUPDATE\s+(?:pg_catalog\.)?pg_settings\b"
+    # The catalog is read as it was before the transaction, which knows nothing of new code.
+    r"|\bCREATE\s+(?:OR\s+REPLACE\s+)?(?:FUNCTION|PROCEDURE|TRIGGER)\b",
     _FLAGS,
 )
 _EXECUTE = re.compile(rf"(?:{_START}|\b(?:QUERY|IN|FOR)\s++)EXECUTE\s", _FLAGS)

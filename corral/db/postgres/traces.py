@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from sqlalchemy import text
@@ -25,12 +25,15 @@ from corral.db.shortcuts.prepared import literal
 VALUES = """(SELECT json_object_agg(value, pg_catalog.current_setting(value, true))
              FROM json_array_elements_text(CAST({names} AS text)::json))"""
 """A subquery for the values of some settings, whose names are a JSON array."""
+_READ_VALUES = text(f"SELECT {VALUES.format(names=':names')}")
 
 # NULL resets a setting. Where that gives the former value, the setting follows the server's again.
 _RESTORE = """
     SELECT set_config(key, nullif(value, set_config(key, NULL, false)), false)
     FROM json_each_text({}) WHERE coalesce(current_setting(key, true), '') <> value"""
 _SET_BY_CORRAL = ("role", "idle_in_transaction_session_timeout")
+# A name may also be that of a table which the call never uses, and which a migration has locked.
+_IMPATIENT = "SET LOCAL lock_timeout = '50ms'"
 _MOST_WATCHED = 100
 _ABOUT_A_SAVEPOINT = re.compile(r"\s*(?:SAVEPOINT|RELEASE|ROLLBACK)\b[^;]*", re.IGNORECASE)
 
@@ -54,7 +57,7 @@ class Traces:
         self.harm = Harm.NONE
         self._schema: Schema | None = None
         self._set: set[str] = set()
-        self._has_set_any = self.is_reading = False
+        self._has_set_any = self._is_unanswered = self.is_reading = False
 
     def begin(self, found: Mapping[str, str | None], version: object) -> None:
         """`found` has the values of the watched settings, and `version` is the catalog's."""
@@ -80,22 +83,27 @@ class Traces:
     def _note(self, left: Leftovers) -> None:
         self.harm = max(self.harm, left.harm)
         if new := (left.settings | left.local) - {ANY, *self._found}:
-            # After a setting of unknown name was made, a value may no longer be the one found.
-            is_known = not self._has_set_any and len(self._found) < _MOST_WATCHED
-            query = text(f"SELECT {VALUES.format(names=':names')}")
-            given = {"names": json.dumps(sorted(new))}
-            if is_known and (found := self._ask(lambda: self._link.own.scalar(query, given), {})):
-                self._found |= found
-                self.watched = json.dumps(list(self._found))
-            elif new & left.settings:
-                self.harm = max(self.harm, Harm.UNNAMED)
-            else:
-                self._has_set_any = True
+            self._watch(new)
+        if left.settings - self._found.keys():
+            self.harm = max(self.harm, Harm.UNNAMED)
         self._has_set_any |= ANY in left.local
         self._set |= left.settings
 
+    def _watch(self, names: Collection[str]) -> None:
+        """Reads the values of further settings, now and whenever a transaction begins."""
+        watched = list(dict.fromkeys([*json.loads(self.watched), *sorted(names)]))
+        found = {}
+        if len(watched) <= _MOST_WATCHED:
+            self.watched = json.dumps(watched)
+            if not self._has_set_any:  # Otherwise a value may no longer be the one that was found.
+                given = {"names": json.dumps(list(names))}
+                found = self._ask(lambda: self._link.own.scalar(_READ_VALUES, given), {})
+        self._found |= found
+        self._has_set_any |= not found
+
     def _read_catalog(self, names: frozenset[str]) -> Leftovers:
         assert self._schema is not None
+        self._link.own.exec_driver_sql(_IMPATIENT)
         found = NOTHING
         for each in self._schema.reached(names | {IMPLICIT}):
             is_unread = each.is_temporary or (each.lasts and not each.is_table)
@@ -106,7 +114,7 @@ class Traces:
     def _ask(self, read: Callable[[], Any], otherwise: Any) -> Any:
         """Gives `otherwise` if the server can't answer, as in a transaction that has failed."""
         link, error = self._link, self._link.error
-        if error and sqlstate(error):
+        if self._is_unanswered or (error and sqlstate(error)):
             return otherwise
         self.is_reading = True
         try:
@@ -115,7 +123,7 @@ class Traces:
         except DBAPIError as refusal:
             if link.trouble:
                 raise refusal.orig or refusal from None
-            link.error = error
+            link.error, self._is_unanswered = error, True
             return otherwise
         finally:
             self.is_reading = False
