@@ -9,7 +9,7 @@ from tests.bulk.workshop import Workshop
 from tests.oracle.deployments import Deployments
 from tests.oracle.worlds import World
 
-SEEDS_A_DEPLOYMENT = 6  # To start a worker for each seed would take too long.
+SEEDS_A_DEPLOYMENT = 5  # To start a worker for each seed would take too long.
 
 
 @pytest.fixture
