@@ -71,6 +71,8 @@ class PostgresLink(Link):
         self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver], catalog: Catalog
     ) -> None:
         self.traces = Traces(self, catalog)
+        self.is_outdated = False
+        """A migration has spoiled what it keeps prepared, and likely that of all other links."""
         super().__init__(record, engines)
         self.driver = kind(self.raw, record.driver_connection, self.through)
         self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
@@ -94,8 +96,6 @@ class PostgresLink(Link):
         if not (self.is_pooled or engines.has_own_creator):
             self._reset = (*_RESET, *[restoring(settings or {})] * bool(settings))
         self._successes = outdated.Successes(self.driver)
-        self.is_outdated = False
-        """A migration has spoiled what it keeps prepared, and likely that of all other links."""
 
     def start(self) -> None:
         super().start()
