@@ -187,6 +187,7 @@ def test_items_share_transactions_beside_what_only_looks_like_a_setting(app, kit
     @app.bulk(over=select(Account), database_only=True, in_order=True)
     def add(ctx, account):
         account.balance += 1
+        ctx.session.flush()  # The items are then taken in turn.
 
     function = f"f() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN {body} RETURN NEW; END $$"
     trigger = "CREATE TRIGGER t BEFORE UPDATE ON account FOR EACH ROW EXECUTE FUNCTION f()"
