@@ -15,7 +15,7 @@ from tests.oracle.search import assert_shares, search, with_time_to_search
 from tests.oracle.statements import Statements, shown
 from tests.support import on_both
 
-WORLDS = 14  # These reach three deployments, and so each driver and the pooler.
+WORLDS = 22  # These reach three deployments, and so each driver and the pooler.
 STATEMENTS = 3
 # An undoable run reads back what it writes, which row security refuses for a row that it hides.
 NO_UNDO = "undo|violates row-level security"

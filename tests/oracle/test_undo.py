@@ -12,7 +12,7 @@ from tests.oracle.search import assert_shares, search, with_time_to_search
 from tests.oracle.writes import write_as_the_app
 from tests.support import on_both
 
-WORLDS = 14  # These reach three deployments, and so each driver and the pooler.
+WORLDS = 22  # These reach three deployments, and so each driver and the pooler.
 
 
 def told(world, name, run):
