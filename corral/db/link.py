@@ -171,6 +171,7 @@ class Link(TransactionState, ABC):
 
     def return_to_savepoint(self) -> None:
         self.announce(f"ROLLBACK TO {SAVEPOINT}")
+        self.beginning.note(None)
         self.send(f"ROLLBACK TO {SAVEPOINT}")
 
     def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:

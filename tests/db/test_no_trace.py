@@ -25,6 +25,8 @@ ROUTINES = [
        AS $$ SELECT set_config('a.' || name, 'x', is_local) $$""",
     """CREATE FUNCTION for_now(name text) RETURNS text LANGUAGE sql
        AS $$ SELECT set_config('a.' || name, 'for now', true) $$""",
+    """CREATE FUNCTION become(name text) RETURNS void LANGUAGE plpgsql
+       AS $$ BEGIN EXECUTE format('SET LOCAL ROLE %I', name); END $$""",
     """CREATE FUNCTION marked(int, int) RETURNS text LANGUAGE sql
        AS $$ SELECT set_config('a.operator', 'x', false) $$""",
 ]
@@ -36,6 +38,7 @@ NAMED = [
     ["SET LOCAL a.t = 'for now'", "SET a.t = 'x'"],
     [select(func.set_config("a.u", "x", False))],
     ["SET ROLE pg_monitor"],
+    ["SELECT become('pg_monitor')"],
     ["SET idle_in_transaction_session_timeout = '1h'"],
     ["SET SESSION CHARACTERISTICS AS TRANSACTION READ ONLY"],
     ["INSERT INTO loud VALUES (1)"],
@@ -215,3 +218,20 @@ def test_a_call_does_not_wait_for_a_migration_of_a_table_that_only_shares_a_name
         kit.patience = 30
         kit.run(app.action(name="write")(lambda ctx: ctx.session.add(Entry(text="a"))))
     assert kit.scalars("SELECT text FROM entry") == ["a"]
+
+
+@on_drivers("psycopg", "asyncpg")
+def test_settings_that_are_named_by_many_parameters_are_taken_back(app, corral, database, driver):
+    @app.action
+    def meddle(ctx):
+        many = [{"name": name} for name in ("a.t", "a.u")]
+        ctx.session.execute(text("SELECT set_config(:name, 'x', false)"), many)
+
+    with pooler(database, size=SIZE) as pooled:
+        found, engine = (
+            server_states(pooled, SIZE, CUSTOM),
+            engine_for(pooled, driver, is_pooled=True),
+        )
+        with contextlib.closing(corral(app, database=engine)) as kit:
+            kit.run(meddle)
+        assert server_states(pooled, SIZE, CUSTOM) == found

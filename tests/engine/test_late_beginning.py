@@ -54,13 +54,17 @@ def test_a_handler_holds_nothing_and_misses_nothing_before_its_first_query(
 
 
 @on_drivers("psycopg", "psycopg2", "asyncpg")
-@pytest.mark.parametrize("hook", ["around", "after_begin"])
+@pytest.mark.parametrize("hook", ["around", "around with a function", "after_begin"])
 def test_a_hook_that_sets_the_tenant_holds_no_snapshot_for_long(
     app, corral, database, driver, hook
 ):
     gate, set_tenant = Gate(), select(func.set_config("app.tenant", "acme", True))
     kit = corral(app, Base.metadata, database=engine_for(database, driver))
-    if hook == "around":
+    if hook == "around with a function":
+        body = "BEGIN EXECUTE format('SET LOCAL app.tenant = %L', name); END"
+        sql(database, f"CREATE FUNCTION be(name text) RETURNS void LANGUAGE plpgsql AS $${body}$$")
+        set_tenant = select(func.be(func.lower("ACME")))
+    if hook.startswith("around"):
 
         @app.around
         def in_tenant(work):
@@ -89,23 +93,33 @@ def test_a_hook_that_sets_the_tenant_holds_no_snapshot_for_long(
 
 
 @on_postgres
-def test_what_a_hook_has_written_stays_in_the_transaction_of_a_slow_call(app, kit, database):
-    gate = Gate()
+@pytest.mark.parametrize(
+    "statement",
+    ["UPDATE account SET balance = 1", "SELECT * FROM account", "SELECT pg_advisory_xact_lock(1)"],
+)
+def test_a_hook_that_writes_reads_or_locks_keeps_its_transaction(app, kit, database, statement):
+    gate, began = Gate(), []
 
     @app.around
-    def count(work):
-        work.session.execute(update(Account).values(balance=Account.balance + 1))
+    def first(work):
+        work.session.execute(text(statement))
+        began.append(work.session.scalar(func.now()))
         yield
 
+    @app.action
+    def slow(ctx):
+        gate.hold()
+        began.append(ctx.session.scalar(func.now()))
+
     open_accounts(kit, 1)
-    run = app.action(name="slow")(lambda ctx: gate.hold()).start()
+    run = slow.start()
     kit.work()
     gate.await_arrival()
-    has_written = "backend_xid IS NOT NULL AND state_change < now() - interval '3 s'"
-    until(lambda: backends(database, has_written))
+    was_asked = "query LIKE '%xact_id_if_assigned%' AND state_change < now() - interval '0.5 s'"
+    until(lambda: backends(database, was_asked))
     gate.open()
     kit.finish(run)
-    assert balances(kit) == [1]
+    assert began == [began[0]] * 2
 
 
 @on_postgres

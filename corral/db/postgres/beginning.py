@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import random
-import re
 import threading
 import time
 from collections.abc import Sequence
@@ -16,7 +15,6 @@ from typing import Any
 
 from sqlalchemy import Select
 
-from corral.db import sql_text
 from corral.db.database import Entry, GateClosed
 from corral.db.link import SAVEPOINT
 from corral.db.postgres import traces
@@ -28,8 +26,14 @@ from corral.db.state import Beginning, Ended
 from corral.model.text import digest
 
 _GATE_SECONDS = 30  # The gate only saves repeats, so a call that is under way then does without.
-_CALL = r"set_config\((?:%\(\w+\)s|[^()])*+\)(?:\s+AS\s+\w+)?"
-_ONLY_SETS = re.compile(rf"\s*(?:SET\s[^;]*|SELECT\s+{_CALL}(?:\s*,\s*{_CALL})*)[\s;]*", re.I)
+_MOST_REPEATED = 50
+# A transaction keeps its lock on each table that it has read.
+_HAS_ONLY_SET = """
+    SELECT (pg_current_xact_id_if_assigned() IS NULL AND NOT EXISTS (
+        SELECT FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_class AS c ON c.oid = relation
+        WHERE pid = pg_backend_pid() AND CASE locktype
+            WHEN 'advisory' THEN (classid::int8 << 32 | objid::int8) NOT IN ({tag}, {gate})
+            ELSE relation >= 16384 AND relnamespace <> '{schema}'::regnamespace END))::int"""
 
 
 @functools.lru_cache(maxsize=1024)
@@ -55,12 +59,12 @@ def _query(checks: Select[Any], gate: str | None, begins: bool) -> tuple[str, Se
 class LateBeginning(Beginning):
     """The handler's thread owns it. The watchdog calls only `idle`, under `_mutex`."""
 
-    def __init__(self, link: PostgresLink, entry: Entry, level: str) -> None:
-        self._link, self._entry, self._level = link, entry, level
+    def __init__(self, link: PostgresLink, entry: Entry, level: str, schema: str | None) -> None:
+        self._link, self._entry, self._level, self._schema = link, entry, level, schema
         self._mutex = threading.RLock()
         self._has_begun = False
         self._set_up: list[tuple[str, Any]] | None = []
-        """The statements so far, while they have only made settings and so can be sent again."""
+        """The statements of the app's hooks so far, while all of them could be sent again."""
         self._to_repeat: Sequence[tuple[str, Any]] = ()
         self._checked: list[Any] = []
 
@@ -80,21 +84,32 @@ class LateBeginning(Beginning):
 
     def note(self, sql: str | None, args: Any = ()) -> None:
         if self._set_up is not None:
-            only_sets = sql is not None and _ONLY_SETS.fullmatch(sql_text.code(sql))
-            self._set_up = [*self._set_up, (sql, args)] if sql and only_sets else None
+            has_room = len(self._set_up) < _MOST_REPEATED
+            self._set_up = [*self._set_up, (sql, args)] if sql and has_room else None
 
     def before_call(self) -> None:
-        if self._set_up is not None and self._entry.is_lazy:
+        if self._set_up is not None and self._entry.is_lazy and not self._link.traces.harm:
             self._to_repeat, self._set_up, self.is_unused = self._set_up, None, True
 
     def idle(self) -> None:
         link = self._link
         with self._mutex:
-            if self.is_unused and link.open and not link.trouble:
-                # A server or a proxy may drop a connection on which nothing is sent for long.
-                link.call_here(link.driver.send, ["ROLLBACK" if self._has_begun else "SELECT 1"])
+            if not (self.is_unused and link.open) or link.trouble:
+                return
+            if not self._has_begun:  # A server or a proxy may drop a connection that is long idle.
+                link.call_here(link.driver.send, ["SELECT 1"])
+            elif self._has_only_set():
+                link.call_here(link.driver.send, ["ROLLBACK"])
                 self._has_begun = link.has_snapshot = link.bars_commits = False
                 link.key = None
+            else:
+                self.is_unused = False
+
+    def _has_only_set(self) -> bool:
+        """Whether the server confirms that the hooks have read, written and locked nothing."""
+        link, gate = self._link, lock_key(self._entry.gate or "")
+        query = Query(_HAS_ONLY_SET.format(tag=link.key, gate=gate, schema=self._schema))
+        return bool(link.call_here(link.driver.send, [query])[0])
 
     def end(self) -> None:
         with self._mutex:

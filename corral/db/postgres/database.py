@@ -134,7 +134,8 @@ class Postgres(Database):
         assert isinstance(link, PostgresLink)
         link.start()
         link.tag = entry.tag
-        link.beginning = late = LateBeginning(link, entry, entry.isolation or self._usual_isolation)
+        level = entry.isolation or self._usual_isolation
+        link.beginning = late = LateBeginning(link, entry, level, self.tables.schema)
         row = late.enter()
         if not self._is_busy.is_set():
             self._is_busy.set()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -78,6 +79,9 @@ class Driver:
         """Asks the server to stop the running statement. That takes none of its connections."""
         self.native.cancel()
 
+    def before_close(self) -> None:
+        """Comes before SQLAlchemy closes the connection, whose socket may be shut already."""
+
     def stop_preparing(self) -> None:
         if hasattr(self.native, "prepare_threshold"):
             self.native.prepare_threshold = None
@@ -134,6 +138,11 @@ class Asyncpg(Driver):
         kept = asyncpg.kept_parameter_types(self.raw, sql)
         fresh = kept and self.through(self._run, lambda native: native.prepare(sql, name=""))
         return bool(kept and kept != fresh.get_parameters())
+
+    def before_close(self) -> None:
+        """asyncpg's own close fails on such a socket, and SQLAlchemy would log that."""
+        with contextlib.suppress(Exception):
+            self.through(self.native.terminate)
 
     def stop_preparing(self) -> None:
         asyncpg.keep_no_statements(self.raw, self.native)

@@ -54,10 +54,9 @@ _UNNAMED = re.compile(
     _FLAGS,
 )
 _EXECUTE = re.compile(rf"(?:{_START}|\b(?:QUERY|IN|FOR)\s++)EXECUTE\s", _FLAGS)
-_BUILDS_PLAIN_SQL = re.compile(
-    r"[\s(]*(?:format\s*\(\s*)?(?:E?'|\$\w*\$)\s*(?:SELECT|INSERT|UPDATE|DELETE|MERGE|WITH)\b",
-    _FLAGS,
-)
+_BUILDS = r"[\s(]*(?:format\s*\(\s*)?(?:E?'|\$\w*\$)\s*"
+_BUILDS_PLAIN_SQL = re.compile(rf"{_BUILDS}(?:SELECT|INSERT|UPDATE|DELETE|MERGE|WITH)\b", _FLAGS)
+_BUILDS_LOCAL_SET = re.compile(rf"{_BUILDS}SET\s+LOCAL\s[^;']*['$]", _FLAGS)
 _RUNS_A_TEXT = re.compile(r"\b(?:query_to_xml\w*|ts_stat|ts_rewrite)\s*\(", _FLAGS)
 _DO = re.compile(r"(?:^|;)\s*DO\s", _FLAGS)
 _DOLLAR_TAG = re.compile(r"\$(?:[^\W\d]\w*)?\$")
@@ -124,6 +123,9 @@ def _joined(some: Iterable[Leftovers]) -> Leftovers:
 def _read(sql: str, code: str, has_parameters: bool) -> Iterator[Leftovers]:
     runs_texts = bool(_RUNS_A_TEXT.search(code))
     for found in _EXECUTE.finditer(code):
+        if _BUILDS_LOCAL_SET.match(sql, found.end()):
+            yield _setting(None, is_local=True)
+            continue
         runs_texts = True
         yield Leftovers(Harm.UNREAD if _BUILDS_PLAIN_SQL.match(sql, found.end()) else Harm.UNNAMED)
     if runs_texts:

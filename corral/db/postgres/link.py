@@ -106,7 +106,7 @@ class PostgresLink(Link):
         """The advisory lock that marks a handler's transaction."""
         self.began = self.blocks_since = time.monotonic()
         self._last: tuple[str, list[Any]] | None = None
-        self._switched_role = self._has_ended = self._was_reset = False
+        self._has_ended = self._was_reset = False
         self.traces.clear()
         self._written: list[tuple[str, Any]] = []
 
@@ -152,7 +152,8 @@ class PostgresLink(Link):
         reading = statement_text.read(text := self._text(sql))
         if reading.ends:
             raise refusal(reading.ends)
-        self._switched_role |= reading.switches_role
+        if reading.deallocates or isinstance(cursor, StreamingCursor):
+            self.beginning.note(None)  # A rollback to a savepoint hides what has been read.
         if reading.deallocates:
             self.prepared.forget()
         if reading.locking and not self.shared:
@@ -167,6 +168,7 @@ class PostgresLink(Link):
             elif options or not (self._set_based and self._set_based.execute(cursor, sql, *args)):
                 self.through(cursor.executemany, sql, *args, **options)
         except Exception as error:
+            self.beginning.note(None)
             if _GUARD in str(error) or "cursor WITH HOLD" in str(error):
                 raise refusal("COMMIT") from None
             self.is_outdated |= self._successes.show_outdated(text, args, error)
@@ -184,7 +186,7 @@ class PostgresLink(Link):
 
     def checkpoint(self) -> Callable[[], None]:
         role, patience, immediate = self.send(Query(_BEGINNING))
-        was_switched = self._switched_role
+        was_switched = self.traces.may_have_other_role
 
         def again() -> None:
             self.send(
@@ -193,7 +195,7 @@ class PostgresLink(Link):
                 "SET CONSTRAINTS ALL DEFERRED",
                 *[f"SET CONSTRAINTS {immediate} IMMEDIATE"] * bool(immediate),
             )
-            self._switched_role = was_switched
+            self.traces.may_have_other_role = was_switched
 
         return again
 
@@ -207,17 +209,18 @@ class PostgresLink(Link):
     def take_role(self, role: str) -> None:
         """Until the transaction ends, or `resume_own_role`."""
         self.own.execute(select(func.set_config("role", role, True)))
-        self._switched_role = True
 
     def resume_own_role(self) -> None:
-        if self._switched_role:  # Deferred triggers are the app's code, so they keep its role.
+        if (
+            self.traces.may_have_other_role
+        ):  # Deferred triggers are the app's code, so they keep its role.
             with self.as_sqlalchemy():
                 self.send("SET CONSTRAINTS ALL IMMEDIATE", f"SET LOCAL ROLE {self._role}")
-            self._switched_role = False
+            self.traces.may_have_other_role = False
 
     @contextlib.contextmanager
     def in_own_role(self) -> Iterator[None]:
-        if not self._switched_role:
+        if not self.traces.may_have_other_role:
             yield
             return
         (taken,) = self.send(Query("SELECT to_json(quote_ident(current_user))"))
@@ -304,6 +307,7 @@ class PostgresLink(Link):
     def close(self) -> None:
         if self.trouble == "lost" and not (self.dead or self.is_pooled):
             self.orphans.append(self._session)
+        self.driver.before_close()
         super().close()
 
     def hang_up(self) -> None:

@@ -17,7 +17,6 @@ _ENDS = re.compile(
     r"(?:^|;)\s*+(ROLLBACK(?!\s+(?:WORK\s+|TRANSACTION\s+)?TO\b)|ABORT)\b|^\s*+(COMMIT|END)\b",
     _FLAGS,
 )
-_SWITCHES_ROLE = re.compile(r"\b(?:SET|LOCAL|SESSION)\s+ROLE\b|set_config", _FLAGS)
 _DEALLOCATES = re.compile(r"\b(?:ROLLBACK|DROP|ALTER|DISCARD|DEALLOCATE)\b", _FLAGS)
 _TABLE = r"(?:ONLY\s+)?[\w.\"]+(?:\s+(?:AS\s+)?(?!SET\b|WHERE\b)\w+)?"
 _WRITES = re.compile(
@@ -34,7 +33,6 @@ _LONGEST_REMEMBERED = 20_000
 class Reading:
     ends: str | None
     """The word with which it would end the transaction."""
-    switches_role: bool
     deallocates: bool
     """psycopg may drop every prepared statement after it."""
     locking: str | None
@@ -52,7 +50,6 @@ def _read(sql: str) -> Reading:
         locking = f"SELECT 1 FROM {table} WHERE {write['where']} FOR NO KEY UPDATE"
     return Reading(
         ends=ends and (ends[1] or ends[2]).upper(),
-        switches_role=bool(_SWITCHES_ROLE.search(sql)),
         deallocates=bool(_DEALLOCATES.search(sql)),
         locking=locking,
     )

@@ -55,6 +55,7 @@ class Traces:
 
     def clear(self) -> None:
         self.harm = Harm.NONE
+        self.may_have_other_role = False
         self._schema: Schema | None = None
         self._set: set[str] = set()
         self._has_set_any = self._is_unanswered = self.is_reading = False
@@ -88,6 +89,7 @@ class Traces:
             self.harm = max(self.harm, Harm.UNNAMED)
         self._has_set_any |= ANY in left.local
         self._set |= left.settings
+        self.may_have_other_role |= bool(left.harm or {"role", ANY} & (left.settings | left.local))
 
     def _watch(self, names: Collection[str]) -> None:
         """Reads the values of further settings, now and whenever a transaction begins."""
@@ -130,7 +132,13 @@ class Traces:
 
 
 def _named_by(left: Leftovers, parameters: Any) -> Leftovers:
+    """`parameters` are those of one execution, or a list of such."""
+    is_many = isinstance(parameters, list) and all(
+        isinstance(each, dict | tuple) for each in parameters
+    )
     try:
-        return Leftovers(settings=frozenset(parameters[each].lower() for each in left.parameters))
-    except (LookupError, TypeError, AttributeError):  # as for a list of many rows' parameters
+        rows = parameters if is_many else [parameters]
+        names = frozenset(row[each].lower() for each in left.parameters for row in rows)
+    except (LookupError, TypeError, AttributeError):
         return Leftovers(Harm.UNNAMED)
+    return Leftovers(settings=names)
