@@ -40,9 +40,8 @@ def without_fence():
     _replace(Claim, "_update", update_at_any_epoch)
     _replace(Claim, "stands", lambda *_, **__: True)
     _replace(Postgres, "evict", lambda *_: None)
-    _replace(
-        Postgres, "enter", lambda db, entry: enter(db, replace(entry, isolation="read committed"))
-    )
+    unguarded = {"isolation": "read committed", "is_lazy": False}  # A late beginning checks again.
+    _replace(Postgres, "enter", lambda db, entry: enter(db, replace(entry, **unguarded)))
 
 
 PARTS = {"receipt": without_receipt, "fence": without_fence}

@@ -12,7 +12,7 @@ from sqlalchemy.orm import Session
 from sqlalchemy.pool import PoolProxiedConnection
 from sqlalchemy.pool.base import _ConnectionFairy
 
-from corral.db.internals import engines, libpq
+from corral.db.internals import asyncpg, engines, libpq
 from corral.engine.confinement import guard_pools
 from tests.drivers import engine_for, on_drivers
 from tests.support import on_postgres
@@ -66,7 +66,7 @@ def test_the_apps_own_way_to_connect_is_told_from_sqlalchemys(database, driver):
         if "sqlite" in driver:
             assert type(engines.sqlite3_connection(native)) is sqlite3.Connection
         if driver == "asyncpg":
-            with socket.fromfd(engines.asyncpg_socket(native), socket.AF_INET, 0) as copy:
+            with socket.fromfd(asyncpg.socket_of(native), socket.AF_INET, 0) as copy:
                 assert copy.getpeername()
     finally:
         stand_ins.through(record.close)
