@@ -17,8 +17,8 @@ from corral.model.commands import Command
 from corral.model.contract import WORKFLOW_TYPES, Progress, WorkflowInput
 from corral.workflows.base import Steered
 
-WORKERS: dict[str, WorkerState] = {}
-"""The workers of this process by their task queue, from which a flow gets its code."""
+WORKERS: list[tuple[str, WorkerState]] = []
+"""The running workers of this process with their task queues, from which a flow gets its code."""
 
 
 @workflow.defn(name=WORKFLOW_TYPES["flow"])
@@ -29,7 +29,7 @@ class FlowRun(Steered):
             while not await self.should_continue_as_new():
                 command = Command()
                 if not workflow.unsafe.is_replaying():
-                    command = script.command(WORKERS[workflow.info().task_queue])
+                    command = script.command(dict(WORKERS)[workflow.info().task_queue])
                 result = await self.execute(step_flow, _summary(command), command=command)
                 self.show(result.progress)
                 if await self.may_end(result):

@@ -100,6 +100,8 @@ class Database(ABC):
         self.engines = Engines(engine)
         self.bookkeeping = Pool(self.connect, limits.BOOKKEEPING_CONNECTIONS)
         self.handlers = Pool(self.connect, limits.SLOTS)
+        self.built: dict[object, Any] = {}
+        """What `caching.per_database` keeps."""
         self._connecting = threading.Lock()
         self._has_connected = False
 

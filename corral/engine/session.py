@@ -128,7 +128,7 @@ class HandlerSession(NoticesLookups):
             self.link = None
 
 
-@functools.cache
+@functools.lru_cache(maxsize=32)  # Each sessionmaker has a class of its own.
 def _kind(base: type[Session]) -> type[HandlerSession]:
     return type("HandlerSession", (HandlerSession, base), {})
 

@@ -72,7 +72,6 @@ class Worker:
         """Works until `stop` is set, and then lets the calls under way commit."""
         current.set(self.state)
         confinement.guard_pools()
-        WORKERS[contract.task_queue(self.identity)] = self.state
         temporal = [
             self._temporal(client, WORKFLOWS, _ACTIVITIES, overflow=False),
             self._temporal(client, [Overflow], [work_overflow], overflow=True),
@@ -81,6 +80,7 @@ class Worker:
         await in_thread(lambda: identities.adopt(self._db, self.identity))
         await in_thread(presence.sign_in)
         await in_thread(self._schedules.round)
+        WORKERS.append(entry := (contract.task_queue(self.identity), self.state))
         polling = [asyncio.ensure_future(each.run()) for each in temporal]
         chores = self._start_chores(client, presence)
         ready()
@@ -96,6 +96,7 @@ class Worker:
                 chore.cancel()
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(in_thread(presence.sign_out), _FAREWELL_SECONDS)
+            WORKERS.remove(entry)
 
     def _temporal(
         self, client: Client, workflows: Sequence[type], activities: Any, *, overflow: bool

@@ -7,7 +7,6 @@ that set out from the same epoch, only one can commit.
 
 from __future__ import annotations
 
-import functools
 import secrets
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
@@ -31,6 +30,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.exc import IntegrityError
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.roles import Previewed
 from corral.model.rows import Claimable, LaneRow, RunRow
@@ -66,7 +66,7 @@ def run_of(its_tag: str) -> str:
     return its_tag.partition("/")[0]
 
 
-@functools.cache
+@per_database
 def _checks(db: Database, table: Table, *key: str) -> Select[Any]:
     epoch = select(table.c.epoch).where(*(table.c[name] == bindparam(name) for name in key))
     held = select(func.count()).select_from(db.tables.holds).where(holds.on_given_run(db))
@@ -181,7 +181,7 @@ def _beginning(db: Database) -> Update:
     )
 
 
-@functools.cache
+@per_database
 def _claim_run(db: Database) -> Update:
     runs = db.tables.runs
     as_read = runs.c.seq == bindparam("its_seq"), runs.c.epoch == bindparam("its_epoch")
@@ -205,7 +205,7 @@ def of_run(
     return Claim(db, claimed, claimed)
 
 
-@functools.cache
+@per_database
 def _claim_next(db: Database, newest_first: bool) -> Update:
     runs = db.tables.runs
     is_due = or_(

@@ -5,7 +5,6 @@ A hold is a row of its own, so that setting it never conflicts with a handler's 
 
 from __future__ import annotations
 
-import functools
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -21,6 +20,7 @@ from sqlalchemy import (
     select,
 )
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.rows import RunRow
 
@@ -67,7 +67,7 @@ def parameters(run: RunRow) -> dict[str, str | None]:
     return {"run": run.id, "workflow": run.workflow, "queue": run.queue}
 
 
-@functools.cache
+@per_database
 def _of_run(db: Database) -> Executable:
     return select(db.tables.holds).where(on_given_run(db))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import re
 from collections.abc import Collection
@@ -22,6 +21,7 @@ from sqlalchemy import (
     text,
 )
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.model.tables import Moment
@@ -93,7 +93,7 @@ def parameters(workflows: Collection[str], now: datetime) -> dict[str, Any]:
     return {"workflows": json.dumps(list(workflows)), "now": now}
 
 
-@functools.cache
+@per_database
 def _fronts(db: Database, newest_first: bool) -> Executable:
     runs = db.tables.runs
     return select(runs, holds.is_held(db).label("is_held")).where(

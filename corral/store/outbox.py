@@ -5,7 +5,6 @@ It takes no lock and sends no notification, so callers' transactions commit side
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Collection, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
@@ -23,6 +22,7 @@ from sqlalchemy import (
     text,
 )
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.tables import Moment
 from corral.store import lines
@@ -58,7 +58,7 @@ def row(
     return {**named, "at": datetime.now(UTC), "due": due or AT_ONCE}
 
 
-@functools.cache
+@per_database
 def _insert(db: Database) -> Executable:
     return db.tables.outbox.insert().inline()
 
@@ -77,7 +77,7 @@ def _is_free(db: Database) -> ColumnElement[bool]:
     return or_(until.is_(None), until < bindparam("real_now", type_=Moment))
 
 
-@functools.cache
+@per_database
 def _waiting(db: Database, which: str) -> Select[Any]:
     outbox, now = db.tables.outbox, bindparam("now", type_=Moment)
     query = select(outbox.c.seq).where(_is_free(db))
@@ -88,7 +88,7 @@ def _waiting(db: Database, which: str) -> Select[Any]:
     return query.where(reason, due).order_by(outbox.c.due, outbox.c.seq)
 
 
-@functools.cache
+@per_database
 def _first(db: Database, which: str) -> Select[Any]:
     return _waiting(db, which).limit(literal_column("1"))
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import functools
 import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
 from sqlalchemy import Connection, Executable, bindparam, select
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model import limits
 from corral.model.errors import InvalidInput
@@ -36,7 +36,7 @@ def too_long() -> InvalidInput:
     )
 
 
-@functools.cache
+@per_database
 def _holding(db: Database, whole: bool) -> Executable:
     pages = db.tables.pages
     columns = (pages.c.content, pages.c.role) if whole else (pages.c.first + pages.c.size,)

@@ -8,7 +8,6 @@ few seconds is "parked", and has no thread. When its turn nears, it is "woken" t
 from __future__ import annotations
 
 import collections
-import functools
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -16,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, select
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.rates import Limit
 from corral.model.rows import RunRow
@@ -274,20 +274,20 @@ def _rows(db: Database) -> Any:
     return select(*db.tables.permits.c[Entry._fields])
 
 
-@functools.cache
+@per_database
 def _lock(db: Database) -> Executable:
     limits = db.tables.limits
     return select(limits.c.last_at).where(limits.c.name == bindparam("name")).with_for_update()
 
 
-@functools.cache
+@per_database
 def _present(db: Database) -> Any:
     table = db.tables.permits
     states = table.c.state.in_(["calling", "waiting", "woken"])
     return _rows(db).where(table.c.name == bindparam("name"), states)
 
 
-@functools.cache
+@per_database
 def _parked(db: Database, is_past: bool) -> Any:
     """The parked rows of one task, or of those past it."""
     table, task = db.tables.permits, bindparam("task", type_=Text)
@@ -296,17 +296,17 @@ def _parked(db: Database, is_past: bool) -> Any:
     return query.order_by(table.c.task, table.c.seq).limit(bindparam("most"))
 
 
-@functools.cache
+@per_database
 def _of_run(db: Database) -> Any:
     return _rows(db).where(db.tables.permits.c.run_id == bindparam("id"))
 
 
-@functools.cache
+@per_database
 def _insert(db: Database) -> Executable:
     return db.tables.permits.insert().inline()
 
 
-@functools.cache
+@per_database
 def _leave(db: Database) -> Executable:
     table = db.tables.permits
     mine = table.c.run_id == bindparam("its_run"), table.c.worker == bindparam("its_worker")

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -11,6 +10,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, Row, bindparam, select
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
@@ -249,13 +249,13 @@ def adjust(steering: Steering, run: RunRow, interval: float, given: Mapping[str,
     steering.wake(run)
 
 
-@functools.cache
+@per_database
 def _lanes(db: Database) -> Executable:
     lanes = db.tables.lanes
     return select(lanes).where(lanes.c.run_id == bindparam("id")).order_by(lanes.c.lane)
 
 
-@functools.cache
+@per_database
 def _waiting(db: Database, in_order: bool) -> Executable:
     failures = db.tables.failures
     query = select(*failures.c["position", "due", "attempt"]).where(

@@ -8,6 +8,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, Table, Update, bindparam, select
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.errors import RunNotFound
 from corral.model.rows import RunRow
@@ -19,7 +20,7 @@ class Fenced(Exception):
     """The row has changed since it was read or claimed, or the run is paused. Look again."""
 
 
-@functools.cache
+@per_database
 def _by_id(db: Database, lock: bool) -> Executable:
     query = select(db.tables.runs).where(db.tables.runs.c.id == bindparam("id"))
     return query.with_for_update() if lock else query

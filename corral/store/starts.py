@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import secrets
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection, Executable, select
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model.info import Kind, Status
 from corral.model.rows import RunRow
@@ -52,7 +52,7 @@ class NewRun:
         }
 
 
-@functools.cache
+@per_database
 def _insert(db: Database, deduplicated: bool) -> Executable:
     runs = db.tables.runs
     if deduplicated:

@@ -1,5 +1,8 @@
 """The pytest plugin."""
 
+import contextlib
+import gc
+import weakref
 from decimal import Decimal
 
 import pytest
@@ -7,8 +10,9 @@ from sqlalchemy import create_engine, select
 from sqlalchemy.orm import sessionmaker
 
 from corral import App, InvalidInput, Next
+from corral.testing.kit import Kit
 from tests.shop import Account, Base, Entry, balances, open_accounts, texts
-from tests.support import on_both
+from tests.support import on_both, until
 
 
 @on_both
@@ -74,3 +78,13 @@ def test_the_apps_sessionmaker_is_on_the_scratch_database_during_the_test(corral
     assert texts(kit) == ["test"]
     kit.close()
     assert (sessions().bind, (tmp_path / "real.db").exists()) == (real, False)
+
+
+def test_a_kit_that_is_closed_leaves_its_database_to_be_freed(tmp_path, corral_temporal):
+    """Otherwise the garbage collector's pauses grow with each test, until a worker seems dead."""
+    app, url = App(), f"sqlite:///{tmp_path}/a.db"
+    with contextlib.closing(Kit(app, None, url, lambda: corral_temporal)) as kit:
+        kit.run(app.action(name="nothing")(lambda ctx: None))
+        database = weakref.ref(app.binding.db)
+    del kit
+    until(lambda: gc.collect() is not None and database() is None, 60)

@@ -55,7 +55,7 @@ def is_customised(session: Session) -> bool:
     return _overrides(kind)
 
 
-@functools.cache
+@functools.lru_cache(maxsize=32)
 def _overrides(kind: Any) -> bool:
     return any(
         hasattr(Session, name) and (callable(member) or isinstance(member, property))
