@@ -109,9 +109,9 @@ def list_(
 
 
 def _row(run: RunInfo) -> tuple[str, ...]:
-    notes = [progress.counts(run)] * (run.kind in ("bulk", "chain"))
+    notes = [progress.counts(run)] * run.traits.counted_in_lists
     notes += [f"waiting for {run.waiting_for}"] * bool(run.waiting_for)
-    if run.error and run.kind != "bulk":
+    if run.error and not run.traits.has_items:
         notes.append(textwrap.shorten(run.error, 80, placeholder=" …"))
     key = shorten(run.key or "", 24)
     return run.id, run.task, key, run.status, when(run.scheduled_at), "; ".join(notes)
@@ -119,7 +119,7 @@ def _row(run: RunInfo) -> tuple[str, ...]:
 
 def _list_items(app: App, name: str, limit: int, json: bool) -> None:
     run = selection.named(app, name).run
-    if run.kind != "bulk":
+    if not run.traits.has_items:
         raise InvalidInput(f"Run {run.id} has no items, since {run.task} is no bulk task.")
     interval = details.settings(app, run).interval
     found = outcomes.scheduled(app.binding.db, run.id, interval, limit)

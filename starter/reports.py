@@ -27,7 +27,7 @@ def report(app: App, info: RunInfo, json: bool) -> None:
         return say_json(details.document(app, info))
     db = app.binding.db
     say_table((name, text) for name, text in _facts(app, info).items() if text)
-    if info.kind == "bulk" and info.failed:
+    if info.traits.has_items and info.failed:
         among = failure_groups.AMONG
         say("\nFailures" + f", of the first {among:,}" * (info.failed > among))
         groups = failure_groups.commonest(db, info, 10)
@@ -65,7 +65,7 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         "Waiting for": progress.waiting(info),
         "Arguments": brief(info.args) if info.args else "",
         "Line": " ".join(filter(None, [info.queue, info.key, place])),
-        "Counts": progress.counts(info) if info.kind in ("bulk", "chain", "flow") else "",
+        "Counts": progress.counts(info) if info.traits.counted_in_reports else "",
         "Time left": span(left) if left else "",
         "Due": "" if info.finished_at else when(info.scheduled_at),
         "Started": when(info.started_at),
@@ -74,7 +74,7 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         f"{span(work.seconds)} at work",
         "Result": "" if run.result in (None, "null") else shorten(run.result, 300),
         "Error": info.error,
-        "Undo": _undo(app, info) if info.kind == "bulk" and info.changes is None else "",
+        "Undo": _undo(app, info) if info.traits.has_items and info.changes is None else "",
         "Triggers": details.left_by_undo(app, info.id) if run.option("undoable") else "",
         "Temporal": details.temporal_address(app, run),
     }

@@ -24,10 +24,11 @@ from corral.model.checks import label, one_of, suggestion, whole
 from corral.model.context import Work
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
+from corral.model.queues import QueueRules
 from corral.model.times import moment
 from corral.store import reading, runs
 from corral.store.reading import Filter
-from corral.tasks.definition import QueueRules, key_text
+from corral.tasks.definition import key_text
 from corral.tasks.registry import Registry
 from corral.tasks.scope import refuse_at_import
 

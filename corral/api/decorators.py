@@ -9,9 +9,10 @@ from corral.api.base import AppBase
 from corral.api.tasks import Action, Task, task_of
 from corral.model import options
 from corral.model.context import AsyncContext, Context
-from corral.model.info import Kind
+from corral.model.kinds import Kind
+from corral.model.queues import QueueRules
 from corral.tasks.defining import define
-from corral.tasks.definition import Mode, QueueRules
+from corral.tasks.definition import Mode
 
 P = ParamSpec("P")
 R = TypeVar("R")

@@ -12,8 +12,9 @@ from corral.api.tasks import Task
 from corral.engine.threads import async_version
 from corral.model import options
 from corral.model.errors import InvalidInput
+from corral.model.queues import QueueRules
 from corral.store import lines
-from corral.tasks.definition import QueueRules, key_text
+from corral.tasks.definition import key_text
 
 P = ParamSpec("P")
 R = TypeVar("R")

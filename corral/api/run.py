@@ -181,7 +181,7 @@ class Run(Generic[R]):
             )
         with self._app.steering(session) as steering:
             run = steering.live(self.id, "adjusted", lock=True)
-            if run.kind != "bulk":
+            if not run.traits.has_items:
                 raise WrongState(f"Run {run.id} is no bulk run, so it has no pace to adjust.")
             definition = self._app.registry[run.task]
             options.check_together({**definition.options, **changes})

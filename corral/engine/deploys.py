@@ -12,6 +12,7 @@ from corral.engine import roles
 from corral.engine.activity import Activity
 from corral.model import limits
 from corral.model.errors import InvalidInput
+from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.model.roles import Previewed
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
@@ -27,7 +28,7 @@ _PUBLISHED = (WaitKind.TASK, WaitKind.LOGIN, WaitKind.ROLE)
 def obstacle(registry: Registry, run: RunRow) -> Wait | None:
     """Why this worker's code can't do the run's next call, if it can't."""
     step = run.current
-    kinds = (run.kind,) if run.kind in ("bulk", "flow") else ("action", "chain", "job")
+    kinds = CALLED_IN_SEQUENCE if run.traits.calls_in_sequence else (run.kind,)
     if (definition := registry.find(step.task, *kinds)) is None:
         return Wait(kind=WaitKind.TASK, subject=step.task)
     try:
@@ -66,7 +67,7 @@ def leave(
     has been able to read for longer than a deploy takes is failed.
     """
     db, now = activity.db, activity.clock.now()
-    if run.kind != "bulk":  # Its claim is dropped below, so nothing of its owner's may go on.
+    if not run.traits.has_items:  # Its claim is dropped below, so nothing of its owner's may go on.
         claims.take_over(db, connection, run, claims.tag(run.id), activity.owner)
     former = run.stored_wait
     if former is None or former.kind not in FOR_A_WORKER:
@@ -84,7 +85,7 @@ def leave(
         activity.worker.log(logging.ERROR, run, f"failed. {error}")
         return now
     wait = wait.model_copy(update={"since": since, "tried": tuple(tried), "detail": detail})
-    if run.kind == "bulk":  # Its lanes may be at work in other workers.
+    if run.traits.has_items:  # Its lanes may be at work in other workers.
         runs.annotate(db, connection, run, wait=wait.model_dump_json())
     else:
         claims.give_back(db, connection, run, wait=wait.model_dump_json())

@@ -33,14 +33,14 @@ def claim_ready(
     activity: Activity, workflows: Collection[str], owner: Owner
 ) -> list[Claim[RunRow]]:
     """Claims the fronts that have nothing in their way. The workflows are of one queue or task."""
-    newest_first = lines.group_of(next(iter(workflows))) in activity.registry.newest_first
-    return claims.of_next_runs(activity.db, workflows, newest_first, owner, activity.clock.now())
+    order = lines.order_of(next(iter(workflows)), activity.registry.queues)
+    return claims.of_next_runs(activity.db, workflows, order, owner, activity.clock.now())
 
 
 def fronts(activity: Activity, workflows: Collection[str]) -> dict[str, Front]:
     db, now = activity.db, activity.clock.now()
     with db.read() as connection:
-        return lines.fronts(db, connection, workflows, now, activity.registry.newest_first)
+        return lines.fronts(db, connection, workflows, now, activity.registry.queues)
 
 
 def blocked(activity: Activity, front: Front) -> Blocked | None:

@@ -52,7 +52,7 @@ def _of_run(steering: Steering, run: RunRow, request: Request) -> tuple[str, str
     if request.kind == "cancel":
         steering.cancel(steering.live(run.id, "cancelled").id)
         return "cancelled", "The run is cancelled."
-    if run.kind == "flow" and (request.data or request.name not in ("pause", "resume")):
+    if run.traits.takes_messages and (request.data or request.name not in ("pause", "resume")):
         return "sent a message to", _send(steering, run, request)
     if request.name == "pause":
         steering.pause(run.id)
@@ -76,7 +76,7 @@ def _send(steering: Steering, run: RunRow, request: Request) -> str:
 
 def _of_line(activity: Activity, steering: Steering, request: Request) -> tuple[str, str]:
     db, connection, line = steering.db, steering.connection, activity.input.workflow
-    found = lines.fronts(db, connection, [line], steering.now, activity.registry.newest_first)
+    found = lines.fronts(db, connection, [line], steering.now, activity.registry.queues)
     front, target = found[line].run if found else None, requests.target_of(line)
     if request.kind == "cancel":
         steering.cancel_line(line)

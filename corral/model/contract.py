@@ -7,18 +7,12 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from corral.model.commands import Command, Reply
+from corral.model.kinds import KINDS
 
 DOORBELL = "doorbell"
 """The signal that tells a workflow to look at SQL again."""
 
-WORKFLOW_TYPES = {
-    "action": "Action",
-    "bulk": "BulkRun",
-    "chain": "Chain",
-    "flow": "Flow",
-    "job": "QueueLine",
-    "overflow": "Overflow",
-}
+WORKFLOW_TYPES = {kind: its.workflow_type for kind, its in KINDS.items()} | {"overflow": "Overflow"}
 
 LANE_PATIENCE = 30
 """A lane ends rather than wait for more seconds than this. Its parent starts it again."""

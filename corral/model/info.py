@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any, Literal
+from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from corral.model.kinds import KINDS, Kind, Traits
 from corral.model.waits import Wait
-
-Kind = Literal["action", "bulk", "chain", "flow", "job"]
 
 
 class Status(StrEnum):
@@ -79,6 +78,10 @@ class RunInfo(_Record):
     """Why the real run may differ from a dry run's report. None where that is exact."""
     wait: Wait | None = None
     """What `waiting_for` says, for programs to read."""
+
+    @property
+    def traits(self) -> Traits:
+        return KINDS[self.kind]
 
 
 class Failure(_Record):

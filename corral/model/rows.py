@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
-from corral.model.info import Kind
+from corral.model.kinds import KINDS, Kind, Traits
 from corral.model.waits import Wait
 
 Stage = Literal["later", "ready", "head"]
@@ -86,6 +86,10 @@ class RunRow(Claimable):
     schedule: str | None
     """The name of the schedule that started it."""
 
+    @property
+    def traits(self) -> Traits:
+        return KINDS[self.kind]
+
     def option(self, name: str) -> Any:
         """One of the options that were stored at the start, or None."""
         return json.loads(self.options).get(name)
@@ -98,7 +102,7 @@ class RunRow(Claimable):
     @property
     def tick(self) -> datetime | None:
         """The time for which a schedule has started it. A chain's steps have their own times."""
-        stored = self.schedule and self.kind != "chain" and self.option("tick")
+        stored = self.schedule and not self.traits.has_steps and self.option("tick")
         return datetime.fromisoformat(stored) if stored else None
 
     @property

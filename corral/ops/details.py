@@ -23,7 +23,7 @@ def settings(app: AppBase, run: RunRow) -> Settings:
 
 def usual_rate(app: AppBase, run: RunRow, info: RunInfo) -> float | None:
     """Items a second, from the time that a bulk run has spent at work. Pauses don't count."""
-    if run.kind != "bulk" or not info.workload.seconds:
+    if not run.traits.has_items or not info.workload.seconds:
         return None
     given = settings(app, run)
     at_once = 1 if given.in_order or app.binding.db.one_writer else given.concurrency
@@ -54,7 +54,7 @@ def existing(app: AppBase, ids: Sequence[str]) -> list[RunInfo]:
 def started_by(app: AppBase, run: RunRow, most: int) -> tuple[list[RunInfo], bool]:
     """Some of the runs that `run` has started, oldest first, and whether there are more."""
     with app.reading() as (db, connection):
-        if run.kind == "flow":  # A dedupe key may have given it runs that are not its children.
+        if run.traits.owns_runs:  # A dedupe key may have given it runs that are not its children.
             found = flow_runs.listed(db, connection, run.id, app.now(), most + 1)
             if len(found) > most:
                 return found[:most], True
@@ -68,7 +68,7 @@ def started_by(app: AppBase, run: RunRow, most: int) -> tuple[list[RunInfo], boo
 def compensations_of(app: AppBase, run: RunRow, most: int) -> list[tuple[Compensation, str]]:
     """A flow's, in the order in which they run, each with a word for how it stands."""
     with app.reading() as (db, connection):
-        found = compensations.listed(db, connection, run.id, most) if run.kind == "flow" else []
+        found = compensations.listed(db, connection, run.id, most) if run.traits.owns_runs else []
     unused = "not needed" if run.status == "complete" else "not run"
     return [(c, "done" if c.done_at else "failed" if c.error else unused) for c in found]
 

@@ -15,7 +15,7 @@ _METERS = 200
 
 
 def counts(info: RunInfo) -> str:
-    if info.kind != "bulk":
+    if not info.traits.has_items:
         return f"{info.done:,} done"
     total = "" if info.total is None else f" of {info.total:,}"
     parts = [f"{info.done:,}{total} done", f"{info.failed:,} failed"]

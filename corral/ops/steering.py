@@ -65,7 +65,7 @@ def offered(run: RunRow, info: RunInfo) -> list[Verb]:
         "resume": info.status is Status.PAUSED and not (info.wait and info.wait.subject),
         "pause": info.status in _WORKING,
         "retry": info.status in VERBS["retry"].possible and is_real,
-        "adjust": is_live and run.kind == "bulk",
+        "adjust": is_live and run.traits.has_items,
         "reschedule": has_a_time and run.endless is None and not run.ending and is_real,
         "cancel": _can_stop(run),
     }

@@ -73,7 +73,7 @@ class Relay:
         if not wakes:
             return
         db, registry = self._db, self._worker.registry
-        needed = outbox.needed(db, wakes, registry.clock.now(), registry.newest_first)
+        needed = outbox.needed(db, wakes, registry.clock.now(), registry.queues)
         # One row for each, or two of the overflow's activities could take the same line. That of a
         # change is kept, since the line's own workflow must hear of it afterwards.
         changes = {each.workflow: each for each in needed if each.reason == "change"}

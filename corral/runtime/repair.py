@@ -55,10 +55,8 @@ class Repair:
         for due, most in ((False, _OTHER_WORKFLOWS), (True, _DUE_WORKFLOWS)):
             after = self._after[due]
             if due:
-                now, newest_first = self._registry.clock.now(), self._registry.newest_first
-                names, self._after[due] = rebuilds.due_workflows(
-                    self._db, after, most, now, newest_first
-                )
+                now, queues = self._registry.clock.now(), self._registry.queues
+                names, self._after[due] = rebuilds.due_workflows(self._db, after, most, now, queues)
             else:
                 names = rebuilds.live_workflows(self._db, after, most)
                 self._after[due] = names[-1] if len(names) == most else ""
@@ -77,7 +75,7 @@ class Repair:
             return False
         outcome = await in_thread(
             lambda: rebuilds.rebuild(
-                self._db, name, self._registry.clock.now(), self._registry.newest_first
+                self._db, name, self._registry.clock.now(), self._registry.queues
             )
         )
         if outcome:

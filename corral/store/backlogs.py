@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection, Subquery, case, func, select, text
 
 from corral.db.database import Database
+from corral.model.queues import Queues
 from corral.model.rows import RunRow
 from corral.store import lines
 
@@ -54,10 +55,10 @@ def busiest_lines(db: Database, connection: Connection, queue: str, most: int) -
 
 
 def in_order(
-    db: Database, connection: Connection, line: str, newest_first: bool, now: datetime, most: int
+    db: Database, connection: Connection, line: str, queues: Queues, now: datetime, most: int
 ) -> list[RunRow]:
     """The first jobs of a line: the one whose turn it is, and then the rest as they joined."""
-    queues = [lines.group_of(line)] * newest_first
+    newest_first = lines.order_of(line, queues).newest_first
     if not (front := lines.fronts(db, connection, [line], now, queues).get(line)):
         return []
     runs, found = db.tables.runs, []

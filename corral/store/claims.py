@@ -206,14 +206,14 @@ def of_run(
 
 
 @per_database
-def _claim_next(db: Database, newest_first: bool) -> Update:
+def _claim_next(db: Database, order: lines.Order) -> Update:
     runs = db.tables.runs
     is_due = or_(
         runs.c.stage == literal_column("'ready'"),
         runs.c.scheduled_at <= bindparam("now", type_=Moment),
     )
     return _beginning(db).where(
-        db.among(runs.c.seq, lines.next_runs(db, newest_first)),
+        db.among(runs.c.seq, lines.next_runs(db, order)),
         func.coalesce(runs.c.owner, runs.c.wait).is_(None),
         is_due,
         ~holds.is_held(db),
@@ -221,11 +221,11 @@ def _claim_next(db: Database, newest_first: bool) -> Update:
 
 
 def of_next_runs(
-    db: Database, workflows: Collection[str], newest_first: bool, owner: Owner, now: datetime
+    db: Database, workflows: Collection[str], order: lines.Order, owner: Owner, now: datetime
 ) -> list[Claim[RunRow]]:
     """Claims, in one statement, each workflow's next run that has nothing in its way."""
     given = lines.parameters(workflows, now) | {"new_owner": owner.name, "epoch_step": epoch_step()}
-    found = (RunRow(**each) for each in db.update_at_once(_claim_next(db, newest_first), given))
+    found = (RunRow(**each) for each in db.update_at_once(_claim_next(db, order), given))
     return [Claim(db, run, run) for run in found]
 
 

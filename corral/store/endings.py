@@ -62,11 +62,11 @@ def end(
     **more: Any,
 ) -> None:
     """Ends a run whose row the caller has locked. No handler of it can commit afterwards."""
-    if run.kind == "flow" and run.ending is None and _must_unwind(db, connection, run, ending):
+    if run.traits.owns_runs and run.ending is None and _must_unwind(db, connection, run, ending):
         _begin_unwinding(db, connection, run, ending, now, more)
         return
     runs.change(db, connection, run, **final_columns(run, ending, now, **more))
-    if run.kind == "bulk":
+    if run.traits.has_items:
         lanes = db.tables.lanes
         fenced = {"epoch": lanes.c.epoch + 1, "owner": None, "crashes": 0}
         connection.execute(lanes.update().where(lanes.c.run_id == run.id).values(fenced))

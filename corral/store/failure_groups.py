@@ -21,7 +21,7 @@ Group = tuple[int, list[Failure]]
 
 def commonest(db: Database, run: RunInfo, most: int) -> list[Group]:
     """Errors that differ only in their numbers, or in the bad cell of a file, count as one."""
-    if run.kind != "bulk" or not run.failed:
+    if not run.traits.has_items or not run.failed:
         return [(1, [each]) for each in itertools.islice(outcomes.failures(db, run.id), most)]
     table = db.tables.failures
     failed = select(table.c.position, func.substr(table.c.error, 1, 300))

@@ -23,6 +23,7 @@ from sqlalchemy import (
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model.queues import Queues
 from corral.model.rows import RunRow
 from corral.model.tables import Moment
 from corral.model.text import digest
@@ -34,6 +35,17 @@ class Front(NamedTuple):
 
     run: RunRow
     is_held: bool
+
+
+class Order(NamedTuple):
+    """How a line's jobs are sorted. Other modules only pass it on, and cache statements by it."""
+
+    newest_first: bool = False
+
+
+def order_of(workflow: str, queues: Queues) -> Order:
+    group = group_of(workflow)
+    return Order(queues[group].newest_first) if group in queues else Order()
 
 
 def name(queue: str, key: str | None) -> str:
@@ -59,7 +71,7 @@ def _literal(value: object) -> ColumnElement[Any]:
     return literal_column(repr(value))
 
 
-def next_runs(db: Database, newest_first: bool) -> Select[Any]:
+def next_runs(db: Database, order: Order) -> Select[Any]:
     """The one rule for who is next: the `seq` of the next run of each of some workflows.
 
     It takes the parameters that `parameters` gives. Sequence order is not commit order, so there
@@ -71,12 +83,12 @@ def next_runs(db: Database, newest_first: bool) -> Select[Any]:
         runs = db.tables.runs.alias()
         query = select(runs.c.seq).correlate(workflows)
         query = query.where(runs.c.workflow == workflows.c.value, runs.c.stage == _literal(stage))
-        order = [each.desc() if descending else each for each in (runs.c.joins_at, runs.c.seq)]
+        keys = [each.desc() if descending else each for each in (runs.c.joins_at, runs.c.seq)]
         query = query.where(runs.c.joins_at <= now) if due else query
-        return query.order_by(*order).limit(_literal(1)).scalar_subquery()
+        return query.order_by(*keys).limit(_literal(1)).scalar_subquery()
 
-    fronts = [first("head"), first("ready", newest_first), first("later")]
-    fronts += [first("later", descending=True, due=True)] if newest_first else []
+    fronts = [first("head"), first("ready", order.newest_first), first("later")]
+    fronts += [first("later", descending=True, due=True)] if order.newest_first else []
     runs = db.tables.runs.alias()
     joined = func.coalesce(runs.c.joins_at, runs.c.created_at)
     rank = case(
@@ -84,8 +96,8 @@ def next_runs(db: Database, newest_first: bool) -> Select[Any]:
         (runs.c.joins_at > now, _literal(2)),
         else_=_literal(1),
     )
-    order = [rank, joined.desc() if newest_first else joined, runs.c.stage]
-    best = select(runs.c.seq).where(runs.c.seq.in_(fronts)).order_by(*order).limit(_literal(1))
+    keys = [rank, joined.desc() if order.newest_first else joined, runs.c.stage]
+    best = select(runs.c.seq).where(runs.c.seq.in_(fronts)).order_by(*keys).limit(_literal(1))
     return select(best.correlate(workflows).scalar_subquery()).select_from(workflows)
 
 
@@ -94,10 +106,10 @@ def parameters(workflows: Collection[str], now: datetime) -> dict[str, Any]:
 
 
 @per_database
-def _fronts(db: Database, newest_first: bool) -> Executable:
+def _fronts(db: Database, order: Order) -> Executable:
     runs = db.tables.runs
     return select(runs, holds.is_held(db).label("is_held")).where(
-        db.among(runs.c.seq, next_runs(db, newest_first))
+        db.among(runs.c.seq, next_runs(db, order))
     )
 
 
@@ -106,22 +118,24 @@ def fronts(
     connection: Connection,
     workflows: Collection[str],
     now: datetime,
-    newest_first: Collection[str] = (),
+    queues: Queues,
 ) -> dict[str, Front]:
-    """The front of each workflow that has a live run. `newest_first` names such queues."""
+    """The front of each workflow that has a live run."""
+    by_order: dict[Order, list[str]] = {}
+    for each in workflows:
+        by_order.setdefault(order_of(each, queues), []).append(each)
     found = {}
-    for descending in (False, True):
-        if some := [each for each in workflows if (group_of(each) in newest_first) == descending]:
-            for row in connection.execute(_fronts(db, descending), parameters(some, now)):
-                columns = row._asdict()
-                is_held = bool(columns.pop("is_held"))
-                found[row.workflow] = Front(RunRow(**columns), is_held)
+    for order, some in by_order.items():
+        for row in connection.execute(_fronts(db, order), parameters(some, now)):
+            columns = row._asdict()
+            is_held = bool(columns.pop("is_held"))
+            found[row.workflow] = Front(RunRow(**columns), is_held)
     return found
 
 
 def place(db: Database, connection: Connection, run: RunRow, now: datetime) -> int | None:
     """A job's place in its line, from 1."""
-    if run.kind != "job" or run.stage is None or (run.joins_at and run.joins_at > now):
+    if not run.traits.shares_a_line or run.stage is None or (run.joins_at and run.joins_at > now):
         return None
     if run.stage == "head":
         return 1

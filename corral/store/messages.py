@@ -17,7 +17,7 @@ from corral.store.steering import Steering
 
 def send(steering: Steering, run_id: str, name: str, value: str) -> None:
     run = steering.live(run_id, "sent a message")
-    if run.kind != "flow":
+    if not run.traits.takes_messages:
         raise WrongState(f"Run {run.id} is of {run.task}, which is no flow and takes no messages.")
     if run.ending:
         raise WrongState(f"Run {run.id} is cleaning up before it ends, and takes no more messages.")

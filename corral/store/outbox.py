@@ -24,6 +24,7 @@ from sqlalchemy import (
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model.queues import Queues
 from corral.model.tables import Moment
 from corral.store import lines
 
@@ -113,14 +114,12 @@ def lease(
         return sorted(Wake(*each) for each in connection.execute(taking, given))
 
 
-def needed(
-    db: Database, wakes: Sequence[Wake], now: datetime, newest_first: Collection[str]
-) -> list[Wake]:
+def needed(db: Database, wakes: Sequence[Wake], now: datetime, queues: Queues) -> list[Wake]:
     """Leaves out the rows whose workflow has nothing to do, or will find its work anyway."""
     outbox = db.tables.outbox
     with db.read() as connection:
         doubtful = {each.workflow for each in wakes if each.reason != "change"}
-        fronts = lines.fronts(db, connection, doubtful, now, newest_first)
+        fronts = lines.fronts(db, connection, doubtful, now, queues)
         named = {each.run_id for each in wakes}
         if others := [run.id for run, _ in fronts.values() if run.queue and run.id not in named]:
             named.update(

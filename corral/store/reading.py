@@ -118,7 +118,7 @@ class Reader:
         if not status.final:
             wait = self._pause(run) or self._wait(run)
             status = Status.PAUSED if wait and wait.kind is WaitKind.RESUME else status
-        if run.kind == "bulk":
+        if run.traits.has_items:
             sums = counts(self.db, self.connection, run.id)
             iterations = sums["done"] + sums["failed"] + sums["skipped"]
         else:
@@ -167,8 +167,10 @@ class Reader:
             name := permits.awaited(self.db, self.connection, run.id, self.now)
         ):
             return Wait(kind=WaitKind.LIMIT, subject=name)
-        if run.kind == "job" and run.stage != "head":
-            front = lines.fronts(self.db, self.connection, [run.workflow], self.now)[run.workflow]
+        if run.traits.shares_a_line and run.stage != "head":
+            # A failed job that holds its line is the head, whatever the queue's order is.
+            fronts = lines.fronts(self.db, self.connection, [run.workflow], self.now, {})
+            front = fronts[run.workflow]
             if front.run.status == "failed":
                 return Wait(kind=WaitKind.FAILED_JOB, subject=front.run.id)
         if run.ending:

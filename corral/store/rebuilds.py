@@ -10,6 +10,7 @@ from sqlalchemy import Connection, Select, and_, exists, or_, select, text
 
 from corral.db.database import Database
 from corral.model import limits
+from corral.model.queues import Queues
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait
@@ -38,7 +39,7 @@ def live_workflows(db: Database, after: str, most: int) -> list[str]:
 
 
 def due_workflows(
-    db: Database, after: str, most: int, now: datetime, newest_first: Collection[str]
+    db: Database, after: str, most: int, now: datetime, queues: Queues
 ) -> tuple[list[str], str]:
     """The next workflows that should be moving, and the name after which to go on.
 
@@ -60,11 +61,11 @@ def due_workflows(
         last = connection.scalar(_names_after(db, after).offset(_RUNS_A_ROUND).limit(1))
         query = query.where(runs.c.workflow <= last) if last else query
         names = list(connection.scalars(query.distinct().limit(most)))
-        fronts = lines.fronts(db, connection, names, now, newest_first)
+        fronts = lines.fronts(db, connection, names, now, queues)
     moving = [  # A job may be due, and wait behind one that is paused or lacks a worker.
         name
         for name, (run, is_held) in fronts.items()
-        if not (run.kind == "job" and (is_held or run.wait))
+        if not (run.traits.shares_a_line and (is_held or run.wait))
     ]
     return moving, names[-1] if len(names) == most else last or ""
 
@@ -77,12 +78,10 @@ def on_their_way(db: Database, workflows: Collection[str]) -> set[str]:
         return set(connection.scalars(query.where(table.c.workflow.in_(workflows))))
 
 
-def rebuild(
-    db: Database, workflow: str, now: datetime, newest_first: Collection[str]
-) -> str | None:
+def rebuild(db: Database, workflow: str, now: datetime, queues: Queues) -> str | None:
     """Has the relay start a lost workflow anew, or fails its run. Says which, if it did either."""
     with db.write() as connection:
-        front = lines.fronts(db, connection, [workflow], now, newest_first).get(workflow)
+        front = lines.fronts(db, connection, [workflow], now, queues).get(workflow)
         if front is None or connection.scalar(select(_is_on_its_way(db, workflow))):
             return None
         run = front.run

@@ -114,7 +114,7 @@ def counts(db: Database, connection: Connection, which: Search, span: Span) -> d
 
 
 def each(
-    db: Database, which: Search, newest_first: bool, span: Span
+    db: Database, which: Search, descending: bool, span: Span
 ) -> Iterator[tuple[str, str, Span]]:
     """The id and task of each run that matches, and the span that is left after it.
 
@@ -122,14 +122,14 @@ def each(
     """
     runs, (low, high) = db.tables.runs, span
     query = select(*runs.c["seq", "id", "task"]).limit(_PAGE)
-    query = query.order_by(runs.c.seq.desc() if newest_first else runs.c.seq)
+    query = query.order_by(runs.c.seq.desc() if descending else runs.c.seq)
     while True:
         with db.read() as connection:
             left = query.where(runs.c.seq.between(low, high), *which.conditions(db, connection))
             if not (page := connection.execute(left).all()):
                 return
         for seq, run_id, task in page:
-            low, high = (low, seq - 1) if newest_first else (seq + 1, high)
+            low, high = (low, seq - 1) if descending else (seq + 1, high)
             yield run_id, task, (low, high)
 
 

@@ -13,7 +13,8 @@ from sqlalchemy import Connection, Executable, select
 
 from corral.db.caching import per_database
 from corral.db.database import Database
-from corral.model.info import Kind, Status
+from corral.model.info import Status
+from corral.model.kinds import Kind
 from corral.model.rows import RunRow
 from corral.model.text import digest, printable
 from corral.store import lines, outbox

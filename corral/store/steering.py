@@ -48,7 +48,7 @@ class Steering:
         run, is_live = self._seize(run, ending)
         if not is_live:
             return
-        if run.kind == "flow" and ending is Transition.CANCEL:
+        if run.traits.owns_runs and ending is Transition.CANCEL:
             self.cancel_started(run)
         endings.end(self.db, self.connection, run, ending, self.now, **columns)
         self.wake(run)
@@ -66,7 +66,7 @@ class Steering:
                 if child.id == self.inside:
                     continue
                 run, is_live = self._seize(child, Transition.CANCEL)
-                flows += [run] * (run.kind == "flow")
+                flows += [run] * (run.traits.owns_runs)
                 live += [run] * is_live
                 was_failed = run.status == Status.FAILED
                 if (is_live and not was_failed) or run.status == Status.COMPLETE:
@@ -96,7 +96,7 @@ class Steering:
 
     def _retried_with(self, flow: RunRow, depth: int) -> list[RunRow]:
         """The run whose failure ended a flow, or those that its cancel stopped, and so on down."""
-        flows, found = [flow] * (flow.kind == "flow" and not flow.ending), {}
+        flows, found = [flow] * (flow.traits.owns_runs and not flow.ending), {}
         for parent in flows:
             for run in flow_runs.marked_for_retry(self.db, self.connection, parent.id):
                 if run.id in found or run.id == flow.id:
@@ -111,7 +111,7 @@ class Steering:
                             f"Run {flow.id} needs the {run.task} that it started. {refusal}"
                         ) from None
                     found[run.id] = run
-                flows += [run] * (run.kind == "flow" and not run.ending and run not in flows)
+                flows += [run] * (run.traits.owns_runs and not run.ending and run not in flows)
         for each in flows:
             flow_runs.clear_marks(self.db, self.connection, each.id)
         return list(found.values())
@@ -125,7 +125,7 @@ class Steering:
             )
         if run.started_at is None and run.depth > depth:
             raise WrongState(f"Run {run.id} is at depth {run.depth}. Raise App(max_depth=) first.")
-        if run.kind == "chain" and cap is not None and run.iterations >= cap:
+        if run.traits.has_steps and cap is not None and run.iterations >= cap:
             raise WrongState(
                 f"Run {run.id} has made {run.iterations} steps, and its cap is {cap}. Raise it: "
                 "retry(max_iterations=...), or `corral retry --max-iterations`."
@@ -161,7 +161,7 @@ class Steering:
 
     def reschedule(self, run_id: str, at: datetime) -> None:
         run = self.live(run_id, "rescheduled", lock=True)
-        if run.status != "pending" or run.ending or (run.kind == "bulk" and run.handed):
+        if run.status != "pending" or run.ending or (run.traits.has_items and run.handed):
             raise WrongState(f"Run {run.id} is under way, so it has no time to move. Pause it.")
         joins = {} if run.stage == "head" else {"stage": "later", "joins_at": max(at, self.now)}
         self._change(run, scheduled_at=at, step_at=None, **joins)

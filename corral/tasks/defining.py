@@ -13,14 +13,15 @@ from corral.model import limits
 from corral.model.checks import label
 from corral.model.context import AsyncContext, Context
 from corral.model.errors import InvalidInput
-from corral.model.info import Kind, RunInfo
+from corral.model.info import RunInfo
+from corral.model.kinds import KINDS, Kind, Traits
+from corral.model.queues import QueueRules
 from corral.sources import selects
 from corral.sources.files import File
-from corral.tasks.definition import Definition, Mode, QueueRules
+from corral.tasks.definition import Definition, Mode
 from corral.tasks.registry import Registry
 from corral.values.signature import Signature, parameters_of
 
-_LEADING = {"bulk": ("ctx", "item"), "flow": ("flow",)}
 _FIRST_PARAMETERS = ("Context", "AsyncContext", "Flow", "Any", "object", "_empty")
 
 
@@ -37,8 +38,8 @@ def define(
     if not callable(fn) or hasattr(fn, "definition"):
         raise InvalidInput(f"The decorator needs a function, not {fn!r}. Give options by name.")
     name = given.get("name") or label(getattr(fn, "__name__", None), "A task's name")
-    leading = _LEADING.get(kind, ("ctx",)) if mode == "handler" else ()
-    _check_function(kind, name, fn, leading)
+    leading = KINDS[kind].leading_parameters if mode == "handler" else ()
+    _check_function(KINDS[kind], name, fn, leading)
     signature = Signature(fn, name, leading)
     if queue and queue.key is not None and queue.key not in signature.parameters:
         raise InvalidInput(
@@ -72,9 +73,11 @@ def _on_finish(registry: Registry, given: Any) -> Definition:
     return definition
 
 
-def _check_function(kind: Kind, name: str, fn: Callable[..., Any], leading: Iterable[str]) -> None:
+def _check_function(
+    traits: Traits, name: str, fn: Callable[..., Any], leading: Iterable[str]
+) -> None:
     is_async = inspect.iscoroutinefunction(inspect.unwrap(fn)) or inspect.iscoroutinefunction(fn)
-    if kind == "flow" and not is_async:
+    if traits.is_replayed and not is_async:
         raise InvalidInput(f"The flow {name} must be an `async def`: it awaits its commits.")
     if inspect.isgeneratorfunction(fn) or inspect.isasyncgenfunction(fn):
         raise InvalidInput(f"{name} has a `yield`, so calling it would do nothing. Remove that.")
@@ -90,7 +93,7 @@ def _check_function(kind: Kind, name: str, fn: Callable[..., Any], leading: Iter
             f"{name} must begin with the parameters ({', '.join(leading)}), "
             f"but its first is a {hint.__name__}."
         )
-    if kind != "flow" and hint is (Context if is_async else AsyncContext):
+    if not traits.is_replayed and hint is (Context if is_async else AsyncContext):
         raise InvalidInput(
             f"An `async def` handler is given an AsyncContext, and a plain one a Context. "
             f"Change the first annotation of {name}, or the way that it is defined."

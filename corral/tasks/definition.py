@@ -12,8 +12,9 @@ from typing import Any, Literal
 from pydantic_core import to_jsonable_python
 
 from corral.model.errors import InvalidInput
-from corral.model.info import Kind
+from corral.model.kinds import KINDS, Kind, Traits
 from corral.model.options import Settings, from_a_row
+from corral.model.queues import QueueRules
 from corral.model.rows import RunRow
 from corral.values.signature import Signature
 
@@ -29,14 +30,6 @@ def key_text(value: object) -> str:
     return plain if isinstance(plain, str) else json.dumps(plain, sort_keys=True)
 
 
-@dataclass(frozen=True)
-class QueueRules:
-    name: str
-    key: str | None
-    on_failure: Literal["continue", "hold"]
-    newest_first: bool
-
-
 @dataclass(frozen=True, eq=False)
 class Definition:
     kind: Kind
@@ -49,6 +42,15 @@ class Definition:
     queue: QueueRules | None = None
     mode: Mode = "handler"
     """What does the work of a bulk run."""
+
+    @property
+    def traits(self) -> Traits:
+        return KINDS[self.kind]
+
+    @property
+    def takes_a_list(self) -> bool:
+        """Whether `over=` gives its items. A statement and an undo find their own."""
+        return self.traits.has_items and self.mode == "handler"
 
     @functools.cached_property
     def is_async(self) -> bool:

@@ -10,10 +10,11 @@ from typing import Any
 from corral.model.checks import suggestion
 from corral.model.context import Work
 from corral.model.errors import InvalidInput
+from corral.model.queues import QueueRules
 from corral.model.rates import Limit
 from corral.model.rows import RunRow
 from corral.model.times import Clock
-from corral.tasks.definition import Definition, QueueRules
+from corral.tasks.definition import Definition
 from corral.tasks.scheduled import Scheduled
 
 BUILT_IN = "corral."
@@ -76,8 +77,3 @@ class Registry:
         """The most steps that a chain may make. Its first task's cap counts them all."""
         first = self.find(chain.task, "chain")
         return first.settings(chain, *later).max_iterations if first else self.max_iterations
-
-    @property
-    def newest_first(self) -> set[str]:
-        """The queues whose newest job goes first."""
-        return {name for name, rules in self.queues.items() if rules.newest_first}

@@ -10,7 +10,6 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from corral.model import limits
 from corral.model.checks import label, one_of
 from corral.model.errors import InvalidInput
 from corral.model.schedules import Declaration, Timing
@@ -59,8 +58,7 @@ def declare(
     if not isinstance(args, Mapping) or not all(isinstance(each, str) for each in args):
         raise InvalidInput(f"args must be a dictionary of arguments by their names, not {args!r}.")
     _check_options(registry, definition, options)
-    limit = limits.FLOW_VALUE_BYTES if definition.kind == "flow" else limits.VALUE_BYTES
-    stored = definition.signature.store((), args, limit)
+    stored = definition.signature.store((), args, definition.traits.argument_bytes)
     said: dict[str, Any] = {
         **asdict(when),
         "name": name,
@@ -96,7 +94,7 @@ def _check_options(registry: Registry, definition: Definition, options: Mapping[
     over = options.get("over")
     if isinstance(over, Iterator):
         raise InvalidInput("A scheduled task's list is read at each tick, so it can't be a stream.")
-    if definition.option_kind == "bulk" and over is None and definition.options.get("over") is None:
+    if definition.takes_a_list and over is None and definition.options.get("over") is None:
         raise InvalidInput(f"{definition.name} has no list. Give it one with using(over=...).")
     context = options.get("context", definition.options.get("context"))
     contextvars.Context().run(carrying.capture, registry, context)

@@ -67,7 +67,7 @@ class Start(contextlib.ExitStack):
         stored = {k: v for k, v in given.items() if k not in options.ONLY_FOR_THE_START}
         stored |= {name: every[name] for name in FIXED_AT_THE_START if every.get(name)}
         if queue := definition.queue:
-            stored |= {"on_failure": queue.on_failure, "newest_first": queue.newest_first}
+            stored |= queue.stored()
         # A run that is capped for its depth reports that, but what its report starts does not.
         reports = self._depth <= self._registry.max_depth + 1 and not every.get("dry_run")
         if reports and (action := definition.on_finish):
@@ -77,7 +77,7 @@ class Start(contextlib.ExitStack):
     def _copy_list(self, over: object) -> iterables.Spool | None:
         definition = self._definition
         if over is None:
-            if definition.option_kind == "bulk" and definition.options.get("over") is None:
+            if definition.takes_a_list and definition.options.get("over") is None:
                 raise InvalidInput(
                     f"{definition.name} has no list. Give it one with using(over=...) or "
                     "--over FILE, or with over= in its decorator."
@@ -92,9 +92,9 @@ class Start(contextlib.ExitStack):
         return spool
 
     def checked(self, args: Sequence[object], kwargs: Mapping[str, object]) -> Arguments:
-        limit = limits.FLOW_VALUE_BYTES if self._definition.kind == "flow" else limits.VALUE_BYTES
-        stored = self._definition.signature.store(args, kwargs, limit)
-        return join(stored), self._definition.key_of(stored)
+        definition = self._definition
+        stored = definition.signature.store(args, kwargs, definition.traits.argument_bytes)
+        return join(stored), definition.key_of(stored)
 
     def all_checked(self, many: Iterable[Mapping[str, Any]]) -> Iterator[Arguments]:
         """Checks all of them now, and keeps them in a file until they are stored."""

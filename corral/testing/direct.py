@@ -31,8 +31,8 @@ def call(
     kwargs: Mapping[str, Any],
 ) -> Any:
     """`given` holds the options from `using`."""
-    db, signature, is_bulk = worker.db, definition.signature, int(definition.kind == "bulk")
-    if definition.kind == "flow" or definition.mode != "handler":
+    db, signature, is_bulk = worker.db, definition.signature, int(definition.traits.has_items)
+    if definition.traits.is_replayed or definition.mode != "handler":
         raise InvalidInput(f"{definition.name} is a {definition.option_kind}, which needs run().")
     if is_bulk and not args:
         raise InvalidInput(f"Give the item for {definition.name} before its arguments.")

@@ -21,7 +21,7 @@ def next_due(app: App) -> datetime | None:
         if outbox.oldest_due(db, connection, now):
             return now
         live = lines.live_workflows(db, connection)
-        fronts = lines.fronts(db, connection, live, now, app.registry.newest_first)
+        fronts = lines.fronts(db, connection, live, now, app.registry.queues)
         times = [_due(app, db, connection, front.run, now) for front in fronts.values()]
     return min(filter(None, times), default=None)
 
@@ -42,7 +42,7 @@ def _due(
         if run.awaits and messages.has_one(db, connection, run.id, json.loads(run.awaits)["name"]):
             return now
         return None if run.endless else run.scheduled_at if run.is_early(now) else now
-    if run.kind != "bulk" or run.total is None:
+    if not run.traits.has_items or run.total is None:
         return now
     ranges = Ranges(db, connection, run, definition.settings(run), now)
     lanes, (_, free) = ranges.lanes(), ranges.free(1)

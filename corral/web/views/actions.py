@@ -65,7 +65,7 @@ def asks(visit: Visit, run: RunRow, verb: str) -> list[Field]:
         return [forms.from_schema("value", forms.label_of(name), schema)]
     if verb == "adjust":
         return task_forms.option_fields("adjustment", details.settings(visit.app, run))
-    if verb == "retry" and run.kind == "chain" and run.status == "capped":
+    if verb == "retry" and run.traits.has_steps and run.status == "capped":
         every = task_forms.option_fields("chain", details.settings(visit.app, run))
         return [each for each in every if each.name == "max_iterations"]
     return []

@@ -7,9 +7,9 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
+from corral.model.queues import QueueRules
 from corral.ops import steering
 from corral.store import backlogs, events, lines, overview, searches
-from corral.tasks.definition import QueueRules
 from corral.web.views import common
 from corral.web.visit import Action, Visit
 
@@ -63,7 +63,7 @@ def show(visit: Visit, name: str) -> Response:
     with visit.app.reading() as (db, connection):
 
         def front(line: str, most: int) -> tuple[list[Any], int]:
-            rows = backlogs.in_order(db, connection, line, queue.newest_first, now, most)
+            rows = backlogs.in_order(db, connection, line, visit.app.registry.queues, now, most)
             length = backlogs.length(db, connection, line, _COUNTED)
             return common.shown(visit, searches.infos(db, connection, rows, now)), length
 
@@ -77,13 +77,11 @@ def show(visit: Visit, name: str) -> Response:
         paused = bool(backlogs.paused(db, connection, [target]))
         history = events.latest(db, connection, target, 10)
     verb: Action = "resume" if paused else "pause"
-    order = "newest first" if queue.newest_first else "in order"
-    failure = "holds its line" if queue.on_failure == "hold" else "lets the next one go on"
     return visit.page(
         "queue",
         queue=queue,
         key=key,
-        about=f"Jobs run one at a time, {order}. One that fails {failure}.",
+        about=queue.words(),
         paused=paused,
         verb=verb if common.may_on_queue(visit, verb, name) else None,
         events=history,

@@ -28,7 +28,7 @@ def show(visit: Visit, id: str) -> Response:
     with app.reading() as (db, connection):
         history = events.latest(db, connection, run.id, 20)
     is_preview = info.changes is not None
-    obstacle = details.undo_obstacle(app, run.id) if run.kind == "bulk" else "It is no bulk run."
+    obstacle = details.undo_obstacle(app, run.id) if run.traits.has_items else "It is no bulk run."
     verbs = [
         (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, verb.name)))
         for verb in steering.offered(run, info)
@@ -83,7 +83,7 @@ def _related(
 
 def _next_items(visit: Visit, run: RunRow, info: RunInfo) -> list[Any]:
     """Only where they wait long enough to be read."""
-    if run.kind != "bulk" or info.status.final or not run.total:
+    if not run.traits.has_items or info.status.final or not run.total:
         return []
     interval = details.settings(visit.app, run).interval
     if interval < 1 and not info.waiting_for:
