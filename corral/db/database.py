@@ -70,6 +70,8 @@ class Entry:
     """Statements of an earlier try. The rows that they wrote are locked beforehand."""
     is_lazy: bool = False
     """It may begin only at its first statement, if the first of the checks is still the same."""
+    checked: Sequence[Any] | None = None
+    """The row of the checks, if it was read a moment ago. A lazy entry may then send nothing."""
 
 
 class GateClosed(Exception):

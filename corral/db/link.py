@@ -42,6 +42,7 @@ class Link(TransactionState, ABC):
         self.through = engines.through
         self.mutex: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         self.own = engines.own(GuardedConnection(self, for_app=False))
+        self._wants_recheck = False
         self.on_end: list[Callable[[], None]] = []
         self.waiting_since: float | None = None
         """When the driver's call that is under way began."""
@@ -179,9 +180,12 @@ class Link(TransactionState, ABC):
         if not self.own.execute(update, values).rowcount:
             raise NoRow
 
-    def commit(self, through: Callable[[], None] | None = None) -> None:
-        """Commits. `through` is a commit of SQLAlchemy's, whose hooks then fire at the true one."""
-        self.committing = True
+    def commit(self, through: Callable[[], None] | None = None, *, recheck: bool = False) -> None:
+        """Commits. `through` is a commit of SQLAlchemy's, whose hooks then fire at the true one.
+
+        `recheck` asks for `checked`, which is filled only where that costs no round trip.
+        """
+        self.committing, self._wants_recheck = True, recheck
         if through:
             through()
         if self.open:

@@ -33,6 +33,9 @@ class Beginning:
     def idle(self) -> None:
         """Is called from another thread every second or so, while a call is under way."""
 
+    def recheck(self) -> str | None:
+        """A query for whether the gate is open, and for the row of the entry's checks."""
+
     def end(self) -> None:
         """Comes before the rollback. Afterwards, `idle` does nothing."""
 
@@ -76,6 +79,8 @@ class TransactionState(ABC):
         self.give_way = False
         """The app waits for this transaction, so it should begin no further call."""
         self.committing = False
+        self.checked: list[Any] | None = None
+        """The row of the entry's checks, as it was just after the commit."""
         self.error: Exception | None = None
         """The last SQL error that was not rolled back."""
         self.trouble: Literal["conflict", "lost"] | None = None

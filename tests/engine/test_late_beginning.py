@@ -1,13 +1,17 @@
 """On PostgreSQL, a transaction begins at the handler's first use of its session."""
 
 import contextlib
+import dataclasses
 import threading
 
 import pytest
-from sqlalchemy import event, func, make_url, select, text, update
+from sqlalchemy import bindparam, event, func, literal_column, make_url, select, text, update
 from sqlalchemy.orm import sessionmaker
 from starlette.testclient import TestClient
 
+from corral.db.database import Entry as Wanted
+from corral.db.postgres import beginning
+from corral.db.state import Ended
 from corral.model import limits
 from corral.ops import health
 from corral.store import claims, runs
@@ -205,3 +209,41 @@ def test_doctor_and_the_dashboard_name_a_call_that_has_long_held_a_snapshot(app,
         gate.open()
     kit.finish(harmless), kit.finish(holding)
     until(lambda: not finding())
+
+
+@on_postgres
+def test_a_commit_can_check_for_the_next_call_which_then_sends_nothing(
+    app, kit, database, monkeypatch
+):
+    monkeypatch.setattr(beginning, "_FRESH_SECONDS", 60)
+    open_accounts(kit, 1)
+    db = app.binding.db
+    checks = select(Account.balance).where(Account.id == bindparam("id"))
+    entry = Wanted(None, 60, "tag", checks, {"id": 1}, is_lazy=True)
+    link, row = db.enter(entry)
+    link.send("SELECT 1")
+    sql(database, "UPDATE account SET balance = 7")  # The transaction's snapshot misses it.
+    link.commit(recheck=True)
+    assert (row, link.checked) == ([0], [7])
+    db.handlers.give_back(link)
+
+    link, row = db.enter(dataclasses.replace(entry, checked=[6]))
+    assert row == [6]
+    with pytest.raises(Ended):  # The first statement checks again.
+        link.send("SELECT 1")
+    db.handlers.give_back(link)
+
+    link, row = db.enter(dataclasses.replace(entry, checked=[6]))  # on an untried connection
+    assert row == [7]
+    db.handlers.give_back(link)
+
+
+@on_postgres
+def test_a_commit_stands_though_the_check_after_it_fails(app, kit):
+    open_accounts(kit, 1)
+    db, one = app.binding.db, literal_column("1")
+    link, _ = db.enter(Wanted(None, 60, "tag", select(one // (one - Account.balance)), {}))
+    link.send("UPDATE account SET balance = 1")
+    link.commit(recheck=True)
+    assert (link.checked, balances(kit)) == (None, [1])
+    db.handlers.give_back(link)

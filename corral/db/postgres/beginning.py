@@ -27,6 +27,7 @@ from corral.model.text import digest
 
 _GATE_SECONDS = 30  # The gate only saves repeats, so a call that is under way then does without.
 _MOST_REPEATED = 50
+_FRESH_SECONDS = 0.05  # A connection that has been idle for longer is tried before a call begins.
 # A transaction keeps its lock on each table that it has read.
 _HAS_ONLY_SET = """
     SELECT (pg_current_xact_id_if_assigned() IS NULL AND NOT EXISTS (
@@ -45,15 +46,15 @@ def lock_key(name: str) -> int:
 def _query(checks: Select[Any], gate: str | None, begins: bool) -> tuple[str, Sequence[str]]:
     """`gate` is the function that takes the gate's lock, if there is one."""
     sql, names = numbered(checks)
-    tag, patience, watched, key = (f"${len(names) + n}" for n in (1, 2, 3, 4))
+    tag, key = f"${len(names) + 1}", f"${len(names) + 2}"
+    patience, watched = (f"${len(names) + bool(gate) + n}" for n in (2, 3))
     passes = f"pg_try_advisory_xact_lock_shared({tag}::int8)"
     passes += f" AND {gate}({key}::int8)" if gate else ""
+    about = ""
     if begins:  # The settings are read before the timeout is set.
         limit = f"set_config('idle_in_transaction_session_timeout', {patience}, true)"
-        about = f"{traces.VALUES.format(names=watched)}, {VERSION}, length({limit})"
-    else:
-        about = f"0, 0, length({patience}::text || {watched}::text)"
-    return f"SELECT ({passes})::int, {about}, checks.* FROM ({sql}) AS checks", names
+        about = f"{traces.VALUES.format(names=watched)}, {VERSION}, length({limit}),"
+    return f"SELECT ({passes})::int, {about} checks.* FROM ({sql}) AS checks", names
 
 
 class LateBeginning(Beginning):
@@ -70,13 +71,21 @@ class LateBeginning(Beginning):
 
     def enter(self) -> list[Any]:
         """Gives the row of the entry's checks."""
-        if not self._entry.is_lazy:
+        entry, link = self._entry, self._link
+        if not entry.is_lazy:
             return self._begin(locks=True)
-        passed, _, _, _, *self._checked = self._link.send(self._checks(locks=True, begins=False))
-        if not passed:
-            raise GateClosed
+        is_fresh = time.monotonic() - link.committed_at < _FRESH_SECONDS
+        if entry.checked is not None and is_fresh and not entry.alone:
+            self._checked = list(entry.checked)
+        else:
+            passed, *self._checked = link.send(self.recheck())
+            if not passed:
+                raise GateClosed
         self.is_unused = True
         return self._checked
+
+    def recheck(self) -> str:
+        return self._checks(locks=True, begins=False)
 
     def use(self) -> None:
         if self.is_unused:
@@ -151,8 +160,9 @@ class LateBeginning(Beginning):
         function = gate and f"pg_try_advisory_xact_lock{'' if entry.alone else '_shared'}"
         sql, names = _query(entry.checks, function, begins)
         values = [entry.values[name] for name in names]
-        values += [lock_key(entry.tag), f"{int(entry.timeout + 10)}s", link.traces.watched]
-        return Query(link.prepared.call(sql, [*values, *[lock_key(gate or "")] * bool(gate)]))
+        values += [lock_key(entry.tag), lock_key(gate)] if gate else [lock_key(entry.tag)]
+        values += [f"{int(entry.timeout + 10)}s", link.traces.watched] if begins else []
+        return Query(link.prepared.call(sql, values))
 
     def _begin(self, *, locks: bool) -> list[Any]:
         link, checks = self._link, self._checks(locks=locks, begins=True)

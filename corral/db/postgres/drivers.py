@@ -100,6 +100,11 @@ class Psycopg(Driver):
     def send(self, statements: Sequence[str]) -> list[Any]:
         return self._send_script(self.raw, ";".join(statements), self._encoding)
 
+    def send_and_ask(self, statements: Sequence[str], query: str) -> list[Any]:
+        """Gives the row of `query`, or an empty one if only that has failed."""
+        script = ";".join([*statements, query])
+        return self._send_script(self.raw, script, self._encoding, len(statements))
+
     def in_transaction(self) -> bool:
         return self.raw.pgconn.transaction_status in (1, 2, 3)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -71,6 +72,7 @@ class PostgresLink(Link):
         self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver], catalog: Catalog
     ) -> None:
         self.traces = Traces(self, catalog)
+        self.committed_at = -math.inf
         self.is_outdated = False
         """A migration has spoiled what it keeps prepared, and likely that of all other links."""
         super().__init__(record, engines)
@@ -238,15 +240,22 @@ class PostgresLink(Link):
         if self.bars_commits:
             script += [self.prepared.call(self._check_tables, ())] if self.has_snapshot else []
             script.append("CLOSE ALL")
+        ending = self._ending_with("COMMIT")
+        may_recheck = self._wants_recheck and len(ending) == 1
+        recheck = self.beginning.recheck() if may_recheck else None
         try:
-            self.send(*script, *self._ending_with("COMMIT"))
+            if recheck and isinstance(self.driver, Psycopg):
+                row = self.call(self.driver.send_and_ask, [*script, *ending], recheck)
+                self.checked = row[1:] if row and row[0] else None
+            else:
+                self.send(*script, *ending)
         except Exception as error:
             if sqlstate(error) == "22012" and self._last and not is_from_a_routine(error):
                 raise NoRow from None
             if self.traces.restoration() and sqlstate(error) == "42501":
                 self.traces.harm = Harm.PERMANENT  # It may be a setting that it can't restore.
             raise
-        self._has_ended = True
+        self._has_ended, self.committed_at = True, time.monotonic()
 
     def _roll_back(self) -> None:
         if not self._has_ended and self.in_transaction():
