@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import os
 import secrets
 from pathlib import Path
@@ -6,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 from sqlalchemy import NullPool, create_engine, make_url
+from temporalio.worker._workflow import _WorkflowWorker
 
 import tests.bank
 from corral import App
@@ -25,6 +27,30 @@ def pytest_runtest_makereport():
     if report.skipped and os.environ.get("CORRAL_TEST_NO_SKIPS"):
         report.outcome = "failed"
     return report
+
+
+def pytest_collection_finish():
+    """As in a worker process, the garbage collector leaves the imported modules alone."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000, 10, 10)
+
+
+@pytest.fixture(autouse=True)
+def _patient_workflows(request, monkeypatch):
+    """Temporal takes a pause of 2 seconds for a deadlock, and a busy machine has such pauses.
+
+    Its public switch for this, the debug mode, would also run workflows on another thread.
+    """
+    if request.node.get_closest_marker("blocks_a_workflow"):
+        return
+    set_up = _WorkflowWorker.__init__
+
+    def set_up_with_patience(worker, *args, **kwargs):
+        set_up(worker, *args, **kwargs)
+        worker._deadlock_timeout_seconds *= 30
+
+    monkeypatch.setattr(_WorkflowWorker, "__init__", set_up_with_patience)
 
 
 @pytest.fixture(scope="session", autouse=True)

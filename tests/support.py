@@ -22,6 +22,14 @@ def until(condition, seconds=90):
     return value
 
 
+def time_out(app):
+    """Moves the app's clock past the default timeout of the calls that are under way.
+
+    A short real timeout could end a call before the test has seen it, or end a healthy one.
+    """
+    app.clock.ahead += 601
+
+
 class Gate:
     """Holds a handler at a point until the test lets it go."""
 

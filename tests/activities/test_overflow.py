@@ -105,13 +105,14 @@ def test_while_temporal_is_behind_even_one_line_takes_the_overflow(app, kit, job
 def test_a_job_that_times_out_fails_alone_and_its_line_goes_on(app, kit, jobs):
     gate = Gate()
 
-    @jobs.task(timeout=3)
+    @jobs.task
     def work(ctx, key: int, hangs: bool = False):
         ctx.session.add(Entry(number=key))
         if hangs:
             gate.hold()
 
-    hung, *_ = work.start_many([{"key": 0, "hangs": True}, *({"key": k} for k in range(MANY))])
+    hung = work.using(timeout=3).start(0, hangs=True)  # The others may be as slow as the machine.
+    work.start_many({"key": key} for key in range(MANY))
     kit.settle()
     gate.open()
     assert hung.info().error.startswith("TimeoutError")
@@ -155,7 +156,8 @@ def test_a_cancel_stops_a_job_in_the_overflow(app, kit, jobs):
         if hangs:
             gate.hold()
 
-    hung, *_ = work.start_many([{"key": 0, "hangs": True}, *({"key": k} for k in range(MANY))])
+    hung = work.using(timeout=3).start(0, hangs=True)  # The others may be as slow as the machine.
+    work.start_many({"key": key} for key in range(MANY))
     kit.work()
     gate.await_arrival()
     hung.cancel()

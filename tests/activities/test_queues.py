@@ -11,7 +11,7 @@ from sqlalchemy.orm import Session
 
 from corral import InvalidInput, Retry, WrongState
 from tests.shop import Account, Entry, balances, numbers, open_accounts, texts
-from tests.support import Gate, on_both, on_postgres, until
+from tests.support import Gate, on_both, on_postgres, time_out, until
 
 
 @pytest.fixture
@@ -167,7 +167,7 @@ def test_a_line_at_full_speed_heeds_timed_paused_and_retried_jobs(app, kit, jobs
     kit.finish(note.start(2, "other line"))
     assert texts(kit) == ["a", "b", "d", "other line"]
     assert runs["paused"].info().started_at is None
-    app.clock.ahead += 601
+    time_out(app)
     last = note.start(1, "last")
     runs["c"].retry()
     runs["paused"].resume()

@@ -13,7 +13,7 @@ from corral.model import limits
 from corral.starter import reports
 from tests.drivers import engine_for, on_drivers, sql
 from tests.shop import Account, Base, Entry, balances, open_accounts, texts
-from tests.support import on_both, on_postgres, until
+from tests.support import on_both, on_postgres, time_out, until
 from tests.web.test_security import client
 
 
@@ -162,10 +162,11 @@ def test_a_list_of_several_pages_and_a_call_that_times_out(app, kit):
     def add(ctx, word: str):
         ctx.session.get_one(Account, 1).balance += 1
         if word == "hang":
+            time_out(app)
             ended.wait(60)
 
     open_accounts(kit, 1)
-    info = kit.finish(add.using(dry_run=True, timeout=1.5).start(), "failed")
+    info = kit.finish(add.using(dry_run=True).start(), "failed")
     ended.set()
     assert (info.failed, info.caveat) == (1, None)
     assert moves(info) == [([1], {"balance": 0}, {"balance": 3})]

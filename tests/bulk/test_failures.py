@@ -9,7 +9,7 @@ from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from corral import Retry, RunFailed, RunInfo
 from tests.shop import Account, Entry, balances, numbers, open_accounts, texts
-from tests.support import Gate, on_both, on_postgres, until
+from tests.support import Gate, on_both, on_postgres, time_out, until
 
 either_way = pytest.mark.parametrize("database_only", [False, True])
 
@@ -215,7 +215,7 @@ def test_an_item_that_hangs_times_out_alone(app, kit, database_only):
     run = add.start()
     kit.work()
     gate.await_arrival()
-    app.clock.ahead += 601
+    time_out(app)
     kit.finish(run, expect="failed")
     gate.open()
     until(lambda: woke)

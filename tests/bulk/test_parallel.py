@@ -8,8 +8,9 @@ import pytest
 from sqlalchemy import create_engine, select, text, update
 
 from corral.engine.activity import Activity
+from tests.drivers import sql
 from tests.shop import Account, Entry, balances, numbers, open_accounts
-from tests.support import Gate, histories, on_both, on_postgres, until
+from tests.support import Gate, histories, on_both, on_postgres, time_out, until
 
 
 @on_postgres
@@ -96,8 +97,17 @@ def test_a_shared_transaction_shrinks_around_a_row_that_the_app_keeps_writing(ap
 
 
 @on_postgres
-def test_a_flush_that_waits_for_the_apps_lock_times_out_for_that_row_alone(app, kit):
-    @app.bulk(over=select(Account), database_only=True, concurrency=1, timeout=4)
+def test_a_flush_that_waits_for_the_apps_lock_times_out_for_that_row_alone(app, kit, database):
+    seen = set()
+
+    def time_out_each_wait():
+        waits = "SELECT query_start FROM pg_stat_activity WHERE datname = current_database()"
+        if new := set(sql(database, f"{waits} AND wait_event = 'transactionid'")) - seen:
+            seen.update(new)
+            time_out(app)
+        return run.info().status.final
+
+    @app.bulk(over=select(Account), database_only=True, concurrency=1)
     def add(ctx, account):
         account.balance += 1
 
@@ -105,6 +115,8 @@ def test_a_flush_that_waits_for_the_apps_lock_times_out_for_that_row_alone(app, 
     with kit.session() as session:
         session.get_one(Account, 150, with_for_update=True)
         run = add.start()
+        kit.work()
+        until(time_out_each_wait)
         kit.finish(run, expect="failed")
     assert ([each.item for each in run.failures()], sum(balances(kit))) == ([150], 199)
 

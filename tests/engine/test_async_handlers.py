@@ -13,7 +13,7 @@ from sqlmodel.ext.asyncio.session import AsyncSession as AsyncModelSession
 from corral import App, AsyncContext, Context
 from tests.drivers import engine_for, on_async_drivers, on_drivers, sleepers, sql, url_for
 from tests.shop import Account, Base, Entry, balances, open_accounts, texts
-from tests.support import on_both, on_postgres, until
+from tests.support import on_both, on_postgres, time_out, until
 
 
 @pytest.fixture
@@ -82,7 +82,7 @@ def test_a_timeout_or_a_cancel_cancels_the_coroutine(app, kit, database, ending,
 
     monkeypatch.setattr(app.binding.db, "kill", kill_late)
 
-    @app.action(timeout=1 if ending == "failed" or database.startswith("sqlite") else 600)
+    @app.action
     async def hang(ctx: AsyncContext) -> None:
         ctx.session.add(Entry())
         await ctx.session.flush()
@@ -95,10 +95,12 @@ def test_a_timeout_or_a_cancel_cancels_the_coroutine(app, kit, database, ending,
     run = hang.start()
     kit.work()
     assert began.wait(60)
+    if ending == "failed" or database.startswith("sqlite"):  # There a cancel waits for the call.
+        time_out(app)
     if ending == "cancelled":
         run.cancel()
-    assert cancelled.wait(20)
-    assert (run.wait(30).status in ("failed", ending), texts(kit)) == (True, [])
+    assert cancelled.wait(60)
+    assert (run.wait(60).status in ("failed", ending), texts(kit)) == (True, [])
 
 
 @on_postgres
@@ -189,9 +191,9 @@ def test_a_handlers_own_timeout_around_a_query_fails_it_and_stores_nothing(
         async with asyncio.timeout(0.2):
             await ctx.session.execute(text("SELECT pg_sleep(120)"))
 
-    kit.patience = 20
+    kit.patience = 60
     assert "TimeoutError" in kit.finish(impatient.start(), expect="failed").error
-    until(lambda: not sleepers(database), 10)
+    until(lambda: not sleepers(database), 45)
     assert texts(kit) == []
 
 
@@ -207,7 +209,7 @@ def test_a_cancel_ends_the_query_that_a_handler_awaits(app, corral, database, dr
     kit.work()
     until(lambda: sleepers(database))
     run.cancel()
-    until(lambda: not sleepers(database), 10)
+    until(lambda: not sleepers(database), 45)
     kit.run(app.action(name="next")(lambda ctx: None))
 
 

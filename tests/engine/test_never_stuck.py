@@ -15,11 +15,11 @@ from corral.engine import activity
 from tests.drivers import backends, role, sleepers, sql
 from tests.servers import HOST
 from tests.shop import Account, Base, Entry, balances, open_accounts
-from tests.support import Gate, on_postgres, until
+from tests.support import Gate, on_postgres, time_out, until
 
 pytestmark = on_postgres
 
-HANG = text("SELECT pg_sleep(120)")
+HANG = text("SELECT pg_sleep(500)")
 OWN_ERRORS = [
     ["SET LOCAL temp_file_limit = 0", "SELECT count(*) FROM generate_series(1, 1000000)"],
     ["SET TRANSACTION READ ONLY", "INSERT INTO account VALUES (1, 1, true)"],
@@ -39,7 +39,7 @@ def test_an_error_that_only_looks_like_an_outage_fails_after_one_call(app, kit):
         for statement in statements:
             ctx.session.execute(text(statement))
 
-    kit.patience = 20
+    kit.patience = 60
     for statements in OWN_ERRORS:
         kit.finish(fail.start(statements), expect="failed")
     assert calls == OWN_ERRORS
@@ -82,22 +82,22 @@ def test_calls_time_out_when_the_role_has_no_connection_left(app, corral, databa
         *hung, last = (watcher.get_run(each).wait(45) for each in ids)
         assert {(info.status, "time" in info.error.lower()) for info in hung} == {("failed", True)}
         assert last.status == "complete"
-        until(lambda: not sleepers(database), 10)
+        until(lambda: not sleepers(database))
         kit.close()
 
 
 @pytest.mark.parametrize("ending", ["cancelled", "failed"])
 def test_the_lists_query_ends_with_a_cancel_or_a_timeout(app, kit, database, ending):
-    slow = select(Account).where(text("pg_sleep(120) IS NOT NULL"))
-    each = app.bulk(name="each", over=slow, timeout=2 if ending == "failed" else 600)(
-        lambda ctx, account: None
-    )
+    slow = select(Account).where(text("pg_sleep(500) IS NOT NULL"))
+    each = app.bulk(name="each", over=slow)(lambda ctx, account: None)
     open_accounts(kit, 1)
     run = each.start()
     kit.work()
     until(lambda: sleepers(database))
     if ending == "cancelled":
         run.cancel()
+    else:
+        time_out(app)
     kit.finish(run, expect=ending)
     sql(database, "SET lock_timeout = '10s'", "ALTER TABLE account ADD note text")
     assert not sleepers(database)
@@ -217,10 +217,14 @@ def test_a_timeout_is_recorded_though_another_call_has_taken_the_slot(app, kit, 
     kit.finish(other)
 
 
-def test_a_list_may_take_longer_than_the_timeout_without_any_sql(app, kit):
+def test_a_list_may_take_longer_than_the_timeout_without_any_sql(app, kit, monkeypatch):
+    naps = []  # Only they count towards the timeout, and not the delays of a busy machine.
+    monkeypatch.setattr(app.clock, "ticks", lambda: sum(naps))
+
     def slowly():
         for _ in range(26):  # The server would end an idle transaction after 12 seconds.
             time.sleep(0.5)
+            naps.append(0.5)
             yield from range(1000)
 
     each = app.bulk(name="each", over=slowly, database_only=True, timeout=2)(lambda ctx, n: None)

@@ -149,7 +149,7 @@ def test_a_run_that_waits_for_a_worker_does_not_poll_temporal(app, kit, database
         time.sleep(4)  # Only time can show that nothing happens.
         return events() == before
 
-    until(is_quiet, 20)  # The worker's own arrival wakes the run at first.
+    until(is_quiet, 60)  # The worker's own arrival wakes the run at first.
 
 
 WORK = """
