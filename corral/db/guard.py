@@ -6,10 +6,10 @@ transaction.
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
+from corral.db import sql_text
 from corral.db.state import Ended, TransactionState
 from corral.model.errors import InvalidInput
 
@@ -31,7 +31,6 @@ _CHANGE_THE_CONNECTION = frozenset(
     }
 )
 _RUN_SQL = ("copy", "callproc", "stream")
-_RETURNS_TO_SAVEPOINT = re.compile(r"\s*ROLLBACK\s+(?:\w+\s+)?TO\b", re.IGNORECASE)
 
 
 def refusal(what: str) -> InvalidInput:
@@ -144,7 +143,7 @@ class GuardedCursor:
 
     def execute(self, sql: Any, *args: Any, **options: Any) -> GuardedCursor:
         link = self._run(sql, args, options, many=False)
-        if link.error and isinstance(sql, str) and _RETURNS_TO_SAVEPOINT.match(sql):
+        if link.error and isinstance(sql, str) and sql_text.savepoint(sql)[0] == "ROLLBACK":
             link.error = None
         return self
 

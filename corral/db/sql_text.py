@@ -1,53 +1,88 @@
-"""Reads SQL as words, without parsing it. Wherever it errs, it errs on the side of doubt."""
+"""The one reader of SQL text. It tells code from strings, quoted names and comments.
+
+It does not parse, so its answers are cautious: "may" means that the text does not rule it out.
+Questions about one database's own statements are in `statement_text.py` of that database's folder.
+"""
 
 from __future__ import annotations
 
 import functools
 import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-_NAME = r'(?:\w+|"(?:[^"]|"")+")'
+Syntax = re.Pattern[str]
+"""A database's rules for quoting. Each group of the pattern is named after a kind of token."""
+Token = tuple[str, str]
+"""A kind and its text. The kinds are code, string, name, comment and unclosed."""
+
+QUOTED_NAME = r'"(?:[^"]|"")+"'
+DOLLAR_TAG = r"\$(?:[^\W\d]\w*+)?\$"
+_PLAIN_STRING = r"(?:'[^']*+')++"
+_ESCAPING_STRING = r"'(?:[^'\\]|\\.|''|'[^\S\n]*+\n\s*+')*+'"  # It may go on in the next line.
+
+POSTGRES = re.compile(
+    rf"""(?P<string>(?<![\w$])[eE]{_ESCAPING_STRING}|{_PLAIN_STRING})|(?P<name>(?:"[^"]*+")++)"""
+    rf"|(?P<comment>--[^\n\r]*+)|(?P<nesting>/\*)|(?<![\w$])(?P<tag>{DOLLAR_TAG})"
+    r"""|(?P<unclosed>['"])""",
+    re.DOTALL,
+)
+SQLITE = re.compile(
+    rf"""(?P<string>{_PLAIN_STRING})|(?P<name>(?:"[^"]*+")++|(?:`[^`]*+`)++|\[[^\]]*+\])"""
+    r"""|(?P<comment>--[^\n]*+|/\*.*?\*/)|(?P<unclosed>['"`]|/\*.*)""",
+    re.DOTALL,
+)
+
+_COMMENT_MARK = re.compile(r"/\*|\*/")
+_PARENTHESIS = re.compile(r"[()]")
+_OPENERS = {")": "(", "]": "["}
+_NAME = rf"(?:\w+|{QUOTED_NAME})"
 _PLACEHOLDER = re.compile(r"%\(\w+\)s")
-_STRING = re.compile(r"""("[^"]*")|'[^']*'""")
 _WORD = re.compile(r"[^\W\d][\w$]*")
-_QUOTED = re.compile(r'(?="((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\])')
+_QUOTED = re.compile(rf"(?=({QUOTED_NAME}|`[^`]+`|\[[^\]]+\]))")
 _CALL = re.compile(rf"({_NAME})\s*\(")
 _UPDATE_SET = re.compile(
-    rf"\bupdate\s+(?:(?:only\s+)?{_NAME}(?:\.{_NAME})?\s+(?:(?:as\s+)?{_NAME}\s+)?)?set\b",
-    re.IGNORECASE,
+    rf"(?i)\bupdate\s+(?:(?:only\s+)?{_NAME}(?:\.{_NAME})?\s+(?:(?:as\s+)?{_NAME}\s+)?)?set\b"
 )
 _LASTING_WORDS = re.compile(
-    r"\b(?:set|reset|pragma|attach|create|alter|drop|discard|into\s+temp\w*|execute|prepare|listen"
-    r"|(?:ref)?cursor)\b",
-    re.IGNORECASE,
+    r"(?i)\b(?:set|reset|pragma|attach|create|alter|drop|discard|into\s+temp\w*|execute|prepare"
+    r"|listen|(?:ref)?cursor)\b"
 )
 _LASTING_NAMES = re.compile(
-    r"\b(?:set_config|pg_settings|setseed|xmin|cmin|txid_\w+|pg_\w*xact_id\w*|pg_stat_xact\w+"
-    r"|pg_(?:try_)?advisory_lock\w*|total_changes)\b",
-    re.IGNORECASE,
+    r"(?i)\b(?:set_config|pg_settings|setseed|xmin|cmin|txid_\w+|pg_\w*xact_id\w*|pg_stat_xact\w+"
+    r"|pg_(?:try_)?advisory_lock\w*|total_changes)\b"
 )
-_NOT_CODE = re.compile(
-    r"""(?<![\w$])E'(?:[^'\\]|\\.|'')*+'|'[^']*+'|(?P<name>"[^"]*+")|(?P<line>--[^\n\r]*+)"""
-    r"|(?<![\w$])(?P<tag>\$(?:[^\W\d]\w*+)?\$)|(?P<comment>/\*)",
-    re.IGNORECASE | re.DOTALL,
-)
-_COMMENT_MARKS = re.compile(r"/\*|\*/")
 _ORDINARY = re.compile(
-    r"(?>[\s(]+|--[^\n]*\n|/\*.*?\*/)*+"
-    r"(?:select|insert|update|delete|merge|replace|with|values|savepoint|release|rollback)\b",
-    re.IGNORECASE | re.DOTALL,
+    r"(?i)[\s(]*+"
+    r"(?:select|insert|update|delete|merge|replace|with|values|savepoint|release|rollback)\b"
 )
-_WRITING = re.compile(r"\b(?:insert|update|delete|merge|replace|defer\w*)\b", re.IGNORECASE)
-_RUNS_STRINGS = re.compile(r"\b(?:execute|do)\b", re.IGNORECASE)
-_SELECT = re.compile(r"\bselect\b", re.IGNORECASE)
+_SAVEPOINT = re.compile(
+    r'(?i)\s*(savepoint|release|rollback\s+(?:\w+\s+)??to)\b\s*(?:savepoint\s+)?"?([^\s";]+)'
+)
+_WRITING = re.compile(r"(?i)\b(?:insert|update|delete|merge|replace|defer\w*)\b")
+_RUNS_STRINGS = re.compile(r"(?i)\b(?:execute|do)\b")
+_SELECT = re.compile(r"(?i)\bselect\b")
 _WRITE = re.compile(rf"(INSERT|UPDATE|DELETE) (?:INTO |FROM )?(?:{_NAME}\.)?({_NAME}) ")
 _ASSIGNED = re.compile(rf"({_NAME})=")
 _MANY_VALUES = re.compile(r"\) SELECT (?=p0\b)")  # how SQLAlchemy inserts rows in a known order
 
 
+class Malformed(ValueError):
+    """Its message completes a sentence whose subject is the SQL."""
+
+
+class Code(NamedTuple):
+    """SQL whose comments and strings are blanked out. Everything else keeps its position."""
+
+    bare: str
+    """Quoted names are blanked too."""
+    with_names: str
+
+
 @dataclass(frozen=True)
 class Write:
-    """An INSERT, UPDATE or DELETE, as a flush writes them, that has no subquery."""
+    """An INSERT, UPDATE or DELETE without subqueries, in the form in which a flush sends it."""
 
     verb: str
     table: str
@@ -55,75 +90,132 @@ class Write:
     calls: frozenset[str]
 
 
+def tokens(sql: str, syntax: Syntax = POSTGRES) -> Iterator[Token]:
+    """Joined, they give `sql` again. A quote or comment that never ends is of kind unclosed."""
+    at = 0
+    while found := syntax.search(sql, at):
+        yield "code", sql[at : found.start()]
+        kind, at = found.lastgroup or "", found.end()
+        if kind == "tag":
+            end = sql.find(found[0], at)
+            kind, at = ("string", end + len(found[0])) if end >= 0 else ("unclosed", len(sql))
+        elif kind == "nesting":
+            depth = 1
+            while depth and (mark := _COMMENT_MARK.search(sql, at)):
+                depth, at = depth + (1 if mark[0] == "/*" else -1), mark.end()
+            kind, at = ("unclosed", len(sql)) if depth else ("comment", at)
+        yield kind, sql[found.start() : at]
+    yield "code", sql[at:]
+
+
+def code(sql: str, syntax: Syntax = POSTGRES) -> Code:
+    bare, with_names = [], []
+    for kind, text in tokens(sql, syntax):
+        if kind == "string":
+            text = f"'{' ' * (len(text) - 2)}'"
+        elif kind == "comment":
+            text = " " * len(text)
+        bare.append(f'"{"_" * (len(text) - 2)}"' if kind == "name" else text)
+        with_names.append(text)
+    return Code("".join(bare), "".join(with_names))
+
+
+def without_comments(sql: str, syntax: Syntax = POSTGRES) -> str:
+    if "--" not in sql and "/*" not in sql:
+        return sql
+    return "".join(" " if kind == "comment" else text for kind, text in tokens(sql, syntax))
+
+
+def split(some: Iterable[Token]) -> list[str]:
+    """The parts between the commas that stand outside all brackets, without their comments."""
+    parts, opened = [""], []
+    for kind, text in some:
+        if kind == "unclosed" or (kind == "code" and "`" in text):
+            raise Malformed("leaves a quote or a comment open")
+        for piece in text if kind == "code" else [" " if kind == "comment" else text]:
+            if piece == ";":
+                raise Malformed("holds a semicolon, and so a second statement")
+            if piece in ("(", "["):
+                opened.append(piece)
+            elif piece in _OPENERS and (not opened or opened.pop() != _OPENERS[piece]):
+                raise Malformed("closes parentheses that it did not open")
+            if piece == "," and not opened:
+                parts.append("")
+            else:
+                parts[-1] += piece
+    if opened:
+        raise Malformed("leaves parentheses open")
+    return parts
+
+
+def end_of_parentheses(bare: str, inside: int) -> int:
+    """The position after the `)` that closes those around `inside`, or else `inside` itself."""
+    depth = 1
+    for found in _PARENTHESIS.finditer(bare, inside):
+        if not (depth := depth + (1 if found[0] == "(" else -1)):
+            return found.end()
+    return inside
+
+
+def unquoted(name: str) -> str:
+    quote = name[0]
+    if quote in "\"`'":
+        return name[1:-1].replace(2 * quote, quote)
+    return name[1:-1] if quote == "[" else name
+
+
+def folded(name: str) -> str:
+    """The name as PostgreSQL's catalog has it: in lower case, unless it is quoted."""
+    return unquoted(name) if name.startswith('"') else name.lower()
+
+
 @functools.lru_cache(maxsize=256)
 def names(sql: str) -> frozenset[str]:
-    """Every word that may name something, as it is written and in lower case."""
+    """Every word that may name something, in strings too, as it is written and in lower case."""
     sql = _PLACEHOLDER.sub("", sql)
-    words = set(_WORD.findall(sql))
-    quoted = {"".join(each).replace('""', '"') for each in _QUOTED.findall(sql)}
-    return frozenset(words | quoted | {each.lower() for each in words})
+    words = _WORD.findall(sql)
+    return frozenset([*words, *map(str.lower, words), *map(unquoted, _QUOTED.findall(sql))])
 
 
 @functools.lru_cache(maxsize=256)
 def calls(sql: str) -> frozenset[str]:
     """The names that may be those of functions."""
-    return frozenset(map(_unquoted, _CALL.findall(sql)))
-
-
-def code(sql: str, *, quoted_names: bool = False) -> str:
-    """`sql` with its comments, strings and quoted names blanked. All else keeps its place.
-
-    It follows PostgreSQL's rules, under which comments nest.
-    """
-    kept, at = [], 0
-    while found := _NOT_CODE.search(sql, at):
-        kept.append(sql[at : found.start()])
-        at = found.end()
-        if tag := found["tag"]:
-            at = end + len(tag) if (end := sql.find(tag, at)) >= 0 else len(sql)
-        elif found["comment"]:
-            depth = 1
-            while depth and (mark := _COMMENT_MARKS.search(sql, at)):
-                depth, at = depth + (1 if mark[0] == "/*" else -1), mark.end()
-        inside = at - found.start() - 2
-        if found["name"]:
-            kept.append(found[0] if quoted_names else f'"{"_" * inside}"')
-        else:
-            kept.append(
-                " " * (inside + 2) if found["comment"] or found["line"] else f"'{' ' * inside}'"
-            )
-    return "".join([*kept, sql[at:]])
-
-
-def without_strings(sql: str) -> str:
-    """It is for SQL that the database has printed, which has no comments and no escapes."""
-    return _STRING.sub(lambda found: found[1] or "''", sql)
+    return frozenset(map(folded, _CALL.findall(sql)))
 
 
 @functools.lru_cache(maxsize=256)
 def may_last(sql: str) -> bool:
-    """Whether it may set, or tell apart, something that belongs to a transaction or connection.
+    """Whether it may set or read state of the transaction or connection, such as a setting.
 
-    A function's name counts even in a string, which some functions run as a query.
+    A function's name counts even in a string, because some functions run a string as a query.
     """
     sql = _PLACEHOLDER.sub("", sql)
-    return bool(_LASTING_NAMES.search(sql) or _LASTING_WORDS.search(_UPDATE_SET.sub("", code(sql))))
+    words = _UPDATE_SET.sub("", code(sql).bare)
+    return bool(_LASTING_NAMES.search(sql) or _LASTING_WORDS.search(words))
+
+
+@functools.lru_cache(maxsize=256)
+def may_write(sql: str) -> bool:
+    """Whether it may change rows, or defer the checks of constraints."""
+    words = code(sql).bare
+    return bool(_WRITING.search(sql if _RUNS_STRINGS.search(words) else words))
 
 
 def is_ordinary(sql: str) -> bool:
     """Whether it is a statement that reads or writes rows, or one about a savepoint."""
-    return bool(_ORDINARY.match(sql))
+    return bool(_ORDINARY.match(without_comments(sql)))
+
+
+@functools.lru_cache(maxsize=256)
+def savepoint(sql: str) -> tuple[str, str]:
+    """SAVEPOINT, RELEASE or ROLLBACK, and the savepoint's name. Both are empty for other SQL."""
+    found = _SAVEPOINT.match(without_comments(sql))
+    return (found[1].split()[0].upper(), found[2].lower()) if found else ("", "")
 
 
 def selects(sql: str) -> int:
     """How many queries it may hold."""
     return len(_SELECT.findall(sql))
-
-
-def may_write(sql: str) -> bool:
-    """Whether it may change rows, or put the checks of constraints off."""
-    words = code(sql)
-    return bool(_WRITING.search(sql if _RUNS_STRINGS.search(words) else words))
 
 
 @functools.lru_cache(maxsize=256)
@@ -133,9 +225,5 @@ def write(sql: str) -> Write | None:
         return None
     rest = _PLACEHOLDER.sub("", sql[head.end() :])
     assigned = _ASSIGNED.findall(rest) if head[1] == "UPDATE" else []
-    columns = frozenset(_unquoted(each).lower() for each in assigned)
-    return Write(head[1], _unquoted(head[2]), columns, calls(rest))
-
-
-def _unquoted(name: str) -> str:
-    return name[1:-1].replace('""', '"') if name.startswith('"') else name.lower()
+    columns = frozenset(unquoted(each).lower() for each in assigned)
+    return Write(head[1], folded(head[2]), columns, calls(rest))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,6 +11,7 @@ from sqlalchemy.orm import Load, Mapper, Session
 from sqlalchemy.orm.attributes import instance_state
 from sqlalchemy.sql.elements import Grouping
 
+from corral.db import sql_text
 from corral.db.internals import hooks
 from corral.db.internals import select_parts as parts
 from corral.db.shortcuts.key_lists import among
@@ -20,8 +20,6 @@ from corral.sources import select_shape as shape
 from corral.values import keys
 
 Key = tuple[Any, ...]
-
-_OR = re.compile(r"\bor\b", re.IGNORECASE)
 
 
 class Loader:
@@ -51,7 +49,7 @@ class Loader:
                 self._tries.insert(0, _narrowed(enclosed, self._key))
         self.is_plain = len(self._tries) == 1 and shape.is_plain(self._base, entity)
         """Whether `many` gives the rows that `one` would."""
-        has_or = self._rechecks and any(map(_OR.search, written))
+        has_or = self._rechecks and any("or" in sql_text.names(each) for each in written)
         self._unenclosed = _narrowed(matching, self._key) if has_or else None
 
     def one(self, session: Session, key: Key) -> Any:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 
 from corral.bulk.statements.parts import Parts
+from corral.db import sql_text
 from corral.db.internals import dml
 from corral.db.rows.access import Rows
 from corral.db.rows.catalog import Table, Write
 from corral.model.errors import InvalidInput
-
-_LAST_NAME = re.compile(r'\."((?:[^"]|"")+)"$')
 
 
 @dataclass(frozen=True)
@@ -80,8 +78,8 @@ def _check_references(target: Table, own: Write, returning: list[Write]) -> None
 
 def bare_names(table_ids: Iterable[str]) -> frozenset[str]:
     """Each table's name without its schema."""
-    found = filter(None, map(_LAST_NAME.search, table_ids))
-    return frozenset(each[1].replace('""', '"') for each in found)
+    parts = ([text for kind, text in sql_text.tokens(each) if kind == "name"] for each in table_ids)
+    return frozenset(sql_text.unquoted(each[-1]) for each in parts if each)
 
 
 def name_of(rows: Rows, table_id: str) -> str:

@@ -39,7 +39,6 @@ _FIRST_ARGUMENT = re.compile(
     r"\s*(?:'(?P<name>[\w$.]+)'|%\((?P<key>\w+)\)s|\$(?P<number>\d+))(?:::\w+)?\s*,"
 )
 _IS_LOCAL = re.compile(r",\s*true\s*\)$", _FLAGS)
-_PARENTHESIS = re.compile(r"[()]")
 _PERMANENT = re.compile(
     rf"{_START}(?:PREPARE|LISTEN|LOAD|DEALLOCATE|DISCARD)\s++(?!END\b|ELSE\b|WHEN\b)[\w'\"]"
     r"|\bSESSION[\s_]+AUTHORIZATION\b|\bsetseed\s*\(|\bSET\s+SEED\b",
@@ -59,7 +58,7 @@ _BUILDS_PLAIN_SQL = re.compile(rf"{_BUILDS}(?:SELECT|INSERT|UPDATE|DELETE|MERGE|
 _BUILDS_LOCAL_SET = re.compile(rf"{_BUILDS}SET\s+LOCAL\s[^;']*['$]", _FLAGS)
 _RUNS_A_TEXT = re.compile(r"\b(?:query_to_xml\w*|ts_stat|ts_rewrite)\s*\(", _FLAGS)
 _DO = re.compile(r"(?:^|;)\s*DO\s", _FLAGS)
-_DOLLAR_TAG = re.compile(r"\$(?:[^\W\d]\w*)?\$")
+_DOLLAR_TAG = re.compile(sql_text.DOLLAR_TAG)
 
 
 class Harm(enum.IntEnum):
@@ -101,11 +100,10 @@ ANY = "*"
 def of_statement(sql: str) -> tuple[Leftovers, frozenset[str]]:
     """Also gives the names of the tables and functions that it may use."""
     code = sql_text.code(sql)
-    if _DO.search(code):
+    if _DO.search(code.bare):
         block = of_routine(_DOLLAR_TAG.sub(";", sql) if _DOLLAR_TAG.search(sql) else "RESET ALL")
         return _joined([block, *_read(sql, code, True)]), sql_text.names(sql)
-    is_texts = _RUNS_A_TEXT.search(code)
-    names = sql_text.names(sql if is_texts else sql_text.code(sql, quoted_names=True))
+    names = sql_text.names(sql if _RUNS_A_TEXT.search(code.bare) else code.with_names)
     # The view pg_settings has a rule that sets a value, which only an UPDATE fires.
     return _joined(_read(sql, code, True)), names - {"pg_settings"}
 
@@ -120,7 +118,8 @@ def _joined(some: Iterable[Leftovers]) -> Leftovers:
     return functools.reduce(Leftovers.__or__, some, NOTHING)
 
 
-def _read(sql: str, code: str, has_parameters: bool) -> Iterator[Leftovers]:
+def _read(sql: str, blanked: sql_text.Code, has_parameters: bool) -> Iterator[Leftovers]:
+    code = blanked.bare
     runs_texts = bool(_RUNS_A_TEXT.search(code))
     for found in _EXECUTE.finditer(code):
         if _BUILDS_LOCAL_SET.match(sql, found.end()):
@@ -138,12 +137,13 @@ def _read(sql: str, code: str, has_parameters: bool) -> Iterator[Leftovers]:
     for found in _SET.finditer(code):
         name = _NAME.match(found["rest"])
         yield _setting(name and " ".join(name[1].lower().split()), bool(found["local"]))
-    for found in _SET_CONFIG.finditer(sql_text.code(sql, quoted_names=True)):
+    for found in _SET_CONFIG.finditer(blanked.with_names):
         first = _FIRST_ARGUMENT.match(sql, found.end())
         if first and not first["name"] and has_parameters:
             yield Leftovers(parameters=frozenset([first["key"] or int(first["number"]) - 1]))
         else:
-            is_local = bool(_IS_LOCAL.search(code, found.end(), _end_of_call(code, found.end())))
+            end = sql_text.end_of_parentheses(code, found.end())
+            is_local = bool(_IS_LOCAL.search(code, found.end(), end))
             yield _setting(first["name"].lower() if first and first["name"] else None, is_local)
 
 
@@ -157,11 +157,3 @@ def _setting(name: str | None, is_local: bool) -> Leftovers:
         return Leftovers(local=frozenset([ANY])) if is_local else Leftovers(Harm.UNNAMED)
     names = frozenset(_SPELLED.get(name, [name]))
     return Leftovers(local=names) if is_local else Leftovers(settings=names)
-
-
-def _end_of_call(code: str, after: int) -> int:
-    depth = 1
-    for found in _PARENTHESIS.finditer(code, after):
-        if not (depth := depth + (1 if found[0] == "(" else -1)):
-            return found.end()
-    return after

@@ -44,7 +44,7 @@ def read(sql: str) -> Reading:
 
 
 def _read(sql: str) -> Reading:
-    ends, locking = _ENDS.search(sql_text.code(sql)), sql if _LOCKS.fullmatch(sql) else None
+    ends, locking = _ENDS.search(sql_text.code(sql).bare), sql if _LOCKS.fullmatch(sql) else None
     if ";" not in sql and (write := _WRITES.fullmatch(sql)):
         table = write["table"] or write["of"]
         locking = f"SELECT 1 FROM {table} WHERE {write['where']} FOR NO KEY UPDATE"

@@ -7,13 +7,13 @@ behind a pooler, where `RESET ALL` would take the pooler's own settings from eve
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 from sqlalchemy import text
 from sqlalchemy.exc import DBAPIError
 
+from corral.db import sql_text
 from corral.db.catalog import Catalog, Schema
 from corral.db.link import Link
 from corral.db.postgres import leftovers
@@ -35,7 +35,6 @@ _SET_BY_CORRAL = ("role", "idle_in_transaction_session_timeout")
 # A name may also be that of a table which the call never uses, and which a migration has locked.
 _IMPATIENT = "SET LOCAL lock_timeout = '50ms'"
 _MOST_WATCHED = 100
-_ABOUT_A_SAVEPOINT = re.compile(r"\s*(?:SAVEPOINT|RELEASE|ROLLBACK)\b[^;]*", re.IGNORECASE)
 
 
 def restoring(values: Mapping[str, str | None]) -> str:
@@ -68,7 +67,11 @@ class Traces:
 
     def foresee(self, sql: str, parameters: Any) -> None:
         """Comes before each statement that may run the app's code."""
-        if self._schema is None or self.is_reading or _ABOUT_A_SAVEPOINT.fullmatch(sql):
+        if (
+            self._schema is None
+            or self.is_reading
+            or (sql_text.savepoint(sql)[0] and ";" not in sql)
+        ):
             return
         own, names = leftovers.of_statement(sql)
         if (reached := self._schema.verdicts.get(names)) is None:

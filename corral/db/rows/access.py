@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
@@ -15,6 +14,7 @@ from corral.db.rows.catalog import Catalog, Column, Table
 from corral.db.rows.observing import Observer
 from corral.db.rows.plans import Planner
 from corral.db.rows.writes import Columns, Row, WriteCounter
+from corral.db.sql_text import Token
 
 Key = tuple[Any, ...]
 Wanted = Callable[[Table], bool]
@@ -26,8 +26,6 @@ def untyped(expression: ColumnElement[Any]) -> ColumnElement[Any]:
 
 
 class Rows(ABC):
-    QUOTING: re.Pattern[str]
-    """Matches a string, a quoted name or a comment of this database's SQL."""
     HAS_DEFAULT_KEYWORD: bool
     """Whether an UPDATE can say `SET a = DEFAULT`."""
     UPSERTS_TWICE: bool
@@ -42,8 +40,8 @@ class Rows(ABC):
     # For statements.
 
     @abstractmethod
-    def strict_name(self, token: str) -> str:
-        """A match of `QUOTING`, spelled so that a quoted name can't be taken for a string."""
+    def tokens(self, sql: str) -> Iterator[Token]:
+        """Those of a person's SQL, spelled so that a quoted name can't be taken for a string."""
 
     @abstractmethod
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:

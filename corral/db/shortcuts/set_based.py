@@ -16,6 +16,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+from corral.db.sql_text import folded
+
 FEWEST_ROWS = 16
 _CATALOG_SECONDS = 5
 
@@ -142,15 +144,11 @@ def _parse(sql: str) -> _Shape | None:
     match = " AND ".join(f"t.{column} = {value[name]}" for column, name, _ in wheres)
     return _Shape(
         table=updated or deleted,
-        assigned=frozenset(_folded(column) for column, *_ in sets),
-        keys={_folded(column): name for column, name, _ in wheres},
+        assigned=frozenset(folded(column) for column, *_ in sets),
+        keys={folded(column): name for column, name, _ in wheres},
         casts=casts,
         template=f"{head} {source} WHERE {match}",
     )
-
-
-def _folded(name: str) -> str:
-    return name[1:-1] if name.startswith('"') else name.lower()
 
 
 def _sql_type(values: list[Any], cast: str) -> str | None:

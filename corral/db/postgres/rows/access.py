@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -23,6 +22,7 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import UserDefinedType
 
+from corral.db import sql_text
 from corral.db.internals import dml
 from corral.db.postgres.rows import counter, images
 from corral.db.postgres.rows.catalog import PostgresCatalog, id_of, run
@@ -57,11 +57,6 @@ def _as(value: object, type_name: str) -> ColumnElement[Any]:
 class PostgresRows(Rows):
     catalog: PostgresCatalog
 
-    QUOTING = re.compile(
-        r"""(?<![\w$])[eE]'(?:[^'\\]|\\.|''|'\s*\n\s*')*+' | '[^']*' | "[^"]*"
-          | (?<![\w$])(\$(?:[^\W\d]\w*)?\$).*?\1 | --[^\n\r]* | /\*(?:(?!/\*).)*?\*/""",
-        re.VERBOSE | re.DOTALL,
-    )
     HAS_DEFAULT_KEYWORD = True
     UPSERTS_TWICE = False
 
@@ -70,8 +65,8 @@ class PostgresRows(Rows):
         self.planner = PostgresPlanner(self.catalog)
         self.observer = PostgresObserver(self.catalog, self.trial)
 
-    def strict_name(self, token: str) -> str:
-        return token
+    def tokens(self, sql: str) -> Iterator[sql_text.Token]:
+        return sql_text.tokens(sql)
 
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         """A session's settings may cut a float short, or write a date that reads as another."""

@@ -11,6 +11,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from corral.db import sql_text
 from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, Trigger, quoted
 
 TEXT = "CAST(\x00 AS text)"
@@ -35,7 +36,6 @@ _MAY_TURN_FALSE = """(pg_get_constraintdef(k.oid) ~* 'now[(]|current_|localtime|
                                        AND refclassid = 'pg_proc'::regclass))"""
 # Only PostgreSQL 18 and later have conenforced. The first test spares most rows the conversion.
 _IS_ENFORCED = "(convalidated OR to_jsonb(k.*) ->> 'conenforced' IS DISTINCT FROM 'false')"
-_COMMENT = re.compile(r"--[^\n]*|/\*.*?\*/", re.DOTALL)
 _NAME = r'(?:[^\W\d]\w*|"[^"]+")'
 _WRITTEN = re.compile(
     rf"\b(INSERT\s+INTO|UPDATE|DELETE\s+FROM)\s+(?:ONLY\s+)?((?:{_NAME}\.)?{_NAME})",
@@ -172,7 +172,7 @@ class PostgresCatalog(Catalog):
         return int(self.cache["facts", table.id]["width"])
 
     def written_by(self, trigger: Trigger) -> Iterator[tuple[str, Table]]:
-        for event, name in _WRITTEN.findall(_COMMENT.sub(" ", trigger.source)):
+        for event, name in _WRITTEN.findall(sql_text.without_comments(trigger.source)):
             if table := self.get(name):
                 yield event[:6].upper(), table
 

@@ -5,13 +5,13 @@ The statistics also count what a savepoint has rolled back, so that is subtracte
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Callable
 from typing import Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
+from corral.db import sql_text
 from corral.db.postgres.rows.catalog import APP_SCHEMAS, NAME, id_of, run
 from corral.db.rows.writes import VERBS, Counts, Verb, WriteCounter
 from corral.model.errors import InvalidInput
@@ -49,11 +49,6 @@ _ALTERED = f"""
       AND (c.oid IS NULL OR c.relkind IN ('r', 'p') AND {APP_SCHEMAS})
 """
 
-_SAVEPOINT = re.compile(
-    r"\s*(SAVEPOINT|RELEASE|ROLLBACK(?:\s+\w+)?\s+TO)\s+(?:SAVEPOINT\s+)?\"?([^\s\";]+)",
-    re.IGNORECASE,
-)
-
 
 class Savepoints(Generic[T]):
     """Follows the app's savepoints, and keeps for each the `state` at which it was set."""
@@ -63,9 +58,9 @@ class Savepoints(Generic[T]):
 
     def before_sql(self, sql: str) -> T | None:
         """Gives the state to which `sql` returns, if it is a rollback."""
-        if not (found := _SAVEPOINT.match(sql)):
+        verb, name = sql_text.savepoint(sql)
+        if not verb:
             return None
-        verb, name = found[1].upper(), found[2].lower()
         places = [at for at, (each, _) in enumerate(self._stack) if each == name]
         if verb == "SAVEPOINT":
             self._stack.append((name, self._state()))

@@ -150,7 +150,7 @@ def _steps(node: dict[str, Any], hashed: set[str], once: bool) -> Iterator[tuple
 def _expressions(node: dict[str, Any]) -> str:
     values = (value for name, value in node.items() if name != "Plans")
     parts = (each for value in values for each in (value if isinstance(value, list) else [value]))
-    return sql_text.without_strings(" ; ".join(map(str, parts)))
+    return " ; ".join(sql_text.code(str(each)).with_names for each in parts)
 
 
 def _is_known(node: dict[str, Any]) -> bool:

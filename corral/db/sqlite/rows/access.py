@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import (
@@ -21,19 +21,19 @@ from sqlalchemy import (
 )
 from sqlalchemy.types import NullType
 
+from corral.db import sql_text
 from corral.db.rows.access import Key, Rows, untyped
 from corral.db.rows.catalog import Column, Table, quoted
 from corral.db.rows.writes import WriteCounter
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
 from corral.db.sqlite.rows.counter import SQLiteCounter
 from corral.db.sqlite.rows.observer import SQLiteObserver
-from corral.db.sqlite.rows.plans import QUOTING, SQLitePlanner
+from corral.db.sqlite.rows.plans import SQLitePlanner
 
 
 class SQLiteRows(Rows):
     catalog: SQLiteCatalog
 
-    QUOTING = QUOTING
     HAS_DEFAULT_KEYWORD = False
     UPSERTS_TWICE = True
 
@@ -43,11 +43,12 @@ class SQLiteRows(Rows):
         self.planner = SQLitePlanner(self.catalog)
         self.observer = SQLiteObserver(self.catalog, self.trial)
 
-    def strict_name(self, token: str) -> str:
+    def tokens(self, sql: str) -> Iterator[sql_text.Token]:
         """SQLite takes "prise" for a string if there is no such column, but not `prise`."""
-        if token.startswith('"'):
-            return "`" + token[1:-1].replace('""', '"').replace("`", "``") + "`"
-        return token
+        for kind, token in sql_text.tokens(sql, sql_text.SQLITE):
+            if kind == "name" and token.startswith('"'):
+                token = "`" + sql_text.unquoted(token).replace("`", "``") + "`"
+            yield kind, token
 
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         return untyped(expression)

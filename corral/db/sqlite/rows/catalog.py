@@ -2,54 +2,18 @@
 
 from __future__ import annotations
 
-import functools
 import itertools
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from corral.db import sql_text
 from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, Trigger, quoted
+from corral.db.sqlite import statement_text
+from corral.db.sqlite.statement_text import changed_by, replaces, written_by
 
-_NAME = r"""(?:"(?:[^"]|"")+"|`[^`]+`|\[[^\]]+\]|'[^']+'|[\w$]+)"""
-_GAP = r"(?:\s|--[^\n]*|/\*.*?\*/)*"
-_WRITE = re.compile(
-    rf"\b(INTO|UPDATE(?:{_GAP}OR\b{_GAP}\w+)?|DELETE{_GAP}FROM)\b"
-    rf"(?={_GAP}(?:{_NAME}{_GAP}\.{_GAP})?({_NAME}))",
-    re.IGNORECASE | re.DOTALL,
-)
-_ASSIGNED = re.compile(rf"(?:\bSET\b|,){_GAP}({_NAME}){_GAP}=", re.IGNORECASE | re.DOTALL)
-_EVENT = re.compile(
-    rf"\bTRIGGER\b{_GAP}(?:{_NAME}{_GAP}\.{_GAP})?{_NAME}.*?\b(INSERT|UPDATE|DELETE)\b"
-    rf"(?:{_GAP}OF\b((?:{_GAP},?{_GAP}(?!ON\b)(?>{_NAME}))+))?",
-    re.IGNORECASE | re.DOTALL,
-)
-REPLACES = re.compile(r"\b(?:(?:OR|CONFLICT)\s+REPLACE|REPLACE\s+INTO)\b", re.IGNORECASE)
 _ACTIONS: dict[str, Action] = {"CASCADE": "cascade", "SET NULL": "set", "SET DEFAULT": "set"}
 _OF_THE_APP = "name NOT GLOB 'sqlite_*' AND name NOT GLOB 'corral_*'"
-
-
-@functools.lru_cache(maxsize=256)
-def written_by(sql: str) -> frozenset[str]:
-    """Lower-case names, among which is each table that `sql` itself writes."""
-    return frozenset(_unquoted(name) for _, name in _WRITE.findall(sql))
-
-
-@functools.lru_cache(maxsize=256)
-def assigned_by(sql: str) -> frozenset[str]:
-    """The lower-case names of the columns that `sql` appears to set."""
-    return frozenset(map(_unquoted, _ASSIGNED.findall(sql)))
-
-
-def _unquoted(name: str) -> str:
-    return (name[1:-1].replace('""', '"') if name[0] in "\"`['" else name).lower()
-
-
-def _trigger(name: str, sql: str) -> Trigger:
-    head = _EVENT.search(sql)
-    assert head is not None
-    columns = frozenset(map(_unquoted, re.findall(_NAME, head[2] or "")))
-    return Trigger(name, frozenset([head[1].upper()]), columns, sql[head.end() :])
 
 
 @dataclass(frozen=True)
@@ -98,7 +62,7 @@ class SQLiteCatalog(Catalog):
         ).all()
         triggers: dict[str, list[Trigger]] = {}
         for name, on, sql in (each[1:] for each in objects if each.type == "trigger"):
-            triggers.setdefault(on.lower(), []).append(_trigger(name, sql))
+            triggers.setdefault(on.lower(), []).append(statement_text.trigger(name, sql))
         sources = {name: sql for kind, name, _, sql in objects if kind == "table"}
         links = self.run(
             """SELECT m.name, k.id, k."table", k.on_delete, k.on_update, k."from", k."to"
@@ -145,13 +109,10 @@ class SQLiteCatalog(Catalog):
     def is_only_added_to(self, table: Table) -> bool:
         """Whether no trigger can change or delete a row of `table`, as for an audit log."""
         if "changed by triggers" not in self.cache:
-            changed = self.cache["changed by triggers"] = set()
-            for each in itertools.chain(*self.schema.triggers.values()):
-                writes = [(verb.upper(), _unquoted(n)) for verb, n in _WRITE.findall(each.source)]
-                upserts = REPLACES.search(each.source) or ("UPDATE", "set") in writes
-                changed.update(name for verb, name in writes if upserts or verb != "INTO")
+            triggers = itertools.chain(*self.schema.triggers.values())
+            self.cache["changed by triggers"] = {n for t in triggers for n in changed_by(t.source)}
         is_changed = table.name.lower() in self.cache["changed by triggers"]
-        return not (is_changed or REPLACES.search(self.source(table)))
+        return not (is_changed or replaces(self.source(table)))
 
     def staged(self, keys: Sequence[tuple[Any, ...]]) -> tuple[str, list[str]]:
         """Puts `keys` in a temporary table. Gives its name and what to select from it."""
@@ -167,7 +128,7 @@ class SQLiteCatalog(Catalog):
         return sorted(name for name, _, _ in self.schema.tables.values())
 
     def get(self, table_id: str) -> Table | None:
-        return self.find(table_id.removeprefix("main.")[1:-1].replace('""', '"'))
+        return self.find(sql_text.unquoted(table_id.removeprefix("main.")))
 
     def find(self, name: str, schema: str | None = None) -> Table | None:
         name = str.lower(name)  # A name that SQLAlchemy quotes would keep its case.

@@ -16,8 +16,7 @@ from corral.db import sql_text
 from corral.db.rows.catalog import Table, Write, quoted
 from corral.db.rows.plans import Effects, Explain, Plan, Planner, Resolution, Term, Unique
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
-
-QUOTING = re.compile(r"""'[^']*'|"(?:[^"]|"")*"|`[^`]*`|\[[^\]]*\]|--[^\n]*|/\*.*?\*/""", re.DOTALL)
+from corral.db.sqlite.statement_text import index_parts
 
 _READS = {"OpenRead", "ReopenIdx", "VOpen"}
 _WRITES = {"OpenWrite", "Clear", "VUpdate"}
@@ -39,8 +38,6 @@ _INDEXED = """SELECT i.name FROM main.sqlite_master AS m, pragma_index_xinfo(m.n
               WHERE rootpage = ? AND i.cid <> -1"""
 _STORED = "SELECT name FROM pragma_table_xinfo(?, 'main') WHERE hidden <> 2"
 _RESOLVES = re.compile(r"\bON\s+CONFLICT\s+(IGNORE|REPLACE)\b", re.IGNORECASE)
-_TOKEN = re.compile(f"{QUOTING.pattern}|.", re.DOTALL)
-_DIRECTION = re.compile(r"\b(?:ASC|DESC)\s*$", re.IGNORECASE)
 _KEYWORDS = {"null", "true", "false", "current_date", "current_time", "current_timestamp"}
 
 
@@ -155,7 +152,7 @@ class SQLitePlanner(Planner):
         found = [Unique((Term(quoted(table.key[0])),))] if table.has_integer_key else []
         indexes = itertools.groupby(self._run(_UNIQUES, table.bare_name), lambda each: each[:3])
         for (_, partial, sql), parts in indexes:
-            written, where = _index_parts(sql) if sql else ([], "")
+            written, where = index_parts(sql) if sql else ([], "")
             terms = (
                 Term(written[at] if name is None else quoted(name), quoted(collation))
                 for at, (*_, name, collation) in enumerate(parts)
@@ -171,7 +168,7 @@ class SQLitePlanner(Planner):
         """After DEFAULT, SQLite takes a name for a string."""
         sql = table.columns[name].default or "NULL"
         if re.fullmatch(r'"(?:[^"]|"")*"', sql):
-            sql = sql[1:-1].replace('""', '"')
+            sql = sql_text.unquoted(sql)
         elif sql.lower() in _KEYWORDS or not sql.isidentifier():
             return sql
         return "'" + sql.replace("'", "''") + "'"
@@ -182,20 +179,3 @@ def _joined_subqueries(main: Sequence[Any]) -> list[range]:
     if any(op.opcode in _WRITES for op in main):
         return []
     return [range(op.p3, op.p2) for op in main if op.opcode == "InitCoroutine"]
-
-
-def _index_parts(sql: str) -> tuple[list[str], str]:
-    """The terms and the condition of a CREATE INDEX, of which the catalog has only the text."""
-    tokens = (" " if each.startswith(("--", "/*")) else each for each in _TOKEN.findall(sql))
-    terms, depth = [""], 0
-    for token in tokens:
-        depth -= token == ")"
-        if token == ")" and not depth:
-            break
-        if token == "," and depth == 1:
-            terms.append("")
-        elif depth:
-            terms[-1] += token
-        depth += token == "("
-    where = "".join(tokens).strip()[len("WHERE") :]
-    return [_DIRECTION.sub("", each) for each in terms], where

@@ -13,8 +13,9 @@ from corral.db.rows.access import Wanted
 from corral.db.rows.catalog import Table, Write, quoted
 from corral.db.rows.writes import Columns, Recorder, Step, TriggerWrites, Verb, same
 from corral.db.sqlite.rows import merging
-from corral.db.sqlite.rows.catalog import REPLACES, SQLiteCatalog, assigned_by, written_by
+from corral.db.sqlite.rows.catalog import SQLiteCatalog
 from corral.db.sqlite.rows.log import Entries, Log
+from corral.db.sqlite.statement_text import assigned_by, replaces, written_by
 
 
 class SQLiteRecorder(Recorder):
@@ -53,12 +54,12 @@ class SQLiteRecorder(Recorder):
             self._statements.append(sql if nests else None)
 
         # REPLACE deletes rows unseen unless triggers are recursive, which would alter the app's.
-        replacing = (each.source for each in triggers if REPLACES.search(each.source))
-        targets = names if REPLACES.search(sql) else set().union(*map(written_by, replacing))
+        replacing = (each.source for each in triggers if replaces(each.source))
+        targets = names if replaces(sql) else set().union(*map(written_by, replacing))
         replaced = [
             table
             for table in tables
-            if table.name.lower() in targets or REPLACES.search(self._catalog.source(table))
+            if table.name.lower() in targets or replaces(self._catalog.source(table))
         ]
         self._restore_pragma()
         if replaced and not self._run("PRAGMA recursive_triggers").scalar():

@@ -15,8 +15,9 @@ from corral.db.rows.access import Key, Wanted
 from corral.db.rows.catalog import ForeignKey, Table, quoted
 from corral.db.rows.restoring import Writer
 from corral.db.rows.writes import VERBS, Step, Unrecordable
-from corral.db.sqlite.rows.catalog import SQLiteCatalog, written_by
+from corral.db.sqlite.rows.catalog import SQLiteCatalog
 from corral.db.sqlite.rows.log import EVENTS, Log
+from corral.db.sqlite.statement_text import written_by
 
 
 def names(alias: str, columns: Sequence[str], sign: str = "") -> str:
