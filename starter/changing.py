@@ -1,8 +1,7 @@
 """`modify`, `delete`, `copy` and `undo`: changes with no code, which show their work and ask."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -11,155 +10,121 @@ from corral.api.run import Run
 from corral.bulk.statements.no_code import NoCode
 from corral.engine import roles
 from corral.model.errors import InvalidInput
-from corral.model.info import RunInfo, Status
+from corral.model.info import RunInfo
 from corral.model.waits import Wait, WaitKind
 from corral.ops import audit, no_code
-from corral.starter import previews, running
+from corral.starter import common, flags, previews, running
 from corral.starter.common import Json, Local, RunId, chosen, person, run_named, say, warn
 from corral.store import undo as stored
 from corral.store import workers
 
 Table = Annotated[str, typer.Argument(metavar="TABLE")]
-Where = Annotated[str | None, typer.Option(metavar="SQL", help="Which rows, as in a WHERE.")]
-All = Annotated[bool, typer.Option("--all", help="All the table's rows.")]
 Set = Annotated[
     list[str] | None, typer.Option("--set", metavar="COLUMN=SQL", help="A new value. Repeatable.")
 ]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Report changes, keep none.")]
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Begin without asking.")]
-NoUndo = Annotated[bool, typer.Option("--no-undo", help="Keep no old values.")]
-Record = Annotated[
-    list[str] | None,
-    typer.Option(metavar="TABLE", help="Keep old values of only this table. Repeatable."),
-]
-MaxFailures = Annotated[int | None, typer.Option(help="Stop once more rows than this have failed.")]
-Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and exit.")]
 
 
-def modify(
-    table: Table,
-    set_: Set = None,
-    where: Where = None,
-    all_: All = False,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-    no_undo: NoUndo = False,
-    record: Record = None,
-    max_failures: MaxFailures = None,
-    context: running.Carried = None,
-    detach: Detach = False,
-    local: Local = False,
-    json: Json = False,
-) -> None:
+@dataclass
+class _Change:
+    """The flags that `modify`, `delete` and `copy` share."""
+
+    where: Annotated[str | None, typer.Option(metavar="SQL", help="Which rows, as in a WHERE.")] = (
+        None
+    )
+    all_: Annotated[bool, typer.Option("--all", help="All the table's rows.")] = False
+    dry_run: common.DryRun = False
+    yes: Yes = False
+    no_undo: Annotated[bool, typer.Option("--no-undo", help="Keep no old values.")] = False
+    record: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TABLE", help="Keep old values of only this table. Repeatable."),
+    ] = None
+    max_failures: Annotated[
+        int | None, typer.Option(help="Stop once more rows than this have failed.")
+    ] = None
+    context: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=VALUE", help="A carried value. Repeatable.")
+    ] = None
+    detach: common.Detach = False
+    local: Local = False
+    json: Json = False
+
+    def carry_out(self, change: NoCode, create: bool = False) -> None:
+        if (self.where is None) != self.all_:
+            both = ", not both" * self.all_
+            raise InvalidInput(f"Say which rows: give --where SQL, or --all for every row{both}.")
+        if self.no_undo and self.record:
+            raise InvalidInput("Give --no-undo or --record, not both.")
+        options = {
+            "dry_run": self.dry_run,
+            "undoable": self.record or not self.no_undo,
+            "max_failures": self.max_failures,
+            "context": flags.carried(self.context),
+        }
+        app, dialog = (
+            chosen.app,
+            _Dialog(self.yes or self.dry_run, self.detach, self.local, self.json),
+        )
+        preview = previews.of_change(app, change, options, create)
+        with app.reading() as (db, connection):
+            login = db.roles(connection).login
+        dialog.ask(preview.lines, Wait(kind=WaitKind.LOGIN, subject=login) if login else None)
+        dialog.carry_out(
+            lambda session: no_code.start(
+                app, session, preview.change, options, preview.session, create
+            )
+        )
+
+
+@flags.grouped(given=_Change)
+def modify(table: Table, set_: Set = None, *, given: _Change) -> None:
     """Set columns in a table's rows. As in: modify product --set "price = price * 1.1" --all"""
-    change = NoCode("modify", table, _where(where, all_), tuple(set_ or ()))
-    options = _options(dry_run, no_undo, record, max_failures, context)
-    _change(change, options, _Manner(yes or dry_run, detach, local, json))
+    given.carry_out(NoCode("modify", table, given.where, tuple(set_ or ())))
 
 
-def delete(
-    table: Table,
-    where: Where = None,
-    all_: All = False,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-    no_undo: NoUndo = False,
-    record: Record = None,
-    max_failures: MaxFailures = None,
-    context: running.Carried = None,
-    detach: Detach = False,
-    local: Local = False,
-    json: Json = False,
-) -> None:
+@flags.grouped(given=_Change)
+def delete(table: Table, given: _Change) -> None:
     """Delete rows of a table. As in: delete session --where "expires < '2027-01-01'" """
-    change = NoCode("delete", table, _where(where, all_))
-    options = _options(dry_run, no_undo, record, max_failures, context)
-    _change(change, options, _Manner(yes or dry_run, detach, local, json))
+    given.carry_out(NoCode("delete", table, given.where))
 
 
+@flags.grouped(given=_Change)
 def copy(
     table: Table,
     into: Annotated[str, typer.Option(metavar="TABLE", help="Columns are matched by name.")],
     create: Annotated[bool, typer.Option("--create", help="Make that table first.")] = False,
     set_: Set = None,
-    where: Where = None,
-    all_: All = False,
-    dry_run: DryRun = False,
-    yes: Yes = False,
-    no_undo: NoUndo = False,
-    record: Record = None,
-    max_failures: MaxFailures = None,
-    context: running.Carried = None,
-    detach: Detach = False,
-    local: Local = False,
-    json: Json = False,
+    *,
+    given: _Change,
 ) -> None:
     """Copy a table's rows into another. As in: copy invoice --into archive --create --all"""
-    if create and dry_run:
+    if create and given.dry_run:
         raise InvalidInput("A dry run makes no table. Leave out --dry-run: the copy asks first.")
-    change = NoCode("copy", table, _where(where, all_), tuple(set_ or ()), into)
-    options = _options(dry_run, no_undo, record, max_failures, context)
-    _change(change, options, _Manner(yes or dry_run, detach, local, json), create)
+    given.carry_out(NoCode("copy", table, given.where, tuple(set_ or ()), into), create)
 
 
 def undo(
     run: RunId,
-    dry_run: DryRun = False,
+    dry_run: common.DryRun = False,
     force: Annotated[
         bool, typer.Option("--force", help="Also overwrite values that have changed since.")
     ] = False,
     yes: Yes = False,
-    detach: Detach = False,
+    detach: common.Detach = False,
     local: Local = False,
     json: Json = False,
 ) -> None:
     """Take back the changes of a run that has ended. Later changes are left as they are."""
-    original, manner = run_named(run), _Manner(yes or dry_run, detach, local, json)
+    original, dialog = run_named(run), _Dialog(yes or dry_run, detach, local, json)
     lines = previews.of_undo(chosen.app, original.id, force)
     with chosen.app.reading() as (db, connection):
         role = roles.role_for_undo(db, connection, original.id)
-    manner.ask(lines, Wait(kind=WaitKind.ROLE, subject=role) if role else None)
-    manner.carry_out(lambda session: original.undo(force=force, dry_run=dry_run, session=session))
+    dialog.ask(lines, Wait(kind=WaitKind.ROLE, subject=role) if role else None)
+    dialog.carry_out(lambda session: original.undo(force=force, dry_run=dry_run, session=session))
 
 
-def _where(where: str | None, all_: bool) -> str | None:
-    if (where is None) != all_:
-        both = ", not both" * all_
-        raise InvalidInput(f"Say which rows: give --where SQL, or --all for every row{both}.")
-    return where
-
-
-def _options(
-    dry_run: bool,
-    no_undo: bool,
-    record: list[str] | None,
-    max_failures: int | None,
-    context: list[str] | None,
-) -> dict[str, Any]:
-    if no_undo and record:
-        raise InvalidInput("Give --no-undo or --record, not both.")
-    return {
-        "dry_run": dry_run,
-        "undoable": record or not no_undo,
-        "max_failures": max_failures,
-        "context": running.carried(context),
-    }
-
-
-def _change(change: NoCode, options: dict[str, Any], manner: _Manner, create: bool = False) -> None:
-    app = chosen.app
-    preview = previews.of_change(app, change, options, create)
-    with app.reading() as (db, connection):
-        login = db.roles(connection).login
-    manner.ask(preview.lines, Wait(kind=WaitKind.LOGIN, subject=login) if login else None)
-    manner.carry_out(
-        lambda session: no_code.start(
-            app, session, preview.change, options, preview.session, create
-        )
-    )
-
-
-class _Manner:
+class _Dialog:
     """How a command asks, and how it follows its run."""
 
     def __init__(self, agreed: bool, detach: bool, local: bool, json: bool) -> None:
@@ -205,7 +170,7 @@ class _Manner:
         info = running.finish(app, run, self._works_here, self._detach, self._json)
         if advice := self._advice(info):
             self._tell(advice)
-        raise typer.Exit(int(not self._detach and info.status is not Status.COMPLETE))
+        running.end(info, self._detach)
 
     def _advice(self, info: RunInfo) -> str | None:
         with chosen.app.reading() as (db, connection):

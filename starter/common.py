@@ -7,6 +7,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
@@ -21,8 +22,8 @@ from corral.model.errors import InvalidInput
 from corral.model.text import printable, without_passwords
 from corral.ops import exports, selection
 from corral.ops.audit import Actor, login
-from corral.ops.words import span as span
 from corral.processes.loading import load
+from corral.store.searches import Search
 
 
 def _masked(database: str) -> str:
@@ -103,15 +104,32 @@ RUN_HELP = "Its id, a unique start of that, or a workflow's id from Temporal's U
 Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 Local = Annotated[bool, typer.Option("--local", help="Use the embedded Temporal server.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
-TaskFilter = Annotated[
-    str | None, typer.Option(help="Runs of this task.", autocompletion=task_names)
-]
-StatusFilter = Annotated[list[str] | None, typer.Option(help="Runs in this status. Repeatable.")]
-QueueFilter = Annotated[str | None, typer.Option(help="Jobs of this queue.")]
-KeyFilter = Annotated[str | None, typer.Option(help="Jobs with this key.")]
-ScheduleFilter = Annotated[str | None, typer.Option(help="Runs of this schedule.")]
-DueAfter = Annotated[str | None, typer.Option(metavar="TIME", help="Runs due at or after it.")]
-DueBefore = Annotated[str | None, typer.Option(metavar="TIME", help="Runs due before it.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Report changes, keep none.")]
+Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and exit.")]
+
+
+@dataclass
+class Filters:
+    """The flags that choose runs, for `list` and for the commands that steer."""
+
+    task: Annotated[
+        str | None, typer.Option(help="Runs of this task.", autocompletion=task_names)
+    ] = None
+    status: Annotated[list[str] | None, typer.Option(help="Runs in this status. Repeatable.")] = (
+        None
+    )
+    queue: Annotated[str | None, typer.Option(help="Jobs of this queue.")] = None
+    key: Annotated[str | None, typer.Option(help="Jobs with this key.")] = None
+    schedule: Annotated[str | None, typer.Option(help="Runs of this schedule.")] = None
+    due_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Runs due at or after it.")
+    ] = None
+    due_before: Annotated[str | None, typer.Option(metavar="TIME", help="Runs due before it.")] = (
+        None
+    )
+
+    def search(self) -> Search:
+        return selection.filter_of(chosen.app, vars(self))
 
 
 def say(text: str = "") -> None:

@@ -15,8 +15,8 @@ from corral.model.schedules import ScheduleInfo
 from corral.model.text import shorten
 from corral.ops import details, health, progress, selection
 from corral.ops.words import brief, counted, timing, when
-from corral.starter import common
-from corral.starter.common import Json, chosen, say, say_json, say_table, warn
+from corral.starter import flags
+from corral.starter.common import Filters, Json, chosen, say, say_json, say_table, warn
 from corral.store import outcomes, reading
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
@@ -67,14 +67,9 @@ def _schedule_rows(found: list[ScheduleInfo]) -> Iterator[tuple[str, ...]]:
         yield from (("", "", "", "", tick, "") for tick in later)
 
 
+@flags.grouped(filters=Filters)
 def list_(
-    task: common.TaskFilter = None,
-    status: common.StatusFilter = None,
-    queue: common.QueueFilter = None,
-    key: common.KeyFilter = None,
-    schedule: common.ScheduleFilter = None,
-    due_after: common.DueAfter = None,
-    due_before: common.DueBefore = None,
+    filters: Filters,
     started_by: Annotated[
         str | None, typer.Option(metavar="RUN", help="Runs that this run started.")
     ] = None,
@@ -88,10 +83,10 @@ def list_(
     json: Json = False,
 ) -> None:
     """List runs, newest first. A TIME is as 2027-01-31T09:00Z, now, +2h or -1d."""
-    given, app = locals(), chosen.app
+    app, task, schedule = chosen.app, filters.task, filters.schedule
     if items:
         return _list_items(app, items, limit, json)
-    which = selection.filter_of(app, given)
+    which = filters.search()
     which.schedule = schedule and app.get_schedule(schedule).name
     which.parent = started_by and selection.named(app, started_by).run.id
     start = selection.named(app, before).run.seq if before else None

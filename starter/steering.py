@@ -1,22 +1,20 @@
 """The commands that steer a run, a line, a queue, or all that a filter matches."""
 
-import functools
-import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Annotated, Any
 
 import typer
 
 from corral.api.run import Run
+from corral.model import options
 from corral.model.errors import InvalidInput, RunNotFound, WrongState
 from corral.model.info import Status
 from corral.model.waits import WaitKind
 from corral.ops import details, selection, steering
 from corral.ops.steering import VERBS, Verb
-from corral.ops.words import counted, duration_of, time_of
-from corral.starter import common, reports
-from corral.starter.common import chosen, person, tell, warn
+from corral.ops.words import counted, time_of
+from corral.starter import common, flags, reports
+from corral.starter.common import Filters, Json, chosen, person, tell, warn
 from corral.store import searches
 from corral.store.searches import Search
 from corral.values.codec import Codec
@@ -25,23 +23,18 @@ _HOLDS = ("pause", "resume")
 _SEND = "Give a run or --task, a name and a value, as in: corral send RUN approved true"
 
 
-@dataclass
+Named = Annotated[str | None, typer.Argument(metavar="[RUN]", help=common.RUN_HELP)]
+Yes = Annotated[bool, typer.Option("--yes", help="Act on all that the filter matches.")]
+
+
 class Target:
-    """The options that every one of these commands has."""
+    """What a command steers. Its parameters are the flags that these commands share."""
 
-    run: Annotated[str | None, typer.Argument(metavar="[RUN]", help=common.RUN_HELP)] = None
-    task: common.TaskFilter = None
-    status: common.StatusFilter = None
-    queue: common.QueueFilter = None
-    key: common.KeyFilter = None
-    schedule: common.ScheduleFilter = None
-    due_after: common.DueAfter = None
-    due_before: common.DueBefore = None
-    yes: Annotated[bool, typer.Option("--yes", help="Act on all that the filter matches.")] = False
-    json: common.Json = False
-
-    def __post_init__(self) -> None:
-        self.which = selection.filter_of(chosen.app, vars(self))
+    def __init__(
+        self, run: Named = None, *, filters: Filters, yes: Yes = False, json: Json = False
+    ):
+        self.run, self.which, self.yes, self.json = run, filters.search(), yes, json
+        self.queue, self.key, self.schedule = filters.queue, filters.key, filters.schedule
         if bool(self.run) == (self.which != Search()):
             raise InvalidInput(
                 "Name either a run, a line with --queue and --key, or a filter such as --task."
@@ -72,11 +65,7 @@ class Target:
             said = f"Run {info.id} of {info.task} is {info.status}."
             if info.wait and info.wait.kind is WaitKind.COMPENSATION:
                 said += f" It waits for {info.waiting_for}."
-            tell(
-                self.json,
-                details.document(app, info),
-                said,
-            )
+            tell(self.json, details.document(app, info), said)
             return reports.warn_without_worker(info)
         self.which.statuses = self.which.statuses or verb.usual
         with app.reading() as (db, connection):
@@ -102,24 +91,8 @@ class Target:
         tell(self.json, {"queue": self.queue, "key": self.key}, f"{what} is {verb.done}.")
 
 
-def _targeted(command: Callable[..., None]) -> Callable[..., None]:
-    """Shows Typer the fields of `Target` in place of the command's first parameter."""
-    run, *shared = inspect.signature(Target, eval_str=True).parameters.values()
-    _, *own = inspect.signature(command, eval_str=True).parameters.values()
-
-    @functools.wraps(command)
-    def call(**given: Any) -> None:
-        if "value" in given and given["value"] is None:  # with a filter, no run stands first
-            given["run"], given["name"], given["value"] = None, given["run"], given["name"]
-            if not (given["value"] and given["task"]):
-                raise InvalidInput(_SEND)
-        extra = {each.name: given.pop(each.name) for each in own}
-        command(Target(**given), **extra)
-
-    every = [each.replace(kind=each.KEYWORD_ONLY) for each in (run, *own, *shared)]
-    vars(call)["__signature__"] = inspect.Signature(every)
-    call.__annotations__ = {each.name: each.annotation for each in every}
-    return call
+_filtered = flags.grouped(filters=Filters)
+_targeted = flags.grouped(target=_filtered(Target))
 
 
 @_targeted
@@ -142,8 +115,9 @@ def cancel(target: Target) -> None:
 
 @_targeted
 def retry(
-    target: Target,
+    *,
     max_iterations: Annotated[int | None, typer.Option(help="A chain's new cap.")] = None,
+    target: Target,
 ) -> None:
     """Do what a failed, cancelled or capped run has not committed."""
     if max_iterations is None:
@@ -154,36 +128,39 @@ def retry(
 
 @_targeted
 def reschedule(
-    target: Target,
     at: Annotated[str, typer.Option(metavar="TIME", help="As 2027-01-31T09:00Z, now or +2h.")],
+    target: Target,
 ) -> None:
     """Move the time that pending runs wait for."""
     target.steer("reschedule", at=time_of(at, "--at"))
 
 
-def adjust(
-    run: common.RunId,
-    concurrency: Annotated[int | None, typer.Option(help="Transactions at a time.")] = None,
-    interval: Annotated[
-        str | None, typer.Option(metavar="DURATION", help="How far apart the items start.")
-    ] = None,
-    commit_every: Annotated[int | None, typer.Option(help="Most items in a transaction.")] = None,
-    json: common.Json = False,
-) -> None:
+_PACE_HELP = {"commit_every": "Most items in a transaction."}
+
+
+@flags.grouped(given=flags.of_options(options.fields("adjustment"), _PACE_HELP))
+def adjust(run: common.RunId, given: dict[str, Any], json: Json = False) -> None:
     """Change the pace of a bulk run that is under way."""
-    apart = None if interval is None else duration_of(interval, "--interval")
-    given = {"concurrency": concurrency, "interval": apart, "commit_every": commit_every}
-    Target(run, json=json).steer("adjust", **{n: v for n, v in given.items() if v is not None})
+    Target(run, filters=Filters(), json=json).steer("adjust", **given)
 
 
-@_targeted
+@_filtered
 def send(
-    target: Target,
+    *,
+    run: Named = None,
     name: Annotated[str, typer.Argument(metavar="NAME")] = "",
     value: Annotated[str | None, typer.Argument(metavar="VALUE", help="JSON, or text.")] = None,
+    filters: Filters,
+    yes: Yes = False,
+    json: Json = False,
 ) -> None:
     """Send a message to a flow."""
-    app, verb, parsed = chosen.app, VERBS["send"], Codec(Any, "The value").parse(value or "")
+    if value is None:  # With a filter there is no RUN, so the other arguments come one place early.
+        run, name, value = None, run or "", name
+        if not (value and filters.task):
+            raise InvalidInput(_SEND)
+    target = Target(run, filters=filters, yes=yes, json=json)
+    app, verb, parsed = chosen.app, VERBS["send"], Codec(Any, "The value").parse(value)
 
     def deliver(run_id: str) -> None:
         wait = Run(app, run_id).info().wait

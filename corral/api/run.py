@@ -176,9 +176,8 @@ class Run(Generic[R]):
     ) -> None:
         """Changes the pace of a bulk run that has not ended, within a few seconds."""
         if not (changes := options.checked("adjustment", given)):
-            raise InvalidInput(
-                "Give adjust at least one of concurrency, interval and commit_every."
-            )
+            *some, last = options.fields("adjustment")
+            raise InvalidInput(f"Give adjust at least one of {', '.join(some)} and {last}.")
         with self._app.steering(session) as steering:
             run = steering.live(self.id, "adjusted", lock=True)
             if not run.traits.has_items:

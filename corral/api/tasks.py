@@ -137,7 +137,7 @@ class ChainTask(Task[P, Any]):
         step = Next(
             task=self.name,
             args=join(self.definition.signature.store(args, kwargs)),
-            options={k: v for k, v in self.options.items() if k not in options.ONLY_FOR_THE_START},
+            options=options.to_store(self.options),
             at=self.options.get("at"),
             after=self.options.get("after") or 0,
         )

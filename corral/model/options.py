@@ -1,18 +1,20 @@
 """A task's options. Each is declared once, with its type, check, default and description.
 
-Type checkers read the declarations as keyword arguments, and pydantic checks values by them.
+Type checkers read the declarations as keyword arguments, and pydantic checks values by them. The
+command line (starter/flags.py) and the dashboard's forms (web/task_forms.py) are made from them.
+The class in which an option stands says which tasks take it, and whether `adjust` does.
 """
 
 from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
-from types import SimpleNamespace
-from typing import Annotated, Any, Literal, TypedDict, get_type_hints
+from types import SimpleNamespace, UnionType
+from typing import Annotated, Any, Literal, TypedDict, Union, get_args, get_origin, get_type_hints
 
-from pydantic import AfterValidator, BaseModel, Field, ValidationError, create_model
-from pydantic.fields import FieldInfo
+from pydantic import AfterValidator, BaseModel, Field, StrictBool, ValidationError, create_model
 
 from corral.model import limits
 from corral.model.checks import checked_by, label, suggestion, whole
@@ -20,15 +22,26 @@ from corral.model.errors import InvalidInput
 from corral.model.times import Duration, moment, seconds
 
 Isolation = Literal["read committed", "repeatable read", "serializable"]
-ISOLATIONS: tuple[Isolation, ...] = ("read committed", "repeatable read", "serializable")
+ISOLATIONS: tuple[Isolation, ...] = get_args(Isolation)
 
 
-def _option(default: object, description: str, **constraints: Any) -> Any:
-    return Field(default=default, description=description, **constraints)
+@dataclass(frozen=True)
+class Option:
+    default: Any
+    description: str
+    scope: Literal["start", "run", "fixed"] = "run"
+    """`start`: only the start uses it. `run`: it is stored with the run if `using` gave it, and
+    otherwise follows the code. `fixed`: a switch that stays as it was at the start, wherever it
+    was given, so that no deploy can turn a dry run into a real one."""
+    in_forms: bool = True
+    takes: Any = Any
+    """What a person types for it, such as `int` or `timedelta`. It is read from the annotation."""
+    choices: tuple[Any, ...] = ()
+    """The values of a `Literal`. They are read from the annotation too."""
 
 
-def _whole(default: object, description: str, least: int, most: int = 10**9) -> Any:
-    return _option(default, description, ge=least, le=most, strict=True)
+def _between(least: int, most: int = 10**9) -> Any:
+    return checked_by(functools.partial(whole, least=least, most=most))
 
 
 def _within_a_week(length: float) -> float:
@@ -60,58 +73,73 @@ def _tables_of(given: Any) -> list[Any]:
 _Name = Annotated[str, checked_by(label)]
 _Seconds = Annotated[Duration, checked_by(seconds)]
 _Moment = Annotated[datetime, checked_by(moment)]
+_Count = Annotated[int, _between(0)]
+_Positive = Annotated[int, _between(1)]
 
 
 class StartOptions(TypedDict, total=False):
-    session: Annotated[Any, _option(None, "The session whose transaction the start joins.")]
+    session: Annotated[Any, Option(None, "The session whose transaction the start joins.", "start")]
     context: Annotated[
-        Mapping[str, Any] | None, _option(None, "Values for the app's carried variables, by name.")
+        Mapping[str, Any] | None,
+        Option(None, "Values for the app's carried variables, by name.", "start"),
     ]
     dedupe_key: Annotated[
-        str | None, _option(None, "A second start with this key gives the first run.", min_length=1)
+        str | None,
+        Field(min_length=1),
+        Option(None, "A second start with this key gives the first run.", "start"),
     ]
-    at: Annotated[_Moment | None, _option(None, "When the run is due.")]
-    after: Annotated[_Seconds | None, _option(None, "How long from now the run is due.")]
-    retries: Annotated[int, _whole(0, "Further attempts after the handler raises.", 0)]
+    at: Annotated[_Moment | None, Option(None, "When the run is due.", "start")]
+    after: Annotated[_Seconds | None, Option(None, "How long from now the run is due.", "start")]
+    retries: Annotated[_Count, Option(0, "Further attempts after the handler raises.")]
     timeout: Annotated[
-        _Seconds, AfterValidator(_within_a_week), _option(600.0, "How long one call may take.")
+        _Seconds, AfterValidator(_within_a_week), Option(600.0, "How long one call may take.")
     ]
 
 
 class ChainOptions(StartOptions, total=False):
-    max_iterations: Annotated[int | None, _whole(10, "The most steps that the chain makes.", 1)]
+    max_iterations: Annotated[_Positive | None, Option(10, "The most steps that the chain makes.")]
 
 
 class PaceOptions(TypedDict, total=False):
-    concurrency: Annotated[int, _whole(8, "Transactions at a time.", 1, limits.CONCURRENCY)]
-    interval: Annotated[_Seconds, _option(0.0, "How far apart the items start.")]
-    commit_every: Annotated[int, _whole(1, "The most items in one transaction.", 1)]
+    """What `adjust` can change."""
+
+    concurrency: Annotated[
+        int, _between(1, limits.CONCURRENCY), Option(8, "Transactions at a time.")
+    ]
+    interval: Annotated[_Seconds, Option(0.0, "How far apart the items start.")]
+    commit_every: Annotated[_Positive, Option(1, "The most items in one transaction.")]
 
 
 class StatementOptions(StartOptions, PaceOptions, total=False):
     max_failures: Annotated[
-        int | None, _whole(None, "The run stops once more items than this have failed.", 0)
+        _Count | None, Option(None, "The run stops once more items than this have failed.")
     ]
-    dry_run: Annotated[bool, _option(False, "Shows the changes, and rolls them back.", strict=True)]
+    # A browser may not skip the preview, or turn off the recording that the code has asked for.
+    dry_run: Annotated[
+        StrictBool,
+        Option(False, "Shows the changes, and rolls them back.", "fixed", in_forms=False),
+    ]
     undoable: Annotated[
         bool | Sequence[Any],
         checked_by(_table_names),
-        _option(False, "Keeps old values, of all tables or of these."),
+        Option(False, "Keeps old values, of all tables or of these.", "fixed", in_forms=False),
     ]
 
 
 class BulkOptions(StatementOptions, total=False):
-    over: Annotated[Any, _option(None, "The list of items.")]
-    in_order: Annotated[bool, _option(False, "One item at a time, in order.", strict=True)]
-    keep_results: Annotated[bool, _option(False, "Stores what each call returns.", strict=True)]
+    over: Annotated[Any, Option(None, "The list of items.", "start")]
+    in_order: Annotated[StrictBool, Option(False, "One item at a time, in order.", "fixed")]
+    keep_results: Annotated[StrictBool, Option(False, "Stores what each call returns.", "fixed")]
 
 
 class TaskOptions(StartOptions, total=False):
-    name: Annotated[_Name, _option(None, "The name under which runs are stored.")]
-    aliases: Annotated[Sequence[_Name], _option((), "The task's former names.")]
-    isolation: Annotated[Isolation | None, _option(None, "PostgreSQL's level for the handler.")]
-    on_finish: Annotated[Any, _option(None, "An action that follows each end of a run.")]
-    limit: Annotated[Any, _option(None, "A limit on the calls, from app.limit.")]
+    """This and the classes below add what only a decorator can give."""
+
+    name: Annotated[_Name, Option(None, "The name under which runs are stored.")]
+    aliases: Annotated[Sequence[_Name], Option((), "The task's former names.")]
+    isolation: Annotated[Isolation | None, Option(None, "PostgreSQL's level for the handler.")]
+    on_finish: Annotated[Any, Option(None, "An action that follows each end of a run.")]
+    limit: Annotated[Any, Option(None, "A limit on the calls, from app.limit.")]
 
 
 class ChainTaskOptions(TaskOptions, ChainOptions, total=False):
@@ -121,14 +149,14 @@ class ChainTaskOptions(TaskOptions, ChainOptions, total=False):
 class StatementTaskOptions(TaskOptions, StatementOptions, total=False):
     throttle: Annotated[
         Sequence[Callable[[Any], str | None]] | None,
-        _option(None, "Checks that can hold the run, in place of the app's."),
+        Option(None, "Checks that can hold the run, in place of the app's."),
     ]
 
 
 class BulkTaskOptions(StatementTaskOptions, BulkOptions, total=False):
-    recheck: Annotated[bool, _option(True, "Skips rows that no longer match.", strict=True)]
+    recheck: Annotated[StrictBool, Option(True, "Skips rows that no longer match.")]
     database_only: Annotated[
-        bool, _option(False, "The handler has no effect outside the database.", strict=True)
+        StrictBool, Option(False, "The handler has no effect outside the database.")
     ]
 
 
@@ -146,30 +174,44 @@ _ALLOWED: dict[str, tuple[Any, Any]] = {  # in using(), and in the decorator
     "adjustment": (PaceOptions, PaceOptions),
 }
 
-ONLY_FOR_THE_START = frozenset({"session", "context", "dedupe_key", "at", "after", "over"})
-"""Any other option from `using` governs the work, and so is stored with the run."""
+_HINTS = get_type_hints(_EveryOption, include_extras=True)
 
-_ONLY_IN_THE_CODE = _EveryOption.__optional_keys__ - {
-    *BulkOptions.__optional_keys__,
-    *ChainOptions.__optional_keys__,
-}
+
+def _declared(name: str, plain_type: Any) -> Option:
+    is_union = get_origin(plain_type) in (Union, UnionType)
+    first = get_args(plain_type)[0] if is_union else plain_type
+    choices = get_args(first) if get_origin(first) is Literal else ()
+    option: Option = _HINTS[name].__metadata__[-1]
+    return replace(option, takes=get_origin(first) or first, choices=choices)
+
+
+OPTIONS = {name: _declared(name, plain) for name, plain in get_type_hints(_EveryOption).items()}
+
+
+def fields(kind: str) -> dict[str, Option]:
+    """The options that `using` takes for a kind of task."""
+    return {name: OPTIONS[name] for name in _ALLOWED[kind][0].__annotations__}
+
+
+IN_USING = {name: option for kind in _ALLOWED for name, option in fields(kind).items()}
+FIXED_AT_THE_START = tuple(name for name, option in OPTIONS.items() if option.scope == "fixed")
+
+
+def to_store(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out what only the start uses."""
+    return {k: v for k, v in given.items() if k not in OPTIONS or OPTIONS[k].scope != "start"}
 
 
 def from_a_row(stored: Mapping[str, Any]) -> dict[str, Any]:
     """Leaves out what only a decorator may give. `isolation`, for one, becomes a part of SQL."""
-    return {name: value for name, value in stored.items() if name not in _ONLY_IN_THE_CODE}
+    return {k: v for k, v in stored.items() if k not in OPTIONS or k in IN_USING}
 
 
 @functools.cache
 def _model() -> type[BaseModel]:
-    declared: Any = get_type_hints(_EveryOption, include_extras=True)
+    declared: Any = {name: (hint, OPTIONS[name].default) for name, hint in _HINTS.items()}
     model: type[BaseModel] = create_model("Options", **declared)
     return model
-
-
-def fields(kind: str) -> dict[str, FieldInfo]:
-    """The options that `using` takes for a kind of task, from which a form can be made."""
-    return {name: _model().model_fields[name] for name in _ALLOWED[kind][0].__annotations__}
 
 
 def checked(kind: str, options: Mapping[str, Any], *, decorator: bool = False) -> dict[str, Any]:
@@ -190,9 +232,6 @@ def checked(kind: str, options: Mapping[str, Any], *, decorator: bool = False) -
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0])
-        rules = _model().model_fields[name].metadata
-        if bounds := [getattr(r, end) for end in ("ge", "le") for r in rules if hasattr(r, end)]:
-            whole(options[name], name, *bounds)
         said = f"{name} is not valid. {fault['msg']}, not {options[name]!r}."
         raise fault.get("ctx", {}).get("error") or InvalidInput(said) from None
     return {name: getattr(valid, name) for name in options}
@@ -217,7 +256,7 @@ class Settings(SimpleNamespace):
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> Settings:
-        values = {name: field.default for name, field in _model().model_fields.items()}
+        values = {name: option.default for name, option in OPTIONS.items()}
         if given.get("in_order"):
             values["max_failures"] = 0
         values |= {"commit_every": 1000, **given}

@@ -13,15 +13,12 @@ from pydantic_core import to_jsonable_python
 
 from corral.model.errors import InvalidInput
 from corral.model.kinds import KINDS, Kind, Traits
-from corral.model.options import Settings, from_a_row
+from corral.model.options import FIXED_AT_THE_START, Settings, from_a_row
 from corral.model.queues import QueueRules
 from corral.model.rows import RunRow
 from corral.values.signature import Signature
 
 Mode = Literal["handler", "statement", "undo"]
-
-FIXED_AT_THE_START = ("in_order", "dry_run", "undoable", "keep_results")
-"""A list keeps its order, a dry run stays dry and so on, whatever the code says by then."""
 
 
 def key_text(value: object) -> str:

@@ -24,7 +24,7 @@ from corral.sources import iterables
 from corral.store import authors, endings, pages, runs, starts
 from corral.store.starts import NewRun
 from corral.tasks import carrying, tracing
-from corral.tasks.definition import FIXED_AT_THE_START, Definition
+from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 from corral.values.codec import join
 
@@ -64,8 +64,8 @@ class Start(contextlib.ExitStack):
 
     def _options_to_store(self, given: Mapping[str, Any]) -> dict[str, Any]:
         definition, every = self._definition, self._options
-        stored = {k: v for k, v in given.items() if k not in options.ONLY_FOR_THE_START}
-        stored |= {name: every[name] for name in FIXED_AT_THE_START if every.get(name)}
+        stored = options.to_store(given)
+        stored |= {name: every[name] for name in options.FIXED_AT_THE_START if every.get(name)}
         if queue := definition.queue:
             stored |= queue.stored()
         # A run that is capped for its depth reports that, but what its report starts does not.

@@ -1,6 +1,7 @@
 """The form that starts a task: its arguments, carried values, file and options."""
 
 import json
+from datetime import timedelta
 from functools import partial
 from typing import Any
 
@@ -10,7 +11,6 @@ from starlette.datastructures import FormData, UploadFile
 from corral.api.tasks import Task
 from corral.model import options
 from corral.model.errors import InvalidInput
-from corral.model.times import Duration
 from corral.ops import starting
 from corral.ops.words import duration_of, duration_text
 from corral.sources.files import File
@@ -18,9 +18,6 @@ from corral.values import keys
 from corral.values.codec import Codec
 from corral.web import forms
 from corral.web.forms import Field
-
-# A browser may not turn off what the code has asked to keep, or skip the preview.
-_NOT_OFFERED = options.ONLY_FOR_THE_START | {"dry_run", "undoable"}
 
 
 class TaskForm:
@@ -105,18 +102,23 @@ def option_fields(kind: str, now: options.Settings) -> list[Field]:
     """The options that `kind` takes. One that is left alone keeps the value that it has `now`."""
     found = []
     for name, declared in options.fields(kind).items():
-        if name in _NOT_OFFERED or (name == "commit_every" and not now.database_only):
+        if declared.scope == "start" or not declared.in_forms:
             continue
-        value, is_duration = getattr(now, name), declared.annotation == Duration
-        made = Field(name, forms.label_of(name), hint=declared.description or "")
+        if name == "commit_every" and not now.database_only:
+            continue
+        value, is_duration = getattr(now, name), declared.takes is timedelta
+        made = Field(name, forms.label_of(name), hint=declared.description)
         made.convert = partial(_option, kind, name, is_duration)
-        if declared.annotation is bool:
+        if declared.takes is bool:
             made.control, made.default = "checkbox", ["on"] * value
         elif is_duration:
             made.placeholder, made.hint = duration_text(value), f"{made.hint} As 30s, 10m or 2h."
-        else:
+        elif declared.takes is int:
             made.control, made.is_json_number = "number", True
             made.placeholder = "no limit" if value is None else str(value)
+        else:
+            made.choices = {str(each): each for each in declared.choices}
+            made.control, made.placeholder = "select" if made.choices else "text", str(value or "")
         found.append(made)
     return sorted(found, key=lambda each: each.control == "checkbox")
 

@@ -102,9 +102,7 @@ def _confirmation(visit: Visit, run: RunRow, info: RunInfo) -> str | None:
 
 
 def _settings(run: RunRow) -> dict[str, Any]:
-    declared = options.fields("bulk") | options.fields("chain")
-    stored = json.loads(run.options) | {"dry_run": False}
-    shown = declared.keys() - {"undoable"}
-    given = {name: value for name, value in stored.items() if name in shown and value}
+    shown = options.IN_USING.keys() - {"dry_run", "undoable"}
+    given = {name: v for name, v in json.loads(run.options).items() if name in shown and v}
     forced = {"force": True} if undo.original_of(run) and json.loads(run.args)["force"] else {}
     return {**given, **forced, **json.loads(run.context or "{}")}
