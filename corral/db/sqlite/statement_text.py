@@ -52,7 +52,7 @@ def assigned_by(sql: str) -> frozenset[str]:
 
 def replaces(sql: str) -> bool:
     """Whether a statement or a table's definition deletes the rows that conflict with a new one."""
-    return bool(_REPLACES.search(sql))
+    return bool(_REPLACES.search(_plain(sql)))
 
 
 def trigger(name: str, sql: str) -> Trigger:

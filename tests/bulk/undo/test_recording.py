@@ -191,6 +191,16 @@ def test_sqlite_records_raw_sql_and_the_rows_that_replace_deletes(shop, before):
     assert shop.sql("SELECT count(*) FROM sqlite_master WHERE type = 'trigger'") == [(0,)]
 
 
+def test_a_comment_hides_no_replace_on_sqlite(shop):
+    replacing = text("UPDATE OR /* if it is taken */ REPLACE tag SET n = 1 WHERE id = 6")
+    shop.sql(
+        "CREATE TABLE tag (id INTEGER PRIMARY KEY, n INT UNIQUE)",
+        "INSERT INTO tag VALUES (5, 1), (6, 2)",
+    )
+    shop.undo(shop.handle(lambda session, _: session.execute(replacing)))
+    assert shop.sql("SELECT * FROM tag ORDER BY id") == [(5, 1), (6, 2)]
+
+
 @on_both
 def test_a_table_that_a_trigger_keeps_is_restored_or_can_be_left_to_the_trigger(shop, before):
     shop.sql("INSERT INTO note VALUES (1, 0)")
