@@ -22,12 +22,19 @@ DOLLAR_TAG = r"\$(?:[^\W\d]\w*+)?\$"
 _PLAIN_STRING = r"(?:'[^']*+')++"
 _ESCAPING_STRING = r"'(?:[^'\\]|\\.|''|'[^\S\n]*+\n\s*+')*+'"  # It may go on in the next line.
 
-POSTGRES = re.compile(
-    rf"""(?P<string>(?<![\w$])[eE]{_ESCAPING_STRING}|{_PLAIN_STRING})|(?P<name>(?:"[^"]*+")++)"""
-    rf"|(?P<comment>--[^\n\r]*+)|(?P<nesting>/\*)|(?<![\w$])(?P<tag>{DOLLAR_TAG})"
-    r"""|(?P<unclosed>['"])""",
-    re.DOTALL,
-)
+
+def _postgres(string: str) -> Syntax:
+    return re.compile(
+        rf"""(?P<string>(?<![\w$])[eE]{_ESCAPING_STRING}|{string})|(?P<name>(?:"[^"]*+")++)"""
+        rf"|(?P<comment>--[^\n\r]*+)|(?P<nesting>/\*)|(?<![\w$])(?P<tag>{DOLLAR_TAG})"
+        r"""|(?P<unclosed>['"])""",
+        re.DOTALL,
+    )
+
+
+POSTGRES = _postgres(_PLAIN_STRING)
+POSTGRES_ESCAPING = _postgres(_ESCAPING_STRING)
+"""With `standard_conforming_strings = off`, a backslash escapes a quote in any string."""
 SQLITE = re.compile(
     rf"""(?P<string>{_PLAIN_STRING})|(?P<name>(?:"[^"]*+")++|(?:`[^`]*+`)++|\[[^\]]*+\])"""
     r"""|(?P<comment>--[^\n]*+|/\*.*?\*/)|(?P<unclosed>['"`]|/\*.*)""",
@@ -120,6 +127,16 @@ def code(sql: str, syntax: Syntax = POSTGRES) -> Code:
     return Code("".join(bare), "".join(with_names))
 
 
+def readings(sql: str) -> list[Code]:
+    """Its code under each value of `standard_conforming_strings`, which any statement may change.
+
+    The server would refuse a reading that leaves a quote open, so the second is dropped then.
+    """
+    if "\\'" in sql and all(kind != "unclosed" for kind, _ in tokens(sql, POSTGRES_ESCAPING)):
+        return [code(sql), code(sql, POSTGRES_ESCAPING)]
+    return [code(sql)]
+
+
 def without_comments(sql: str, syntax: Syntax = POSTGRES) -> str:
     if "--" not in sql and "/*" not in sql:
         return sql
@@ -190,14 +207,14 @@ def may_last(sql: str) -> bool:
     A function's name counts even in a string, because some functions run a string as a query.
     """
     sql = _PLACEHOLDER.sub("", sql)
-    words = _UPDATE_SET.sub("", code(sql).bare)
+    words = " ; ".join(_UPDATE_SET.sub("", each.bare) for each in readings(sql))
     return bool(_LASTING_NAMES.search(sql) or _LASTING_WORDS.search(words))
 
 
 @functools.lru_cache(maxsize=256)
 def may_write(sql: str) -> bool:
     """Whether it may change rows, or defer the checks of constraints."""
-    words = code(sql).bare
+    words = " ; ".join(each.bare for each in readings(sql))
     return bool(_WRITING.search(sql if _RUNS_STRINGS.search(words) else words))
 
 

@@ -99,26 +99,27 @@ ANY = "*"
 @functools.lru_cache(maxsize=256)
 def of_statement(sql: str) -> tuple[Leftovers, frozenset[str]]:
     """Also gives the names of the tables and functions that it may use."""
-    code = sql_text.code(sql)
-    if _DO.search(code.bare):
+    readings = sql_text.readings(sql)
+    found = [each for code in readings for each in _read(sql, code, has_parameters=True)]
+    if any(_DO.search(code.bare) for code in readings):
         block = of_routine(_DOLLAR_TAG.sub(";", sql) if _DOLLAR_TAG.search(sql) else "RESET ALL")
-        return _joined([block, *_read(sql, code, True)]), sql_text.names(sql)
-    names = sql_text.names(sql if _RUNS_A_TEXT.search(code.bare) else code.with_names)
+        return _joined([block, *found]), sql_text.names(sql)
+    named = (sql if _RUNS_A_TEXT.search(code.bare) else code.with_names for code in readings)
     # The view pg_settings has a rule that sets a value, which only an UPDATE fires.
-    return _joined(_read(sql, code, True)), names - {"pg_settings"}
+    return _joined(found), sql_text.names(" ".join(named)) - {"pg_settings"}
 
 
 @functools.lru_cache(maxsize=256)
 def of_routine(body: str) -> Leftovers:
     """For the code of a function, trigger, policy or the like."""
-    return _joined(_read(body, sql_text.code(body), False))
+    return _joined(each for code in sql_text.readings(body) for each in _read(body, code))
 
 
 def _joined(some: Iterable[Leftovers]) -> Leftovers:
     return functools.reduce(Leftovers.__or__, some, NOTHING)
 
 
-def _read(sql: str, blanked: sql_text.Code, has_parameters: bool) -> Iterator[Leftovers]:
+def _read(sql: str, blanked: sql_text.Code, has_parameters: bool = False) -> Iterator[Leftovers]:
     code = blanked.bare
     runs_texts = bool(_RUNS_A_TEXT.search(code))
     for found in _EXECUTE.finditer(code):

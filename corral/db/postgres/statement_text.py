@@ -44,7 +44,8 @@ def read(sql: str) -> Reading:
 
 
 def _read(sql: str) -> Reading:
-    ends, locking = _ENDS.search(sql_text.code(sql).bare), sql if _LOCKS.fullmatch(sql) else None
+    ends = next(filter(None, (_ENDS.search(each.bare) for each in sql_text.readings(sql))), None)
+    locking = sql if _LOCKS.fullmatch(sql) else None
     if ";" not in sql and (write := _WRITES.fullmatch(sql)):
         table = write["table"] or write["of"]
         locking = f"SELECT 1 FROM {table} WHERE {write['where']} FOR NO KEY UPDATE"

@@ -66,7 +66,9 @@ class PostgresRows(Rows):
         self.observer = PostgresObserver(self.catalog, self.trial)
 
     def tokens(self, sql: str) -> Iterator[sql_text.Token]:
-        return sql_text.tokens(sql)
+        setting = "SHOW standard_conforming_strings"
+        escapes = "\\" in sql and run(self.connection, setting).scalar() == "off"
+        return sql_text.tokens(sql, sql_text.POSTGRES_ESCAPING if escapes else sql_text.POSTGRES)
 
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         """A session's settings may cut a float short, or write a date that reads as another."""
