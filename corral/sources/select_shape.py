@@ -10,6 +10,7 @@ from sqlalchemy import Select, SelectBase, Table, TableSample, TextClause, inspe
 from sqlalchemy.orm import Mapper
 from sqlalchemy.sql import elements, functions, visitors
 
+from corral.db import sql_text
 from corral.db.internals import select_parts as parts
 from corral.model.errors import InvalidInput
 
@@ -103,7 +104,8 @@ def texts(terms: Iterable[Any]) -> list[str]:
 
 def draws_at_random(term: Any) -> bool:
     """Whether asking again would give another answer, though no row has changed."""
-    return any(map(_CHANCE.search, texts([term]))) or any(
+    written = (code.with_names for each in texts([term]) for code in sql_text.readings(each))
+    return any(map(_CHANCE.search, written)) or any(
         isinstance(each, TableSample)
         or (isinstance(each, functions.Function) and _CHANCE.fullmatch(each.name))
         for each in visitors.iterate(term)

@@ -216,6 +216,15 @@ def test_a_random_sample_is_not_drawn_again_for_each_row(app, kit):
     assert sum(balances(kit)) == 10
 
 
+def test_the_word_random_in_a_string_does_not_stop_the_recheck(app, kit):
+    @app.bulk(over=select(Account).where(text("balance = 0 AND 'random' <> ''")), in_order=True)
+    def add(ctx, account):
+        ctx.session.execute(update(Account).values(balance=Account.balance + 1))
+
+    open_accounts(kit, 3)
+    assert kit.run(add).skipped == 2
+
+
 def test_a_select_that_cannot_be_asked_for_one_row_fails_before_any_change(office):
     @event.listens_for(office.sessions, "do_orm_execute")
     def second_page(state):
