@@ -45,7 +45,7 @@ def _claim_next(activity: Activity) -> Claim[RunRow] | Blocked | None:
     """None if the workflow has no live run. Only a run that can begin waits for a slot."""
     name = activity.input.workflow
     while True:
-        if activity.has_slot:
+        if activity.ticket.has_slot:
             activity.take_slot()
             if claimed := jobs.claim_ready(activity, [name], activity.owner):
                 return claimed[0]
@@ -54,7 +54,11 @@ def _claim_next(activity: Activity) -> Claim[RunRow] | Blocked | None:
         if blocked := jobs.blocked(activity, front):
             return blocked
         # Neither recording a timeout nor leaving the run to another worker needs a slot.
-        if activity.has_slot or activity.failures or deploys.obstacle(activity.registry, front.run):
+        if (
+            activity.ticket.has_slot
+            or activity.failures
+            or deploys.obstacle(activity.registry, front.run)
+        ):
             return jobs.claim_front(activity, front.run, activity.owner)
         activity.take_slot()
 

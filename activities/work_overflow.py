@@ -66,12 +66,12 @@ async def _staff(lead: Activity, overflow: Overflow, threads: Threads) -> None:
     worker, taken, may_wait = lead.worker, 0, True
     idle_since = moved = time.monotonic()
     while not worker.draining and time.monotonic() - idle_since < _LINGER_SECONDS:
-        is_full, lacks_slot = worker.slots.free <= 0, False
+        is_full, lacks_slot = worker.scheduler.free <= 0, False
         moved = moved if is_full and overflow.taken == taken else time.monotonic()
         with contextlib.suppress(Unavailable):
             tend = functools.partial(_tend, overflow, is_full, time.monotonic() - moved)
             lacks_slot = await in_thread(tend)
-        none_waits = all(each.has_slot for each in threads.values())
+        none_waits = all(each.ticket.has_slot for each in threads.values())
         if lacks_slot and none_waits and (may_wait or threads):
             _add_thread(lead, overflow, threads)
         taken, used, began = overflow.taken, time.process_time(), time.monotonic()
@@ -82,7 +82,7 @@ async def _staff(lead: Activity, overflow: Overflow, threads: Threads) -> None:
             may_wait = ended.result().progress.waiting_for is None
         has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
         if overflow.taken == taken or (has_time and len(threads) < 3):
-            for _ in range(min(len(overflow.heads), worker.slots.free, len(threads) or 2)):
+            for _ in range(min(len(overflow.heads), worker.scheduler.free, len(threads) or 2)):
                 _add_thread(lead, overflow, threads)
         idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
 

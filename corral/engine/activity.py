@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import math
 import operator
 import secrets
 import threading
@@ -17,6 +16,7 @@ from typing import Any, TypeVar
 from corral.db.database import impatient
 from corral.db.link import Link
 from corral.db.pool import NoRoom
+from corral.engine.scheduler import Reason, Request
 from corral.engine.worker import WorkerState, log
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import RunNotFound, Unavailable
@@ -33,7 +33,6 @@ C = TypeVar("C", bound=Claim[Claimable])
 SECONDS = 5
 """Long enough to hide Temporal's cost, and short enough to keep its UI up to date."""
 _SHORT_WAIT = 1  # A shorter timer of Temporal's may take this long.
-_ALONE_PATIENCE = 3
 _SLOT_PATIENCE = {True: 3, False: 30}  # with and without other workers that could take the work
 
 _standing = operator.attrgetter("tag", "row.calls", "row.attempt")
@@ -84,8 +83,8 @@ class Activity:
         self.stopping: threading.Event = former.stopping if former else threading.Event()
         self.claim: Claim[Any] | None = former.claim if former else None
         self.watch: Watch | None = None
-        self.has_slot = False
-        self.is_alone = self._has_used_slot = self._abandoned = False
+        self.ticket = worker.scheduler.ticket()
+        self._abandoned = False
         self._fresh = True
         self._ends = time.monotonic() + SECONDS
         self._mutex = threading.Lock()
@@ -159,33 +158,19 @@ class Activity:
         is_suspect = self.claim is not None and self.claim.is_suspect and self.claim.row.owner
         return time.monotonic() > self._ends and not self.failures and not is_suspect
 
-    def take_slot(self, *, alone: bool = False, uses: bool = False, patient: bool = False) -> None:
-        """Makes sure of a slot. One that has served a transaction first goes to whoever waits.
+    @property
+    def slot_patience(self) -> float:
+        """How long to wait for a slot before Temporal may give the work to another worker."""
+        return _SLOT_PATIENCE[self.worker.peers > 0]
 
-        It raises `NoRoom` if none comes soon, so that Temporal can give the work to another worker.
-        With `alone` it takes the whole process, if the other calls end soon enough for that.
-        """
-        if alone != self.is_alone or (self._has_used_slot and self.worker.slots.are_wanted):
-            self.free_slot()
-        if not self.has_slot:
-            patience = math.inf if patient else _SLOT_PATIENCE[self.worker.peers > 0]
-            self.is_alone = alone and self._wait_for_slot(_ALONE_PATIENCE, alone=True)
-            if not (self.is_alone or self._wait_for_slot(patience, alone=False)):
-                raise NoRoom
-            self.has_slot = True
-        self._has_used_slot = uses
-
-    def _wait_for_slot(self, seconds: float, *, alone: bool) -> bool:
-        ends = time.monotonic() + seconds
-        return self.worker.slots.take(
-            lambda: not self.stopping.is_set() and time.monotonic() < ends, alone=alone
-        )
+    def take_slot(self, request: Request | None = None) -> None:
+        """Waits for a slot in which to claim work. It raises `NoRoom` if none comes soon."""
+        request = request or Request(patience={Reason.SLOT: self.slot_patience}, is_for_claim=True)
+        if self.worker.scheduler.wait(self.ticket, request, self.stopping):
+            raise NoRoom
 
     def free_slot(self) -> None:
-        with self._mutex:
-            had, self.has_slot, self.is_alone = self.has_slot, False, False
-        if had:
-            self.worker.slots.give_back()
+        self.worker.scheduler.free_slot(self.ticket)
 
     def sleep(self, seconds: float) -> bool:
         """Sleeps without a slot. True if the worker is stopping."""
@@ -236,7 +221,6 @@ class Activity:
             self._abandoned = self.watch is watch
         if self._abandoned:
             watch.link.dead = True  # At once, since a handler may swallow its cancel and return.
-            run = watch.claim.run
-            self.worker.contention.of_task(run.task).starving.pop(run.id, None)
+            self.worker.scheduler.end_call(self.ticket)
             self.free_slot()
         return self._abandoned

@@ -1,119 +1,113 @@
-"""Admits a handler's transaction: it gets a permit, a slot, its run's gate and a connection."""
+"""Begins a handler's transaction: it gets a permit, its turn from the scheduler, and a connection.
+
+The scheduler orders the calls of one process. Between processes, a gate is a database lock.
+"""
 
 from __future__ import annotations
 
-import contextlib
+import dataclasses
+import math
 import random
 import time
-from collections.abc import Callable, Sequence
 
 from corral.db.database import Entry, GateClosed
 from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.activity import Activity
-from corral.engine.contention import STARVING_SECONDS, Lock, Record
 from corral.engine.permits import Permit
-from corral.model.options import Settings
-from corral.model.rows import Claimable, LaneRow
+from corral.engine.scheduler import Reason, Request
+from corral.model.rows import Claimable
 from corral.store.claims import SUSPECT, Claim
 from corral.store.runs import Fenced
 
+STARVING_SECONDS = 30
 _GATE_SECONDS = 2
+_GATE_PATIENCE = 0.5
+_ALONE_PATIENCE = 3
 _ROWS_SECONDS = 30
-_GIVING_WAY_SECONDS = 0.05
 
 
 def enter(
-    activity: Activity,
-    claim: Claim[Claimable],
-    settings: Settings,
-    *,
-    repeat: bool = False,
-    rows: Sequence[Lock] = (),
-    writes: bool = True,
-    is_lazy: bool = True,
-    permit: Permit | None = None,
+    activity: Activity, claim: Claim[Claimable], entry: Entry, permit: Permit | None, repeat: bool
 ) -> Link:
     """Begins the transaction, or raises `Fenced` if the claim is lost or the run is held.
 
     A `repeat` follows a conflict or a lost connection, and waits for as long as it must.
     """
-    record = activity.worker.contention.of_task(claim.run.task)
-    patience_ends = time.monotonic() + STARVING_SECONDS
-
-    def gives_way() -> bool:
-        is_other = record.goes_first() and not record.goes_first(claim.run.id)
-        return is_other and time.monotonic() < patience_ends
-
+    patience = {
+        Reason.SLOT: math.inf if repeat else activity.slot_patience,
+        Reason.GATE: _GATE_PATIENCE,
+        Reason.ALONE: _ALONE_PATIENCE,
+    }
+    request = Request(claim.run.task, time.monotonic() + STARVING_SECONDS, patience=patience)
     while True:
-        while gives_way():
-            if activity.sleep(_GIVING_WAY_SECONDS):
-                raise NoRoom
-        if permit:
-            permit.take()
-        link = _enter(activity, claim, settings, repeat, rows, writes, is_lazy, gives_way)
+        asked = request
+        if permit:  # It does not wait for a starving call while it has a permit that one may need.
+            impatient = patience | {Reason.STARVING: 0}
+            asked = dataclasses.replace(request, not_before=permit.take(), patience=impatient)
+        link = _enter(activity, claim, entry, asked, repeat)
         if link and (permit is None or permit.admits(link)):
             return link
         if link:
             activity.db.handlers.give_back(link)
         elif permit:
             permit.give_back()
+            activity.take_slot(request)
 
 
 def _enter(
-    activity: Activity,
-    claim: Claim[Claimable],
-    settings: Settings,
-    repeat: bool,
-    rows: Sequence[Lock],
-    writes: bool,
-    is_lazy: bool,
-    gives_way: Callable[[], bool],
+    activity: Activity, claim: Claim[Claimable], entry: Entry, request: Request, repeat: bool
 ) -> Link | None:
-    """None if a call of its task has begun to starve while this one waited for a slot."""
-    contention, run, began = activity.worker.contention, claim.run, time.monotonic()
-    is_lane = isinstance(claim.row, LaneRow)
-    record = contention.of(run.id) if is_lane else contention.of_task(run.task)
+    """None if the request has run out of patience with a starving call."""
+    worker, began = activity.worker, max(time.monotonic(), request.not_before)
     while True:
-        waited = time.monotonic() - began
-        if is_lane:
-            has_gate = not (repeat and waited > _GATE_SECONDS)
-            alone = has_gate and record.credit < 0
+        waited = max(0, time.monotonic() - began)
+        gate, is_exclusive = _gate(activity, claim, is_overdue=repeat and waited > _GATE_SECONDS)
+        if is_exclusive or claim.is_suspect:
+            # Work that was under way in crashes runs alone, so that a further crash is its own.
+            own_gate = gate if is_exclusive else None
+            asked = dataclasses.replace(request, gate=own_gate, alone=claim.is_suspect)
         else:
-            has_gate = alone = record.goes_first(run.id)
-        with contextlib.ExitStack() as stack:
-            if not alone or _take_turn(activity, record, stack):
-                _take_slot(activity, claim, repeat)
-                if gives_way():
-                    return None
-                gate = f"gate {run.id if is_lane else run.task}" if has_gate else None
-                locked = rows if waited < _ROWS_SECONDS else ()
-                entry = Entry(
-                    *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
-                    *(writes, gate, alone, locked, is_lazy),
-                )
-                if link := _begin(activity, claim, entry):
-                    link.on_end.append(stack.pop_all().close)
-                    return link
-                activity.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
-        if activity.stopping.is_set() or (activity.over and not repeat):
+            asked = request
+        reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
+        if reason is Reason.ALONE:
+            asked = dataclasses.replace(asked, alone=False)
+            reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
+        if reason is None:
+            _count_crash_ahead(activity, claim)
+            rows = entry.rows if waited < _ROWS_SECONDS else ()
+            gated = dataclasses.replace(entry, gate=gate, alone=is_exclusive, rows=rows)
+            if link := _begin(activity, claim, gated):
+                if is_exclusive:
+                    link.on_end.append(lambda: worker.scheduler.leave_gate(activity.ticket))
+                return link
+            activity.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
+        if activity.stopping.is_set() or reason is Reason.SLOT:
+            raise NoRoom
+        if reason is Reason.STARVING:
+            return None
+        if activity.over and not repeat:
             raise NoRoom
 
 
-def _take_turn(activity: Activity, record: Record, stack: contextlib.ExitStack) -> bool:
-    """Only one of this worker's threads tries the gate, and the others wait without a slot."""
-    if not record.turn.acquire(blocking=False):
-        activity.free_slot()
-        if not record.turn.acquire(timeout=0.5):
-            return False
-    stack.callback(record.turn.release)
-    return True
+def _gate(activity: Activity, claim: Claim[Claimable], is_overdue: bool) -> tuple[str | None, bool]:
+    """The name of the call's gate, if it has one, and whether it needs the gate to itself.
+
+    A bulk run's lanes share its gate, and take turns at it while the run is in debt for conflicts.
+    Other calls pass a gate only while they starve. It is that of their task.
+    """
+    run, worker = claim.run, activity.worker
+    if claim.row is run:
+        is_starving = worker.scheduler.is_starving(activity.ticket)
+        return f"gate {run.task}" if is_starving else None, is_starving
+    if is_overdue:
+        return None, False
+    return f"gate {run.id}", worker.contention.of(run.id).credit < 0
 
 
-def _take_slot(activity: Activity, claim: Claim[Claimable], repeat: bool) -> None:
-    """Work that has been in crashes tries to run alone. Only then is its next crash its own."""
-    activity.take_slot(alone=claim.is_suspect, uses=True, patient=repeat)
-    if activity.is_alone and not claim.has_counted_crash:
+def _count_crash_ahead(activity: Activity, claim: Claim[Claimable]) -> None:
+    """A call that runs alone counts a crash before it begins. Its receipt takes that back."""
+    if activity.ticket.is_alone and not claim.has_counted_crash:
         with activity.db.write(durable=False) as connection:
             claim.write(connection, crashes=max(claim.row.crashes, SUSPECT) + 1)
         claim.committed()

@@ -7,6 +7,7 @@ a bounded number of times.
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import logging
 import random
 import time
@@ -15,9 +16,9 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from corral.db.database import Entry
 from corral.engine import admission
 from corral.engine.activity import Activity, Workload
-from corral.engine.contention import STARVING_CONFLICTS, STARVING_SECONDS, Lock
 from corral.engine.permits import Permit
 from corral.engine.transaction import SIGNALS, Redo, Transaction
 from corral.model import limits
@@ -27,11 +28,12 @@ from corral.model.rows import Claimable
 from corral.store.claims import Claim
 from corral.store.runs import Fenced
 
+_STARVING_CONFLICTS = 3  # After so many in a row, the task's other calls wait for this one.
 _CRASHED = Fault(
     f"The worker's process died {limits.CRASHES} times during this call, which last ran alone. "
     "Look for an exit, a crash in native code, or a lack of memory."
 )
-_TROUBLES = {  # what each is called, how often it is borne, and what the failure then says
+_TROUBLES = {  # the name of each, how many times it is retried, and the error after that
     "conflict": (
         "a conflict",
         limits.CONFLICTS,
@@ -65,30 +67,24 @@ def transact(
     """
     if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
         return _CRASHED
-    record, workflow = activity.worker.contention.of(claim.run.id), claim.run.workflow
-    starving = activity.worker.contention.of_task(claim.run.task).starving
+    worker, run = activity.worker, claim.run
+    record = worker.contention.of(run.id, is_lane=claim.row is not run)
     troubles = {"conflict": 0, "lost": 0}
-    rows: list[Lock] = [record.hot_row] if record.hot_row else []
+    entry = Entry(
+        *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
+        writes=writes,
+        rows=[record.hot_row] if record.hot_row else [],
+        is_lazy=is_lazy,
+    )
     try:
         while True:
-            repeat = any(troubles.values())
-            link = admission.enter(
-                activity,
-                claim,
-                settings,
-                repeat=repeat,
-                rows=rows,
-                writes=writes,
-                is_lazy=is_lazy,
-                permit=permit,
-            )
+            link = admission.enter(activity, claim, entry, permit, repeat=any(troubles.values()))
             transaction = Transaction(activity, claim, settings, link, call, arounds=arounds)
             fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
             trouble, locks = link.trouble, link.locks() if fault or record.hot_row else []
             activity.db.handlers.give_back(link)
             if transaction.is_done:
-                record.committed(transaction.calls, settings.commit_every)
-                record.hot_row = record.hot_row if record.hot_row in locks else None
+                record.committed(transaction.calls, settings.commit_every, locks)
                 if writes:
                     _committed(activity, claim, fault)
                 return None
@@ -101,22 +97,24 @@ def transact(
                 return fault
             name, most, why = _TROUBLES[trouble]
             troubles[trouble] += 1
-            activity.report_retry(workflow, name, fault.error)
+            activity.report_retry(run.workflow, name, fault.error)
             if trouble == "lost":
                 _learn_whether_it_committed(activity, claim)
                 activity.db.drop_suspect_links(link)
             else:
                 record.conflicted(transaction.calls, locks[-1] if locks else None)
-                if troubles[trouble] >= STARVING_CONFLICTS and claim.row is claim.run:
-                    starving[claim.run.id] = time.monotonic() + STARVING_SECONDS
-                rows = [*(each for each in rows if each not in locks), *locks]
+                if troubles[trouble] >= _STARVING_CONFLICTS and claim.row is run:
+                    until = time.monotonic() + admission.STARVING_SECONDS
+                    worker.scheduler.starve(activity.ticket, run.task, until)
+                rows = [*(each for each in entry.rows if each not in locks), *locks]
+                entry = dataclasses.replace(entry, rows=rows)
                 activity.sleep(random.uniform(0, min(0.002 * (2 ** troubles[trouble] - 2), 0.25)))
             if troubles[trouble] == most:
                 said = f"{why} The last error was {fault.error}"
                 return Fault(said, fault.traceback, fault.call, exception=fault.exception)
     finally:
-        activity.worker.retrying.pop(workflow, None)
-        starving.pop(claim.run.id, None)
+        worker.retrying.pop(run.workflow, None)
+        worker.scheduler.end_call(activity.ticket)
         if permit:
             permit.give_back()
 

@@ -134,7 +134,7 @@ class Overflow:
         activity, now = self._activity, time.monotonic()
         was_quick, self._claimed = now - self._claimed < _BATCH_SECONDS, now
         self._batch = min(2 * self._batch, _HEADS) if was_quick else max(1, self._batch // 2)
-        most = min(max(self._batch, activity.worker.slots.free), len(self._unclaimed))
+        most = min(max(self._batch, activity.worker.scheduler.free), len(self._unclaimed))
         some = [self._unclaimed.popleft() for _ in range(most)]
         left = set(some)
         try:

@@ -67,8 +67,8 @@ class Permit:
         """How long `pace` may keep the transaction idle."""
         return max(each.spacing for each in self._calls) + 2 * permits.PATIENCE
 
-    def take(self) -> None:
-        """Waits, with no slot and no transaction, until the first call may begin."""
+    def take(self) -> float:
+        """Waits for a place at each limit. Gives the `time.monotonic` at which a call may begin."""
         ends = time.monotonic() + permits.PATIENCE
         self._worker.permits.add(self._asker.worker)
         self._used = dict.fromkeys(self._calls, 0)
@@ -82,10 +82,10 @@ class Permit:
                 raise Parked
             if state == "waiting":
                 self._wait_for_room(ends)
-            if self._activity.sleep(self._left() if state == "calling" else 0):
+            if self._activity.stopping.is_set():
                 raise NoRoom
             if state == "calling":
-                return
+                return time.monotonic() + self._left()
 
     def _wait_for_room(self, ends: float) -> None:
         """It only reads, and the less often the further back it is."""

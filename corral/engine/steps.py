@@ -48,7 +48,7 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
         if run.status == "capped":
             worker.log(logging.ERROR, run, f"capped. {run.error}")
         elif run.status == "complete":
-            worker.log(logging.INFO if run.kind == "chain" else logging.DEBUG, run, "complete.")
+            worker.log(logging.INFO if run.traits.has_steps else logging.DEBUG, run, "complete.")
     activity.failures.clear()
 
 
@@ -65,7 +65,7 @@ def call(
     made = transaction.scope.made
     if not isinstance(value, Next) and not made:
         return None if value is None else definition.signature.result.store(value)
-    if definition.kind != "chain":
+    if not definition.traits.has_steps:
         raise InvalidInput(
             f"{definition.name} is not a chain task, so it has no next step. "
             "Define it with @app.chain, or use start()."

@@ -17,7 +17,7 @@ from typing import Any
 from corral.db.blocking import background_loop
 from corral.db.database import Database
 from corral.engine.contention import Contention
-from corral.engine.slots import Slots
+from corral.engine.scheduler import Scheduler
 from corral.model.faults import Fault
 from corral.model.rows import RunRow
 from corral.model.waits import Wait
@@ -33,7 +33,7 @@ class WorkerState:
     def __init__(self, registry: Registry, db: Database) -> None:
         self.registry, self.db = registry, db
         self.id = secrets.token_hex(6)
-        self.slots = Slots(lambda: db.handlers.limit)
+        self.scheduler = Scheduler(lambda: db.handlers.limit)
         self.contention = Contention()
         self.activities: set[Any] = set()
         """The activities that are under way."""
@@ -69,7 +69,7 @@ class WorkerState:
         return time.monotonic() < self._behind_until
 
     def count(self, run: RunRow, done: int = 0, failed: int = 0) -> None:
-        if run.kind == "bulk" and run.option("dry_run"):
+        if run.traits.has_items and run.option("dry_run"):
             return
         with self._counting:
             self._counts[run.task, True] += done

@@ -17,6 +17,7 @@ from temporalio.client import Client
 
 from corral.engine.worker import WorkerState
 from corral.model import contract
+from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.runtime.connect import RPC_TIMEOUT
 from corral.store import lines, outbox
 from corral.store.outbox import Wake
@@ -25,7 +26,6 @@ from corral.workflows.base import plain
 BURST = 16
 """So many workflows are started at once, and after them `_STARTS_A_SECOND`."""
 _STARTS_A_SECOND = 8
-_OVERFLOWING = ("job", "action", "chain")
 _ROWS = 1000
 _RINGS = 40  # few enough to ring for before their lease ends
 _AT_ONCE = 8
@@ -81,7 +81,7 @@ class Relay:
         groups: dict[str, list[Wake]] = {}
         if len(needed) > self._may_start():
             for each in needed:
-                if each.kind in _OVERFLOWING:
+                if each.kind in CALLED_IN_SEQUENCE:
                     groups.setdefault(lines.group_of(each.workflow), []).append(each)
         overflowing = {each for its in groups.values() for each in its}
         direct = {each.workflow: each for each in needed if each not in overflowing}

@@ -231,6 +231,6 @@ def of_next_runs(
 
 def give_back(db: Database, connection: Connection, run: RunRow, **columns: Any) -> None:
     """Has `run` wait again, with no owner. One that has never been called gets its old place."""
-    if not (run.calls or run.attempt or run.iterations or run.kind == "flow"):
+    if not (run.calls or run.attempt or run.iterations or run.traits.is_replayed):
         columns |= lines.placement(run.scheduled_at, run.created_at) | {"started_at": None}
     change(db, connection, run, Transition.WAIT, owner=None, **columns)
