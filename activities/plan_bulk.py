@@ -41,7 +41,7 @@ def plan_bulk(activity: Activity) -> ActivityResult:
             run = runs.get(activity.db, connection, run_id, lock=True)
             plan = _plan(activity, connection, run)
         if isinstance(plan, Claim):
-            if activity.holds(plan).row.total is None:
+            if activity.note_claim(plan).row.total is None:
                 take_list(activity, plan)
             activity.release()
             continue

@@ -81,7 +81,7 @@ def _step(activity: Activity, command: Command) -> Next | None:
         if not has_batch:
             return _answer(activity, connection, run, command, now)
         claim = claims.of_run(db, connection, run, activity.owner, now)
-    activity.holds(claim)
+    activity.note_claim(claim)
     if not activity.stopping.is_set():
         batch.commit(activity, claim, command)
     return AGAIN

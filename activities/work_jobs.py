@@ -56,7 +56,7 @@ def _claim_next(activity: Activity) -> Claim[RunRow] | Blocked | None:
         # Neither recording a timeout nor leaving the run to another worker needs a slot.
         if (
             activity.ticket.has_slot
-            or activity.failures
+            or activity.faults
             or deploys.obstacle(activity.registry, front.run)
         ):
             return jobs.claim_front(activity, front.run, activity.owner)

@@ -33,7 +33,7 @@ def work_lane(activity: Activity) -> ActivityResult:
     while not activity.over:
         claim, due = lane.claim()
         if claim and due:
-            if until := lane.throttled_until(activity.holds(claim)):
+            if until := lane.throttled_until(activity.note_claim(claim)):
                 return lane.result("wait", until)
             try:
                 lane.work(claim, due)

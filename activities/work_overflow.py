@@ -108,8 +108,8 @@ def _tend(overflow: Overflow, is_full: bool, stalled_for: float) -> bool:
 
 def _work(overflow: Overflow, held: list[RunRow], activity: Activity) -> ActivityResult:
     """`held` has the run that the thread was on, if a timeout or an outage interrupted it."""
-    while not activity.stopping.is_set() or (held and activity.failures):
-        if held and activity.failures and activity.claim:  # Its failure has yet to be recorded.
+    while not activity.stopping.is_set() or (held and activity.faults):
+        if held and activity.faults and activity.claim:  # Its failure has yet to be recorded.
             claim = activity.claim
         else:
             if held:

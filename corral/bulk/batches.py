@@ -11,7 +11,7 @@ import itertools
 import json
 import logging
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -22,7 +22,7 @@ from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.permits import Permit
 from corral.engine.transaction import Redo, Transaction
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 from corral.model.pages import Page
 from corral.model.roles import Refused
 from corral.model.rows import LaneRow
@@ -51,7 +51,7 @@ class Batches:
         due: datetime,
     ) -> None:
         self._activity, self._claim, self._executor, self._page = activity, claim, executor, page
-        self._lane, self._failures = claim.row, activity.failures
+        self._lane, self._faults = claim.row, activity.faults
         self._settings = settings = executor.definition.settings(claim.run)
         self._due = due if settings.interval else claim.run.scheduled_at
         self._stops_at_failure = settings.in_order or settings.max_failures is not None
@@ -67,23 +67,23 @@ class Batches:
 
         `most` is the number of items that are due, in a run with an interval.
         """
-        lane, failures = self._lane, self._failures
+        lane, faults = self._lane, self._faults
         self._end = min(lane.end, self._page.end, lane.next + most if most else lane.end)
         ends = time.monotonic() + _CLAIM_SECONDS
-        for call in list(failures):
-            if isinstance(call, range) and call.start < lane.end and lane.next < call.stop:
-                self._alone.update(call)  # Their flush timed out, and one of them is the cause.
-            elif call not in range(lane.next, lane.end):
-                del failures[call]
+        for call in list(faults):
+            if not (call.start < lane.end and lane.next < call.stop):
+                del faults[call]
+            elif not call.is_one_call:  # Their flush timed out, and one of them is the cause.
+                self._alone.update(range(call.start, call.stop))
         for index, error in self._page.errors.items():
-            if lane.next <= self._page.first + int(index) < lane.end:
-                failures[self._page.first + int(index)] = Fault(error)
-        while lane.next < self._end and (lane.next in failures or self._has_time()):
+            if lane.next <= (position := self._page.first + int(index)) < lane.end:
+                faults.add(Fault(error, call=CallId.at(position)))
+        while lane.next < self._end and (CallId.at(lane.next) in faults or self._has_time()):
             unfinished = lane.next - lane.done - lane.skipped
             self._attempt(self._next_batch())
             if self._stops_at_failure and lane.next - lane.done - lane.skipped > unfinished:
                 return
-            if not (most or failures or self._has_crashed) and time.monotonic() > ends:
+            if not (most or faults or self._has_crashed) and time.monotonic() > ends:
                 return
 
     def _has_time(self) -> bool:
@@ -107,50 +107,46 @@ class Batches:
             size = 1
         stops = [each for each in self._alone if each > first]
         if self._stops_at_failure:
-            stops += [each + 1 for each in self._failures if isinstance(each, int)]
+            stops += [each.stop for each in self._faults if each.is_one_call]
         return range(first, min([first + size, self._end, *stops]))
 
     def _attempt(self, batch: range) -> None:
         executor, before = self._executor, (self._lane.done, self._lane.failed)
-        if all(position in self._failures for position in batch):
+        if len(self._faults.of_items(batch)) == len(batch):
             self._commit_failures(*self._receipt(batch, Applied()))
             return self._passed(batch, *before)
         try:
             body = functools.partial(self._body, batch, itertools.count())
-            fault = self._transact(batch, body, batch if len(batch) > 1 else batch.start)
+            fault = self._transact(batch, body)
         except Redo:
             return None
         if fault is None:
-            self._failures.update(self._applied.failed.items())
+            for position, failure in self._applied.failed.items():
+                self._faults[CallId.at(position)] = failure
             if len(batch) >= executor.size:
                 executor.size = min(2 * executor.size, executor.most_shared(self._settings))
             self._passed(range(batch.start, self._lane.next), *before)
         elif isinstance(fault.exception, Refused):
             raise fault.exception
         elif len(batch) == 1:
-            self._failures[batch.start] = fault
-        elif isinstance(fault.call, int) and fault.raised:
-            self._alone.add(fault.call)
+            self._faults[CallId.at(batch.start)] = fault
+        elif fault.call.is_one_call and fault.raised:
+            self._alone.add(fault.call.start)
         else:  # The flush or the commit failed, and no one item is known to be the cause.
             self._shrink(batch)
         return None
 
-    def _failing(self, batch: range) -> list[int]:
-        return sorted(each for each in self._failures if isinstance(each, int) and each in batch)
-
-    def _transact(
-        self, batch: range, body: Callable[[Transaction], None], call: Hashable
-    ) -> Fault | None:
+    def _transact(self, batch: range, body: Callable[[Transaction], None]) -> Fault | None:
         activity, claim, settings = self._activity, self._claim, self._settings
-        calls = len(batch) - len(self._failing(batch))
+        calls = len(batch) - len(self._faults.of_items(batch))
         permit = Permit.of(activity, claim, settings.limit, calls)
         is_lazy = len(batch) == 1 and not self._executor.reads_first(self._page)
         return transact(
             activity,
-            claim,
+            [claim],
             settings,
             body,
-            call=call,
+            call=CallId(batch.start, batch.stop),
             is_lazy=is_lazy,
             permit=permit,
             arounds=self.WITH_AROUNDS,
@@ -185,9 +181,9 @@ class Batches:
     def _apply(self, batch: range, transaction: Transaction) -> None:
         transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.
         transaction.act_as_previewed()
-        failing = self._failing(batch)
-        todo = [each for each in batch if each not in self._failures] if failing else list(batch)
-        work = Batch(self._page, todo, self._due, self._stops_at_failure, failing)
+        failing = self._faults.of_items(batch)
+        todo = [each for each in batch if each not in failing] if failing else list(batch)
+        work = Batch(self._page, todo, self._due, self._stops_at_failure, sorted(failing))
         self._applied = applied = self._executor.apply(transaction, work)
         receipt, failed = self._receipt(range(batch.start, applied.end or batch.stop), applied)
         self._commit(transaction, receipt, failed, applied)
@@ -219,8 +215,8 @@ class Batches:
         lane, now = self._lane, self._activity.clock.now()
         failed = [
             self._failure(position, fault, now)
-            for position, fault in (*self._failures.items(), *applied.failed.items())
-            if isinstance(position, int) and position in batch
+            for position, fault in (self._faults.of_items(batch) | applied.failed).items()
+            if position in batch
         ]
         done = lane.done + len(batch) - applied.skipped - len(failed)
         receipt = {"next": batch.stop, "done": done, **applied.columns}
@@ -249,11 +245,10 @@ class Batches:
         lane, run, worker = self._lane, self._claim.run, self._activity.worker
         worker.count(run, lane.done - done_before, lane.failed - failed_before)
         self._alone.difference_update([each for each in self._alone if each in batch])
-        for call in list(self._failures):
-            if isinstance(call, range) and call.stop <= batch.stop:
-                del self._failures[call]
-            elif isinstance(call, int) and call in batch:
-                self._log(call, self._failures.pop(call))
+        for position, fault in self._faults.of_items(batch).items():
+            self._log(position, fault)
+        for call in [each for each in self._faults if each.stop <= batch.stop]:
+            del self._faults[call]
 
     def _log(self, position: int, fault: Fault) -> None:
         lane, run, worker = self._lane, self._claim.run, self._activity.worker

@@ -25,6 +25,7 @@ from corral.engine import contention
 from corral.engine.activity import Abandoned
 from corral.engine.transaction import Redo, Transaction
 from corral.model.errors import InvalidInput
+from corral.model.faults import CallId
 from corral.model.pages import Page
 from corral.model.rows import LaneRow
 from corral.sources import iterables, selects
@@ -123,7 +124,7 @@ class HandlerExecutor(Executor):
         infos = [(info, info.copy()) for info in (session.info, session.connection().info)]
         for position, following in zip(batch.positions, [*batch.positions[1:], None], strict=True):
             link.sent.clear()
-            transaction.begin_call(position)
+            transaction.begin_call(CallId.at(position))
             self._one(transaction, batch, position, applied)
             if following is None:
                 return
@@ -180,7 +181,7 @@ class HandlerExecutor(Executor):
             if item is GONE:
                 applied.skipped += 1
                 continue
-            transaction.begin_call(position)
+            transaction.begin_call(CallId.at(position))
             if (watch.began > ends or link.give_way) and transaction.calls:
                 applied.end = position
                 break
@@ -200,7 +201,7 @@ class HandlerExecutor(Executor):
             raise Redo
         if hooks.settings(session) != settings or not sharing.may_flush_together(session):
             raise self._slow_down()
-        transaction.begin_call(range(batch.positions[0], batch.positions[-1] + 1))
+        transaction.begin_call(CallId(batch.positions[0], batch.positions[-1] + 1))
         link.sent.clear()
         session.flush_strictly(last=True)
         missed = self._items.tables(session) if applied.skipped else None

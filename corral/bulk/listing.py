@@ -15,7 +15,7 @@ from corral.engine import receipts, roles
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
 from corral.engine.transaction import Redo, Transaction
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 from corral.model.pages import Page
 from corral.model.roles import Previewed, Refused
 from corral.model.rows import RunRow
@@ -23,7 +23,7 @@ from corral.sources.iterables import Spool
 from corral.store import authors, pages
 from corral.store.claims import Claim
 
-_LISTING = "the list"
+_LISTING = CallId(name="the list")
 
 
 def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
@@ -51,20 +51,21 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
         spools.append(Spool(file, pages.rows(run.id, timed(transaction))))
         transaction.finish()
 
-    with Spool.scratch() as file:
+    def work() -> Fault | None:
         try:
-            fault = activity.failures.get(_LISTING)
-            fault = fault or transact(activity, claim, settings, body, call=_LISTING, writes=False)
+            fault = transact(activity, [claim], settings, body, call=_LISTING, writes=False)
             if not fault and spools[-1].total:
-                fault = _try_undo(activity, claim, listers[-1], spools[-1])
+                return _try_undo(activity, claim, listers[-1], spools[-1])
         except Redo:
             raise NoRoom from None
-        activity.free_slot()
-        if fault:
-            activity.failures = {_LISTING: fault}
-            receipts.record_fault(activity, claim, fault, settings.retries)
-            activity.failures.clear()
-        else:
+        finally:
+            activity.free_slot()
+        return fault
+
+    with Spool.scratch() as file:
+        if activity.faults.attempt(
+            work, lambda fault: receipts.record_fault(activity, claim, fault, settings.retries)
+        ):
             _store(activity, claim, spools[-1])
 
 
@@ -96,7 +97,7 @@ def _try_undo(
         executor.try_undo(transaction, page)
         transaction.finish()
 
-    fault = transact(activity, claim, executor.settings, body, call=_LISTING)
+    fault = transact(activity, [claim], executor.settings, body, call=_LISTING)
     return fault if fault and isinstance(fault.exception, Unrecordable | Refused) else None
 
 

@@ -13,6 +13,7 @@ from corral.engine.attempts import transact
 from corral.engine.transaction import Transaction
 from corral.model import limits
 from corral.model.errors import InvalidInput
+from corral.model.faults import CallId
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
 from corral.model.text import shorten
@@ -22,6 +23,7 @@ from corral.store.claims import Claim
 
 _CLEAR_SECONDS = 1  # how long an answer that the way is clear holds good
 _CHECK_SECONDS = 10
+_ANY_CHECK = CallId(name="check")
 _SHORTEST_WAIT, _LONGEST_WAIT = timedelta(seconds=1), timedelta(seconds=20)
 
 
@@ -60,21 +62,21 @@ def _ask(activity: Activity, claim: Claim[LaneRow], settings: Settings) -> Wait 
 
     def body(transaction: Transaction) -> None:
         for check in settings.throttle or ():
-            transaction.begin_call(_name(check))
+            transaction.begin_call(CallId(name=_name(check)))
             if (reason := check(transaction.session)) is not None:
                 found.append(_wait(activity, _name(check), _text(reason)))
                 break
             transaction.session.flush_strictly()
         transaction.finish()
 
-    timed_out = next((call for call in activity.failures if isinstance(call, str)), None)
+    timed_out = next((call for call in activity.faults if call.name), None)
     rules = Settings(**vars(settings) | {"timeout": _CHECK_SECONDS, "dry_run": False})
     seconds = activity.workload.seconds
-    fault = activity.failures.pop(timed_out) if timed_out else None
-    fault = fault or transact(activity, claim, rules, body, call="check", writes=False)
+    fault = activity.faults.pop(timed_out) if timed_out else None
+    fault = fault or transact(activity, [claim], rules, body, call=_ANY_CHECK, writes=False)
     activity.workload.seconds = seconds
     if fault:
-        return _wait(activity, str(fault.call), f"it failed with {fault.error}")
+        return _wait(activity, fault.call.name, f"it failed with {fault.error}")
     return found[-1] if found else None
 
 

@@ -8,7 +8,7 @@ import operator
 import secrets
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, TypeVar
@@ -20,7 +20,7 @@ from corral.engine.scheduler import Reason, Request
 from corral.engine.worker import WorkerState, log
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import RunNotFound, Unavailable
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Faults
 from corral.model.rows import Claimable
 from corral.model.times import Clock
 from corral.model.waits import Wait, WaitKind
@@ -56,18 +56,20 @@ class Workload:
 
 @dataclass(eq=False)
 class Watch:
-    """The app's code that is under way, as its watchdog sees it."""
+    """The app's code that is under way. Its thread writes this, and its watchdog only reads."""
 
     link: Link
-    claim: Claim[Claimable]
+    claims: Sequence[Claim[Claimable]]
     timeout: float
     began: float
-    call: Hashable = None
+    call: CallId
     cancel: Callable[[], object] | None = None
     """Cancels the coroutine of an async handler."""
 
 
 class Activity:
+    """Its own thread writes it. Other threads only set `stopping` and call `abandon`."""
+
     def __init__(
         self, worker: WorkerState, given: ActivityInput, former: Activity | None = None
     ) -> None:
@@ -77,8 +79,7 @@ class Activity:
         self.clock = Clock(self.registry.clock.ahead)
         self.clock.catch_up(given.now)
         self.name: str = former.name if former else f"{worker.id}/{secrets.token_hex(4)}"
-        self.failures: dict[Hashable, Fault] = dict(former.failures) if former else {}
-        """The calls that have failed, until a receipt records that."""
+        self.faults: Faults = Faults(former.faults if former else {})
         self.workload: Workload = Workload(**vars(former.workload)) if former else Workload()
         self.stopping: threading.Event = former.stopping if former else threading.Event()
         self.claim: Claim[Any] | None = former.claim if former else None
@@ -130,8 +131,8 @@ class Activity:
     def owner(self) -> Owner:
         return Owner(self.name, self._fresh)
 
-    def holds(self, claim: C) -> C:
-        """Notes a claim that has committed."""
+    def note_claim(self, claim: C) -> C:
+        """Makes a claim that has committed the activity's own."""
         if self.claim and _standing(self.claim) != _standing(claim):
             self.forget()  # A receipt whose answer was lost may have recorded them.
         self.claim, self._fresh = claim, False
@@ -146,8 +147,8 @@ class Activity:
             self.claim.row.owner, self.workload = None, Workload()
 
     def forget(self) -> None:
-        """Drops the failures and the workload that belong to a former claim."""
-        self.failures.clear()
+        """Drops the faults and the workload that belong to a former claim."""
+        self.faults.clear()
         self.workload = Workload()
 
     @property
@@ -156,7 +157,7 @@ class Activity:
         if self.stopping.is_set():
             return True
         is_suspect = self.claim is not None and self.claim.is_suspect and self.claim.row.owner
-        return time.monotonic() > self._ends and not self.failures and not is_suspect
+        return time.monotonic() > self._ends and not self.faults and not is_suspect
 
     @property
     def slot_patience(self) -> float:

@@ -11,7 +11,7 @@ import dataclasses
 import logging
 import random
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import Connection
@@ -22,14 +22,14 @@ from corral.engine.activity import Activity, Workload
 from corral.engine.permits import Permit
 from corral.engine.transaction import SIGNALS, Redo, Transaction
 from corral.model import limits
-from corral.model.faults import Fault
+from corral.model.faults import UNNAMED, CallId, Fault
 from corral.model.options import Settings
 from corral.model.rows import Claimable
 from corral.store.claims import Claim
 from corral.store.runs import Fenced
 
 _STARVING_CONFLICTS = 3  # After so many in a row, the task's other calls wait for this one.
-_CRASHED = Fault(
+_CRASHED = (
     f"The worker's process died {limits.CRASHES} times during this call, which last ran alone. "
     "Look for an exit, a crash in native code, or a lack of memory."
 )
@@ -50,11 +50,11 @@ _TROUBLES = {  # the name of each, how many times it is retried, and the error a
 
 def transact(
     activity: Activity,
-    claim: Claim[Claimable],
+    claims: Sequence[Claim[Claimable]],
     settings: Settings,
     body: Callable[[Transaction], None],
     *,
-    call: Hashable = None,
+    call: CallId = UNNAMED,
     writes: bool = True,
     is_lazy: bool = True,
     permit: Permit | None = None,
@@ -62,11 +62,13 @@ def transact(
 ) -> Fault | None:
     """Runs `body` in a transaction. Gives its fault, or None once it has committed.
 
+    The first of `claims` is checked before it begins, and each is checked by its receipt.
     What goes wrong before `body` has named a call, as in the app's hooks, is charged to `call`.
     Without `is_lazy` the transaction begins at once, which saves a round trip if SQL comes first.
     """
+    claim = claims[0]
     if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
-        return _CRASHED
+        return Fault(_CRASHED, call=call)
     worker, run = activity.worker, claim.run
     record = worker.contention.of(run.id, is_lane=claim.row is not run)
     troubles = {"conflict": 0, "lost": 0}
@@ -79,14 +81,14 @@ def transact(
     try:
         while True:
             link = admission.enter(activity, claim, entry, permit, repeat=any(troubles.values()))
-            transaction = Transaction(activity, claim, settings, link, call, arounds=arounds)
+            transaction = Transaction(activity, claims, settings, link, call, arounds=arounds)
             fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
             trouble, locks = link.trouble, link.locks() if fault or record.hot_row else []
             activity.db.handlers.give_back(link)
             if transaction.is_done:
                 record.committed(transaction.calls, settings.commit_every, locks)
                 if writes:
-                    _committed(activity, claim, fault)
+                    _committed(activity, transaction.begun, fault)
                 return None
             assert fault and transaction.error
             if isinstance(transaction.error, SIGNALS) and not (
@@ -127,15 +129,16 @@ def receipt_alone(
     with activity.db.write() as connection:
         claim.write(connection, **activity.workload.added_to(claim.row), **receipt)
         yield connection
-    _committed(activity, claim, None)
+    _committed(activity, [claim], None)
 
 
-def _committed(activity: Activity, claim: Claim[Claimable], late: Fault | None) -> None:
-    claim.committed()
+def _committed(activity: Activity, claims: Sequence[Claim[Claimable]], late: Fault | None) -> None:
+    for claim in claims:
+        claim.committed()
     activity.workload = Workload()
     if late:
         message = f"a hook failed after the commit, which stands: {late.error}"
-        activity.worker.log(logging.ERROR, claim.run, message, fault=late)
+        activity.worker.log(logging.ERROR, claims[-1].run, message, fault=late)
 
 
 def _learn_whether_it_committed(activity: Activity, claim: Claim[Claimable]) -> None:

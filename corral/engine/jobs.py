@@ -60,7 +60,7 @@ def claim_front(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] 
 
 def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:
     """Calls the run's handler until the run ends or waits, or the activity's time is over."""
-    run = activity.holds(claim).row
+    run = activity.note_claim(claim).row
     while run.owner:
         if wait := deploys.obstacle(activity.registry, run):
             with activity.db.write(durable=False) as connection:

@@ -12,6 +12,7 @@ from corral.engine.transaction import Transaction
 from corral.engine.worker import WorkerState
 from corral.model.contract import ActivityInput
 from corral.model.errors import CorralError, InvalidInput
+from corral.model.faults import UNNAMED
 from corral.model.rows import RunRow
 from corral.store.claims import Claim
 from corral.store.starts import NewRun
@@ -40,7 +41,7 @@ def preview(registry: Registry, db: Database, new: NewRun, look: Look[T]) -> T:
 
     link, _ = db.enter(Entry(None, settings.timeout, claim.tag, claim.checks, claim.values))
     try:
-        transaction = Transaction(activity, claim, settings, link, None)
+        transaction = Transaction(activity, [claim], settings, link, UNNAMED)
         fault = transaction.run(body)
     finally:
         db.handlers.give_back(link)

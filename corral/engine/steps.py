@@ -14,6 +14,7 @@ from corral.engine.permits import Permit
 from corral.engine.transaction import Transaction
 from corral.model.context import Next
 from corral.model.errors import InvalidInput
+from corral.model.faults import CallId
 from corral.model.options import from_a_row
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
@@ -27,7 +28,7 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
     step = run.current
     definition = activity.registry[step.task]
     settings = definition.settings(run, from_a_row(step.options))
-    which = (run.id, run.iterations, run.attempt)
+    which = CallId.at(run.iterations)
 
     def body(transaction: Transaction) -> None:
         transaction.begin_call(which)
@@ -39,17 +40,16 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
             complete = Transition.COMPLETE
             receipts.commit_end(activity, transaction, run, complete, result=outcome, **counted)
 
-    permit, fault = Permit.of(activity, claim, settings.limit), activity.failures.get(which)
-    if fault := fault or transact(activity, claim, settings, body, call=which, permit=permit):
-        activity.failures = {which: fault}
-        receipts.record_fault(activity, claim, fault, settings.retries)
-    else:
+    permit = Permit.of(activity, claim, settings.limit)
+    if activity.faults.attempt(
+        lambda: transact(activity, [claim], settings, body, call=which, permit=permit),
+        lambda fault: receipts.record_fault(activity, claim, fault, settings.retries),
+    ):
         worker.count(run, done=1)
         if run.status == "capped":
             worker.log(logging.ERROR, run, f"capped. {run.error}")
         elif run.status == "complete":
             worker.log(logging.INFO if run.traits.has_steps else logging.DEBUG, run, "complete.")
-    activity.failures.clear()
 
 
 def call(

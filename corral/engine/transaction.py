@@ -1,11 +1,15 @@
-"""One transaction of a run: the app's session, the handlers' calls, and the commit."""
+"""One transaction: the app's session, the handlers' calls, and the commit with its receipts.
+
+It works for a list of claims, one after another, and commits only if every one of them stands.
+The first claim's run gives it its carried values and its trace.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import inspect
 import time
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -17,7 +21,7 @@ from corral.engine.activity import Abandoned, Activity, Watch
 from corral.engine.session import HandlerSession, open_session
 from corral.model.context import AsyncContext, Context, Work
 from corral.model.errors import InvalidInput
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 from corral.model.options import Settings
 from corral.model.rows import Claimable
 from corral.store.claims import Claim
@@ -48,14 +52,16 @@ class Transaction:
     def __init__(
         self,
         activity: Activity,
-        claim: Claim[Claimable],
+        claims: Sequence[Claim[Claimable]],
         settings: Settings,
         link: Link,
-        call: Hashable,
+        call: CallId,
         *,
         arounds: bool = True,
     ) -> None:
-        self._activity, self._claim, self._settings = activity, claim, settings
+        self._activity, self._settings = activity, settings
+        self.begun = [claim := claims[0]]
+        """The claims that it has worked for so far. Calls are now made for the last."""
         self._clock = activity.registry.clock
         self._arounds = activity.registry.arounds if arounds else []
         self._began = time.perf_counter()
@@ -64,12 +70,16 @@ class Transaction:
         self.link = link
         self.own = link.own
         """Corral's connection in the same transaction, on which no listener of the app's fires."""
-        self.watch = Watch(link, claim, settings.timeout, self._clock.ticks(), call)
+        self.watch = Watch(link, claims, settings.timeout, self._clock.ticks(), call)
         self._kept_alive = self.watch.began
         self.calls = 0
         self.is_done = False
         """Whether it has committed, or has read all that it was for."""
         self.error: BaseException | None = None
+
+    @property
+    def _claim(self) -> Claim[Claimable]:
+        return self.begun[-1]
 
     def run(self, body: Callable[[Transaction], None]) -> Fault | None:
         """Runs `body`, which ends with `commit` or `finish`. Gives its error as a fault."""
@@ -132,7 +142,7 @@ class Transaction:
             raise Reconnect
         link.set_savepoint()
 
-    def begin_call(self, call: Hashable) -> None:
+    def begin_call(self, call: CallId) -> None:
         """What fails or times out from now on is charged to `call`."""
         self.watch.began, self.watch.call = self._clock.ticks(), call
         is_idle = self.watch.began - self._kept_alive > _KEEP_ALIVE_SECONDS
@@ -182,6 +192,15 @@ class Transaction:
         if self._async_session is None or self._async_session.sync_session is not self.session:
             self._async_session = async_sessions.around(self._activity.db, self.session)
         return self._async_session
+
+    def next_claim(self, **receipt: Any) -> None:
+        """Ends the work for one claim with its receipt, and turns to the next in the list."""
+        self.session.flush_strictly()
+        with self.link.in_own_role():
+            self._claim.write(self.own, **receipt)
+        self.begun.append(claim := self.watch.claims[len(self.begun)])
+        self.scope.run, self._tick = claim.run, claim.run.tick
+        self.link.set_savepoint()  # The next handler's rollback must not undo this receipt.
 
     def commit(self, also: Callable[[Connection], None] | None = None, /, **receipt: Any) -> None:
         """`receipt` goes into the claimed row, and `also` writes what follows from it."""

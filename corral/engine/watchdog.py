@@ -10,7 +10,7 @@ import contextlib
 import functools
 import time
 import traceback
-from collections.abc import AsyncIterator, Callable, Coroutine, Hashable
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 import temporalio.activity
@@ -21,7 +21,7 @@ from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, current, log
 from corral.model.contract import ActivityInput, ActivityResult
 from corral.model.errors import Unavailable
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 
 HEARTBEAT_SECONDS = 2
 _TICK = 0.1
@@ -89,7 +89,7 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
                     continue
                 call, taken = watch.call, worker.registry.clock.ticks() - watch.began
                 if taken > watch.timeout and await _end(activity, watch):
-                    activity.failures[call] = _timed_out(watch.timeout, call)
+                    activity.faults.add(_timed_out(watch.timeout, call))
                     activity.workload.seconds += taken
                     return None
                 if check and check.done():  # It runs aside, so that it never delays a timeout.
@@ -101,9 +101,8 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
                     check = asyncio.ensure_future(
                         in_thread(functools.partial(_fenced, activity, watch))
                     )
-            except (
-                asyncio.CancelledError
-            ):  # Temporal has given up on it: finish the call under way.
+            except asyncio.CancelledError:
+                # Temporal has given up on the activity. The call under way may still finish.
                 activity.stopping.set()
         return thread.result()
     finally:
@@ -111,7 +110,7 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
         worker.activities.discard(activity)
 
 
-def _timed_out(seconds: float, call: Hashable) -> Fault:
+def _timed_out(seconds: float, call: CallId) -> Fault:
     shown = f"{seconds / 60:g} minutes" if seconds > 60 and not seconds % 60 else f"{seconds:g} s"
     error = f"TimeoutError: the call took longer than its timeout of {shown}, and was rolled back."
     return Fault(error, call=call)
@@ -121,7 +120,7 @@ def _fenced(activity: Activity, watch: Watch) -> bool:
     with contextlib.suppress(Exception):  # The handler meets the error at its next statement.
         watch.link.beginning.idle()
     with contextlib.suppress(Unavailable), activity.db.read() as connection:
-        return not watch.claim.stands(connection) and watch.link.open
+        return not all(each.stands(connection) for each in watch.claims) and watch.link.open
     return False
 
 
@@ -132,5 +131,5 @@ async def _end(activity: Activity, watch: Watch) -> bool:
     if cancel:
         cancel()
     with contextlib.suppress(asyncio.CancelledError):
-        await in_thread(functools.partial(activity.db.kill, watch.link, watch.claim.tag))
+        await in_thread(functools.partial(activity.db.kill, watch.link, watch.claims[0].tag))
     return True

@@ -20,7 +20,7 @@ from corral.flows import starts
 from corral.model import limits
 from corral.model.commands import Command, Entry
 from corral.model.errors import ActionFailed, InvalidInput
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 from corral.model.options import ISOLATIONS, Settings
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
@@ -79,35 +79,31 @@ def commit(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
             if permit:
                 transaction.watch.timeout = math.inf  # A wait for the limit is no part of a call.
                 permit.pace(rules[name].limit)
-            transaction.begin_call(index)
+            transaction.begin_call(CallId.at(index))
             transaction.watch.timeout = rules[name].timeout
             value = _call(transaction, run, by_name[name], command, index)
         _commit(activity, transaction, run, command, value)
 
-    fault = next(iter(activity.failures.values()), None)
-    try:
-        shared = len(command.actions) > _SAVEPOINTS
-        fault = fault or transact(
-            activity, claim, settings, functools.partial(body, shared), permit=permit
-        )
-    except Redo:
-        fault = transact(activity, claim, settings, functools.partial(body, False), permit=permit)
-    if fault:
-        activity.failures = {fault.call: fault}
-        name = _culprit(run, command, fault)
+    def work(shared: bool = len(command.actions) > _SAVEPOINTS) -> Fault | None:
+        calls = functools.partial(body, shared)
+        try:
+            return transact(activity, [claim], settings, calls, permit=permit)
+        except Redo:  # An action has rolled back, so each needs a savepoint after all.
+            return work(shared=False)
+
+    def record(fault: Fault) -> None:
+        name = _culprit(run, command, fault.call)
         if not receipts.put_off(activity, claim, fault, rules.get(name, settings).retries):
             _record_failure(activity, claim, command, name, fault)
-    elif command.kind == "finish":
+
+    if activity.faults.attempt(work, record) and command.kind == "finish":
         activity.worker.log(logging.INFO, run, "complete.")
-    activity.failures.clear()
 
 
-def _culprit(run: RunRow, command: Command, fault: Fault) -> str:
+def _culprit(run: RunRow, command: Command, call: CallId) -> str:
     """An action's call is known by its index, and a start's by its task."""
-    if isinstance(fault.call, str):
-        return fault.call
-    index = fault.call if isinstance(fault.call, int) else -1
-    return command.actions[index] if command.actions else run.task
+    index = call.start if call.is_one_call else -1
+    return call.name or (command.actions[index] if command.actions else run.task)
 
 
 def call_action(

@@ -13,6 +13,7 @@ from corral.engine.transaction import Transaction
 from corral.model import limits
 from corral.model.commands import Call
 from corral.model.errors import InvalidInput
+from corral.model.faults import CallId
 from corral.model.pages import Page
 from corral.model.rows import RunRow
 from corral.sources import iterables
@@ -72,7 +73,7 @@ def store(
     """Starts the runs in the batch's transaction, and gives their ids."""
     db, registry, now, ids = activity.db, activity.registry, activity.clock.now(), []
     for call in calls:
-        transaction.begin_call(call.task)
+        transaction.begin_call(CallId(name=call.task))
         given = json.loads(call.options) | {flow_runs.WAKES: [flow.workflow]}
         if given.get("at"):
             given["at"] = datetime.fromisoformat(given["at"])

@@ -19,7 +19,7 @@ from corral.engine.transaction import Transaction
 from corral.flows import waits
 from corral.flows.batch import call_action, obstacle_to_call
 from corral.flows.waits import AGAIN, Next
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
@@ -51,7 +51,7 @@ def step(activity: Activity) -> Next | None:
             runs.annotate(db, connection, flow, endless=None)
             return "wait", until
         claim = claims.of_run(db, connection, flow, activity.owner, now)
-    activity.holds(claim)
+    activity.note_claim(claim)
     if not activity.stopping.is_set():
         _compensate(activity, claim, due)
     return None
@@ -71,9 +71,10 @@ def _obstacle(activity: Activity, flow: RunRow, due: Compensation) -> Wait | Non
 def _compensate(activity: Activity, claim: Claim[RunRow], due: Compensation) -> None:
     flow, action = claim.row, activity.registry[due.action]
     settings = activity.registry[flow.task].settings(flow, action.options)
+    call, permit = CallId.at(due.iteration), Permit.of(activity, claim, settings.limit)
 
     def body(transaction: Transaction) -> None:
-        transaction.begin_call(due.iteration)
+        transaction.begin_call(call)
         call_action(transaction, flow, action, due.iteration, due.args)
         now = activity.clock.now()
         transaction.commit(
@@ -83,14 +84,15 @@ def _compensate(activity: Activity, claim: Claim[RunRow], due: Compensation) -> 
             attempt=0,
         )
 
-    permit, fault = Permit.of(activity, claim, settings.limit), activity.failures.get(due.iteration)
-    fault = fault or transact(activity, claim, settings, body, call=due.iteration, permit=permit)
-    activity.failures = {due.iteration: fault} if fault else {}
-    if fault and not receipts.put_off(activity, claim, fault, settings.retries):
-        with receipt_alone(activity, claim, owner=None) as connection:
-            error = _fail(activity, connection, due, fault, activity.clock.now())
-        activity.worker.log(logging.ERROR, flow, f"failed. {error}", fault=fault)
-    activity.failures.clear()
+    def record(fault: Fault) -> None:
+        if not receipts.put_off(activity, claim, fault, settings.retries):
+            with receipt_alone(activity, claim, owner=None) as connection:
+                error = _fail(activity, connection, due, fault, activity.clock.now())
+            activity.worker.log(logging.ERROR, flow, f"failed. {error}", fault=fault)
+
+    activity.faults.attempt(
+        lambda: transact(activity, [claim], settings, body, call=call, permit=permit), record
+    )
 
 
 def _fail(

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from corral.model import limits
 from corral.model.context import Retry
@@ -15,11 +16,33 @@ _LONGEST_BACKOFF = 600
 _OURS = ("corral.", "importlib")
 
 
+class CallId(NamedTuple):
+    """Says which work a fault belongs to: the calls at some places in a run, or other work by name.
+
+    A place is an item's position in its list, a step's number, or an action's index in its batch.
+    """
+
+    start: int = 0
+    stop: int = 0
+    name: str = ""
+
+    @classmethod
+    def at(cls, place: int) -> CallId:
+        return cls(place, place + 1)
+
+    @property
+    def is_one_call(self) -> bool:
+        return self.stop - self.start == 1
+
+
+UNNAMED = CallId()
+
+
 @dataclass(frozen=True)
 class Fault:
     error: str
     traceback: str = ""
-    call: Hashable = None
+    call: CallId = UNNAMED
     """Which call of a shared transaction was under way."""
     raised: bool = False
     """The handler raised it, or its changes did. Only such a fault is retried."""
@@ -28,7 +51,7 @@ class Fault:
     """The error itself, for the log."""
 
     @classmethod
-    def of(cls, error: BaseException, scrub: Callable[[str], str], call: Hashable = None) -> Fault:
+    def of(cls, error: BaseException, scrub: Callable[[str], str], call: CallId = UNNAMED) -> Fault:
         frames = error.__traceback__
         while frames and frames.tb_frame.f_globals.get("__name__", "").startswith(_OURS):
             frames = frames.tb_next
@@ -50,6 +73,31 @@ class Fault:
         if self.retry or (self.raised and attempt <= retries):
             return float(min(2 ** min(attempt - 1, 10), _LONGEST_BACKOFF))
         return None
+
+
+class Faults(dict[CallId, Fault]):
+    """The faults that no receipt has recorded yet.
+
+    They outlast an outage and a thread that timed out, so that no failed call is made again.
+    """
+
+    def add(self, fault: Fault) -> None:
+        self[fault.call] = fault
+
+    def of_items(self, places: range) -> dict[int, Fault]:
+        """The faults of single calls at those places."""
+        return {c.start: fault for c, fault in self.items() if c.is_one_call and c.start in places}
+
+    def attempt(self, work: Callable[[], Fault | None], record: Callable[[Fault], None]) -> bool:
+        """Does a run's next piece of work, unless it has failed already. True if it succeeded.
+
+        A fault is remembered until `record` has stored it.
+        """
+        if fault := next(iter(self.values()), None) or work():
+            self.add(fault)
+            record(fault)
+            self.clear()
+        return fault is None
 
 
 def _message(error: BaseException) -> str:

@@ -56,7 +56,7 @@ def call(
 
     activity = Activity(worker, ActivityInput(run.workflow, now.timestamp()))
     try:
-        fault = transact(activity, Claim(db, run, run), definition.settings(run), body)
+        fault = transact(activity, [Claim(db, run, run)], definition.settings(run), body)
     finally:
         activity.free_slot()
         with db.write(durable=False) as connection:

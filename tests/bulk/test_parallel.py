@@ -192,19 +192,19 @@ def test_cancel_frees_locks_and_lets_no_call_commit(app, kit):
 
 @on_postgres
 def test_an_item_keeps_its_slot_when_its_activitys_time_runs_out(app, kit, monkeypatch):
-    holds, claims = Activity.holds, []
+    note_claim, claims = Activity.note_claim, []
 
-    def holds_too_late(activity, claim):
+    def note_too_late(activity, claim):
         if claim.run is not claim.row and not claims:  # the first of a lane
             claims.append(claim)
             activity._ends = 0
-        return holds(activity, claim)
+        return note_claim(activity, claim)
 
     @app.bulk(over=range(2), interval=3600)
     def note(ctx, number: int):
         ctx.session.add(Entry(number=number))
 
-    monkeypatch.setattr(Activity, "holds", holds_too_late)
+    monkeypatch.setattr(Activity, "note_claim", note_too_late)
     note.start()
     kit.work()
     assert until(lambda: numbers(kit), 30) == [0]

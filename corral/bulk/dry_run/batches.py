@@ -8,7 +8,7 @@ import functools
 import itertools
 import json
 import time
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any
 
@@ -22,7 +22,7 @@ from corral.engine.activity import Activity
 from corral.engine.transaction import Redo, Transaction
 from corral.model import limits
 from corral.model.exactness import Exactness
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 from corral.model.pages import Page
 from corral.model.rows import LaneRow
 from corral.store import changes, outcomes
@@ -48,7 +48,7 @@ class DryBatches(Batches):
         self._pages, self._whole = pages, range(claim.run.total or 0)
         self._most, self._restarts = int(self._settings.commit_every), 0
         self._split: Exactness | None = changes.why_split(self._settings, len(self._whole))
-        self._can_read = READING not in activity.failures
+        self._can_read = READING not in activity.faults
 
     def _size(self) -> int:
         return self._most
@@ -72,12 +72,10 @@ class DryBatches(Batches):
         while self._lane.next == batch.start and not self._activity.stopping.is_set():
             super()._attempt(self._next_batch())
 
-    def _transact(
-        self, batch: range, body: Callable[[Transaction], None], call: Hashable
-    ) -> Fault | None:
+    def _transact(self, batch: range, body: Callable[[Transaction], None]) -> Fault | None:
         """The app's code runs only in the parts, so a fault of the whole is no one item's."""
-        fault = super()._transact(batch, body, call)
-        return fault and dataclasses.replace(fault, call=call)
+        fault = super()._transact(batch, body)
+        return fault and dataclasses.replace(fault, call=CallId(batch.start, batch.stop))
 
     def _apply(self, batch: range, transaction: Transaction) -> None:
         activity, link, is_whole = self._activity, transaction.link, batch == self._whole

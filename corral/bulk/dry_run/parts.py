@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
 from typing import Any
 
@@ -14,7 +14,7 @@ from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
 from corral.model import limits
 from corral.model.exactness import Exactness
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault, Faults
 from corral.model.pages import Page
 
 
@@ -31,7 +31,7 @@ class Parts(Batches):
     ) -> None:
         super().__init__(activity, rehearsal.claim, executor, pages[0], due)
         self._rehearsal, self._pages, self._link = rehearsal, pages, rehearsal.link
-        self._failures = dict(activity.failures)
+        self._faults = Faults(activity.faults)
         self._began = self._ends = time.monotonic()
         self._is_whole = self._has_begun = self._is_unchecked = False
         self.failed: dict[int, Failed] = {}
@@ -60,7 +60,7 @@ class Parts(Batches):
 
     def _work_until(self, end: int) -> None:
         self._page, self._lane.end = self.page_of(self._lane.next), end
-        self._failures.update(self._activity.failures)
+        self._faults.update(self._activity.faults)
         self.work()
 
     def _try_again(self, position: int, attempt: int) -> None:
@@ -92,13 +92,11 @@ class Parts(Batches):
         self._is_unchecked = False
         return self.ended_early is None
 
-    def _transact(
-        self, batch: range, body: Callable[[Transaction], None], call: Hashable
-    ) -> Fault | None:
-        fault = self._rehearsal.part(body, call)
+    def _transact(self, batch: range, body: Callable[[Transaction], None]) -> Fault | None:
+        fault = self._rehearsal.part(body, CallId(batch.start, batch.stop))
         if fault and self._rehearsal.is_broken:  # The whole begins again, knowing more.
             if len(batch) == 1:
-                self._activity.failures[batch.start] = fault
+                self._activity.faults[CallId.at(batch.start)] = fault
             self._alone.update(batch)
         return fault
 

@@ -7,7 +7,7 @@ The database counts the writes, so raw SQL, cascades and triggers count too.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Hashable
+from collections.abc import Callable
 from typing import Any
 
 from sqlalchemy import event
@@ -18,14 +18,14 @@ from corral.db.link import SAVEPOINT
 from corral.engine.activity import Activity
 from corral.engine.transaction import SIGNALS, Reconnect, Transaction
 from corral.model.errors import InvalidInput
-from corral.model.faults import Fault
+from corral.model.faults import CallId, Fault
 from corral.model.options import Settings
 from corral.model.roles import Refused
 from corral.model.rows import LaneRow
 from corral.store.claims import Claim
 
 _WHOLE, _PART = "corral_dry_run", "corral_part"
-READING = "the samples"
+READING = CallId(name="the samples")
 """The call to which a timeout is charged while the samples are read."""
 
 
@@ -49,7 +49,7 @@ class Rehearsal:
         self.is_broken = False
         """Whether the whole must begin again, as after an error that has ended it on SQLite."""
 
-    def part(self, body: Callable[[Transaction], None], call: Hashable) -> Fault | None:
+    def part(self, body: Callable[[Transaction], None], call: CallId) -> Fault | None:
         """As `transact`. `body` calls `begin` first, and `commit` last, or else is rolled back."""
         activity, link = self._activity, self.link
         self._begin_again()
@@ -59,7 +59,7 @@ class Rehearsal:
         link.begin_part()
         link.before_sql.append(self._counter.before_sql)
         self._draft, seconds = Samples(self._samples), activity.workload.seconds
-        part = Transaction(activity, self.claim, self._settings, link, call)
+        part = Transaction(activity, [self.claim], self._settings, link, call)
         fault = part.run(body)
         link.open, activity.workload.seconds = True, seconds  # The whole counts the time.
         self._whole.calls += part.calls
