@@ -18,6 +18,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.bulk.executor import Applied, Batch, Executor
+from corral.bulk.sizer import Rule
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.permits import Permit
@@ -32,8 +33,6 @@ from corral.store.claims import Claim
 _SHARED_TRIES = 2
 _LOGGED_FAILURES = 20
 _CLAIM_SECONDS = 2  # The next claim sees what has been adjusted, and asks the throttles.
-_LIMITED_SECONDS = 0.05  # A transaction takes no more calls than a limit allows in this time.
-_WARY_SECONDS = 10  # For this long after the app had to wait, transactions grow only slowly.
 
 Failed = dict[str, Any]
 """A row of the table of failures."""
@@ -57,7 +56,7 @@ class Batches:
         self._stops_at_failure = settings.in_order or settings.max_failures is not None
         self._alone = executor.alone
         self._applied = Applied()
-        self._record = activity.worker.contention.of(claim.run.id)
+        self._sizer, self._most = executor.sizer, executor.most_shared(settings)
         self._end = claim.row.end
         self._has_crashed = claim.is_suspect
         """Any of the range's items may be the cause, so they share no transaction."""
@@ -91,18 +90,15 @@ class Batches:
         activity = self._activity
         return not (activity.stopping.is_set() if self._settings.interval else activity.over)
 
-    def _size(self) -> int:
-        return min(self._executor.next_size(self._lane), self._executor.most_shared(self._settings))
+    def _size_rule(self) -> Rule:
+        return self._executor.size_rule(self._lane)
 
     def _shrink(self, batch: range) -> None:
-        self._executor.size = max(1, len(batch) // 4)
+        self._sizer.failed(len(batch))
 
     def _next_batch(self) -> range:
-        first, size = self._lane.next, self._size()
-        if (limit := self._settings.limit) and limit.rate:
-            size = min(size, max(1, int(_LIMITED_SECONDS / limit.spacing)))
-        if time.monotonic() < self._record.wary_until:
-            size = min(size, self._record.unobtrusive_size)
+        first = self._lane.next
+        size = self._sizer.next_size(self._size_rule(), self._most, self._settings.limit)
         if self._has_crashed or first in self._alone:
             size = 1
         stops = [each for each in self._alone if each > first]
@@ -111,7 +107,7 @@ class Batches:
         return range(first, min([first + size, self._end, *stops]))
 
     def _attempt(self, batch: range) -> None:
-        executor, before = self._executor, (self._lane.done, self._lane.failed)
+        before = self._lane.done, self._lane.failed
         if len(self._faults.of_items(batch)) == len(batch):
             self._commit_failures(*self._receipt(batch, Applied()))
             return self._passed(batch, *before)
@@ -123,8 +119,7 @@ class Batches:
         if fault is None:
             for position, failure in self._applied.failed.items():
                 self._faults[CallId.at(position)] = failure
-            if len(batch) >= executor.size:
-                executor.size = min(2 * executor.size, executor.most_shared(self._settings))
+            self._sizer.committed(len(batch), self._most)
             self._passed(range(batch.start, self._lane.next), *before)
         elif isinstance(fault.exception, Refused):
             raise fault.exception
@@ -163,20 +158,14 @@ class Batches:
         except Exception:
             if link.shared and link.was_cancelled and link.open and link.trouble != "lost":
                 link.trouble = None  # It is no conflict, for which the run would have to slow down.
-                self._make_smaller(len(batch) // 4)
+                self._sizer.app_waited(len(batch) // 4)
                 raise Redo from None
             raise
         finally:
             if link.shared and link.give_way:
-                self._make_smaller(min(len(batch), transaction.calls or len(batch)) // 2)
-        if not link.give_way and len(batch) >= (size := self._record.unobtrusive_size) > 0:
-            self._record.unobtrusive_size = size + 1 + size // 8
-
-    def _make_smaller(self, size: int) -> None:
-        """Has this worker's next transactions of the run keep the app waiting for less long."""
-        record, now = self._record, time.monotonic()
-        size = min(size, record.unobtrusive_size) if now < record.wary_until else size
-        record.unobtrusive_size, record.wary_until = max(1, size), now + _WARY_SECONDS
+                self._sizer.app_waited(min(len(batch), transaction.calls or len(batch)) // 2)
+        if not link.give_way:
+            self._sizer.app_did_not_wait(len(batch))
 
     def _apply(self, batch: range, transaction: Transaction) -> None:
         transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.

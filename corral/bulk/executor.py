@@ -12,6 +12,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
+from corral.bulk.sizer import Rule, Sizer
 from corral.engine.activity import SECONDS, Activity
 from corral.engine.transaction import Transaction
 from corral.model.faults import Fault
@@ -59,7 +60,7 @@ def _learned(*key: object) -> dict[str, Any]:
 
 
 class Executor(ABC):
-    """One activity's. It may raise `Redo` to have its transaction made again.
+    """Each activity has its own. It may raise `Redo` to have its transaction made again.
 
     To blame an item for an error, it names its position in `transaction.begin_call`. Any other
     error in a batch has the items tried in smaller ones, and in the end alone.
@@ -71,8 +72,7 @@ class Executor(ABC):
         self.settings = self.definition.settings(run)
         self.alone: set[int] = set()
         """The positions of items that must have a transaction to themselves."""
-        self.size: int = self.most_shared(self.settings)
-        """How many items the next transaction takes. It shrinks at trouble, and grows back."""
+        self.sizer = Sizer(activity.worker.contention.of(run.id), self.most_shared(self.settings))
 
     @functools.cached_property
     def learned(self) -> dict[str, Any]:
@@ -99,8 +99,9 @@ class Executor(ABC):
     def most_shared(self, settings: Settings) -> int:
         return int(settings.commit_every)
 
-    def next_size(self, lane: LaneRow) -> int:
-        return self.size
+    @abstractmethod
+    def size_rule(self, lane: LaneRow) -> Rule:
+        """How the lane's next transaction is to be sized."""
 
     @abstractmethod
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:

@@ -19,9 +19,9 @@ from sqlalchemy import Executable
 from corral.bulk import sharing
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.items import GONE, MappedRows, Values, rechecks, source_of
+from corral.bulk.sizer import Rule
 from corral.db.catalog import Schema
 from corral.db.internals import hooks
-from corral.engine import contention
 from corral.engine.activity import Abandoned
 from corral.engine.transaction import Redo, Transaction
 from corral.model.errors import InvalidInput
@@ -68,18 +68,12 @@ class HandlerExecutor(Executor):
     def reads_first(self, page: Page) -> bool:
         return page.key_types is not None
 
-    def next_size(self, lane: LaneRow) -> int:
-        if (
-            lane.sharing is None or self._way == ALONE
-        ):  # The first item shows what the handler does.
-            return 1
+    def size_rule(self, lane: LaneRow) -> Rule:
+        if lane.sharing is None or self._way == ALONE:
+            return Rule.ONE  # The first item shows what the handler does.
         # In a dry run, a conflict repeats all the parts, however small each of them is.
         is_free = self.activity.db.one_writer or self.settings.in_order or self.settings.dry_run
-        if self._way == IN_TURN and not is_free:
-            # It may conflict, so it risks no more repeats than the run can afford.
-            credit = self.activity.worker.contention.of(self.run.id).credit
-            return self.size if credit < 0 else min(self.size, 1 + credit // contention.COST)
-        return self.size
+        return Rule.CAUTIOUS if self._way == IN_TURN and not is_free else Rule.FULL
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         applied, link = Applied(), transaction.link

@@ -7,7 +7,6 @@ import dataclasses
 import functools
 import itertools
 import json
-import time
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -18,6 +17,7 @@ from corral.bulk.batches import Batches, Failed
 from corral.bulk.dry_run.parts import Parts
 from corral.bulk.dry_run.rehearsal import READING, Rehearsal
 from corral.bulk.executor import Applied, Executor
+from corral.bulk.sizer import Rule, Sizer
 from corral.engine.activity import Activity
 from corral.engine.transaction import Redo, Transaction
 from corral.model import limits
@@ -47,19 +47,21 @@ class DryBatches(Batches):
         super().__init__(activity, claim, executor, pages[0], due)
         self._pages, self._whole = pages, range(claim.run.total or 0)
         self._most, self._restarts = int(self._settings.commit_every), 0
+        # The executor's own sizer is for the parts.
+        self._sizer = Sizer(activity.worker.contention.of(claim.run.id), self._most)
         self._split: Exactness | None = changes.why_split(self._settings, len(self._whole))
         self._can_read = READING not in activity.faults
 
-    def _size(self) -> int:
-        return self._most
+    def _size_rule(self) -> Rule:
+        return Rule.FULL
 
     def _shrink(self, batch: range) -> None:
-        self._most = max(1, len(batch) // 4)
+        super()._shrink(batch)
         self._split = self._split or Exactness.GAVE_WAY
 
     def _next_batch(self) -> range:
         lane = self._lane
-        if not self._split and time.monotonic() < self._record.wary_until:
+        if not self._split and self._sizer.is_wary:
             self._split = Exactness.GAVE_WAY
         is_first = range(lane.next, lane.end) == self._whole and lane.exactness is None
         if is_first and not (self._split or self._has_crashed):
@@ -104,7 +106,8 @@ class DryBatches(Batches):
     def _restart(self, batch: range) -> None:
         self._restarts += 1
         if self._restarts > _RESTARTS:
-            self._most, self._split = max(1, len(batch) // 4), self._split or Exactness.SPLIT
+            self._sizer.failed(len(batch))
+            self._split = self._split or Exactness.SPLIT
         raise Redo
 
     def _judge(self, parts: Parts, is_whole: bool) -> Exactness:

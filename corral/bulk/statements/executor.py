@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.sizing import Sizing
+from corral.bulk.sizer import Rule
 from corral.bulk.statements import trial
 from corral.bulk.statements.checks import check_hooks, checked, statement_of
 from corral.bulk.statements.ranged import Ranged
@@ -38,7 +38,6 @@ class StatementExecutor(Executor):
     def __init__(self, activity: Activity, run: RunRow) -> None:
         super().__init__(activity, run)
         self._catalog: dict[Any, Any] = {}
-        self._sizing = Sizing()
         self._recording = Recording(self) if self.settings.undoable else None
         self._row_by_row = False
         self._rehearses = False
@@ -128,8 +127,8 @@ class StatementExecutor(Executor):
                 raise
         return None
 
-    def next_size(self, lane: LaneRow) -> int:
-        return min(self.size, self._sizing.size)
+    def size_rule(self, lane: LaneRow) -> Rule:
+        return Rule.TIMED
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         rows, ranged = self._open(transaction)
@@ -150,7 +149,7 @@ class StatementExecutor(Executor):
             sample = ranged.sample(rows, changes.SAMPLE, keys)
             dry_run.show(transaction, {ranged.parts.target.name: sample})
         transaction.count_call()
-        with self._sizing.timing(len(keys)):
+        with self.sizer.timing(len(keys)):
             matched = self._write(transaction, rows, ranged, items, keys, watch)
         if watch and watch.has_doubt:
             self._rehearses = True

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from corral.bulk import dry_run
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.sizing import Sizing
+from corral.bulk.sizer import Rule
 from corral.bulk.undo import fingerprints, samples
 from corral.bulk.undo.changes import Conflict
 from corral.bulk.undo.items import record_of
@@ -45,7 +45,6 @@ class UndoExecutor(Executor):
         super().__init__(activity, run)
         arguments = self.definition.signature.read(run.args)
         self._original, self._force = arguments["run"], arguments["force"]
-        self._sizing = Sizing()
         self._remembered: str | None = None
         self._findings: Findings = self.learned.setdefault("stamps", {})
 
@@ -67,10 +66,10 @@ class UndoExecutor(Executor):
         if items:
             yield Page(items, parts=parts)
 
-    def next_size(self, lane: LaneRow) -> int:
+    def size_rule(self, lane: LaneRow) -> Rule:
         """A dry run's transactions don't see each other's work, so it has as few as it can."""
         self._remembered = lane.sharing
-        return self.size if self.settings.dry_run else min(self.size, self._sizing.size)
+        return Rule.FULL if self.settings.dry_run else Rule.TIMED
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         transaction.session.connection()  # The app's listeners may set the tenant, or the role.
@@ -87,7 +86,7 @@ class UndoExecutor(Executor):
                 raise RunNotFound(f"Run {self._original} was pruned, and its old values with it.")
             steps = _steps(records, owners)
             left = self._behind_left_items(transaction.own, rows.catalog, steps, batch)
-        with self._sizing.timing(len(batch.positions)):
+        with self.sizer.timing(len(batch.positions)):
             written = self._take_back(transaction, rows, steps, left, batch, applied)
         end = applied.end or math.inf
         for seq, (_, undone) in records.items():
