@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from datetime import datetime, timedelta
+from datetime import timedelta
 
-from corral.engine import deploys, jobs, line_reports
+from corral.engine import jobs, line_reports
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
 from corral.engine.watchdog import blocking_activity
@@ -12,75 +12,60 @@ from corral.model.contract import ActivityResult, Then
 from corral.model.rows import RunRow
 from corral.store import lines, outbox
 from corral.store.claims import Claim
-from corral.store.runs import Fenced
 
-_LATE = timedelta(seconds=1)
+_BACKUP_TIMER_SECONDS = 1
 
 
 @blocking_activity
 def work_jobs(activity: Activity) -> ActivityResult:
-    notes = activity.input.line
     if activity.claim and activity.claim.row.stage:  # A cancel or a timeout has interrupted it.
-        notes.front = activity.claim.run.id
-    while not activity.over:
-        found = _claim_next(activity)
-        if found is None:
-            return _result(activity, "over")
-        if isinstance(found, Claim):
-            claim = found
-            try:
-                found = jobs.work(activity, claim)
-            except Fenced:
-                activity.forget()
-            line_reports.note(notes, claim.row)
-        if isinstance(found, Blocked):
-            run, until = found.run, found.until
-            if until is None or run.attempt or run.wait or not activity.waits(until):
-                _back_up_timer(activity, found)
-                return _result(activity, "wait", found.until, run)
-    return _result(activity, "again")
+        activity.input.line.front = activity.claim.run.id
+    jobs.work_through(activity, line := _OwnLine(activity.input.workflow))
+    until, front = (line.blocked.until, line.blocked.run) if line.blocked else (None, None)
+    if lines.is_line(line.name):
+        return line_reports.result(activity, line.then, until, front)
+    return activity.result(activity.input.run_id, line.then, until)
 
 
-def _claim_next(activity: Activity) -> Claim[RunRow] | Blocked | None:
-    """None if the workflow has no live run. Only a run that can begin waits for a slot."""
-    name = activity.input.workflow
-    while True:
-        if activity.ticket.has_slot:
-            activity.take_slot()
-            if claimed := jobs.claim_ready(activity, [name], activity.owner):
-                return claimed[0]
-        if (front := jobs.fronts(activity, [name]).get(name)) is None:
-            return None
-        if blocked := jobs.blocked(activity, front):
-            return blocked
-        # Neither recording a timeout nor leaving the run to another worker needs a slot.
-        if (
-            activity.ticket.has_slot
-            or activity.faults
-            or deploys.obstacle(activity.registry, front.run)
-        ):
-            return jobs.claim_front(activity, front.run, activity.owner)
-        activity.take_slot()
+class _OwnLine:
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.then: Then = "again"
+        self.blocked: Blocked | None = None
+        """What the workflow is to wait for."""
 
+    def take(self, activity: Activity) -> Claim[RunRow] | None:
+        """Only a run that can begin waits for a slot."""
+        while self.then == "again" and not activity.over:
+            if has_slot := activity.ticket.has_slot:
+                activity.take_slot()
+            found = dict(jobs.claim_next(activity, [self.name], activity.owner, has_slot=has_slot))
+            if not found:
+                activity.take_slot()
+            elif isinstance(front := found[self.name], Claim):
+                return front
+            elif front:
+                self._wait(activity, front)
+            else:
+                self.then = "over"
+        return None
 
-def _back_up_timer(activity: Activity, blocked: Blocked) -> None:
-    """When thousands of timers fire at once, these rows let the overflow do the work sooner."""
-    run, until = blocked.run, blocked.until
-    if until and not run.wait:
-        with activity.db.write(durable=False) as connection:
-            outbox.add(
-                activity.db,
-                connection,
-                [outbox.row(run.workflow, run.kind, "timer", until + _LATE)],
-            )
+    def give_back(self, activity: Activity, run: RunRow, blocked: Blocked | None) -> None:
+        line_reports.note(activity.input.line, run)
+        if blocked:
+            self._wait(activity, blocked)
+        elif lines.ends_with(run):
+            self.then = "over"
 
-
-def _result(
-    activity: Activity,
-    then: Then,
-    until: datetime | None = None,
-    front: RunRow | None = None,
-) -> ActivityResult:
-    if lines.is_line(activity.input.workflow):
-        return line_reports.result(activity, then, until, front)
-    return activity.result(activity.input.run_id, then, until)
+    def _wait(self, activity: Activity, blocked: Blocked) -> None:
+        """Sleeps through a short wait, and leaves any other to the workflow."""
+        run, until = blocked.run, blocked.until
+        if until and not (run.attempt or run.wait) and activity.waits(until):
+            return
+        self.then, self.blocked = "wait", blocked
+        if until and not run.wait:
+            # When thousands of timers fire at once, such rows let the overflow do the work sooner.
+            late = until + timedelta(seconds=_BACKUP_TIMER_SECONDS)
+            backup = outbox.row(run.workflow, run.kind, "timer", late)
+            with activity.db.write(durable=False) as connection:
+                outbox.add(activity.db, connection, [backup])

@@ -32,6 +32,7 @@ C = TypeVar("C", bound=Claim[Claimable])
 
 SECONDS = 5
 """Long enough to hide Temporal's cost, and short enough to keep its UI up to date."""
+TAKEN_SECONDS = 2
 _SHORT_WAIT = 1  # A shorter timer of Temporal's may take this long.
 _SLOT_PATIENCE = {True: 3, False: 30}  # with and without other workers that could take the work
 
@@ -101,7 +102,7 @@ class Activity:
                 except Fenced:
                     self.forget()
                 except Taken:
-                    again = self.clock.now().timestamp() + 2
+                    again = self.clock.now().timestamp() + TAKEN_SECONDS
                     return ActivityResult("wait", again, Progress("calculating"))
                 except RunNotFound:  # It has ended, and was pruned.
                     return ActivityResult("over", progress=Progress("pruned"))

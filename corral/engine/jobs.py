@@ -1,23 +1,26 @@
-"""Claims and works on the run at a workflow's front: a job, an action or a chain.
+"""The one loop that claims and calls jobs, lone actions and the steps of chains.
 
-A line's own workflow and its queue's overflow both do it here, so every promise holds for both.
+A workflow's own activity runs it on its one line, and each thread of an overflow runs it on many.
+So every promise holds for both. A lone action or a chain counts as a line with one run.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import Protocol
 
+from corral.db.pool import NoRoom
 from corral.engine import deploys, steps, ticks
-from corral.engine.activity import Activity
+from corral.engine.activity import TAKEN_SECONDS, Activity
 from corral.engine.permits import Parked
 from corral.model.rows import RunRow
 from corral.model.schedules import CHAIN_PREFIX
 from corral.model.transitions import Transition
 from corral.store import claims, lines
-from corral.store.claims import Claim, Owner
-from corral.store.lines import Front
+from corral.store.claims import Claim, Owner, Taken
+from corral.store.runs import Fenced
 
 
 @dataclass
@@ -29,33 +32,72 @@ class Blocked:
     """When to look again. Without it, something must wake the workflow."""
 
 
+class Lines(Protocol):
+    """The lines that one thread works on."""
+
+    def take(self, activity: Activity) -> Claim[RunRow] | None:
+        """The next claimed run, or None when the thread is to stop."""
+
+    def give_back(self, activity: Activity, run: RunRow, blocked: Blocked | None) -> None:
+        """Follows the work on a run that `take` gave, unless an outage or a timeout ended that."""
+
+
+def work_through(activity: Activity, source: Lines) -> None:
+    while claim := source.take(activity):
+        blocked = None
+        try:
+            blocked = work(activity, claim)
+        except Fenced:
+            activity.forget()
+        except NoRoom:
+            source.give_back(activity, claim.run, None)
+            raise
+        source.give_back(activity, claim.run, blocked)
+
+
+def claim_next(
+    activity: Activity, workflows: Collection[str], owner: Owner, *, has_slot: bool = True
+) -> Iterator[tuple[str, Claim[RunRow] | Blocked | None]]:
+    """Claims each workflow's next run, or says what blocks it. None means that it has no live run.
+
+    The workflows are of one queue or task. Without a slot, it leaves out those that need one.
+    """
+    db, now, left = activity.db, activity.clock.now(), set(workflows)
+    for claim in claim_ready(activity, workflows, owner) if has_slot else ():
+        left.remove(claim.run.workflow)
+        yield claim.run.workflow, claim
+    if not left:
+        return
+    with db.read() as connection:
+        fronts = lines.fronts(db, connection, left, now, activity.registry.queues)
+    yield from dict.fromkeys(left - fronts.keys()).items()
+    for workflow, (run, is_held) in fronts.items():
+        if run.is_early(activity.clock.now()):
+            yield workflow, Blocked(run, run.scheduled_at)
+        elif run.status == "failed" or is_held:
+            yield workflow, Blocked(run)
+        # Neither recording a timeout nor leaving the run to another worker needs a slot.
+        elif has_slot or activity.faults or deploys.obstacle(activity.registry, run):
+            yield workflow, _take_over(activity, run, owner)
+
+
 def claim_ready(
     activity: Activity, workflows: Collection[str], owner: Owner
 ) -> list[Claim[RunRow]]:
-    """Claims the fronts that have nothing in their way. The workflows are of one queue or task."""
+    """Claims, with one statement, the next runs that have nothing in their way."""
     order = lines.order_of(next(iter(workflows)), activity.registry.queues)
     return claims.of_next_runs(activity.db, workflows, order, owner, activity.clock.now())
 
 
-def fronts(activity: Activity, workflows: Collection[str]) -> dict[str, Front]:
-    db, now = activity.db, activity.clock.now()
-    with db.read() as connection:
-        return lines.fronts(db, connection, workflows, now, activity.registry.queues)
-
-
-def blocked(activity: Activity, front: Front) -> Blocked | None:
-    run = front.run
-    if run.is_early(activity.clock.now()):
-        return Blocked(run, run.scheduled_at)
-    return Blocked(run) if run.status == "failed" or front.is_held else None
-
-
-def claim_front(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] | Blocked:
+def _take_over(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] | Blocked:
     """Claims a run that is not blocked, though it may have had an owner or waited for a worker."""
-    with activity.db.write(durable=False) as connection:
-        if run.owner is None and (wait := deploys.obstacle(activity.registry, run)):
-            return Blocked(run, deploys.leave(activity, connection, run, wait))
-        return claims.of_run(activity.db, connection, run, owner, activity.clock.now())
+    try:
+        with activity.db.write(durable=False) as connection:
+            if run.owner is None and (wait := deploys.obstacle(activity.registry, run)):
+                return Blocked(run, deploys.leave(activity, connection, run, wait))
+            return claims.of_run(activity.db, connection, run, owner, activity.clock.now())
+    except Taken:
+        return Blocked(run, activity.clock.now() + timedelta(seconds=TAKEN_SECONDS))
 
 
 def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:

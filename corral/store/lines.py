@@ -61,6 +61,11 @@ def is_line(workflow: str) -> bool:
     return "/" not in workflow or "~" in workflow
 
 
+def ends_with(run: RunRow) -> bool:
+    """Whether the run has ended and had its workflow to itself, so that no other can follow it."""
+    return run.stage is None and not run.traits.shares_a_line
+
+
 def group_of(workflow: str) -> str:
     """The queue or the task that a workflow belongs to."""
     return workflow.partition("/")[0]

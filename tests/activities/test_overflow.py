@@ -8,7 +8,13 @@ import pytest
 from sqlalchemy import select
 
 from corral import Next, Retry
+from corral.engine.activity import Activity
+from corral.engine.jobs import Blocked
+from corral.engine.overflow import Overflow
+from corral.engine.worker import WorkerState
+from corral.model.contract import ActivityInput
 from corral.runtime import relay
+from corral.store import outbox
 from tests.shop import Entry, numbers, texts
 from tests.support import Gate, histories, on_both, on_postgres, until
 
@@ -234,3 +240,24 @@ def test_a_chain_that_stays_busy_moves_to_a_workflow_of_its_own(
     until(lambda: any(endless.id in each.workflow_id for each in histories(corral_temporal, app)))
     enough.set()
     kit.finish(endless)
+
+
+@on_both
+def test_a_line_that_is_resumed_as_the_overflow_lets_go_of_it_is_not_put_off(app, kit, jobs):
+    run, db = jobs.task(name="nothing")(lambda ctx, key: None).start(1), app.binding.db
+    activity = Activity(WorkerState(app.registry, db), ActivityInput("jobs/overflow", 0))
+    overflow = Overflow(activity)
+
+    def relay_to_overflow():
+        wakes = outbox.lease(db, "due", app.now(), 10)
+        with db.write() as connection:
+            outbox.update(db, connection, wakes, overflow="jobs")
+
+    relay_to_overflow()
+    found = activity.note_claim(overflow.take(activity)).run
+    jobs.pause(1)
+    jobs.resume(1)
+    relay_to_overflow()
+    overflow.refill()  # Another thread takes the wake, while this one still has the line.
+    overflow.give_back(activity, found, Blocked(found))
+    assert overflow.take(activity).run.id == run.id
