@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import asyncio
 import collections
+import contextlib
 import logging
 import secrets
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
@@ -36,18 +37,18 @@ class WorkerState:
         self.scheduler = Scheduler(lambda: db.handlers.limit)
         self.contention = Contention()
         self.activities: set[Any] = set()
-        """The activities that are under way."""
+        """The activities that are under way. The event loop owns this and `draining`."""
         self.draining = False
         self.peers = 0
-        """How many other workers are alive."""
+        """How many other workers are alive. The worker's sign of life writes it."""
         self._behind_until = 0.0
         self.retrying: dict[str, Wait] = {}
-        """What is being tried again, by workflow. It is published with each sign of life."""
+        """What is being tried again, by workflow. Each activity writes its own workflow's entry."""
         self.permits: set[str] = set()
-        """The names under which its calls stand on the waitlists of limits."""
+        """The names of its calls on the waitlists of limits. Each `Permit` writes its own."""
         self.permit_freed = threading.Condition()
         self.last_calls: dict[str, float] = {}
-        """When it last began a call, by the limit's name."""
+        """When it last began a call, by the limit's name. `permit_freed` is its lock."""
         self.after_call: Callable[[], None] | None = None
         """Lets the test kit interrupt."""
         self.callers_loop: asyncio.AbstractEventLoop | None = None
@@ -75,11 +76,17 @@ class WorkerState:
             self._counts[run.task, True] += done
             self._counts[run.task, False] += failed
 
-    def take_counts(self) -> dict[str, tuple[int, int]]:
-        """The items, steps and jobs done and failed since the last call, by task."""
+    @contextlib.contextmanager
+    def storing_counts(self) -> Iterator[dict[str, tuple[int, int]]]:
+        """Takes the calls done and failed, by task. They are put back if the block fails."""
         with self._counting:
             counts, self._counts = self._counts, collections.Counter()
-        return {task: (counts[task, True], counts[task, False]) for task, _ in counts}
+        try:
+            yield {task: (counts[task, True], counts[task, False]) for task, _ in counts}
+        except BaseException:
+            with self._counting:
+                self._counts.update(counts)
+            raise
 
     def log(
         self,

@@ -23,8 +23,7 @@ class Presence:
     def sign_in(self) -> None:
         worker, db = self._worker, self._db
         about = {"ui": self._ui, "name": f"{socket.gethostname()}:{os.getpid()}"}
-        counts = worker.take_counts()
-        with db.write(durable=False) as connection:
+        with worker.storing_counts() as counts, db.write(durable=False) as connection:
             tasks, retrying = worker.registry.by_name, dict(worker.retrying)
             workers.sign_in(
                 db, connection, worker.id, tasks, retrying, slots=db.handlers.size, **about
@@ -39,17 +38,20 @@ class Presence:
                 workers.wake_runs_that_wait_for_one(db, connection)
         self._seen, self._rounds_to_wake = live.tasks, max(0, self._rounds_to_wake - 1)
         if self._metrics:
+            self._metrics.count(counts)
             with db.read() as connection:
                 oldest = searches.oldest_due(db, connection, worker.registry.clock.now())
-            self._metrics.report(counts, oldest)
+            self._metrics.note_oldest_due(oldest)
 
     def sign_out(self) -> None:
-        with self._db.write(durable=False) as connection:
-            tallies.add(self._db, connection, self._worker.take_counts(), datetime.now(UTC))
+        with self._worker.storing_counts() as counts, self._db.write(durable=False) as connection:
+            tallies.add(self._db, connection, counts, datetime.now(UTC))
             workers.sign_out(self._db, connection, self._worker.id)
 
 
 class _Metrics:
+    """Corral's own metrics, which Temporal's SDK serves beside its own."""
+
     def __init__(self, meter: MetricMeter) -> None:
         self._done = meter.create_counter("corral_items_done", "Items, steps and jobs committed")
         self._failed = meter.create_counter("corral_items_failed", "Those that failed for good")
@@ -57,8 +59,10 @@ class _Metrics:
             "corral_oldest_due_seconds", "How long the oldest due run has waited for a worker"
         )
 
-    def report(self, counts: dict[str, tuple[int, int]], oldest: datetime | None) -> None:
+    def count(self, counts: dict[str, tuple[int, int]]) -> None:
         for task, (done, failed) in counts.items():
             self._done.add(done, {"task": task})
             self._failed.add(failed, {"task": task})
+
+    def note_oldest_due(self, oldest: datetime | None) -> None:
         self._age.set(max(0.0, (datetime.now(UTC) - oldest).total_seconds()) if oldest else 0.0)
