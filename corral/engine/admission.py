@@ -76,7 +76,9 @@ def _enter(
         if reason is None:
             _count_crash_ahead(activity, claim)
             rows = entry.rows if waited < _ROWS_SECONDS else ()
-            gated = dataclasses.replace(entry, gate=gate, alone=is_exclusive, rows=rows)
+            gated = dataclasses.replace(
+                entry, gate=gate, alone=is_exclusive, rows=rows, checked=claim.take_check()
+            )
             if link := _begin(activity, claim, gated):
                 if is_exclusive:
                     link.on_end.append(lambda: worker.scheduler.leave_gate(activity.ticket))
@@ -111,6 +113,7 @@ def _count_crash_ahead(activity: Activity, claim: Claim[Claimable]) -> None:
         with activity.db.write(durable=False) as connection:
             claim.write(connection, crashes=max(claim.row.crashes, SUSPECT) + 1)
         claim.committed()
+        claim.note_check(None)
         claim.has_counted_crash = True
 
 

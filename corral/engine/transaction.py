@@ -65,6 +65,7 @@ class Transaction:
         self._clock = activity.registry.clock
         self._arounds = activity.registry.arounds if arounds else []
         self._began = time.perf_counter()
+        self._is_lazy = link.beginning.is_unused
         self._async_session: Any = None
         self._tick = claim.run.tick
         self.link = link
@@ -209,6 +210,7 @@ class Transaction:
         self._count_time()
         receipt |= workload.added_to(self._claim.row)
         receipt["transactions"] += int(workload.calls > 0)
+        goes_on = self._is_lazy and "owner" not in receipt  # Another such call is likely to follow.
         try:
             with link.as_sqlalchemy():
                 link.resume_own_role()
@@ -217,7 +219,9 @@ class Transaction:
                     also(self.own)
                 else:
                     link.before_commit(*self._claim.receipt(receipt))
-                link.commit(None if self._settings.dry_run else self.session.commit_truly)
+                through = None if self._settings.dry_run else self.session.commit_truly
+                link.commit(through, recheck=goes_on)
+                self._claim.note_check(link.checked)
         except NoRow:
             raise Fenced from None
         finally:

@@ -8,7 +8,8 @@ that set out from the same epoch, only one can commit.
 from __future__ import annotations
 
 import secrets
-from collections.abc import Collection, Mapping
+import time
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -41,6 +42,7 @@ from corral.store.runs import Fenced, change, updating
 
 Row = TypeVar("Row", bound=Claimable, covariant=True)
 
+_CHECK_SECONDS = 0.005
 SUSPECT = 2
 """After this many crashes, work runs alone, so that the next crash is known to be its own."""
 
@@ -91,6 +93,16 @@ class Claim(Generic[Row]):
         self.checks = _checks(db, self._table, *self._key)
         """A query for the row's epoch and the number of holds on the run."""
         self.values = {**self._key, **holds.parameters(run)}
+        self._checked: tuple[Sequence[Any] | None, float] = None, 0
+
+    def note_check(self, found: Sequence[Any] | None) -> None:
+        """Notes the row of `checks`, which came with another statement's round trip just now."""
+        self._checked = found, time.monotonic() + _CHECK_SECONDS
+
+    def take_check(self) -> Sequence[Any] | None:
+        """That row, once, if it is as recent as one would be that was read now."""
+        (found, expires), self._checked = self._checked, (None, 0)
+        return found if time.monotonic() < expires else None
 
     @property
     def is_suspect(self) -> bool:
@@ -159,15 +171,17 @@ def take_over(
     db.evict(connection, [its_tag])
     if owner.name.startswith(worker):
         return min(row.crashes, SUSPECT)
-    return row.crashes + (row.crashes < SUSPECT)  # A suspect counts its own crashes.
+    # Work that is suspected of crashing has already counted this crash, before its call began.
+    return row.crashes + (row.crashes < SUSPECT)
 
 
 def _beginning(db: Database) -> Update:
     runs = db.tables.runs
     sources = ", ".join(f"'{each}'" for each in Transition.BEGIN.sources)
+    # The || '' keeps the planner from choosing the index on status.
     return (
         runs.update()
-        .where(text(f"status || '' IN ({sources})"))  # Written so, it tempts no plan to its index.
+        .where(text(f"status || '' IN ({sources})"))
         .values(
             stage=text("'head'"),
             joins_at=null(),
@@ -226,7 +240,10 @@ def of_next_runs(
     """Claims, in one statement, each workflow's next run that has nothing in its way."""
     given = lines.parameters(workflows, now) | {"new_owner": owner.name, "epoch_step": epoch_step()}
     found = (RunRow(**each) for each in db.update_at_once(_claim_next(db, order), given))
-    return [Claim(db, run, run) for run in found]
+    claimed = [Claim(db, run, run) for run in found]
+    for claim in claimed:
+        claim.note_check((claim.row.epoch, 0))
+    return claimed
 
 
 def give_back(db: Database, connection: Connection, run: RunRow, **columns: Any) -> None:
