@@ -118,8 +118,7 @@ def undo(
     """Take back the changes of a run that has ended. Later changes are left as they are."""
     original, dialog = run_named(run), _Dialog(yes or dry_run, detach, local, json)
     lines = previews.of_undo(chosen.app, original.id, force)
-    with chosen.app.reading() as (db, connection):
-        role = roles.role_for_undo(db, connection, original.id)
+    role = chosen.app.read(roles.role_for_undo, original.id)
     dialog.ask(lines, Wait(kind=WaitKind.ROLE, subject=role) if role else None)
     dialog.carry_out(lambda session: original.undo(force=force, dry_run=dry_run, session=session))
 
@@ -173,8 +172,7 @@ class _Dialog:
         running.end(info, self._detach)
 
     def _advice(self, info: RunInfo) -> str | None:
-        with chosen.app.reading() as (db, connection):
-            if not self._detach and not stored.remaining(db, connection, info.id):
-                return None
+        if not self._detach and not chosen.app.read(stored.remaining, info.id):
+            return None
         command = chosen.command("undo", info.id, *["--local"] * self._local)
         return f"\nTo undo it: {command}"

@@ -17,7 +17,7 @@ from corral.ops import details, health, progress, selection
 from corral.ops.words import brief, counted, timing, when
 from corral.starter import flags
 from corral.starter.common import Filters, Json, chosen, say, say_json, say_table, warn
-from corral.store import outcomes, reading
+from corral.store import outcomes, searches
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
 
@@ -90,8 +90,7 @@ def list_(
     which.schedule = schedule and app.get_schedule(schedule).name
     which.parent = started_by and selection.named(app, started_by).run.id
     start = selection.named(app, before).run.seq if before else None
-    with app.reading() as (db, connection):
-        found = [*dict(reading.listed(db, connection, which, app.now(), limit + 1, start)).values()]
+    found = app.read(searches.listed, which, app.now(), limit + 1, start)
     if json:
         say_json(found[:limit])
     elif found:

@@ -21,9 +21,7 @@ _LINE_SECONDS = 5
 def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
     """Returns when the run is final. `tend` is false while this command's workers come up."""
     app = run._app
-    with app.reading() as (db, connection):
-        row = runs.get(db, connection, run.id)
-    usual = functools.partial(details.usual_rate, app, row)
+    usual = functools.partial(details.usual_rate, app, app.read(runs.get, run.id))
     meter, began, away = Meter(), time.monotonic(), False
     with (_bar if sys.stderr.isatty() else _lines)() as show:
         while True:

@@ -8,11 +8,11 @@ from corral.api.run import Run
 from corral.model.info import RunInfo, Status, TableChanges
 from corral.model.rows import RunRow
 from corral.model.text import shorten
-from corral.ops import details, progress, selection
+from corral.ops import details, progress
 from corral.ops.words import brief, counted, span, when, without_changes
 from corral.starter.common import Json, RunId, chosen, run_named, say, say_json, say_table, warn
 from corral.starter.previews import sample_lines
-from corral.store import events, failure_groups, outcomes, undo
+from corral.store import events, outcomes, runs, undo
 
 _RELATED = 10
 
@@ -25,14 +25,14 @@ def show(run: RunId, json: Json = False) -> None:
 def report(app: App, info: RunInfo, json: bool) -> None:
     if json:
         return say_json(details.document(app, info))
-    db = app.binding.db
-    say_table((name, text) for name, text in _facts(app, info).items() if text)
+    db, run = app.binding.db, app.read(runs.get, info.id)
+    say_table((name, text) for name, text in _facts(app, run, info).items() if text)
     if info.traits.has_items and info.failed:
-        among = failure_groups.AMONG
+        among = outcomes.GROUPED_FAILURES
         say("\nFailures" + f", of the first {among:,}" * (info.failed > among))
-        groups = failure_groups.commonest(db, info, 10)
+        groups = outcomes.failure_groups(db, info, 10)
         say_table((f"{count:,}", shorten(some[0].error, 200)) for count, some in groups)
-    _say_related(app, info)
+    _say_related(app, run)
     if info.changes is not None:
         what = "These would change:" if info.changes else f"{without_changes(info)}."
         say(f"\nNothing was kept. {what}")
@@ -46,15 +46,14 @@ def report(app: App, info: RunInfo, json: bool) -> None:
         say(f"\nFor details: corral failures {info.id}")
         if info.changes is None:
             say(f"Once the code or the database is mended: corral retry {info.id}")
-        original = undo.original_of(selection.named(app, info.id).run)
+        original = undo.original_of(run)
         if info.changes is None and original and not info.args["force"]:
             say(f"To overwrite the later changes: {chosen.command('undo', original, '--force')}")
         if info.changes is None and outcomes.is_from_file(db, info.id):
             say("A retry reads no file anew. Put the mended rows, and no others, in a new file.")
 
 
-def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
-    run = selection.named(app, info.id).run
+def _facts(app: App, run: RunRow, info: RunInfo) -> dict[str, str | None]:
     ended = info.finished_at or app.now()
     took = (ended - (info.started_at or ended)).total_seconds()
     place, work = f"(place {info.place:,})" if info.place else "", info.workload
@@ -75,13 +74,13 @@ def _facts(app: App, info: RunInfo) -> dict[str, str | None]:
         "Result": "" if run.result in (None, "null") else shorten(run.result, 300),
         "Error": info.error,
         "Undo": _undo(app, info) if info.traits.has_items and info.changes is None else "",
-        "Triggers": details.left_by_undo(app, info.id) if run.option("undoable") else "",
+        "Triggers": details.left_by_undo(app, run),
         "Temporal": details.temporal_address(app, run),
     }
 
 
 def _undo(app: App, info: RunInfo) -> str:
-    why = details.undo_obstacle(app, info.id)
+    why = app.read(undo.obstacle, info.id)
     return f"Not possible. {why}" if why else f"Possible, with: {chosen.command('undo', info.id)}"
 
 
@@ -95,20 +94,17 @@ def _rate(app: App, run: RunRow, info: RunInfo) -> float | None:
     return meter.rate(Run(app, run.id).info()) or details.usual_rate(app, run, info)
 
 
-def _say_related(app: App, info: RunInfo) -> None:
-    run = selection.named(app, info.id).run
-    with app.reading() as (db, connection):
-        history = events.latest(db, connection, info.id, _RELATED)
+def _say_related(app: App, run: RunRow) -> None:
     started, has_more = details.started_by(app, run, _RELATED)
     if started:
         say("\nRuns that it started")
         say_table((each.id, each.task, each.status) for each in started)
     if has_more:
-        say(f"For all of them: corral list --started-by {info.id}")
+        say(f"For all of them: corral list --started-by {run.id}")
     if found := details.compensations_of(app, run, _RELATED):
         say("\nCompensations, in the order in which they run")
         say_table((c.action, state, shorten(c.error or c.args, 200)) for c, state in found)
-    if history:
+    if history := app.read(events.latest, run.id, _RELATED):
         say("\nWho did what")
         say_table((when(e.at), e.who, e.via, f"{e.action} {e.detail}") for e in reversed(history))
 

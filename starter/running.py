@@ -20,7 +20,7 @@ from corral.runtime import embedded
 from corral.sources.files import File
 from corral.starter import common, flags, progress, reports, serving
 from corral.starter.common import Json, RunId, chosen, person, run_named, task_names, tell, warn
-from corral.store import reading
+from corral.store import searches
 
 _DURATION = "Such as 90s, 10m or 2h."
 _HELP = {
@@ -162,7 +162,6 @@ def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> RunInfo:
 def _has_busy_offspring(app: App, run_id: str, workers_are_up: bool) -> bool:
     """Whether the run's `on_finish`, or what its handlers started, could make progress now."""
     now = app.now()
-    live = reading.Filter([Status.PENDING, Status.CALCULATING], due_before=now, ancestor=run_id)
-    with app.reading() as (db, connection):
-        found = reading.listed(db, connection, live, now, 50, None)
-    return any(not workers_are_up or info.waiting_for in (None, "its turn") for _, info in found)
+    live = searches.Search([Status.PENDING, Status.CALCULATING], due_before=now, ancestor=run_id)
+    found = app.read(searches.listed, live, now, 50)
+    return any(not workers_are_up or info.waiting_for in (None, "its turn") for info in found)

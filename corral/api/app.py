@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar,
 from corral.api import built_in
 from corral.api.binding import Binding
 from corral.api.decorators import Async, ItemHandler, MakesAction, Plain, Step, decorator
-from corral.api.limits import Limits
 from corral.api.queues import Queue
 from corral.api.run import Run
 from corral.api.schedules import Schedules
@@ -25,9 +24,10 @@ from corral.model.context import Work
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
 from corral.model.queues import QueueRules
-from corral.model.times import moment
-from corral.store import reading, runs
-from corral.store.reading import Filter
+from corral.model.rates import Limit, LimitInfo
+from corral.model.times import Duration, moment
+from corral.store import permits, runs, searches
+from corral.store.searches import Search
 from corral.tasks.definition import key_text
 from corral.tasks.registry import Registry
 from corral.tasks.scope import refuse_at_import
@@ -46,7 +46,7 @@ _FlowFunction = Callable[Concatenate[Flow, P], Coroutine[Any, Any, R]]
 _Statement = Callable[P, "Update | Delete | Insert"]
 
 
-class App(Schedules, Limits):
+class App(Schedules):
     """`database` is a URL, an Engine or a sessionmaker, plain or async.
 
     Without it, CORRAL_DATABASE_URL is read. The values of the variables in `carry` are stored at
@@ -153,6 +153,22 @@ class App(Schedules, Limits):
             raise InvalidInput(f"The app already has a queue {name}. Give this one another name.")
         return Queue(self, rules)
 
+    def limit(
+        self,
+        name: str,
+        *,
+        rate: float | None = None,
+        per: Duration = 1,
+        concurrency: int | None = None,
+    ) -> Limit:
+        """Defines a limit for tasks to share: `rate` calls begun in each `per`, evenly spaced,
+        and `concurrency` calls at a time. It delays calls, and never drops one.
+        """
+        limit = Limit.checked(name, rate, per, concurrency)
+        if self.registry.limits.setdefault(name, limit) is not limit:
+            raise InvalidInput(f"The app already has a limit {name}. Give this one another name.")
+        return limit
+
     def get_task(self, name: str) -> Task[..., Any]:
         return task_of(self, self.registry[name])
 
@@ -162,8 +178,7 @@ class App(Schedules, Limits):
         return Queue(self, self.registry.queues[name])
 
     def get_run(self, id: str) -> Run[Any]:
-        with self.reading() as (db, connection):
-            return Run(self, runs.get(db, connection, id).id)
+        return Run(self, self.read(runs.get, id).id)
 
     def list_runs(
         self,
@@ -178,9 +193,17 @@ class App(Schedules, Limits):
         """The runs that match, newest first."""
         which = self.filter(status, task, key, due_after, due_before)
         most = 2**31 - 1 if limit is None else whole(limit, "limit", 1)
-        with self.reading() as (db, connection):
-            return [run for _, run in reading.listed(db, connection, which, self.now(), most, None)]
+        return self.read(searches.listed, which, self.now(), most)
 
+    def list_limits(self) -> list[LimitInfo]:
+        found = []
+        for name, limit in sorted(self.registry.limits.items()):
+            calling, waiting = self.read(permits.counts, name, self.now())
+            tasks = sorted(d.name for d in self.registry if d.options.get("limit") is limit)
+            found.append(LimitInfo(**vars(limit), tasks=tasks, calling=calling, waiting=waiting))
+        return found
+
+    list_limits_async = async_version(list_limits)
     get_run_async = async_version(get_run)
     list_runs_async = async_version(list_runs)
 
@@ -201,11 +224,11 @@ class App(Schedules, Limits):
         key: object,
         due_after: datetime | None,
         due_before: datetime | None,
-    ) -> Filter:
+    ) -> Search:
         known = [each.value for each in Status]
         statuses = [status] if isinstance(status, str) else status or ()
         name = task.name if isinstance(task, Task) else task
-        return Filter(
+        return Search(
             statuses=tuple(Status(one_of(each, "status", *known)) for each in statuses),
             tasks=self.registry.names_of(label(name, "task")) if name else (),
             key=None if key is None else key_text(key),

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import datetime
+from typing import Concatenate, ParamSpec, TypeVar
 
 from sqlalchemy import Connection
 
@@ -16,6 +17,9 @@ from corral.model.errors import InvalidInput
 from corral.store.steering import Steering
 from corral.tasks.registry import Registry
 from corral.tasks.scope import USE_AN_ACTION, Scope, in_dry_run, in_flow, scope
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 
 class AppBase:
@@ -52,6 +56,17 @@ class AppBase:
         db = self.binding.db
         with db.read() as connection:
             yield db, connection
+
+    def read(
+        self,
+        query: Callable[Concatenate[Database, Connection, P], R],
+        /,
+        *args: P.args,
+        **kwargs: P.kwargs,
+    ) -> R:
+        """Calls one of the store's functions, in a transaction of its own."""
+        with self.reading() as (db, connection):
+            return query(db, connection, *args, **kwargs)
 
     def writing(
         self, session: object

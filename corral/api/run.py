@@ -50,8 +50,7 @@ class Run(Generic[R]):
         self.id = id
 
     def info(self) -> RunInfo:
-        with self._app.reading() as (db, connection):
-            return reading.info(db, connection, self.id, self._app.now())
+        return self._app.read(reading.info, self.id, self._app.now())
 
     def wait(self, timeout: Duration | None = None) -> RunInfo:
         """The run's final state. While a worker can run its `on_finish`, that is awaited too."""
@@ -63,7 +62,7 @@ class Run(Generic[R]):
         began = time.monotonic()
         patience = math.inf if timeout is None else seconds(timeout, "timeout")
         while True:
-            settled, waited = self._settled(), time.monotonic() - began
+            settled, waited = self._app.read(reading.has_settled, self.id), time.monotonic() - began
             if settled or waited >= patience:
                 info = self.info()
                 if info.status.final:
@@ -76,17 +75,12 @@ class Run(Generic[R]):
                     )
             nap(max(0, min(0.01 + waited / 20, 0.5, patience - waited)))
 
-    def _settled(self) -> bool:
-        with self._app.reading() as (db, connection):
-            return reading.has_settled(db, connection, self.id)
-
     def result(self, timeout: Duration | None = None) -> R:
         """What the handler, last step or flow returned. Raises `RunFailed` if it did not."""
         info = self.wait(timeout)
         if info.status is not Status.COMPLETE:
             raise RunFailed(info)
-        with self._app.reading() as (db, connection):
-            run = runs.get(db, connection, self.id)
+        run = self._app.read(runs.get, self.id)
         definition = self._app.registry.find(run.current.task, run.kind)
         if run.result is None or definition is None:
             return cast(R, json.loads(run.result or "null"))
@@ -100,8 +94,7 @@ class Run(Generic[R]):
 
         A row stands as its primary key.
         """
-        with self._app.reading() as (db, connection):
-            run = runs.get(db, connection, self.id)
+        run = self._app.read(runs.get, self.id)
         if not run.option("keep_results"):
             raise WrongState(f"Run {run.id} keeps no results. Start it with keep_results=True.")
         definition = self._app.registry.find(run.task, "bulk")
@@ -113,7 +106,7 @@ class Run(Generic[R]):
             item = values.one(None, page, page.first + index)
             return item, signature.result.read(value) if signature else json.loads(value)
 
-        return itertools.starmap(pair, outcomes.results(db, run.id))
+        return itertools.starmap(pair, outcomes.results(self._app.binding.db, run.id))
 
     async def results_async(self) -> AsyncIterator[tuple[Any, Any]]:
         found = await in_thread(self.results)

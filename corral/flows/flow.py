@@ -9,52 +9,27 @@ import types
 import weakref
 from collections.abc import Coroutine, Generator, Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
+from typing import Any, ParamSpec, TypeVar, cast, overload
 
 from corral.flows import starts
-from corral.flows.handles import Started, Step
+from corral.flows.handles import Action, Startable, Started, Step
 from corral.model import limits, times
 from corral.model.checks import label
 from corral.model.commands import Call, Command, Entry, Outcome
 from corral.model.errors import ActionFailed, InvalidInput, RunFailed, WaitTimeout
 from corral.model.info import RunInfo, Status
 from corral.model.times import Duration
-from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 from corral.values.codec import Codec, join
 
 P = ParamSpec("P")
 R = TypeVar("R")
-R_co = TypeVar("R_co", covariant=True)
 
 SIDE_BY_SIDE = (
     "To work side by side, start each task with flow.start(task, ...), and then await "
     "flow.result(handle) for each."
 )
 _MOST_AHEAD = 100
-
-
-class Action(Protocol[P, R_co]):
-    """What `@app.action` gives."""
-
-    name: str
-    definition: Definition
-    options: dict[str, Any]
-
-    def _as_action(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
-
-
-class _Run(Protocol[R_co]):
-    def result(self) -> R_co: ...
-
-
-class Startable(Protocol[P, R_co]):
-    """What any of the app's decorators gives."""
-
-    definition: Definition
-    options: dict[str, Any]
-
-    def start(self, /, *args: P.args, **kwargs: P.kwargs) -> _Run[R_co]: ...
 
 
 class Flow:
@@ -212,7 +187,7 @@ class Flow:
             self._failure = RunFailed(RunInfo.model_validate_json(outcome["info"]))
             raise self._failure
         last = self._registry.by_name.get(outcome["task"], handle._definition)
-        if outcome["result"] == "null" and last.kind in ("bulk", "chain"):
+        if outcome["result"] == "null" and (last.traits.has_items or last.traits.has_steps):
             return cast(R, None)
         return cast(R, last.signature.result.read(outcome["result"]))
 

@@ -1,14 +1,38 @@
-"""What the methods of a flow give its code: handles on runs, and steps to await."""
+"""What the methods of a flow take and give: tasks, handles on runs, and steps to await."""
 
 from __future__ import annotations
 
 from collections.abc import Coroutine, Generator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar
 
 from corral.model.errors import InvalidInput
 from corral.tasks.definition import Definition
 
+P = ParamSpec("P")
 R_co = TypeVar("R_co", covariant=True)
+
+
+class Action(Protocol[P, R_co]):
+    """What `@app.action` returns."""
+
+    name: str
+    definition: Definition
+    options: dict[str, Any]
+
+    def _as_action(self, *args: P.args, **kwargs: P.kwargs) -> R_co: ...
+
+
+class _Run(Protocol[R_co]):
+    def result(self) -> R_co: ...
+
+
+class Startable(Protocol[P, R_co]):
+    """What any of the app's decorators returns."""
+
+    definition: Definition
+    options: dict[str, Any]
+
+    def start(self, /, *args: P.args, **kwargs: P.kwargs) -> _Run[R_co]: ...
 
 
 class Started(Generic[R_co]):

@@ -28,11 +28,11 @@ class Status(StrEnum):
         return self not in (Status.PENDING, Status.CALCULATING, Status.PAUSED)
 
 
-class _Record(BaseModel):
+class Record(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Workload(_Record):
+class Workload(Record):
     """What a run has cost. Calls that died with their worker are not counted."""
 
     calls: int
@@ -40,7 +40,7 @@ class Workload(_Record):
     seconds: float
 
 
-class TableChanges(_Record):
+class TableChanges(Record):
     """What a dry run would have done to one table."""
 
     inserted: int = 0
@@ -49,7 +49,7 @@ class TableChanges(_Record):
     sample: list[dict[str, Any]] = []
 
 
-class RunInfo(_Record):
+class RunInfo(Record):
     id: str
     task: str
     kind: Kind
@@ -84,7 +84,7 @@ class RunInfo(_Record):
         return KINDS[self.kind]
 
 
-class Failure(_Record):
+class Failure(Record):
     """An item, step or message that failed."""
 
     item: Any
@@ -96,7 +96,7 @@ class Failure(_Record):
     """Where the item begins in the list's file."""
 
 
-class ScheduledItem(_Record):
+class ScheduledItem(Record):
     """An item of a bulk run that has yet to be handled."""
 
     iteration: int

@@ -5,10 +5,9 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from pydantic import BaseModel, ConfigDict
-
 from corral.model.checks import label, whole
 from corral.model.errors import InvalidInput
+from corral.model.info import Record
 from corral.model.times import Duration, seconds
 
 
@@ -43,9 +42,7 @@ class Limit:
         return self.per / self.rate if self.rate else 0.0
 
 
-class LimitInfo(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
+class LimitInfo(Record):
     name: str
     rate: float | None
     per: float

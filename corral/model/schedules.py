@@ -9,9 +9,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict
-
-from corral.model.info import RunInfo
+from corral.model.info import Record, RunInfo
 from corral.model.times import next_cron
 
 CHAIN_PREFIX = "corral.schedule:"
@@ -68,11 +66,7 @@ class Timing:
         return timedelta(seconds=self.every or 0)
 
 
-class _Record(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Declaration(_Record):
+class Declaration(Record):
     """What the code says of a schedule, in the form in which it is stored."""
 
     name: str
@@ -98,7 +92,7 @@ class Declaration(_Record):
         return f"{CHAIN_PREFIX}{self.name}:{self.version}"
 
 
-class SkippedTicks(_Record):
+class SkippedTicks(Record):
     """One tick that started no run, or several in a row."""
 
     first: datetime

@@ -1,12 +1,12 @@
 """Corral's tables: `corral_data.runs` and so on, or in SQLite `corral_runs`.
 
-rows.py says what the columns of runs and lanes mean.
+The columns of runs and lanes are the fields of their classes in rows.py, which explains them.
 """
 
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, get_args, get_type_hints
 
 from sqlalchemy import (
     BigInteger,
@@ -24,6 +24,8 @@ from sqlalchemy import (
     TypeDecorator,
     text,
 )
+
+from corral.model.rows import LaneRow, RunRow
 
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
@@ -49,17 +51,17 @@ def _counter(name: str, kind: Any = BigInteger) -> Column[Any]:
     return Column(name, kind, nullable=False, server_default="0")
 
 
-def _claimable() -> list[Column[Any]]:
-    """The columns of a row that a worker claims, and then updates in each handler's transaction."""
-    return [
-        Column("owner", Text),
-        _counter("epoch"),
-        _counter("crashes"),
-        _counter("attempt"),
-        _counter("calls"),
-        _counter("transactions"),
-        _counter("seconds", Double),
-    ]
+def _columns_of(row: type[RunRow | LaneRow], *key: Column[Any]) -> list[Column[Any]]:
+    """A column for each field. A number that can't be None is a counter, which starts at 0."""
+    types = {int: BigInteger, float: Double, bool: Boolean, datetime: Moment}
+
+    def column(name: str, hint: Any) -> Column[Any]:
+        if type(None) in get_args(hint):
+            return Column(name, types.get(get_args(hint)[0], Text))
+        return (_counter if hint in (int, float) else _required)(name, types.get(hint, Text))
+
+    in_key = {each.name for each in key}
+    return [*key, *(column(*each) for each in get_type_hints(row).items() if each[0] not in in_key)]
 
 
 class Tables:
@@ -84,44 +86,7 @@ class Tables:
 
         self.runs = table(
             "runs",
-            Column("seq", Serial, primary_key=True),
-            _required("id"),
-            _required("task"),
-            _required("kind"),
-            _required("status"),
-            _required("workflow"),
-            Column("stage", Text),
-            Column("joins_at", Moment),
-            Column("queue", Text),
-            Column("key", Text),
-            Column("key_digest", Text),
-            Column("dedupe", Text),
-            Column("parent", Text),
-            _counter("depth"),
-            _required("created_at", Moment),
-            _required("scheduled_at", Moment),
-            Column("step_at", Moment),
-            Column("started_at", Moment),
-            Column("finished_at", Moment),
-            Column("finisher", Text),
-            Column("wait", Text),
-            Column("awaits", Text),
-            Column("endless", Boolean),
-            _counter("iterations"),
-            Column("total", BigInteger),
-            _counter("handed"),
-            Column("next_at", Moment),
-            *_claimable(),
-            _required("options"),
-            _required("args"),
-            Column("step", Text),
-            Column("result", Text),
-            Column("error", Text),
-            Column("traceback", Text),
-            Column("context", Text),
-            Column("trace", Text),
-            Column("ending", Text),
-            Column("schedule", Text),
+            *_columns_of(RunRow, Column("seq", Serial, primary_key=True)),
             index("runs_id", "id", unique=True),
             index("runs_live", "workflow", "stage", "joins_at", "seq", where="stage IS NOT NULL"),
             index("runs_one_head", "workflow", where="stage = 'head'", unique=True),
@@ -174,21 +139,7 @@ class Tables:
         )
 
         # One of a bulk run's parallel workers, and its range of items: from next, up to end.
-        self.lanes = table(
-            "lanes",
-            run_id(),
-            part("lane"),
-            _counter("next"),
-            _counter("end"),
-            _counter("done"),
-            _counter("failed"),
-            _counter("skipped"),
-            Column("ended_at", Moment),
-            Column("sharing", Text),
-            *_claimable(),
-            Column("changes", Text),
-            Column("exactness", Text),
-        )
+        self.lanes = table("lanes", *_columns_of(LaneRow, run_id(), part("lane")))
 
         # Items that failed, and with a due time, those that wait for another attempt.
         self.failures = table(

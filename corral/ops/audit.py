@@ -48,7 +48,7 @@ class Recording(Session):
 
     def record_start(self, run_id: str, detail: str = "") -> None:
         """A start that met its dedupe key gives the first run, which has its record."""
-        if not events.has(self._app.binding.db, self.connection(), run_id, "started"):
+        if not events.has(self._app.binding.db, self.connection(), run_id, action="started"):
             self.record(run_id, "started", detail)
 
 

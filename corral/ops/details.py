@@ -11,7 +11,16 @@ from corral.model.info import RunInfo
 from corral.model.options import Settings
 from corral.model.rows import RunRow
 from corral.ops.words import staying
-from corral.store import compensations, flow_runs, identities, runs, searches, undo, workers
+from corral.store import (
+    compensations,
+    flow_runs,
+    identities,
+    reading,
+    runs,
+    searches,
+    undo,
+    workers,
+)
 from corral.store.compensations import Compensation
 
 
@@ -32,65 +41,52 @@ def usual_rate(app: AppBase, run: RunRow, info: RunInfo) -> float | None:
 
 
 def temporal_address(app: AppBase, run: RunRow) -> str | None:
-    with app.reading() as (db, connection):
-        ui = workers.live(db, connection).ui
-    workflow = ui and quote(workflow_id(run.workflow, identities.current(db)), safe="")
+    ui = app.read(workers.live).ui
+    workflow = ui and quote(workflow_id(run.workflow, identities.current(app.binding.db)), safe="")
     return ui and f"{ui}/workflows/{workflow}"
 
 
 def document(app: AppBase, info: RunInfo) -> dict[str, Any]:
     """The run for JSON, with its result."""
-    with app.reading() as (db, connection):
-        result = runs.get(db, connection, info.id).result
+    result = app.read(runs.get, info.id).result
     return {**dict(info), "result": json.loads(result or "null")}
 
 
 def existing(app: AppBase, ids: Sequence[str]) -> list[RunInfo]:
     """Those of the runs that have not been pruned."""
     with app.reading() as (db, connection):
-        return searches.infos(db, connection, searches.with_ids(db, connection, ids), app.now())
+        return reading.infos(db, connection, searches.with_ids(db, connection, ids), app.now())
 
 
 def started_by(app: AppBase, run: RunRow, most: int) -> tuple[list[RunInfo], bool]:
     """Some of the runs that `run` has started, oldest first, and whether there are more."""
     with app.reading() as (db, connection):
-        if run.traits.owns_runs:  # A dedupe key may have given it runs that are not its children.
-            found = flow_runs.listed(db, connection, run.id, app.now(), most + 1)
-            if len(found) > most:
-                return found[:most], True
-        else:
-            found = []
+        # A dedupe key may have given a flow runs that are not its children.
+        linked = flow_runs.listed(db, connection, run.id, app.now(), most + 1)
+        if len(linked) > most:
+            return linked[:most], True
         rows, more = searches.newest(db, connection, searches.Search(parent=run.id), most, None)
-        children = searches.infos(db, connection, rows[::-1], app.now())
-    return list({each.id: each for each in found + children}.values()), bool(more)
+        children = reading.infos(db, connection, rows[::-1], app.now())
+    return list({each.id: each for each in linked + children}.values()), bool(more)
 
 
 def compensations_of(app: AppBase, run: RunRow, most: int) -> list[tuple[Compensation, str]]:
     """A flow's, in the order in which they run, each with a word for how it stands."""
-    with app.reading() as (db, connection):
-        found = compensations.listed(db, connection, run.id, most) if run.traits.owns_runs else []
+    found = app.read(compensations.listed, run.id, most) if run.traits.owns_runs else []
     unused = "not needed" if run.status == "complete" else "not run"
     return [(c, "done" if c.done_at else "failed" if c.error else unused) for c in found]
 
 
-def undo_obstacle(app: AppBase, run_id: str) -> str | None:
-    """Why the run can't be undone now, or None if it can."""
-    with app.reading() as (db, connection):
-        return undo.obstacle(db, connection, run_id)
-
-
-def left_by_undo(app: AppBase, run_id: str) -> str:
+def left_by_undo(app: AppBase, run: RunRow) -> str:
     """A sentence on the rows that the run's triggers have added to other tables, if they have."""
-    with app.reading() as (db, connection):
-        return staying(undo.added_to(db, connection, run_id))
+    return staying(app.read(undo.added_to, run.id)) if run.option("undoable") else ""
 
 
 def changed_by(app: AppBase, run: RunRow | RunInfo) -> str:
     """The task whose changes the run is about. For an undo, that is the task that it takes back."""
     while run.task == undo.UNDO:
         arguments = run.args if isinstance(run, RunInfo) else json.loads(run.args)
-        with app.reading() as (db, connection):
-            if not (found := searches.with_ids(db, connection, [arguments["run"]])):
-                break
+        if not (found := app.read(searches.with_ids, [arguments["run"]])):
+            break
         run = found[0]
     return run.task

@@ -11,17 +11,7 @@ from corral.model.errors import CorralError, Unavailable
 from corral.model.schedules import ScheduleInfo
 from corral.ops.words import span
 from corral.runtime import embedded
-from corral.store import (
-    claims,
-    identities,
-    outbox,
-    overview,
-    reading,
-    runs,
-    schema,
-    searches,
-    workers,
-)
+from corral.store import claims, identities, outbox, reading, runs, schema, searches, workers
 
 if TYPE_CHECKING:
     from corral.runtime.connect import Server
@@ -58,8 +48,8 @@ def _settings(app: App) -> str:
     db, slots = app.binding.unprepared, []
     with db.read() as connection:
         if schema.stored_version(db, connection) == schema.VERSION:
-            alive, known = workers.live(db, connection).tasks, overview.workers(db, connection)
-            slots = [each.slots or limits.SLOTS for id, each in known.items() if id in alive]
+            known = workers.listed(db, connection)
+            slots = [each.slots or limits.SLOTS for each in known if each.is_alive]
     connections = sum(slots) + len(slots) * limits.BOOKKEEPING_CONNECTIONS
     seconds = max([limits.DRY_RUN_SECONDS, *(task.settings().timeout for task in app.registry)])
     if faults := db.server().faults(connections=connections, seconds=seconds):
@@ -119,21 +109,19 @@ def _former_workflows(app: App) -> str:
 
 
 def _retries(app: App) -> str:
-    with app.reading() as (db, connection):
-        retrying = workers.live(db, connection).retrying
+    retrying = app.read(workers.live).retrying
     for workflow, wait in retrying.items():
         raise Unavailable(f"{len(retrying):,}, such as {workflow}, which waits for {wait.words()}")
     return "none"
 
 
 def _long_transactions(app: App) -> str:
-    with app.reading() as (db, connection):
-        held = workers.live(db, connection).snapshots
-        long = [tag for tag, seconds in held.items() if seconds > limits.LONG_TRANSACTION_SECONDS]
-        if not long:
-            return "none"
-        oldest = max(long, key=held.__getitem__)
-        run = runs.get(db, connection, claims.run_of(oldest))
+    held = app.read(workers.live).snapshots
+    long = [tag for tag, seconds in held.items() if seconds > limits.LONG_TRANSACTION_SECONDS]
+    if not long:
+        return "none"
+    oldest = max(long, key=held.__getitem__)
+    run = app.read(runs.get, claims.run_of(oldest))
     raise Unavailable(
         f"{len(long):,}, such as that of run {run.id} of {run.task}, for {span(held[oldest])}. Its "
         "snapshot holds up vacuum and CREATE INDEX CONCURRENTLY. Do slow work before the first use "
@@ -142,8 +130,7 @@ def _long_transactions(app: App) -> str:
 
 
 def _workers(app: App) -> str:
-    with app.reading() as (db, connection):
-        live = workers.live(db, connection)
+    live = app.read(workers.live)
     if not live.tasks:
         raise Unavailable("No worker is alive. Start `corral worker` or `corral dev`.")
     if unknown := sorted(task.name for task in app.registry if not live.knowing(task.name)):
@@ -152,8 +139,7 @@ def _workers(app: App) -> str:
 
 
 def _relay(app: App) -> str:
-    with app.reading() as (db, connection):
-        oldest = outbox.oldest_due(db, connection, app.now())
+    oldest = app.read(outbox.oldest_due, app.now())
     lag = datetime.now(UTC) - oldest if oldest else timedelta(0)
     if lag > _LAG:
         raise Unavailable(

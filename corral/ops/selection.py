@@ -33,7 +33,7 @@ def filter_of(
         for name, label in zip(("due_after", "due_before"), labels, strict=True)
     )
     task, queue, parent = given.get("task"), given.get("queue"), given.get("parent")
-    which = Search(**vars(app.filter(given.get("status"), task, given.get("key"), after, before)))
+    which = app.filter(given.get("status"), task, given.get("key"), after, before)
     which.queue, which.parent = queue and printable(queue), parent and printable(parent)
     which.schedule = given.get("schedule") and label(given["schedule"], "A schedule's name")
     known = app.registry.by_name.get(task or "")
@@ -71,7 +71,6 @@ def named(app: App, name: str) -> Named:
 def _of_line(app: App, line: str, identity: str) -> RunRow:
     if identity != identities.current(app.binding.db):
         raise RunNotFound(f"The workflow {line}@{identity} belongs to another database.")
-    with app.reading() as (db, connection):
-        if job := searches.of_line(db, connection, line):
-            return job
+    if job := app.read(searches.of_line, line):
+        return job
     raise RunNotFound(f"The workflow {line} has no stored job. Its jobs may have been pruned.")

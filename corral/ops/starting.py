@@ -17,7 +17,7 @@ from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.ops.audit import Actor, recording
 from corral.sources.iterables import Paged
-from corral.store import previews, runs, searches
+from corral.store import pages, runs, searches
 from corral.store import undo as undos
 
 _REMEMBERED = 1000
@@ -74,8 +74,7 @@ def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run
 
     However often one dry run is confirmed, there is one real run.
     """
-    with app.reading() as (db, connection):
-        tried = runs.get(db, connection, preview_id)
+    db, tried = app.binding.db, app.read(runs.get, preview_id)
     if not tried.option("dry_run") or not Status(tried.status).final:
         raise WrongState(f"Run {tried.id} is no finished dry run, so there is nothing to confirm.")
     if original := undos.original_of(tried):
@@ -88,14 +87,14 @@ def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run
     if tried.context:
         given["context"] = json.loads(tried.context)
     if tried.option("list"):
-        given["over"] = Paged(previews.pages_of(db, tried.id))
+        given["over"] = Paged(pages.whole_list(db, tried.id))
     with recording(app, actor) as session:
         arguments = task.definition.signature.read(tried.args)
         # It carries the dry run's values, and none of this request's.
         run = contextvars.Context().run(task.using(session=session, **given).start, **arguments)
         if runs.get(db, session.connection(), run.id).seq < tried.seq:
             raise WrongState(f"{task.name} has a dedupe_key, and has already been run as {run.id}.")
-        if previews.link(db, session.connection(), tried.id, run.id):
+        if runs.set_parent(db, session.connection(), run.id, tried.id):
             session.record(run.id, "started", "after a preview")
     return run
 

@@ -12,7 +12,7 @@ from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.ops.audit import Actor, recording
 from corral.ops.words import brief, when
-from corral.store import events, holds, lines, runs
+from corral.store import holds, lines, runs
 
 _WORKING = (Status.PENDING, Status.CALCULATING)
 _LIVE = (*_WORKING, Status.PAUSED)
@@ -79,9 +79,8 @@ def _can_stop(run: RunRow) -> bool:
 
 def steer(app: App, actor: Actor, verb: Verb, run_id: str, /, **given: Any) -> bool:
     """Calls the method `verb` of the run with `given`. False if that had nothing to do."""
-    with app.reading() as (db, connection):
-        if verb.name == "cancel" and not _can_stop(runs.get(db, connection, run_id)):
-            return False
+    if verb.name == "cancel" and not _can_stop(app.read(runs.get, run_id)):
+        return False
     with recording(app, actor) as session:
         getattr(Run(app, run_id), verb.name)(session=session, **given)
         session.record(run_id, verb.done, _detail(given))
@@ -100,7 +99,7 @@ def _detail(given: dict[str, Any]) -> str:
 
 def target_of(queue: str, key: str | None) -> str:
     """The name under which a line's or a whole queue's pause and history are stored."""
-    return holds.QUEUE + queue if key is None else holds.LINE + lines.name(queue, key)
+    return holds.in_queue(queue, None if key is None else lines.name(queue, key))
 
 
 def steer_queue(app: App, actor: Actor, verb: Verb, queue: Queue, key: str | None) -> None:
@@ -115,4 +114,4 @@ def steer_schedule(app: App, actor: Actor, verb: Verb, name: str) -> None:
     schedule = app.get_schedule(name)
     with recording(app, actor) as session:
         getattr(schedule, verb.name)(session=session)
-        session.record(events.SCHEDULE + schedule.name, verb.done)
+        session.record(holds.SCHEDULE + schedule.name, verb.done)

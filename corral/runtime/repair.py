@@ -33,7 +33,7 @@ class Repair:
     ) -> None:
         self._registry, self._db = worker.registry, worker.db
         self._client, self._identity, self._presence = client, identity, presence
-        self._after = {True: "", False: ""}  # the last name seen of the due ones, and of all
+        self._after_any = self._after_due = ""  # the names after which the two scans go on
         self._rung: dict[str, tuple[float, float]] = {}
         """When each workflow was last nudged, and for how many seconds it is left alone then."""
 
@@ -51,33 +51,30 @@ class Repair:
         """Each with whether it is due."""
         if not self._presence.is_leader:
             return {}
-        found: dict[str, bool] = {}
-        for due, most in ((False, _OTHER_WORKFLOWS), (True, _DUE_WORKFLOWS)):
-            after = self._after[due]
-            if due:
-                now, queues = self._registry.clock.now(), self._registry.queues
-                names, self._after[due] = rebuilds.due_workflows(self._db, after, most, now, queues)
-            else:
-                names = rebuilds.live_workflows(self._db, after, most)
-                self._after[due] = names[-1] if len(names) == most else ""
-            found |= dict.fromkeys(names, due)
-        coming = rebuilds.on_their_way(self._db, found)
-        return {name: due for name, due in found.items() if name not in coming}
+        db, registry = self._db, self._registry
+        live = rebuilds.live_workflows(db, self._after_any, _OTHER_WORKFLOWS)
+        self._after_any = live[-1] if len(live) == _OTHER_WORKFLOWS else ""
+        due, self._after_due = rebuilds.due_workflows(
+            db, self._after_due, _DUE_WORKFLOWS, registry.clock.now(), registry.queues
+        )
+        coming = self._in_outbox(*live, *due)
+        return {name: name in due for name in (*live, *due) if name not in coming}
+
+    def _in_outbox(self, *names: str) -> set[str]:
+        with self._db.read() as connection:
+            return rebuilds.in_outbox(self._db, connection, names)
 
     async def _check(self, name: str, due: bool) -> bool:
         """True if the workflow was gone."""
         # The relay may start it just after the first look, and that is no loss.
         if (
             await self._is_running(name, due)
-            or await in_thread(lambda: name in rebuilds.on_their_way(self._db, [name]))
+            or await in_thread(lambda: name in self._in_outbox(name))
             or await self._is_running(name, due)
         ):
             return False
-        outcome = await in_thread(
-            lambda: rebuilds.rebuild(
-                self._db, name, self._registry.clock.now(), self._registry.queues
-            )
-        )
+        now, queues = self._registry.clock.now(), self._registry.queues
+        outcome = await in_thread(lambda: rebuilds.rebuild(self._db, name, now, queues))
         if outcome:
             log.warning("The workflow of %s was lost, and %s.", name, outcome)
         return outcome is not None

@@ -9,6 +9,7 @@ from corral.db.database import Database
 from corral.model.queues import Queues
 from corral.model.rows import RunRow
 from corral.store import lines
+from corral.store.runs import fetch
 
 SAMPLE = 50_000
 """Backlogs are counted among this many of the oldest pending runs."""
@@ -67,8 +68,8 @@ def in_order(
             c.desc() if newest_first and stage == "ready" else c for c in runs.c["joins_at", "seq"]
         ]
         query = select(runs).where(runs.c.workflow == line, text(f"stage = '{stage}'"))
-        rows = connection.execute(query.order_by(*order).limit(most)).mappings()
-        found += [RunRow(**row) for row in rows if row["seq"] != front.run.seq]
+        rows = fetch(connection, query.order_by(*order).limit(most))
+        found += [run for run in rows if run.seq != front.run.seq]
     due = [run for run in found if not run.joins_at or run.joins_at <= now]
     due.sort(key=lambda run: run.joins_at or run.created_at, reverse=newest_first)
     return [front.run, *due, *(run for run in found if run not in due)][:most]
@@ -80,9 +81,3 @@ def length(db: Database, connection: Connection, line: str, most: int) -> int:
     return connection.execute(
         select(func.count()).select_from(jobs.limit(most).subquery())
     ).scalar_one()
-
-
-def paused(db: Database, connection: Connection, targets: list[str]) -> set[str]:
-    holds = db.tables.holds
-    query = select(holds.c.target).where(holds.c.reason == "paused", holds.c.target.in_(targets))
-    return set(connection.scalars(query))

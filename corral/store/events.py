@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 from datetime import datetime
 
-from sqlalchemy import Connection, exists, select
+from sqlalchemy import Connection, select
 
 from corral.db.database import Database
 from corral.model.text import printable, shorten
-
-SCHEDULE = "schedule "
 
 
 @dataclass(frozen=True)
@@ -31,9 +29,8 @@ def add(db: Database, connection: Connection, event: Event) -> None:
     connection.execute(db.tables.events.insert(), row | texts)
 
 
-def has(db: Database, connection: Connection, target: str, action: str) -> bool:
-    events = db.tables.events
-    found = exists().where(events.c.target == target, events.c.action == action)
+def has(db: Database, connection: Connection, target: str, **columns: str) -> bool:
+    found = select(db.tables.events.c.seq).filter_by(target=target, **columns).exists()
     return bool(connection.scalar(select(found)))
 
 

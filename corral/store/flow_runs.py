@@ -52,16 +52,12 @@ def _children(db: Database, flow_id: str) -> Select[Any]:
     return linked.where(links.c.run_id == flow_id).order_by(table.c.seq)
 
 
-def _rows(connection: Connection, query: Select[Any]) -> list[RunRow]:
-    return [RunRow(**each._asdict()) for each in connection.execute(query)]
-
-
 def to_cancel(db: Database, connection: Connection, flow_id: str) -> list[RunRow]:
     """The flow's own runs that are live, or are flows and so may have live ones. Newest first."""
     table = db.tables.runs
     matters = or_(table.c.stage.is_not(None), table.c.kind == "flow")
     query = _children(db, flow_id).where(db.tables.started.c.owned, matters)
-    return _rows(connection, query)[::-1]
+    return runs.fetch(connection, query)[::-1]
 
 
 def first_live(db: Database, connection: Connection, flow_id: str) -> RunRow | None:
@@ -71,7 +67,7 @@ def first_live(db: Database, connection: Connection, flow_id: str) -> RunRow | N
     family = own.where(links.c.run_id == flow_id).cte(recursive=True, nesting=True)
     family = family.union_all(own.where(links.c.run_id == family.c.child))
     live = select(table).where(table.c.id.in_(select(family.c.child)), table.c.stage.is_not(None))
-    return next(iter(_rows(connection, live.order_by(table.c.seq).limit(1))), None)
+    return next(iter(runs.fetch(connection, live.order_by(table.c.seq).limit(1))), None)
 
 
 def complete(db: Database, connection: Connection, ids: Sequence[str], size: int) -> list[RunRow]:
@@ -79,7 +75,7 @@ def complete(db: Database, connection: Connection, ids: Sequence[str], size: int
     table = db.tables.runs
     length = func.length(table.c.args) + func.coalesce(func.length(table.c.result), 0)
     query = select(table).where(table.c.id.in_(ids), length <= size)
-    return [each for each in _rows(connection, query) if each.status == "complete"]
+    return [each for each in runs.fetch(connection, query) if each.status == "complete"]
 
 
 def mark_for_retry(db: Database, connection: Connection, flow_id: str, child: str) -> None:
@@ -90,7 +86,7 @@ def mark_for_retry(db: Database, connection: Connection, flow_id: str, child: st
 def marked_for_retry(db: Database, connection: Connection, flow_id: str) -> list[RunRow]:
     """It locks them."""
     query = _children(db, flow_id).where(db.tables.started.c.retry)
-    return _rows(connection, query.with_for_update(of=db.tables.runs))
+    return runs.fetch(connection, query.with_for_update(of=db.tables.runs))
 
 
 def clear_marks(db: Database, connection: Connection, flow_id: str) -> None:
@@ -102,6 +98,5 @@ def listed(
     db: Database, connection: Connection, flow_id: str, now: datetime, limit: int
 ) -> list[RunInfo]:
     """The first of the flow's runs, in the order in which they were started."""
-    reader = reading.Reader(db, connection, now)
-    found = _rows(connection, _children(db, flow_id).limit(limit))
-    return [reader.info(each, None) for each in found]
+    found = runs.fetch(connection, _children(db, flow_id).limit(limit))
+    return reading.infos(db, connection, found, now)

@@ -26,6 +26,8 @@ from corral.model.rows import RunRow
 
 LINE = "line "
 QUEUE = "queue "
+SCHEDULE = "schedule "
+"""Holds and events name their target by a run's id, or by one of these prefixes and a name."""
 PAUSED = "paused"
 FAILING = "failing"
 """A bulk run is past its `max_failures`, and ends once its calls under way have."""
@@ -33,8 +35,12 @@ FAILING = "failing"
 
 class Hold(NamedTuple):
     target: str
-    """A run's id, or `LINE` or `QUEUE` and then the name."""
     detail: str | None
+
+
+def in_queue(queue: str, line: str | None) -> str:
+    """The target for one line, or without one, for the whole queue."""
+    return LINE + line if line else QUEUE + queue
 
 
 def _targets(run_id: Any, workflow: Any, queue: Any) -> list[ColumnElement[str]]:
@@ -76,6 +82,12 @@ def of(db: Database, connection: Connection, run: RunRow) -> dict[str, Hold]:
     """The holds that stop `run`, by their reason."""
     found = connection.execute(_of_run(db), parameters(run))
     return {each.reason: Hold(each.target, each.detail) for each in found}
+
+
+def paused_among(db: Database, connection: Connection, targets: list[str]) -> set[str]:
+    target = db.tables.holds.c.target
+    query = select(target).filter_by(reason=PAUSED).where(target.in_(targets))
+    return set(connection.scalars(query))
 
 
 def add(

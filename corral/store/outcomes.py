@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import heapq
+import itertools
 import json
+import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
-from sqlalchemy import Column, Connection, Select, select
+from sqlalchemy import Column, Connection, Row, Select, func, select
 
 from corral.db.database import Database
-from corral.model.info import Failure, ScheduledItem
+from corral.model.info import Failure, RunInfo, ScheduledItem
 from corral.model.pages import Page
 from corral.store import pages, runs
+
+GROUPED_FAILURES = 50_000
+"""Only this many of a bulk run's first failures are grouped."""
+_EXAMPLES = 5
+_VARYING = re.compile(r"\d+|, value '.*':")
 
 
 def failures(db: Database, run_id: str) -> Iterator[Failure]:
@@ -27,17 +34,41 @@ def failures(db: Database, run_id: str) -> Iterator[Failure]:
         item = {message.name: json.loads(message.value)}
         yield Failure(item=item, error=message.refused, traceback="", iteration=0)
     failed = select(table).filter_by(run_id=run.id, due=None)
-    for each in _in_pages(db, failed, table.c.position, 500):
-        yield Failure(
-            item=json.loads(each.item),
-            error=each.error,
-            traceback=each.traceback,
-            iteration=each.position + 1,
-            line=each.line,
-        )
+    yield from map(_failed_item, _in_pages(db, failed, table.c.position, 500))
     if run.status == "failed" and run.traceback is not None:
         item, step = json.loads(run.current.args), run.iterations + 1
         yield Failure(item=item, error=run.error or "", traceback=run.traceback, iteration=step)
+
+
+def _failed_item(row: Row[Any]) -> Failure:
+    return Failure(
+        item=json.loads(row.item),
+        error=row.error,
+        traceback=row.traceback,
+        iteration=row.position + 1,
+        line=row.line,
+    )
+
+
+def failure_groups(db: Database, run: RunInfo, most: int) -> list[tuple[int, list[Failure]]]:
+    """The commonest errors, each with its count and its first few failures.
+
+    Errors that differ only in their numbers, or in the bad cell of a file, count as one.
+    """
+    if not run.traits.has_items or not run.failed:
+        return [(1, [each]) for each in itertools.islice(failures(db, run.id), most)]
+    table = db.tables.failures
+    failed = select(table.c.position, func.substr(table.c.error, 1, 300))
+    failed = failed.where(table.c.run_id == run.id, table.c.due.is_(None)).order_by("position")
+    positions: dict[str, list[int]] = {}
+    with db.read() as connection:
+        for position, error in connection.execute(failed.limit(GROUPED_FAILURES)).all():
+            positions.setdefault(_VARYING.sub("", error.partition("\n")[0]), []).append(position)
+        groups = sorted(positions.values(), key=len, reverse=True)[:most]
+        shown = [position for group in groups for position in group[:_EXAMPLES]]
+        rows = select(table).where(table.c.run_id == run.id, table.c.position.in_(shown))
+        examples = {row.position: _failed_item(row) for row in connection.execute(rows)}
+    return [(len(group), [examples[each] for each in group[:_EXAMPLES]]) for group in groups]
 
 
 def _in_pages(db: Database, query: Select[Any], order: Column[int], size: int) -> Iterator[Any]:

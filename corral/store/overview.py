@@ -79,27 +79,3 @@ def tallies(
         query.where(table.c.minute >= first_minute).group_by("period", "task")
     )
     return [(int(number), task, int(done), int(failed)) for number, task, done, failed in found]
-
-
-@dataclass(frozen=True)
-class WorkerState:
-    name: str
-    seen_at: datetime
-    started_at: datetime | None
-    slots: int | None
-    tasks: list[str]
-
-
-def workers(db: Database, connection: Connection) -> dict[str, WorkerState]:
-    """By id, all that have not signed out."""
-    found = connection.execute(select(db.tables.workers).order_by(text("seen_at DESC")).limit(500))
-    return {
-        each.id: WorkerState(
-            each.name or each.id,
-            each.seen_at,
-            each.started_at,
-            each.slots,
-            json.loads(each.tasks),
-        )
-        for each in found
-    }

@@ -13,6 +13,7 @@ from corral.db.database import Database
 from corral.model import limits
 from corral.model.errors import InvalidInput
 from corral.model.pages import Page
+from corral.store import runs
 
 ITEMS = 1000
 BYTES = limits.MB
@@ -84,6 +85,16 @@ def in_chunks(stored: Iterable[dict[str, Any]]) -> Iterator[list[dict[str, Any]]
 
 def clear(db: Database, connection: Connection, run_id: str) -> None:
     connection.execute(db.tables.pages.delete().filter_by(run_id=run_id))
+
+
+def whole_list(db: Database, run_id: str) -> Iterator[Page]:
+    """It is read from one snapshot, so that pruning can't leave half of it."""
+    pages = db.tables.pages
+    query = select(pages.c.content).where(pages.c.run_id == run_id).order_by(pages.c.first)
+    with db.read() as connection:
+        runs.get(db, connection, run_id)
+        for content in connection.scalars(query, execution_options={"yield_per": 4}):
+            yield Page(**json.loads(content))
 
 
 def contents(db: Database, connection: Connection, run_id: str) -> Iterator[str]:

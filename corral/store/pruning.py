@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from datetime import datetime
 from typing import Any
 
@@ -79,7 +78,10 @@ def _remove_parts(db: Database) -> None:
         (tables.lanes, "lane"),
         (tables.messages, "seq"),
     ):
-        for run_id in _orphans(db, table):
+        orphaned = ~exists().where(tables.runs.c.id == table.c.run_id)
+        with db.read() as connection:
+            run_ids = connection.scalars(select(table.c.run_id).distinct().where(orphaned)).all()
+        for run_id in run_ids:
             mine = table.c.run_id == run_id
             some = select(table.c[order]).where(mine).order_by(order).limit(_ROWS)
             delete = table.delete().where(mine, table.c[order].in_(some))
@@ -87,9 +89,3 @@ def _remove_parts(db: Database) -> None:
                 with db.write(durable=False) as connection:
                     if connection.execute(delete).rowcount < _ROWS:
                         break
-
-
-def _orphans(db: Database, table: Any) -> Iterator[str]:
-    lost = ~exists().where(db.tables.runs.c.id == table.c.run_id)
-    with db.read() as connection:
-        return iter(connection.scalars(select(table.c.run_id).distinct().where(lost)).all())

@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import functools
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select
+from sqlalchemy import Connection, func, select
 
 from corral.db.database import Database
 from corral.model.info import RunInfo, Status, Workload
 from corral.model.rows import RunRow
-from corral.model.schedules import CHAIN_PREFIX
-from corral.model.text import digest
 from corral.model.waits import Wait, WaitKind
 from corral.store import changes, holds, lines, permits, runs, workers
 
 _COUNTERS = ("done", "failed", "skipped", "calls", "transactions", "seconds")
-_LIVE = ("pending", "calculating")
 
 
 def counts(db: Database, connection: Connection, run_id: str) -> dict[str, Any]:
@@ -39,70 +35,10 @@ def info(db: Database, connection: Connection, run_id: str, now: datetime) -> Ru
     return Reader(db, connection, now).info(run, lines.place(db, connection, run, now))
 
 
-@dataclass
-class Filter:
-    statuses: Sequence[Status] = ()
-    tasks: Sequence[str] = ()
-    queue: str | None = None
-    key: str | None = None
-    due_after: datetime | None = None
-    due_before: datetime | None = None
-    ancestor: str | None = None
-    schedule: str | None = None
-
-    def conditions(self, db: Database, connection: Connection) -> list[ColumnElement[bool]]:
-        table = db.tables.runs
-        found: list[ColumnElement[bool]] = []
-        if self.statuses:
-            any_hold = connection.scalar(select(db.tables.holds.c.target).limit(1))
-            paused = None if any_hold is None else holds.is_paused(db)
-            found.append(or_(*(_has_status(db, status, paused) for status in self.statuses)))
-        if self.tasks:
-            found.append(table.c.task.in_(self.tasks))
-        else:
-            found.append(~table.c.task.startswith(CHAIN_PREFIX))
-        if self.schedule is not None:
-            found.append(table.c.schedule == self.schedule)
-        if self.queue is not None:
-            found.append(table.c.queue == self.queue)
-        if self.key is not None:
-            found.append(table.c.key_digest == digest(self.key))
-        if self.due_after:
-            found.append(table.c.scheduled_at >= self.due_after)
-        if self.due_before:
-            found.append(table.c.scheduled_at < self.due_before)
-        if self.ancestor:
-            family = select(table.c.id).where(table.c.parent == self.ancestor).cte(recursive=True)
-            family = family.union_all(select(table.c.id).where(table.c.parent == family.c.id))
-            found.append(table.c.id.in_(select(family.c.id)))
-        return found
-
-
-def listed(
-    db: Database,
-    connection: Connection,
-    which: Filter,
-    now: datetime,
-    limit: int,
-    before: int | None,
-) -> list[tuple[int, RunInfo]]:
-    """The newest runs that match, each with the number from which the next page goes on."""
-    table = db.tables.runs
-    query = select(table).where(*which.conditions(db, connection))
-    if before is not None:
-        query = query.where(table.c.seq < before)
+def infos(db: Database, connection: Connection, rows: list[RunRow], now: datetime) -> list[RunInfo]:
+    """They lack `place`, which would take further queries for each job."""
     reader = Reader(db, connection, now)
-    found = connection.execute(query.order_by(table.c.seq.desc()).limit(limit)).all()
-    return [(run.seq, reader.info(RunRow(**run._asdict()), None)) for run in found]
-
-
-def _has_status(db: Database, status: Status, paused: ColumnElement[bool] | None) -> Any:
-    stored = db.tables.runs.c.status
-    if status.final or paused is None:
-        return stored == status.value
-    if status is Status.PAUSED:
-        return and_(stored.in_(_LIVE), paused)
-    return and_(stored == status.value, ~paused)
+    return [reader.info(run, None) for run in rows]
 
 
 @dataclass

@@ -6,7 +6,7 @@ from collections.abc import Collection
 from datetime import datetime, timedelta
 from typing import Any
 
-from sqlalchemy import Connection, Select, and_, exists, or_, select, text
+from sqlalchemy import Connection, Select, and_, exists, or_, select
 
 from corral.db.database import Database
 from corral.model import limits
@@ -15,15 +15,11 @@ from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait
 from corral.store import holds, journal, lines, outbox, reading
+from corral.store.runs import is_not_behind_a_head
 from corral.store.steering import Steering
 
 _GRACE = timedelta(seconds=2)
 _RUNS_A_ROUND = 5000
-
-
-def _is_on_its_way(db: Database, workflow: Any) -> Any:
-    table = db.tables.outbox
-    return exists().where(table.c.workflow == workflow, table.c.reason != "timer")
 
 
 def _names_after(db: Database, after: str) -> Select[Any]:
@@ -45,16 +41,15 @@ def due_workflows(
 
     It reads only so many runs, so that it costs the same however many of them wait.
     """
-    runs, messages, head = db.tables.runs, db.tables.messages, db.tables.runs.alias()
+    runs, messages = db.tables.runs, db.tables.messages
     mail = exists().where(messages.c.run_id == runs.c.id, messages.c.refused.is_(None))
     due = and_(runs.c.scheduled_at < now - _GRACE, runs.c.endless.is_not(True))
-    has_head = exists().where(head.c.workflow == runs.c.workflow, head.c.stage == text("'head'"))
     query = _names_after(db, after).where(
         or_(due, and_(runs.c.awaits.is_not(None), mail)),
         or_(runs.c.next_at.is_(None), runs.c.next_at < now),
         runs.c.status != "failed",
         runs.c.wait.is_(None),
-        or_(runs.c.stage == "head", ~has_head),
+        is_not_behind_a_head(db),
         ~holds.is_paused(db),
     )
     with db.read() as connection:
@@ -70,19 +65,18 @@ def due_workflows(
     return moving, names[-1] if len(names) == most else last or ""
 
 
-def on_their_way(db: Database, workflows: Collection[str]) -> set[str]:
-    """Those for which the relay has yet to ring, or on which an overflow is working."""
+def in_outbox(db: Database, connection: Connection, workflows: Collection[str]) -> set[str]:
+    """Those that the relay has yet to signal, or on which an overflow is working."""
     table = db.tables.outbox
     query = select(table.c.workflow).distinct().where(table.c.reason != "timer")
-    with db.read() as connection:
-        return set(connection.scalars(query.where(table.c.workflow.in_(workflows))))
+    return set(connection.scalars(query.where(table.c.workflow.in_(workflows))))
 
 
 def rebuild(db: Database, workflow: str, now: datetime, queues: Queues) -> str | None:
     """Has the relay start a lost workflow anew, or fails its run. Says which, if it did either."""
     with db.write() as connection:
         front = lines.fronts(db, connection, [workflow], now, queues).get(workflow)
-        if front is None or connection.scalar(select(_is_on_its_way(db, workflow))):
+        if front is None or in_outbox(db, connection, [workflow]):
             return None
         run = front.run
         if (pause := holds.of(db, connection, run).get(holds.PAUSED)) and pause.detail:

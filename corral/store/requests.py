@@ -21,9 +21,7 @@ def target_of(workflow: str) -> str:
 
 
 def is_recorded(db: Database, connection: Connection, workflow: str, request_id: str) -> bool:
-    table = db.tables.events
-    found = exists().where(table.c.target == target_of(workflow), table.c.detail == request_id)
-    return bool(connection.scalar(select(found)))
+    return events.has(db, connection, target_of(workflow), detail=request_id)
 
 
 def record(

@@ -6,7 +6,19 @@ import functools
 from collections.abc import Mapping
 from typing import Any
 
-from sqlalchemy import Connection, Executable, Table, Update, bindparam, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Executable,
+    Select,
+    Table,
+    Update,
+    bindparam,
+    exists,
+    or_,
+    select,
+    text,
+)
 
 from corral.db.caching import per_database
 from corral.db.database import Database
@@ -35,6 +47,17 @@ def get(db: Database, connection: Connection, run_id: str, *, lock: bool = False
             "may also be uncommitted or rolled back, or it was pruned."
         )
     return RunRow(**found._asdict())
+
+
+def fetch(connection: Connection, query: Select[Any]) -> list[RunRow]:
+    return [RunRow(**row) for row in connection.execute(query).mappings()]
+
+
+def is_not_behind_a_head(db: Database) -> ColumnElement[bool]:
+    """A condition on runs: no other run of the same workflow has begun."""
+    runs, head = db.tables.runs, db.tables.runs.alias()
+    has_head = exists().where(head.c.workflow == runs.c.workflow, head.c.stage == text("'head'"))
+    return or_(runs.c.stage == "head", ~has_head)
 
 
 @functools.cache
@@ -72,6 +95,12 @@ def annotate(db: Database, connection: Connection, run: RunRow, **columns: Any) 
     connection.execute(*updating(db.tables.runs, columns, {"seq": run.seq}))
     for name, value in columns.items():
         setattr(run, name, value)
+
+
+def set_parent(db: Database, connection: Connection, run_id: str, parent: str) -> bool:
+    """False if the run has a parent already."""
+    orphan = db.tables.runs.update().filter_by(id=run_id, parent=None)
+    return bool(connection.execute(orphan.values(parent=parent)).rowcount)
 
 
 def remove(db: Database, connection: Connection, run_id: str) -> None:

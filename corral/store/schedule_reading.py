@@ -12,7 +12,7 @@ from sqlalchemy import Connection, Row, select
 from corral.db.database import Database
 from corral.model.schedules import Declaration, ScheduleInfo, SkippedTicks
 from corral.model.waits import WaitKind
-from corral.store import reading, schedules
+from corral.store import holds, reading, schedules
 from corral.store.schedules import ScheduleRow
 
 _NEXT_TICKS = 3
@@ -37,7 +37,7 @@ def info(
     status: Any = "active" if row else "new"
     if row and row.removed_at:
         status = "removed"
-    elif schedules.is_paused(db, connection, name):
+    elif holds.paused_among(db, connection, [holds.SCHEDULE + name]):
         status = "paused"
     coming = declared.timing.ticks(now) if status in ("active", "new") else ()
     return ScheduleInfo(

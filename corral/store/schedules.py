@@ -18,8 +18,6 @@ from corral.model.schedules import Declaration, SkipReason, Span
 from corral.store import holds, runs, starts
 from corral.store.steering import Steering
 
-HOLD = "schedule "
-"""With a schedule's name after it, this is the target of its pause."""
 KEPT_SKIPS = 100
 _KEPT_VERSIONS = 100
 
@@ -53,7 +51,9 @@ class ScheduleRow:
 def _query(db: Database) -> Select[Any]:
     table, chains = db.tables.schedules, db.tables.runs
     chain = select(chains.c.task).where(chains.c.id == table.c.chain, chains.c.stage.is_not(None))
-    paused = exists().where(db.tables.holds.c.target == literal(HOLD).concat(table.c.name))
+    paused = exists().where(
+        db.tables.holds.c.target == literal(holds.SCHEDULE).concat(table.c.name)
+    )
     held = exists().where(db.tables.holds.c.target == table.c.chain).label("chain_is_paused")
     return select(
         table, chain.scalar_subquery().label("live_chain_task"), paused.label("is_paused"), held
@@ -126,7 +126,7 @@ def mend_chain(steering: Steering, name: str) -> None:
     if (row := get(db, connection, name, lock=True)) is None or has_its_chain(row):
         return
     if row.live_chain_task and row.chain_is_paused:  # That pauses the schedule.
-        holds.add(db, connection, HOLD + name)
+        holds.add(db, connection, holds.SCHEDULE + name)
         row.is_paused = True
     if row.chain and row.live_chain_task:
         steering.cancel(row.chain)
@@ -139,7 +139,7 @@ def mend_chain(steering: Steering, name: str) -> None:
 
 def pause(steering: Steering, name: str) -> None:
     get(steering.db, steering.connection, name, lock=True)
-    holds.add(steering.db, steering.connection, HOLD + name)
+    holds.add(steering.db, steering.connection, holds.SCHEDULE + name)
     mend_chain(steering, name)
 
 
@@ -149,12 +149,8 @@ def resume(steering: Steering, name: str) -> None:
     mend_chain(steering, name)
     if (row := get(db, connection, name, lock=True)) and row.is_paused:
         update(db, connection, name, cursor=max(steering.now, row.cursor))
-    holds.lift(db, connection, HOLD + name)
+    holds.lift(db, connection, holds.SCHEDULE + name)
     mend_chain(steering, name)
-
-
-def is_paused(db: Database, connection: Connection, name: str) -> bool:
-    return bool(connection.scalar(select(exists().where(db.tables.holds.c.target == HOLD + name))))
 
 
 def attach(db: Database, connection: Connection, name: str, run_id: str) -> None:

@@ -1,16 +1,19 @@
 """Finds runs for a person: by a filter, by due time, by name, or because they are stuck."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, func, or_, select, text
+from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, text
 
 from corral.db.database import Database
 from corral.model.info import RunInfo, Status
 from corral.model.rows import RunRow
+from corral.model.schedules import CHAIN_PREFIX
+from corral.model.text import digest
 from corral.store import holds, reading
+from corral.store.runs import fetch, is_not_behind_a_head
 
 WINDOW = 100_000
 """The most runs that one page of a search reads, where no index has the answer."""
@@ -22,7 +25,15 @@ Span = tuple[int, int]
 
 
 @dataclass
-class Search(reading.Filter):
+class Search:
+    statuses: Sequence[Status] = ()
+    tasks: Sequence[str] = ()
+    queue: str | None = None
+    key: str | None = None
+    due_after: datetime | None = None
+    due_before: datetime | None = None
+    schedule: str | None = None
+    ancestor: str | None = None
     parent: str | None = None
     other_than: Sequence[str] = ()
     """Tasks to leave out."""
@@ -32,13 +43,25 @@ class Search(reading.Filter):
     """Only runs with a pause of their own."""
 
     def conditions(self, db: Database, connection: Connection) -> list[ColumnElement[bool]]:
-        runs, stored = db.tables.runs, set(self.statuses) - {Status.PAUSED}
-        if {Status.PENDING, Status.CALCULATING, Status.PAUSED} <= set(self.statuses):
-            # Paused or not, they match, so no run's pause need be looked up.
-            found = reading.Filter.conditions(replace(self, statuses=()), db, connection)
-            found.append(runs.c.status.in_([each.value for each in stored]))
-        else:
-            found = super().conditions(db, connection)
+        runs = db.tables.runs
+        is_tick = runs.c.task.startswith(CHAIN_PREFIX)
+        found = [runs.c.task.in_(self.tasks) if self.tasks else ~is_tick]
+        if self.statuses:
+            found.append(_has_status(db, connection, self.statuses))
+        if self.schedule is not None:
+            found.append(runs.c.schedule == self.schedule)
+        if self.queue is not None:
+            found.append(runs.c.queue == self.queue)
+        if self.key is not None:
+            found.append(runs.c.key_digest == digest(self.key))
+        if self.due_after:
+            found.append(runs.c.scheduled_at >= self.due_after)
+        if self.due_before:
+            found.append(runs.c.scheduled_at < self.due_before)
+        if self.ancestor:
+            family = select(runs.c.id).where(runs.c.parent == self.ancestor).cte(recursive=True)
+            family = family.union_all(select(runs.c.id).where(runs.c.parent == family.c.id))
+            found.append(runs.c.id.in_(select(family.c.id)))
         if self.parent:
             found.append(runs.c.parent == self.parent)
         if self.other_than:
@@ -50,13 +73,39 @@ class Search(reading.Filter):
         return found
 
 
-def _rows(connection: Connection, query: Select[Any]) -> list[RunRow]:
-    return [RunRow(**row) for row in connection.execute(query).mappings()]
+def _has_status(db: Database, connection: Connection, statuses: Sequence[Status]) -> Any:
+    """`paused` is never stored. It is a live run with a pause on it, its line or its queue."""
+    stored = db.tables.runs.c.status
+    if {Status.PENDING, Status.CALCULATING, Status.PAUSED} <= set(statuses):
+        # Paused or not, they match, so no run's pause need be looked up.
+        return stored.in_([each.value for each in statuses if each is not Status.PAUSED])
+    any_hold = connection.scalar(select(db.tables.holds.c.target).limit(1))
+
+    def has(status: Status) -> ColumnElement[bool]:
+        if status.final or any_hold is None:
+            return stored == status.value
+        if status is Status.PAUSED:
+            return and_(stored.in_(("pending", "calculating")), holds.is_paused(db))
+        return and_(stored == status.value, ~holds.is_paused(db))
+
+    return or_(*map(has, statuses))
 
 
-def infos(db: Database, connection: Connection, rows: list[RunRow], now: datetime) -> list[RunInfo]:
-    reader = reading.Reader(db, connection, now)
-    return [reader.info(run, None) for run in rows]
+def listed(
+    db: Database,
+    connection: Connection,
+    which: Search,
+    now: datetime,
+    most: int,
+    before: int | None = None,
+) -> list[RunInfo]:
+    """The newest runs that match. Unlike `newest`, it reads as far back as it must."""
+    runs = db.tables.runs
+    query = select(runs).where(*which.conditions(db, connection))
+    if before is not None:
+        query = query.where(runs.c.seq < before)
+    found = fetch(connection, query.order_by(runs.c.seq.desc()).limit(most))
+    return reading.infos(db, connection, found, now)
 
 
 def last(db: Database, connection: Connection) -> int:
@@ -72,7 +121,7 @@ def newest(
     query = select(runs).where(
         runs.c.seq.between(floor, end - 1), *which.conditions(db, connection)
     )
-    found = _rows(connection, query.order_by(runs.c.seq.desc()).limit(most + 1))
+    found = fetch(connection, query.order_by(runs.c.seq.desc()).limit(most + 1))
     return found[:most], found[most - 1].seq if len(found) > most else floor or None
 
 
@@ -99,7 +148,7 @@ def soonest(
     if which.due_after:
         later = later.where(runs.c.joins_at >= which.due_after)
     begun = query.where(text("stage = 'head'"), runs.c.finished_at.is_(None))
-    found = _rows(connection, later) + _rows(connection, begun.order_by("scheduled_at", "seq"))
+    found = fetch(connection, later) + fetch(connection, begun.order_by("scheduled_at", "seq"))
     found.sort(key=lambda run: (run.scheduled_at, run.seq))
     has_more = start + most < min(len(found), _FURTHEST)
     return found[start : start + most], start + most if has_more else None
@@ -135,13 +184,13 @@ def each(
 
 def with_ids(db: Database, connection: Connection, ids: Sequence[str]) -> list[RunRow]:
     runs = db.tables.runs
-    return _rows(connection, select(runs).where(runs.c.id.in_(ids)).order_by(runs.c.seq))
+    return fetch(connection, select(runs).where(runs.c.id.in_(ids)).order_by(runs.c.seq))
 
 
 def beginning_with(db: Database, connection: Connection, start: str, most: int) -> list[RunRow]:
     runs = db.tables.runs
     query = select(runs).where(runs.c.id >= start).order_by(runs.c.id).limit(most)
-    return [run for run in _rows(connection, query) if run.id.startswith(start)]
+    return [run for run in fetch(connection, query) if run.id.startswith(start)]
 
 
 def of_line(db: Database, connection: Connection, line: str) -> RunRow | None:
@@ -150,19 +199,17 @@ def of_line(db: Database, connection: Connection, line: str) -> RunRow | None:
     head = select(runs).where(runs.c.workflow == line, text("stage = 'head'"))
     jobs = select(runs).where(runs.c.queue == queue).order_by(runs.c.seq.desc()).limit(1)
     jobs = jobs.where(runs.c.key_digest == (key.rpartition("~")[2] or None))
-    return next(iter(_rows(connection, head) or _rows(connection, jobs)), None)
+    return next(iter(fetch(connection, head) or fetch(connection, jobs)), None)
 
 
 def stuck(db: Database, connection: Connection, due_by: datetime) -> tuple[int, str]:
     """How many runs are stuck, and the id of one."""
     runs = db.tables.runs
-    head = runs.alias()
-    has_head = select(head.c.seq).where(head.c.workflow == runs.c.workflow, head.c.stage == "head")
     overdue = (runs.c.scheduled_at < due_by) & (runs.c.status == "pending")
     stuck = or_(
         runs.c.status == "failed",
         runs.c.wait.is_not(None),
-        overdue & or_(runs.c.stage == "head", ~has_head.exists()),
+        overdue & is_not_behind_a_head(db),
     )
     query = select(func.count(), func.min(runs.c.id)).where(
         runs.c.stage.is_not(None), runs.c.endless.is_(None), stuck, ~holds.is_paused(db)
@@ -174,11 +221,9 @@ def stuck(db: Database, connection: Connection, due_by: datetime) -> tuple[int, 
 def oldest_due(db: Database, connection: Connection, now: datetime) -> datetime | None:
     """When the run was due that has waited longest for a worker to take it up."""
     runs = db.tables.runs
-    head = runs.alias()
-    has_head = select(head.c.seq).where(head.c.workflow == runs.c.workflow, head.c.stage == "head")
-    is_next = or_(runs.c.stage == "head", ~has_head.exists())
     query = select(func.min(runs.c.scheduled_at)).where(
         runs.c.status == "pending", runs.c.scheduled_at <= now, runs.c.endless.is_not(True)
     )
-    oldest: datetime | None = connection.scalar(query.where(is_next, ~holds.is_paused(db)))
+    query = query.where(is_not_behind_a_head(db), ~holds.is_paused(db))
+    oldest: datetime | None = connection.scalar(query)
     return oldest

@@ -168,12 +168,12 @@ class Steering:
 
     def pause_lines(self, queue: str, line: str | None) -> None:
         """Pauses one line, or the whole queue."""
-        holds.add(self.db, self.connection, holds.LINE + line if line else holds.QUEUE + queue)
+        holds.add(self.db, self.connection, holds.in_queue(queue, line))
         self._wake_lines(queue, line)  # so that Temporal's UI shows the pause
 
     def resume_lines(self, queue: str, line: str | None) -> None:
         """Lifts the pause of one line, or of the whole queue."""
-        holds.lift(self.db, self.connection, holds.LINE + line if line else holds.QUEUE + queue)
+        holds.lift(self.db, self.connection, holds.in_queue(queue, line))
         self._wake_lines(queue, line)
 
     def _wake_lines(self, queue: str, line: str | None) -> None:

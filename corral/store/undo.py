@@ -187,8 +187,7 @@ def undos_of(db: Database, connection: Connection, run_id: str) -> list[RunRow]:
     """The undos of a run, oldest first, without their dry runs."""
     table = db.tables.runs
     query = select(table).filter_by(parent=run_id, task=UNDO).order_by(table.c.seq)
-    found = (RunRow(**each._asdict()) for each in connection.execute(query))
-    return [each for each in found if not each.option("dry_run")]
+    return [each for each in runs.fetch(connection, query) if not each.option("dry_run")]
 
 
 def remaining(db: Database, connection: Connection, run_id: str) -> int:

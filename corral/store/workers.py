@@ -75,6 +75,28 @@ def live(db: Database, connection: Connection) -> LiveWorkers:
     )
 
 
+@dataclass(frozen=True)
+class WorkerInfo:
+    name: str
+    is_alive: bool
+    seen_at: datetime
+    started_at: datetime | None
+    slots: int | None
+    tasks: list[str]
+
+
+def listed(db: Database, connection: Connection) -> list[WorkerInfo]:
+    """All that have not signed out, the live ones first."""
+    table, alive = db.tables.workers, live(db, connection).tasks
+    found = [
+        WorkerInfo(
+            w.name or w.id, w.id in alive, w.seen_at, w.started_at, w.slots, json.loads(w.tasks)
+        )
+        for w in connection.execute(select(table).order_by(table.c.seen_at.desc()).limit(500))
+    ]
+    return sorted(found, key=lambda each: (not each.is_alive, each.name))
+
+
 def is_alive(db: Database, connection: Connection, worker: str) -> bool:
     """It is stricter than `live`, because work waits on the answer."""
     seen_at = connection.scalar(select(db.tables.workers.c.seen_at).filter_by(id=worker))

@@ -16,6 +16,7 @@ from corral.model.kinds import KINDS, Kind, Traits
 from corral.model.options import FIXED_AT_THE_START, Settings, from_a_row
 from corral.model.queues import QueueRules
 from corral.model.rows import RunRow
+from corral.model.schedules import Declaration
 from corral.values.signature import Signature
 
 Mode = Literal["handler", "statement", "undo"]
@@ -93,3 +94,15 @@ class Definition:
                 f"{self.queue.name}. Give it a value."
             )
         return key_text(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Scheduled:
+    """A schedule as a worker knows it: what it starts, and with what."""
+
+    declaration: Declaration
+    definition: Definition
+    options: Mapping[str, Any]
+    """The task's options from `using`."""
+    arguments: tuple[str, str | None]
+    """The arguments as JSON, and a job's key."""

@@ -14,8 +14,7 @@ from corral.model.queues import QueueRules
 from corral.model.rates import Limit
 from corral.model.rows import RunRow
 from corral.model.times import Clock
-from corral.tasks.definition import Definition
-from corral.tasks.scheduled import Scheduled
+from corral.tasks.definition import Definition, Scheduled
 
 BUILT_IN = "corral."
 """The names of the tasks that every app has begin with this."""

@@ -16,9 +16,8 @@ from corral.model.schedules import Declaration, Timing
 from corral.model.text import digest
 from corral.model.times import Duration, seconds
 from corral.tasks import carrying
-from corral.tasks.definition import Definition
+from corral.tasks.definition import Definition, Scheduled
 from corral.tasks.registry import Registry
-from corral.tasks.scheduled import Scheduled
 from corral.tasks.starting import Start
 from corral.values.codec import join
 from corral.values.parts import parts

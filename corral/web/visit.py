@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Awaitable, Callable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 from urllib.parse import quote, urlencode
 
 from anyio import from_thread
@@ -23,8 +23,6 @@ Action = Literal[
     "view", "start", "pause", "resume", "cancel", "retry", "reschedule", "adjust", "send", "undo"
 ]
 Authorize = Callable[[Request, Action, str | None], str | Awaitable[str | None] | None]
-
-ACTIONS: tuple[Action, ...] = get_args(Action)
 
 
 @dataclass

@@ -41,7 +41,7 @@ def search(
     which = narrowed(visit, which)
     with visit.app.reading() as (db, connection):
         rows, older = searches.newest(db, connection, which, most, before)
-        found = searches.infos(db, connection, rows, visit.app.now())
+        found = reading.infos(db, connection, rows, visit.app.now())
     return shown(visit, found), older
 
 
@@ -58,8 +58,8 @@ def may_on_queue(visit: Visit, action: Action, queue: str) -> bool:
 def may_see(visit: Visit, event: events.Event) -> bool:
     if event.target.startswith((holds.LINE, holds.QUEUE)):
         return may_on_queue(visit, "view", event.target.partition(" ")[2].partition("/")[0])
-    if event.target.startswith(events.SCHEDULE):
-        declared = visit.app.registry.schedules.get(event.target.removeprefix(events.SCHEDULE))
+    if event.target.startswith(holds.SCHEDULE):
+        declared = visit.app.registry.schedules.get(event.target.removeprefix(holds.SCHEDULE))
         return declared is not None and visit.may("view", declared.declaration.task)
     if event.task == undo.UNDO:
         return bool(shown(visit, details.existing(visit.app, [event.target])))

@@ -41,8 +41,7 @@ def show(visit: Visit) -> Response:
     bars = _bars(visit, *_PERIODS[period])
     running, _ = common.search(visit, Search([Status.CALCULATING]), 8)
     paused, _ = common.search(visit, Search([Status.PAUSED], held_alone=True), 4)
-    with visit.app.reading() as (db, connection):
-        latest = events.latest(db, connection, None, 100)
+    latest = visit.app.read(events.latest, None, 100)
     return visit.page(
         "overview",
         needs=[*_faults(visit), *_stalled(visit), *_troubles(visit)],
@@ -115,8 +114,7 @@ def _troubles(visit: Visit) -> Iterator[Need]:
 def _bars(visit: Visit, count: int, minutes: int) -> list[Bar]:
     first = (int(visit.app.now().timestamp()) // 60 // minutes - count + 1) * minutes
     bars = [Bar(datetime.fromtimestamp((first + n * minutes) * 60, UTC)) for n in range(count)]
-    with visit.app.reading() as (db, connection):
-        found = overview.tallies(db, connection, first, minutes)
+    found = visit.app.read(overview.tallies, first, minutes)
     for number, task, done, failed in found:
         # A worker's clock may be ahead, and a schedule's ticks are no work of the app's.
         if number < count and not task.startswith(CHAIN_PREFIX) and visit.may("view", task):

@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from corral.model.errors import InvalidInput, WrongState
 from corral.model.rows import RunRow
-from corral.ops import details, starting
+from corral.ops import starting
 from corral.ops.steering import Verb
 from corral.store import undo as undos
 from corral.web import forms
@@ -43,7 +43,7 @@ def confirm(visit: Visit, id: str) -> Response:
 
 def undo(visit: Visit, id: str) -> Response:
     run, info = common.run_for(visit, "undo", id)
-    if why := details.undo_obstacle(visit.app, run.id):
+    if why := visit.app.read(undos.obstacle, run.id):
         raise WrongState(f"This run can't be undone. {why}")
     hint = "Otherwise an item whose values have changed since the run is left as it is, and listed."
     force = Field("force", "Overwrite later changes", "checkbox", hint=hint)

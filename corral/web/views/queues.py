@@ -1,7 +1,5 @@
 """Queues, their lines, and the jobs in one line."""
 
-from dataclasses import dataclass
-from datetime import datetime
 from typing import Any
 
 from starlette.exceptions import HTTPException
@@ -9,7 +7,7 @@ from starlette.responses import Response
 
 from corral.model.queues import QueueRules
 from corral.ops import steering
-from corral.store import backlogs, events, lines, overview, searches
+from corral.store import backlogs, events, holds, lines, overview, reading
 from corral.web.views import common
 from corral.web.visit import Action, Visit
 
@@ -17,35 +15,24 @@ _SHOWN = 25
 _COUNTED = 10_000
 
 
-@dataclass(frozen=True)
-class State:
-    waiting: int
-    later: int
-    oldest: datetime | None
-    is_partial: bool
-    paused: bool
-    held: int
-
-
 def index(visit: Visit) -> Response:
     now, known = visit.app.now(), visit.app.registry.queues
     queues = [known[name] for name in sorted(known) if common.may_on_queue(visit, "view", name)]
+    targets = [steering.target_of(each.name, None) for each in queues]
     with visit.app.reading() as (db, connection):
         counted, is_partial = backlogs.of_queues(db, connection, now)
-        paused = backlogs.paused(
-            db, connection, [steering.target_of(each.name, None) for each in queues]
-        )
+        paused = holds.paused_among(db, connection, targets)
         stalled = overview.stalled(db, connection)
-
-    def state(queue: QueueRules) -> State:
-        return State(
-            **vars(counted.get(queue.name, backlogs.Backlog())),
-            is_partial=is_partial,
-            paused=steering.target_of(queue.name, None) in paused,
-            held=sum(each.count for each in stalled if each.queue == queue.name),
+    rows = [
+        (
+            queue,
+            counted.get(queue.name, backlogs.Backlog()),
+            target in paused,
+            sum(each.count for each in stalled if each.queue == queue.name),
         )
-
-    return visit.page("queues", queues=[(each, state(each)) for each in queues], now=now)
+        for queue, target in zip(queues, targets, strict=True)
+    ]
+    return visit.page("queues", queues=rows, is_partial=is_partial, now=now)
 
 
 def _queue(visit: Visit, action: Action, name: str) -> tuple[QueueRules, str | None]:
@@ -65,7 +52,7 @@ def show(visit: Visit, name: str) -> Response:
         def front(line: str, most: int) -> tuple[list[Any], int]:
             rows = backlogs.in_order(db, connection, line, visit.app.registry.queues, now, most)
             length = backlogs.length(db, connection, line, _COUNTED)
-            return common.shown(visit, searches.infos(db, connection, rows, now)), length
+            return common.shown(visit, reading.infos(db, connection, rows, now)), length
 
         if key is not None or not queue.key:
             values["jobs"], values["length"] = front(lines.name(name, key), _SHOWN)
@@ -74,7 +61,7 @@ def show(visit: Visit, name: str) -> Response:
                 front(each, 1) for each in backlogs.busiest_lines(db, connection, name, _SHOWN)
             )
             values["lines"] = [(jobs[0], length) for jobs, length in fronts if jobs]
-        paused = bool(backlogs.paused(db, connection, [target]))
+        paused = bool(holds.paused_among(db, connection, [target]))
         history = events.latest(db, connection, target, 10)
     verb: Action = "resume" if paused else "pause"
     return visit.page(

@@ -13,7 +13,7 @@ from corral.model.text import shorten
 from corral.ops import details, starting, steering
 from corral.ops.progress import Pace
 from corral.ops.words import counted, without_changes
-from corral.store import events, failure_groups, outcomes, undo
+from corral.store import events, outcomes, undo
 from corral.web import guards, task_forms
 from corral.web.views import actions, common, previews
 from corral.web.visit import Visit
@@ -25,10 +25,8 @@ def show(visit: Visit, id: str) -> Response:
     app = visit.app
     run, info = common.run_for(visit, "view", id)
     subject, temporal = common.subject(visit, run), details.temporal_address(app, run)
-    with app.reading() as (db, connection):
-        history = events.latest(db, connection, run.id, 20)
     is_preview = info.changes is not None
-    obstacle = details.undo_obstacle(app, run.id) if run.traits.has_items else "It is no bulk run."
+    obstacle = app.read(undo.obstacle, run.id) if run.traits.has_items else "It is no bulk run."
     verbs = [
         (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, verb.name)))
         for verb in steering.offered(run, info)
@@ -43,13 +41,13 @@ def show(visit: Visit, id: str) -> Response:
         is_known=any(task.name == run.task for task in app.registry),
         original=undo.original_of(run),
         obstacle=obstacle,
-        left_by_undo=details.left_by_undo(app, run.id) if run.option("undoable") else "",
+        left_by_undo=details.left_by_undo(app, run),
         schedule=run.schedule,
         verbs=[(verb, asks) for verb, asks in verbs if visit.may(verb, subject)],
         pace=Pace.of(info, visit.site.meters.rate(info) or details.usual_rate(app, run, info)),
         awaited=actions.awaited(run),
         message=actions.asks(visit, run, "send"),
-        groups=failure_groups.commonest(app.binding.db, info, 10),
+        groups=outcomes.failure_groups(app.binding.db, info, 10),
         result=json.loads(run.result or "null"),
         has_results=info.done and not is_preview and details.settings(app, run).keep_results,
         items=_next_items(visit, run, info),
@@ -62,7 +60,7 @@ def show(visit: Visit, id: str) -> Response:
         step=shows_step and f"{run.current.task} {shorten(run.current.args, 300)}",
         settings=_settings(run),
         temporal=temporal if temporal and guards.is_web_address(temporal) else None,
-        events=history,
+        events=app.read(events.latest, run.id, 20),
     )
 
 

@@ -8,7 +8,7 @@ from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
 from corral.model.schedules import ScheduleInfo
 from corral.ops import selection
-from corral.store import searches
+from corral.store import reading, searches
 from corral.store.searches import Search
 from corral.web.views import common, schedules
 from corral.web.visit import Action, Visit
@@ -47,7 +47,7 @@ def due(visit: Visit) -> Response:
         return _page(visit, "due", given, scope, error=str(error))
     with visit.app.reading() as (db, connection):
         rows, later = searches.soonest(db, connection, which, PAGE, visit.number("before"))
-        found = searches.infos(db, connection, rows, visit.app.now())
+        found = reading.infos(db, connection, rows, visit.app.now())
     return _page(visit, "due", given, scope, common.shown(visit, found), later)
 
 

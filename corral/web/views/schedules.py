@@ -5,7 +5,7 @@ from starlette.responses import Response
 
 from corral.model.schedules import ScheduleInfo
 from corral.ops import health, starting, steering
-from corral.store import events
+from corral.store import events, holds
 from corral.web.visit import Visit
 
 
@@ -16,7 +16,7 @@ def visible(visit: Visit) -> list[ScheduleInfo]:
 def index(visit: Visit) -> Response:
     found = visible(visit)
     with visit.app.reading() as (db, connection):
-        histories = [events.latest(db, connection, events.SCHEDULE + e.name, 1) for e in found]
+        histories = [events.latest(db, connection, holds.SCHEDULE + e.name, 1) for e in found]
     return visit.page(
         "schedules",
         schedules=zip(found, map(health.schedule_fault, found), histories, strict=True),
