@@ -114,7 +114,7 @@ def _change(rows: Rows, ranged: Ranged, change: NoCode, create: bool) -> Iterato
         yield f"Foreign keys carry the change on to rows of: {', '.join(reached)}."
     if ranged.parts.copies and (missing := left_out(source, target)):
         yield f"{target.name} has no place for these columns: {', '.join(missing)}."
-    if len(ranged.rechecked) < len(ranged.parts.conditions):
+    if len(ranged.verdict.rechecked) < len(ranged.parts.conditions):
         yield "The condition is judged once, at the start, and not again as each row's turn comes."
 
 

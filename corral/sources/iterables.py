@@ -49,9 +49,8 @@ def _entries(
     source: Any, item_type: Any, mapper: Mapper[Any] | None, task: str
 ) -> Iterator[_Entry]:
     if isinstance(source, os.PathLike | File):
-        return _from_file(
-            source if isinstance(source, File) else File(os.fspath(source)), item_type, mapper
-        )
+        file = source if isinstance(source, File) else File(os.fspath(source))
+        return _from_file(file, item_type, mapper)
     if isinstance(source, io.BufferedIOBase | io.RawIOBase | tempfile.SpooledTemporaryFile):
         raise InvalidInput(f'over for {task} is an open file. Pass File(stream, name="list.csv").')
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from sqlalchemy import Select, and_, bindparam, inspect, select
 from sqlalchemy.orm import Load, Mapper, Session
@@ -12,7 +12,7 @@ from sqlalchemy.orm.attributes import instance_state
 from sqlalchemy.sql.elements import Grouping
 
 from corral.db import sql_text
-from corral.db.internals import hooks
+from corral.db.internals import dml, hooks
 from corral.db.internals import select_parts as parts
 from corral.db.shortcuts.key_lists import among
 from corral.model.errors import InvalidInput
@@ -38,14 +38,14 @@ class Loader:
         matching = self._matching()
         self._rechecks = recheck and not shape.draws_at_random(matching.order_by(None))
         self._base = matching if self._rechecks else self._by_key_alone()
-        terms = parts.criteria(matching)
+        terms = dml.conditions(matching)
         written = shape.texts(terms)
-        enclosed = parts.with_criteria(matching, [Grouping(and_(*terms))]) if written else matching
+        enclosed = dml.with_conditions(matching, [Grouping(and_(*terms))]) if written else matching
         if self._rechecks:
             self._tries = [_narrowed(enclosed, self._key)]
         else:
             self._tries = [_narrowed(self._base, keys.columns(self.mapper.class_))]
-            if len(parts.options(self._base)) < len(parts.options(query)):
+            if len(dml.options(self._base)) < len(dml.options(query)):
                 self._tries.insert(0, _narrowed(enclosed, self._key))
         self.is_plain = len(self._tries) == 1 and shape.is_plain(self._base, entity)
         """Whether `many` gives the rows that `one` would."""
@@ -80,8 +80,8 @@ class Loader:
 
     def _matching(self) -> Select[Any]:
         query = parts.with_lock_of(parts.without_limits(self._query), self._query)
-        terms = parts.criteria(query)
-        query = parts.with_criteria(query, (t for t in terms if not shape.draws_at_random(t)))
+        steady = [each for each in dml.conditions(query) if not shape.draws_at_random(each)]
+        query = cast(Select[Any], dml.with_conditions(query, steady))
         groups = parts.groups(query)
         if groups is not None and not all(
             any(column.expression.compare(each) for each in groups) for column in self._key
@@ -93,7 +93,7 @@ class Loader:
         query, whole = self._query, self.mapper.class_
         options = [
             each
-            for each in parts.options(query)
+            for each in dml.options(query)
             if not parts.needs_its_select(each)
             and (self._entity is whole or not isinstance(each, Load))
         ]
@@ -104,7 +104,7 @@ class Loader:
 
     def _gains_criteria(self, session: Session) -> bool:
         return bool(
-            parts.options(self._query) or self.mapper.single or hooks.may_change_selects(session)
+            dml.options(self._query) or self.mapper.single or hooks.may_change_selects(session)
         )
 
     def _checked(self, session: Session, found: list[Any], key: Key, values: dict[str, Any]) -> Any:

@@ -6,11 +6,12 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Select, SelectBase, Table, TableSample, TextClause, inspect
+from sqlalchemy import Select, SelectBase, Table, TableSample, inspect
 from sqlalchemy.orm import Mapper
 from sqlalchemy.sql import elements, functions, visitors
 
 from corral.db import sql_text
+from corral.db.internals import dml
 from corral.db.internals import select_parts as parts
 from corral.model.errors import InvalidInput
 
@@ -69,7 +70,7 @@ def is_plain(query: Select[Any], entity: Any) -> bool:
     return (
         all(isinstance(each.local_table, Table) and not each.concrete for each in family)
         and all(link.lazy in _LAZY for each in family for link in each.relationships)
-        and _uses_only(mapper.tables, parts.criteria(query))
+        and _uses_only(mapper.tables, dml.conditions(query))
         and all(_uses_only(each.tables, each.columns) for each in family)
     )
 
@@ -93,10 +94,8 @@ def texts(terms: Iterable[Any]) -> list[str]:
     """The SQL that `terms` hold as text, which SQLAlchemy puts no parentheses around."""
     found = []
     for each in (each for term in terms for each in visitors.iterate(term)):
-        if isinstance(each, TextClause):
-            found.append(each.text)
-        elif isinstance(each, elements.ColumnClause) and each.is_literal:
-            found.append(each.name)
+        if (text := dml.text_of(each)) is not None:
+            found.append(text)
         elif isinstance(each, elements.BinaryExpression) and hasattr(each.operator, "opstring"):
             found.append(each.operator.opstring)
     return found

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import functools
 import json
 import reprlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime
 from decimal import Decimal
 from typing import Any
@@ -86,23 +85,20 @@ class Codec:
         return found[0]
 
     def parse(self, text: str) -> Any:
-        def as_json() -> Any:
-            check_digits(text)
-            return self.read(text)
-
-        if self._untyped and text.startswith(("[", "{")):  # It must not pass for text.
-            check_digits(text)
-        as_text = functools.partial(self._from_text, text)
-        first, second = (as_json, as_text) if self._untyped else (as_text, as_json)
+        """A value as a person types it: plain text or JSON, whichever fits the annotation."""
+        is_json = text.startswith(("[", "{"))
+        readers: list[Callable[[str], Any]] = [self._from_text, self._from_json]
+        if self._untyped and is_json:
+            check_digits(text)  # This refusal is final, or the JSON would pass for text.
+            readers[1] = self.read
+        first, second = reversed(readers) if self._untyped else readers
         try:
-            return first()
+            return first(text)
         except InvalidInput as refusal:
             try:
-                return second()
-            except InvalidInput:
-                if text.startswith(("[", "{")):
-                    raise
-                raise refusal from None
+                return second(text)
+            except InvalidInput as other:
+                raise (other if is_json else refusal) from None
 
     def read_all(self, stored: str) -> list[Any] | None:
         """The values in a JSON array, or None if one of them is not valid."""
@@ -114,6 +110,10 @@ class Codec:
     def schema(self) -> dict[str, Any]:
         """The JSON Schema of a list of these values."""
         return self._adapter.json_schema(by_alias=False)
+
+    def _from_json(self, text: str) -> Any:
+        check_digits(text)
+        return self.read(text)
 
     def _from_text(self, text: str) -> Any:
         try:

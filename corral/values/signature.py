@@ -156,9 +156,8 @@ class Signature:
         if not args and kwargs.keys() == self.parameters.keys():
             return {name: kwargs[name] for name in self.parameters}
         try:
-            self._callers.bind_partial(
-                *args, **kwargs
-            )  # a misspelt name says more than its absence
+            # This reports a misspelt name, which says more than that the right one is missing.
+            self._callers.bind_partial(*args, **kwargs)
             return self._callers.bind(*args, **kwargs).arguments
         except TypeError as error:
             raise InvalidInput(f"Wrong arguments: {error}. The task is {self}.") from None

@@ -4,7 +4,7 @@ from sqlalchemy import create_engine, delete, insert, literal, select, update
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from corral.db.internals import dml
+from corral.db.internals import dml, select_parts
 
 
 class Base(DeclarativeBase):
@@ -58,7 +58,7 @@ def test_the_clauses_of_a_select():
     query = select(Person.id)
     shapes = [query, query.group_by(Person.id), query.distinct(), query.offset(1)]
     assert list(map(dml.clause_across_rows, shapes)) == [None, "GROUP BY", "DISTINCT", "LIMIT"]
-    assert dml.has_order(query.order_by(Person.id)) and not dml.has_order(query)
+    assert select_parts.order(query.order_by(Person.id)) and not select_parts.order(query)
 
 
 def test_returned_rows_can_be_read_twice():

@@ -4,7 +4,7 @@ from sqlalchemy import bindparam, create_engine, event, func, select
 from sqlalchemy.dialects import postgresql
 from sqlalchemy.orm import Session, contains_eager, joinedload
 
-from corral.db.internals import hooks
+from corral.db.internals import dml, hooks
 from corral.db.internals import select_parts as parts
 from tests.shop import Account, Base, Entry
 from tests.sources.test_selects import Team
@@ -38,7 +38,7 @@ def test_parts_can_be_taken_off_without_changing_the_original():
         assert parts.is_limited(limited)
     grouped = ALL.group_by(Account.id).having(func.count() > 1)
     assert sql(parts.without_groups(grouped)) == sql(ALL) != sql(grouped)
-    assert sql(parts.with_criteria(ALL.where(Account.done), [])) == sql(ALL)
+    assert sql(dml.with_conditions(ALL.where(Account.done), [])) == sql(ALL)
     inner = select(Account.id).with_for_update()
     locking = ALL.where(Account.id.in_(inner)).with_for_update(skip_locked=True)
     assert "FOR UPDATE" not in sql(parts.without_locks(locking))

@@ -53,7 +53,7 @@ def check_hooks(rows: Rows, session: Session, ranged: Ranged) -> None:
     """The list is taken without the session's hooks, which is right while they only narrow it."""
     if not session.dispatch.do_orm_execute:
         return
-    statement, options = ranged.parts.having(ranged.rechecked), ranged.parts.options
+    statement, options = ranged.parts.having(ranged.verdict.rechecked), ranged.parts.options
     if (hooked := _as_hooked(session, statement)) is statement:
         return
     if ranged.reads_other_models and len(dml.options(hooked)) > len(dml.options(statement)):

@@ -99,11 +99,8 @@ class Collisions:
         sqls = [each.sql for each in unique.terms]
         used = self._inputs(" ".join([*sqls, unique.where or ""]))
         has_generated = any(self._table.columns[name].generated for name in used)
-        if (
-            not parts.copies
-            and self._assigned.isdisjoint(used)
-            and not (resolution and has_generated)
-        ):
+        may_change = parts.copies or self._assigned & used or (resolution and has_generated)
+        if not may_change:
             return
         values = self._new(used)
         if self._random.intersection(used):

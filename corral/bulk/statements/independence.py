@@ -16,7 +16,7 @@ from sqlalchemy.exc import DBAPIError
 from corral.bulk.statements import cascades
 from corral.bulk.statements.parts import ONE, Parts
 from corral.db import sql_text
-from corral.db.internals import dml
+from corral.db.internals import dml, select_parts
 from corral.db.rows.access import Rows, untyped
 from corral.db.rows.plans import Code, Effects, Plan
 from corral.model.errors import InvalidInput
@@ -68,11 +68,6 @@ class Verdict:
         return effects.triggers.may_use(names | read) or effects.functions.may_use(names)
 
 
-def judge(rows: Rows, parts: Parts) -> Verdict:
-    with rows.planner.planning():
-        return _Judge(rows, parts).verdict()
-
-
 def is_random(rows: Rows, plan: Plan) -> bool:
     code = rows.planner.code(plan.functions)
     return plan.random or code.draws_numbers or code.may_write
@@ -85,7 +80,9 @@ def reading(rows: Rows, table_id: str, subject: str = "The new values read") -> 
     )
 
 
-class _Judge:
+class Judge:
+    """Use it inside `Planner.planning`."""
+
     def __init__(self, rows: Rows, parts: Parts) -> None:
         self._rows, self._parts, self._planner = rows, parts, rows.planner
         self._reach = cascades.reach_of(rows, parts)
@@ -157,7 +154,7 @@ class _Judge:
                 f"range of rows. {USE_A_HANDLER}"
             ) from None
         filled = {name for name, _ in parts.values}.issuperset(parts.target.key)
-        if (parts.resolution or not filled) and dml.has_order(parts.statement.select):
+        if (parts.resolution or not filled) and select_parts.order(parts.statement.select):
             raise InvalidInput(
                 "Ranges are copied side by side, so order_by() could not decide which row gets "
                 "which key, or wins a conflict. Leave it out, or use a handler with in_order."

@@ -73,9 +73,8 @@ class NoCode:
     def _values(self, rows: Rows, shape: Table) -> dict[str, Any]:
         """None stands for DEFAULT."""
         values = {}
-        for written, value in (
-            pair for sql in self.set for pair in fragments.assignments(rows, sql)
-        ):
+        pairs = (pair for sql in self.set for pair in fragments.assignments(rows, sql))
+        for written, value in pairs:
             if (name := _spelled(written, _visible(shape))) is None:
                 hint = _hint(written, _visible(shape), "Its columns")
                 raise InvalidInput(f"The table {shape.name} has no column {written}. {hint}")

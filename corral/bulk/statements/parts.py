@@ -252,13 +252,9 @@ def _split(conditions: list[Any]) -> list[Any]:
     for each in conditions:
         is_and = isinstance(each, BooleanClauseList) and each.operator is operators.and_
         terms += list(each.clauses) if is_and else [each]
-    if len(terms) > 1 and any(_has_bare_text(each) for each in terms):
+    if len(terms) > 1 and any(dml.text_of(each) is not None for each in terms):
         terms = [and_(*terms)]
     return [Grouping(each) for each in terms]
-
-
-def _has_bare_text(term: Any) -> bool:
-    return isinstance(term, TextClause) or getattr(term, "is_literal", False)
 
 
 @contextlib.contextmanager

@@ -28,10 +28,9 @@ class Ranged:
             statement = statement.statement(rows)
         translation = (options or {}).get("schema_translate_map") or {}
         self.parts = parts = parts_of(rows, statement, translation)
-        with refusing():
-            self.verdict = independence.judge(rows, parts)
-        self.rechecked = self.verdict.rechecked
-        """The conditions that each range tests again. The list alone answers for the others."""
+        with refusing(), rows.planner.planning():
+            self.verdict = independence.Judge(rows, parts).verdict()
+        self._identity = rows.identity(parts.source, parts.key)
         self._joins, self._repeats = parts.has_joins, rows.planner.repeats_keys(parts.source)
         self.multiplies = self._repeats or (parts.copies and self._joins)
         """Whether the statement may write several rows for one key."""
@@ -40,26 +39,23 @@ class Ranged:
     def reads_other_models(self) -> bool:
         """Whether the list could be wrong without the criteria that a hook gives other models."""
         terms = (each for term in self.parts.conditions for each in visitors.iterate(term))
-        is_listed_only = self._joins and len(self.rechecked) < len(self.parts.conditions)
+        is_listed_only = self._joins and len(self.verdict.rechecked) < len(self.parts.conditions)
         return is_listed_only or any(isinstance(each, Select) for each in terms)
 
     def _listed_key(self, rows: Rows) -> list[Any]:
         shapes = (self.parts.source.columns[name] for name in self.parts.source.key)
         return list(map(rows.listed, self.parts.key, shapes))
 
-    def _identity(self, rows: Rows) -> list[Any]:
-        return rows.identity(self.parts.source, self.parts.key)
-
     def keys(self, rows: Rows) -> Select[Any]:
         """The key of each row that the statement is for, once, in order."""
-        query, identity = self.parts.matching(*self._listed_key(rows)), self._identity(rows)
-        query = query.group_by(*identity) if self._joins or self._repeats else query
-        return query.order_by(*identity)
+        query = self.parts.matching(*self._listed_key(rows))
+        query = query.group_by(*self._identity) if self._joins or self._repeats else query
+        return query.order_by(*self._identity)
 
     def outermost(self, rows: Rows, size: int) -> list[Key]:
         """The first and the last keys of the list, `size` in all."""
         first = self.keys(rows).limit(size // 2)
-        last = first.order_by(None).order_by(*(each.desc() for each in self._identity(rows)))
+        last = first.order_by(None).order_by(*(each.desc() for each in self._identity))
         head, tail = (rows.connection.execute(each).all() for each in (first, last))
         return [key for key in dict.fromkeys(map(tuple, [*head, *tail[::-1]])) if None not in key]
 
@@ -76,8 +72,10 @@ class Ranged:
     def count_keys(self, rows: Rows, keys: Sequence[Key]) -> int:
         """How many of `keys` still have a row that matches."""
         parts = self.parts
-        base = parts.joined if parts.copies or not parts.is_own(*self.rechecked) else parts.own
-        query = base.where(*self._conditions(rows, keys)).group_by(*self._identity(rows))
+        base = (
+            parts.joined if parts.copies or not parts.is_own(*self.verdict.rechecked) else parts.own
+        )
+        query = base.where(*self._conditions(rows, keys)).group_by(*self._identity)
         return self._count(rows, query)
 
     def _count(self, rows: Rows, query: Select[Any]) -> int:
@@ -88,7 +86,7 @@ class Ranged:
 
     def _conditions(self, rows: Rows, keys: Sequence[Key]) -> list[Any]:
         among = rows.among(self.parts.source, self.parts.key, keys) if keys else text("1 = 0")
-        return [among, *self.rechecked]
+        return [among, *self.verdict.rechecked]
 
     def for_keys(self, rows: Rows, keys: Sequence[Key]) -> Any:
         return self.parts.having(self._conditions(rows, keys))
@@ -121,7 +119,7 @@ class Ranged:
         change = "deleted" if parts.deletes else "inserted" if parts.copies else "changed"
         width, new = len(source.key), [name for name, _ in parts.values]
         with refusing():
-            found = rows.connection.execute(query.order_by(*self._identity(rows)).limit(size)).all()
+            found = rows.connection.execute(query.order_by(*self._identity).limit(size)).all()
         return [
             {
                 "change": change,

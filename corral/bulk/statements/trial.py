@@ -100,7 +100,7 @@ class _Trial:
     def _succeeds(self, keys: Sequence[Key]) -> bool:
         """If it does, its writes stay until the end of the rehearsal."""
         try:
-            with self._observer.attempt():
+            with self._rows.connection.begin_nested():
                 self._ranged.rehearse(self._rows, keys)
         except DBAPIError as error:
             self._check_goes_on(error)

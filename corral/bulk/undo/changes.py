@@ -97,11 +97,8 @@ def _with_model(restorer: Restorer, table: Table, step: Step) -> Step:
 def _located(restorer: Restorer, change: Change) -> Change:
     """Format version 2 recorded a row under the parent through which it was written."""
     for table in map(restorer.catalog.get, (change.table.id, *change.table.heirs)):
-        if (
-            table
-            and table.key == change.table.key
-            and restorer.lock(table, table.key, [change.key])
-        ):
+        has_its_key = table and table.key == change.table.key
+        if table and has_its_key and restorer.lock(table, table.key, [change.key]):
             return change._replace(table=table)
     return change
 

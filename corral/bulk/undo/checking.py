@@ -49,7 +49,10 @@ def check(restorer: Restorer, writer: Writer, plan: Plan, stamps: Stamps, record
                 f"In {row_name(table, key)}, {name} can't be given its value {shown(meant[name])}: "
                 f"the database stores {shown(found[name])} instead, as a trigger may make it do."
             )
-    _check_others(restorer, writer, plan, recorded)
+    for table, counts in writer.others().items():
+        for verb, count in zip(VERBS, counts, strict=True):
+            if count > 0:
+                _judge(restorer.catalog, plan, table, verb, count, recorded)
 
 
 def _differences(restorer: Restorer, plan: Plan, stamps: Stamps) -> Iterator[Change]:
@@ -134,17 +137,10 @@ def _is_as_meant(row: Any, meant: list[Any]) -> bool:
     return list(row) == meant and list(map(type, row)) == list(map(type, meant))
 
 
-def _check_others(restorer: Restorer, writer: Writer, plan: Plan, recorded: Wanted) -> None:
-    """Triggers may add rows to other tables, and may keep a table that is not recorded."""
-    for table, counts in writer.others().items():
-        for verb, count in zip(VERBS, counts, strict=True):
-            if count > 0:
-                _judge(restorer.catalog, plan, table, verb, count, recorded)
-
-
 def _judge(
     catalog: Catalog, plan: Plan, table: Table, verb: str, count: int, recorded: Wanted
 ) -> None:
+    """Triggers may add rows to other tables, and may maintain a table that is not recorded."""
     if verb == "inserted":
         if any(each.new and each.table.root == table.id for each in plan.changes):
             raise OtherWrites(table, count, verb, by_trigger=True)
@@ -162,7 +158,7 @@ def _judge(
         if (each.table.root, each.event) == (table.id, event)
     }
     if "DELETE" in cascading or recorded(table):
-        fires = any(each.table.has_triggers for first in own for each in catalog.cascade(first))
+        fires = any(each.table.triggers for first in own for each in catalog.cascade(first))
         raise OtherWrites(table, count, verb, by_trigger=fires and not cascading)
 
 

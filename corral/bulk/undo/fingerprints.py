@@ -52,7 +52,7 @@ def add(restorer: Restorer, steps: Sequence[Step]) -> None:
         if step.verb == "changed":
             by_table[restorer.catalog[step.table]].append(step)
     for table, its in by_table.items():
-        if not restorer.reuses_keys(table) or (last := restorer.last_key(table)) is None:
+        if (last := restorer.last_reusable_key(table)) is None:
             continue
         written = {name for each in its for name in (*each.columns, each.version)}
         written |= model_of(restorer.catalog, table).stamps

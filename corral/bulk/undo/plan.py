@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
@@ -46,7 +47,7 @@ class Plan:
         assumed: Iterable[Any] = (),
     ) -> None:
         self._restorer, self._stamps, self._force = restorer, stamps, force
-        self._defaults: dict[tuple[Table, str], Any] = {}
+        self._default = functools.cache(restorer.default)
         self._following: dict[Place, set[str]] = {}
         self._stamped: dict[Table, set[str]] = {}
         self.columns: dict[Table, list[str]] = {}
@@ -91,13 +92,13 @@ class Plan:
             its = steps[table].values()
             named = {name for step in its for name in (*step.columns, self._version(table, step))}
             named.update(name for each in table.parents for name in each.columns)
-            is_whole = table.has_triggers or any(s.verb != "changed" or s.fingerprints for s in its)
+            is_whole = table.triggers or any(s.verb != "changed" or s.fingerprints for s in its)
             columns = [name for name in table.stored if is_whole or name in named]
             found, width = self._restorer.lock(table, columns, list(rows), most), len(table.key)
             for row in found:
                 if (key := tuple(row[:width])) in rows:
                     rows[key] = dict(zip(columns, row, strict=True))
-            if found and table.has_triggers:
+            if found and table.triggers:
                 self._stamps.examine(table, found)
                 self.found[table] = dict(rows)
             self.columns[table], self._stamped[table] = columns, self._stamps.of(table)
@@ -176,7 +177,7 @@ class Plan:
             excused = {*step.stamps, *self._stamped[table], self._version(table, step)}
             excused |= self.unchecked.get((table, key), set())
             for name, value in now.items():
-                made = new[name] if name in new else self._default(table, name)
+                made = new[name] if name in new else self._default(table.columns[name])
                 if not (same(made, value) or name in excused or table.columns[name].hidden):
                     raise _changed_since(change, name, made, now)
         return Change(owner, table, key, now, None, step)
@@ -187,9 +188,8 @@ class Plan:
         place = change.table, change.key
         is_stamp = name in change.step.stamps
         is_stamp |= change.step.types is None and name in self._stamped[change.table]
-        is_counted = name in self._stamped[change.table] and has_risen(
-            change.old[name], change.new[name]
-        )
+        has_grown = has_risen(change.old[name], change.new[name])
+        is_counted = has_grown and name in self._stamped[change.table]
         if (is_stamp and is_counted) or name in self.unchecked.get(place, ()):
             return True
         if same(now[name], change.new[name]):
@@ -218,33 +218,24 @@ class Plan:
         )
 
     def _version(self, table: Table, step: Step) -> str | None:
-        if (
-            step.version is None
-            and (column := model_of(self._restorer.catalog, table).version) is not None
-        ):
-            return column.name
-        return step.version if step.version in table.stored else None
+        if step.version is not None:
+            return step.version if step.version in table.stored else None
+        column = model_of(self._restorer.catalog, table).version
+        return None if column is None else column.name
 
     def _next_version(self, table: Table, name: str, present: Any) -> Any:
         """A version never goes back, or a form that was loaded before the undo could be saved."""
         model = model_of(self._restorer.catalog, table)
-        is_text = model.version is not None and not isinstance(
-            model.version.type, Integer | Numeric
-        )
+        column = model.version
+        is_text = column is not None and not isinstance(column.type, Integer | Numeric)
         is_whole = not is_text and str(present or 0).lstrip("-").isdecimal()
-        if model.next_version is None or model.version is None:
+        if model.next_version is None or column is None:
             return int(present or 0) + 1 if is_whole else present
         value = model.next_version(int(present or 0) if is_whole else None)
         dialect = self._restorer.connection.dialect
-        convert = model.version.type.dialect_impl(dialect).bind_processor(dialect)
+        convert = column.type.dialect_impl(dialect).bind_processor(dialect)
         value = convert(value) if convert else value
         return value if isinstance(value, int | float | bytes) else str(value)
-
-    def _default(self, table: Table, name: str) -> Any:
-        """What the run left in a column of its new row, though the column was added since."""
-        if (table, name) not in self._defaults:
-            self._defaults[table, name] = self._restorer.default(table.columns[name])
-        return self._defaults[table, name]
 
 
 def _changed_since(change: Change, name: str, value: Any, now: Values) -> Conflict:

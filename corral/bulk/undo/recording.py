@@ -18,13 +18,7 @@ from corral.db.link import Link
 from corral.db.rows.access import Wanted
 from corral.db.rows.catalog import Catalog, Table
 from corral.db.rows.restoring import Restorer
-from corral.db.rows.writes import (
-    SchemaChanged,
-    Step,
-    TooLarge,
-    TriggerWrites,
-    Unrecordable,
-)
+from corral.db.rows.writes import SchemaChanged, Step, TooLarge, TriggerWrites, Unrecordable
 from corral.engine.transaction import Redo, Transaction
 from corral.model.errors import InvalidInput
 from corral.model.roles import Refused

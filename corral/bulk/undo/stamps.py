@@ -110,10 +110,8 @@ class Stamps:
 
         NULL is never written, since a trigger that only fills in a default would replace that too.
         """
-        tried = [
-            each for each in (value, _other_than(table.columns[name], value)) if each is not None
-        ]
-        for written in tried:
+        other = _other_than(table.columns[name], value)
+        for written in [other] if value is None else [value, other]:
             try:
                 first, second = self._after(table, key, [{name: written}, {name: written}], [name])
             except DBAPIError:
@@ -143,15 +141,11 @@ class Stamps:
         Such a column moves when the old values are written, and returns with the present ones. One
         that does not return holds something that the app has put there.
         """
-        table, old, new, derived = (
-            change.table,
-            change.old or {},
-            change.new or {},
-            change.step.derived,
-        )
+        table, derived = change.table, change.step.derived
+        old, new = change.old or {}, change.new or {}
         own = [name for name in old if name not in (*table.key, *derived)]
         found = self._restorer.lock(table, table.stored, [change.key]) if own else ()
-        if not (found and table.has_triggers):
+        if not (found and table.triggers):
             return set()
         now = dict(zip(table.stored, found[0], strict=True))
         sides = [{name: side[name] for name in own} for side in (old, new, now)]

@@ -118,10 +118,8 @@ class TakingBack:
 
     def _explain(self, is_alone: bool) -> dict[int, Conflict]:
         restorer, recorded = self._restorer, None if is_alone else self._recorded
-        with (
-            contextlib.suppress(DBAPIError),
-            restorer.rows.savepoint(),
-        ):  # It may lack a right.
+        # The undo's role may lack the right to read the children.
+        with contextlib.suppress(DBAPIError), restorer.rows.savepoint():
             return checking.new_children(restorer, self._plan, recorded) if self._plan else {}
         return {}
 

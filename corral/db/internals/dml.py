@@ -119,10 +119,15 @@ def with_blank_upsert(insert: Any) -> Any:
     return changed
 
 
+def text_of(element: Any) -> str | None:
+    """The SQL of a `text()` or a `literal_column()`. None for any other element."""
+    if isinstance(element, TextClause):
+        return element.text
+    return str(element.name) if getattr(element, "is_literal", False) else None
+
+
 def is_default_keyword(value: Any) -> bool:
-    is_literal = getattr(value, "is_literal", False)
-    sql = value.text if isinstance(value, TextClause) else value.name if is_literal else ""
-    return bool(sql.strip().upper() == "DEFAULT")
+    return (text_of(value) or "").strip().upper() == "DEFAULT"
 
 
 def filled_columns(insert: Any) -> list[str]:
@@ -155,10 +160,6 @@ def overriding_system_value(query: Select[Any]) -> Select[Any]:
 
 def has_added_ctes(statement: Any) -> bool:
     return bool(statement._independent_ctes)
-
-
-def has_order(query: Any) -> bool:
-    return bool(query._order_by_clauses)
 
 
 def clause_across_rows(query: Any) -> str | None:

@@ -23,10 +23,7 @@ class Model:
 
 def model_of(catalog: Catalog, table: Table) -> Model:
     """A class counts if it maps a table of this name, and no column that `table` lacks."""
-    if ("model", table.id) not in catalog.cache:
-        catalog.cache["model", table.id] = _model_of(table, catalog.whole(table))
-    model: Model = catalog.cache["model", table.id]
-    return model
+    return catalog.cached(("model", table.id), lambda: _model_of(table, catalog.whole(table)))
 
 
 def _model_of(table: Table, whole: Table) -> Model:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import ChunkedIteratorResult, ClauseElement, Result, Select, select
@@ -23,22 +23,13 @@ def is_simple(query: Select[Any]) -> bool:
 
     A part that a later SQLAlchemy adds makes a select not simple.
     """
-    others = (getattr(query, name) for name, _ in query._traverse_internals if name not in _SIMPLE)
-    blank = (
-        getattr(select(), name) for name, _ in query._traverse_internals if name not in _SIMPLE
-    )
-    return all(
-        ours is theirs or (isinstance(ours, tuple) and not ours)
-        for ours, theirs in zip(others, blank, strict=True)
-    )
+    others, blank = (name for name, _ in query._traverse_internals if name not in _SIMPLE), select()
+    pairs = ((getattr(query, name), getattr(blank, name)) for name in others)
+    return all(ours is theirs or (isinstance(ours, tuple) and not ours) for ours, theirs in pairs)
 
 
 def is_limited(query: Select[Any]) -> bool:
     return query._has_row_limiting_clause
-
-
-def criteria(query: Select[Any]) -> Sequence[Any]:
-    return query._where_criteria
 
 
 def order(query: Select[Any]) -> Sequence[Any]:
@@ -48,10 +39,6 @@ def order(query: Select[Any]) -> Sequence[Any]:
 def groups(query: Select[Any]) -> Sequence[Any] | None:
     """The GROUP BY's terms, or None if the select has neither that nor a HAVING."""
     return query._group_by_clauses if query._group_by_clauses or query._having_criteria else None
-
-
-def options(query: Select[Any]) -> Sequence[Any]:
-    return query._with_options
 
 
 def suffixes(query: Select[Any]) -> list[str]:
@@ -70,10 +57,6 @@ def _replaced(query: Select[Any], **parts: Any) -> Select[Any]:
     query = query._generate()
     vars(query).update(parts)
     return query
-
-
-def with_criteria(query: Select[Any], terms: Iterable[Any]) -> Select[Any]:
-    return _replaced(query, _where_criteria=tuple(terms))
 
 
 def without_groups(query: Select[Any]) -> Select[Any]:

@@ -10,6 +10,7 @@ from sqlalchemy import Connection, text
 from sqlalchemy.exc import DBAPIError
 
 from corral.db.database import Database
+from corral.db.postgres.rows.catalog import run
 from corral.model.errors import Unavailable
 
 _TABLES = text("""
@@ -65,28 +66,22 @@ def _occupied(connection: Connection) -> set[int]:
 
 
 def _has_rows(connection: Connection, name: str) -> bool:
-    return _run(connection, f"SELECT 1 FROM ONLY {name} LIMIT 1")
+    return bool(run(connection, f"SELECT 1 FROM ONLY {name} LIMIT 1").first())
 
 
 def _clear(connection: Connection, kept: set[int], own_schema: str | None) -> None:
     """Empties the tables that are not `kept`. Corral's are dropped, unless they had runs."""
-    _run(connection, "SET LOCAL lock_timeout = '3s'")
+    run(connection, "SET LOCAL lock_timeout = '3s'")
     tables = [each for each in connection.execute(_TABLES) if each.is_ours]
     runs = [each.oid for each in tables if (each.schema, each.relname) == (own_schema, "runs")]
     if runs and kept.isdisjoint(runs):
-        _run(connection, f"DROP SCHEMA {own_schema} CASCADE")
+        run(connection, f"DROP SCHEMA {own_schema} CASCADE")
     ties, tied = connection.execute(_TIES).all(), set(kept)
     while more := {parent for child, parent in ties if child in tied} - tied:
         tied |= more
     others = [each for each in tables if each.schema != own_schema and each.oid not in kept]
     if free := [each.name for each in others if each.oid not in tied]:
-        _run(connection, f"TRUNCATE {', '.join(free)} RESTART IDENTITY")
+        run(connection, f"TRUNCATE {', '.join(free)} RESTART IDENTITY")
     for table in others:
         if table.oid in tied and not table.is_partitioned:
-            _run(connection, f"DELETE FROM ONLY {table.name}")
-
-
-def _run(connection: Connection, sql: str) -> bool:
-    """Runs SQL in which a colon is no parameter. Tells whether it gave a row."""
-    result = connection.execute(text(sql.replace(":", r"\:")))
-    return result.returns_rows and result.first() is not None
+            run(connection, f"DELETE FROM ONLY {table.name}")

@@ -43,9 +43,9 @@ class Rows(ABC):
     def tokens(self, sql: str) -> Iterator[Token]:
         """Those of a person's SQL, spelled so that a quoted name can't be taken for a string."""
 
-    @abstractmethod
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         """A value of `column` in the form that lists and samples store, and that `among` takes."""
+        return untyped(expression)
 
     def misread(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any] | None:
         """A condition that the `listed` form stands for another value. None if it never does."""
@@ -55,9 +55,9 @@ class Rows(ABC):
         """The key's `columns`, in a form that compares as the primary key itself does."""
         return list(columns)
 
-    @abstractmethod
     def assigned(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         """The value that `column` would hold, were it set to `expression`."""
+        return untyped(expression)
 
     @abstractmethod
     def among(
@@ -118,13 +118,8 @@ def as_items(table: Table, keys: Sequence[Row]) -> list[Any]:
     if table.has_integer_key:
         return list(map(int, keys.lists[0] if isinstance(keys, Columns) else (k[0] for k in keys)))
     whole = [table.columns[name].integer for name in table.key]
-    items = [
-        [
-            int(value) if is_whole else _plain(value)
-            for value, is_whole in zip(key, whole, strict=False)
-        ]
-        for key in keys
-    ]
+    pairs = (zip(key, whole, strict=False) for key in keys)
+    items = [[int(value) if is_int else _plain(value) for value, is_int in each] for each in pairs]
     return [item for (item,) in items] if len(whole) == 1 else items
 
 

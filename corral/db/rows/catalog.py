@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import functools
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar, cast
 
 from sqlalchemy import Connection
 
 from corral.model.errors import InvalidInput
+
+T = TypeVar("T")
 
 Action = Literal["cascade", "set", "refuse"]
 """What a foreign key does to child rows. "set" stands for SET NULL and SET DEFAULT."""
@@ -18,6 +20,10 @@ Action = Literal["cascade", "set", "refuse"]
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def qualified(alias: str, columns: Iterable[str]) -> str:
+    return ", ".join(f"{alias}.{quoted(name)}" for name in columns)
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,16 @@ class ForeignKey:
     referenced: tuple[str, ...]
     on_delete: Action
     on_update: Action
+
+    @property
+    def cascades(self) -> bool:
+        """Whether a delete or an update of the parent may write the child."""
+        return {self.on_delete, self.on_update} != {"refuse"}
+
+    @property
+    def join(self) -> str:
+        """Joins `c` and `p`. The parent is on the left, so that SQLite uses its collation."""
+        return f"({qualified('p', self.referenced)}) = ({qualified('c', self.columns)})"
 
 
 @dataclass(frozen=True)
@@ -94,10 +110,6 @@ class Table:
     unchecked: frozenset[str] = frozenset()
     """Columns that may hold values which a constraint would refuse if they were written now."""
 
-    @property
-    def has_triggers(self) -> bool:
-        return bool(self.triggers)
-
     def may_change(self, columns: Iterable[str], assigned: Collection[str]) -> bool:
         """Whether setting `assigned` may change one of `columns`, by a trigger or formula too."""
         return any(
@@ -143,6 +155,11 @@ class Catalog(ABC):
         self.connection = connection
         self.cache = {} if cache is None else cache
 
+    def cached(self, key: object, read: Callable[[], T]) -> T:
+        if key not in self.cache:
+            self.cache[key] = read()
+        return cast(T, self.cache[key])
+
     @abstractmethod
     def find(self, name: str, schema: str | None = None) -> Table | None:
         """None for a view, for one of Corral's own tables, and for a name that is not there."""
@@ -175,12 +192,10 @@ class Catalog(ABC):
             action = key.on_delete if deletes else key.on_update
             is_set = any(n in write.columns or table.columns[n].generated for n in key.referenced)
             if action != "refuse" and (deletes or is_set) and (child := self.get(key.child)):
-                removes = deletes and action == "cascade"
-                yield (
-                    Write(child, "DELETE")
-                    if removes
-                    else Write(child, "UPDATE", frozenset(key.columns))
-                )
+                if deletes and action == "cascade":
+                    yield Write(child, "DELETE")
+                else:
+                    yield Write(child, "UPDATE", frozenset(key.columns))
 
     def cascade(self, first: Write) -> list[Write]:
         """`first`, and all that inheritance and foreign keys may carry it on to."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from typing import Any
 
-from sqlalchemy import Connection
+from corral.db.rows.catalog import Catalog
 
 
 @dataclass
@@ -39,17 +39,13 @@ class Usage:
 
 class Observer(ABC):
     def __init__(
-        self, connection: Connection, trial: Callable[[], contextlib.AbstractContextManager[None]]
+        self, catalog: Catalog, trial: Callable[[], contextlib.AbstractContextManager[None]]
     ) -> None:
-        self._connection, self._trial = connection, trial
+        self._catalog, self._connection, self._trial = catalog, catalog.connection, trial
 
     def rehearsal(self) -> contextlib.AbstractContextManager[None]:
         """A savepoint that is rolled back in any case, which gives up its locks too."""
         return self._trial()
-
-    def attempt(self) -> contextlib.AbstractContextManager[object]:
-        """A savepoint within a rehearsal, which only an error rolls back."""
-        return self._connection.begin_nested()
 
     @abstractmethod
     def changes(self, work: Callable[[], object], tables: Collection[str]) -> dict[str, Change]:

@@ -80,13 +80,9 @@ class Restorer(ABC):
         """Whether the one row that `step` inserts may be there, though `lock` does not find it."""
         return False
 
-    def reuses_keys(self, table: Table) -> bool:
-        """Whether a new row may be given the key of one that was deleted, without asking for it."""
-        return False
-
-    def last_key(self, table: Table) -> int | None:
-        """The highest key of a table that `reuses_keys`."""
-        raise NotImplementedError
+    def last_reusable_key(self, table: Table) -> int | None:
+        """The table's highest key, if the database may give a deleted row's key to a new row."""
+        return None
 
     @abstractmethod
     def occasion(self, table: Table) -> Occasion: ...

@@ -159,6 +159,7 @@ class Recorder(ABC):
         self.before_change: Callable[[Table, Sequence[Row]], None] | None = None
         """Is shown the whole rows of a table with triggers, before a statement writes them."""
         self._bytes = self._rows_read = 0
+        self._closed = False
 
     def count(self, rows: int, size: int) -> None:
         """Keeps what is read for one transaction within the limits. A row is read twice."""
@@ -184,13 +185,13 @@ class Recorder(ABC):
     def finish(self) -> None:
         """Verifies deferred writes too, and leaves nothing behind for the commit."""
 
-    @abstractmethod
     def close(self) -> None:
-        """Stops watching, however the transaction has fared."""
+        """Stops recording, whether the transaction has succeeded or not."""
+        self._closed = True
 
-    @abstractmethod
     def records_triggers_of(self, table: Table) -> bool:
         """Whether the steps may hold rows that a trigger on `table` wrote."""
+        return False
 
     def refuse(self, name: str, cause: str, mend: str = "") -> NoReturn:
         leave_out = f"leave {name} out by listing the tables to record: undoable=[...], or --record"

@@ -93,6 +93,10 @@ def _totals(connection: Connection, about: dict[str, tuple[str, int]]) -> Totals
     return totals
 
 
+def check_deferred(connection: Connection) -> None:
+    run(connection, "SET CONSTRAINTS ALL IMMEDIATE")
+
+
 def discount(connection: Connection) -> Callable[[], None]:
     """Gives a function that has all counters forget what was written since this call."""
     before = _totals(connection, {})
@@ -147,4 +151,4 @@ class PostgresCounter(WriteCounter):
         return [(schema, name) for schema, name in run(self._connection, _ALTERED)]
 
     def check_deferred(self) -> None:
-        run(self._connection, "SET CONSTRAINTS ALL IMMEDIATE")
+        check_deferred(self._connection)

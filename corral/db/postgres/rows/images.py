@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from corral.db.postgres.rows import settings
 from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, run
-from corral.db.rows.catalog import ForeignKey, Table, quoted
+from corral.db.rows.catalog import ForeignKey, Table, qualified
 from corral.db.rows.writes import Columns, Row, TooLarge
 from corral.model import limits
 
@@ -68,14 +68,6 @@ def only(table: Table) -> str:
     return f"ONLY {table.id}" if table.heirs else table.id
 
 
-def each_name(alias: str, columns: Sequence[str]) -> list[str]:
-    return [f"{alias}.{quoted(name)}" for name in columns]
-
-
-def names(alias: str, columns: Sequence[str]) -> str:
-    return ", ".join(each_name(alias, columns))
-
-
 def typed(table: Table, columns: Sequence[str]) -> list[str]:
     """Each of `columns` as it is read from a row of `ELEMENTS`."""
     types = (table.columns[name].type for name in columns)
@@ -86,12 +78,10 @@ def having_keys(table: Table, alias: str, keys: Sequence[Row]) -> tuple[str, str
     """A condition and its one parameter. `keys` may be whole rows."""
     if table.has_integer_key:
         array = "{" + ",".join(map(str, Columns.of(keys).lists[0])) + "}"
-        return f"{names(alias, table.key)} = ANY (CAST({TEXT} AS int8[]))", array
+        return f"{qualified(alias, table.key)} = ANY (CAST({TEXT} AS int8[]))", array
     given = f"SELECT {', '.join(typed(table, table.key))} FROM {ELEMENTS}"
-    width = len(table.key)
-    return f"({names(alias, table.key)}) IN ({given})", encoded(
-        Columns(Columns.of(keys).lists[:width])
-    )
+    value = encoded(Columns(Columns.of(keys).lists[: len(table.key)]))
+    return f"({qualified(alias, table.key)}) IN ({given})", value
 
 
 def fetch(
@@ -115,10 +105,9 @@ def read(
     lock: bool = False,
 ) -> Columns:
     condition, value = having_keys(table, "t", keys)
-    query = f"SELECT {names('t', columns)} FROM {only(table)} AS t WHERE {condition}"
-    return fetch(
-        connection, types(table, columns).values(), query + " FOR UPDATE" * lock, value, most
-    )
+    query = f"SELECT {qualified('t', columns)} FROM {only(table)} AS t WHERE {condition}"
+    kinds = types(table, columns).values()
+    return fetch(connection, kinds, query + " FOR UPDATE" * lock, value, most)
 
 
 def placed(
@@ -132,12 +121,11 @@ def placed(
         name = run(catalog.connection, f"SELECT CAST({TEXT} AS oid)::regclass::text", oid).scalar()
         if table := catalog.get(name):
             columns = [*table.stored, *[VERSION] * versioned]
-            query = f"""SELECT {names("t", columns)} FROM ONLY {table.id} AS t WHERE ctid = ANY (
-                        ARRAY(SELECT json_array_elements_text({TEXT}::json)::tid))"""
+            query = f"""SELECT {qualified("t", columns)} FROM ONLY {table.id} AS t
+                WHERE ctid = ANY (ARRAY(SELECT json_array_elements_text({TEXT}::json)::tid))"""
             kinds = types(table, columns).values()
-            parts.append(
-                (table, fetch(catalog.connection, kinds, query, encoded(its), limits.UNDO_BYTES))
-            )
+            rows = fetch(catalog.connection, kinds, query, encoded(its), limits.UNDO_BYTES)
+            parts.append((table, rows))
     return parts
 
 
@@ -156,7 +144,8 @@ def children(
     query = f"""
         SELECT {", ".join(places)} FROM (
           SELECT *, sum({size}) OVER (ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS so_far
-          FROM (SELECT {names("c", columns)} FROM {joined(catalog, foreign_key)} WHERE {condition}
+          FROM (SELECT {qualified("c", columns)} FROM {joined(catalog, foreign_key)}
+                WHERE {condition}
                 LIMIT {limits.UNDO_ROWS + 1}{" FOR UPDATE OF c" * lock}) AS c({", ".join(places)})
         ) AS sized WHERE coalesce(so_far, 0) <= {limits.UNDO_BYTES}"""
     return fetch(catalog.connection, kinds, query, value, limits.UNDO_BYTES)
@@ -165,7 +154,4 @@ def children(
 def joined(catalog: PostgresCatalog, foreign_key: ForeignKey) -> str:
     """The FROM clause of children `c` with their parents `p`."""
     child, parent = (only(catalog[each]) for each in (foreign_key.child, foreign_key.parent))
-    return (
-        f"{child} AS c JOIN {parent} AS p "
-        f"ON ({names('c', foreign_key.columns)}) = ({names('p', foreign_key.referenced)})"
-    )
+    return f"{child} AS c JOIN {parent} AS p ON {foreign_key.join}"

@@ -10,7 +10,8 @@ from typing import Any
 
 from corral.db.postgres.drivers import sqlstate
 from corral.db.postgres.rows.catalog import APP_SCHEMAS, TEXT, id_of, oid_of, run
-from corral.db.rows.catalog import Catalog, quoted
+from corral.db.postgres.rows.counter import check_deferred
+from corral.db.rows.catalog import quoted
 from corral.db.rows.observing import Change, Observer, Usage
 
 _TABLES = "pg_class AS c JOIN pg_namespace AS n ON n.oid = c.relnamespace"
@@ -42,12 +43,6 @@ _NOT_ABOUT_ROWS = ("08", "25", "40", "53", "55P03", "57", "58")
 
 
 class PostgresObserver(Observer):
-    def __init__(
-        self, catalog: Catalog, trial: Callable[[], contextlib.AbstractContextManager[None]]
-    ) -> None:
-        super().__init__(catalog.connection, trial)
-        self._catalog = catalog
-
     @contextlib.contextmanager
     def rehearsal(self) -> Iterator[None]:
         with super().rehearsal():
@@ -56,7 +51,7 @@ class PostgresObserver(Observer):
             yield
 
     def settle(self) -> None:
-        run(self._connection, "SET CONSTRAINTS ALL IMMEDIATE")
+        check_deferred(self._connection)
 
     def is_about_rows(self, error: BaseException) -> bool:
         state = sqlstate(error)

@@ -20,7 +20,7 @@ from corral.db.postgres.rows import images
 from corral.db.postgres.rows.access import PostgresRows
 from corral.db.postgres.rows.catalog import run
 from corral.db.postgres.rows.counter import PostgresCounter, Savepoints
-from corral.db.postgres.rows.inserts import Returning, reporting_rows
+from corral.db.postgres.rows.inserts import InsertedRows
 from corral.db.postgres.rows.snapshots import Snapshot
 from corral.db.postgres.rows.targets import Parameters, Targets, assigned_columns
 from corral.db.rows.access import Rows, Wanted
@@ -53,10 +53,9 @@ class PostgresRecorder(Recorder):
         assert isinstance(rows, PostgresRows)
         self._catalog = catalog = rows.catalog
         self._rows, self._own, self._watched = rows, rows.connection, watched
-        if "settings" not in catalog.cache:
-            catalog.cache["settings"] = tuple(run(self._own, _SETTINGS).one())
+        settings = catalog.cached("settings", lambda: tuple(run(self._own, _SETTINGS).one()))
         # At stricter levels, a row that changes between a read and a write is a conflict anyway.
-        self._lock, self._triggers_defer = catalog.cache["settings"]
+        self._lock, self._triggers_defer = settings
         self._counter = PostgresCounter(self._own)
         self._steps: list[Step] = []
         self._taken = 0
@@ -67,7 +66,7 @@ class PostgresRecorder(Recorder):
         """The tables that were written since the last comparison, if some have triggers."""
         self._ever_firing: dict[Table, None] = {}
         self._pending: tuple[object, Callable[[CursorResult[Any]], None]] | None = None
-        self._is_understood = self._saw_other_sql = self._rolled_back = self._closed = False
+        self._is_understood = self._saw_other_sql = self._rolled_back = False
         event.listen(watched, "before_execute", self._before_execute, retval=True)
         event.listen(watched, "after_execute", self._after_execute)
 
@@ -105,12 +104,6 @@ class PostgresRecorder(Recorder):
             self._compare()
         self.close()
 
-    def close(self) -> None:
-        self._closed = True
-
-    def records_triggers_of(self, table: Table) -> bool:
-        return False
-
     def _catch_up(self) -> None:
         """The database's counts include what was rolled back, so they start afresh after that."""
         if self._rolled_back:
@@ -139,9 +132,8 @@ class PostgresRecorder(Recorder):
             if root in written and written[root].width != self._catalog.width(table):
                 raise SchemaChanged
             counts = written[root].counts if root in written else (0, 0, 0)
-            self._judge(
-                table, *(n - self._expected[root, v] for n, v in zip(counts, VERBS, strict=True))
-            )
+            extra = (n - self._expected[root, v] for n, v in zip(counts, VERBS, strict=True))
+            self._judge(table, *extra)
         self._start_afresh()
 
     def _judge(self, table: Table, inserted: int, changed: int, deleted: int) -> None:
@@ -162,7 +154,7 @@ class PostgresRecorder(Recorder):
         if self._firing:
             names = [each.name for each in self._firing if self.wanted(each)]
             names += [self._catalog[step.table].name for step in self._steps]
-            on = ", ".join(dict.fromkeys(each.name for each in self._firing if each.has_triggers))
+            on = ", ".join(dict.fromkeys(each.name for each in self._firing if each.triggers))
             fact = f"A trigger on {on} writes rows of {table.name} that no undo could restore."
             self.fail(TriggerWrites(fact, table.name, names))
         if not table.key:
@@ -191,7 +183,7 @@ class PostgresRecorder(Recorder):
                 if rows := rows.where([each not in known for each in places]):
                     known.update(places)
                     inserted.append(Step(child.id, child.stored, None, rows))
-                    self._keep(inserted[-1])
+                    self._expect(child, inserted[-1])
 
     def _before_execute(
         self, _: Connection, statement: Any, many: Any, one: Any, options: Mapping[str, Any]
@@ -218,7 +210,7 @@ class PostgresRecorder(Recorder):
 
     def _understand(self, writes: list[Write]) -> None:
         """Notes that whatever a statement writes beyond `writes` is the work of triggers."""
-        if any(each.table.has_triggers for each in writes):
+        if any(each.table.triggers for each in writes):
             if self._saw_other_sql:
                 self._compare()
             self._firing.update(dict.fromkeys(each.table for each in writes))
@@ -234,13 +226,13 @@ class PostgresRecorder(Recorder):
             except TooLarge as refusal:
                 self.fail(refusal)
 
-    def _note(self, steps: list[Step]) -> None:
+    def _keep(self, steps: list[Step]) -> None:
         for step in steps:
-            if self.wanted(self._catalog[step.table]):
-                self._keep(step)
+            if self.wanted(table := self._catalog[step.table]):
+                self._expect(table, step)
 
-    def _keep(self, step: Step) -> None:
-        self._expected[self._catalog[step.table].root, step.verb] += len(step.rows)
+    def _expect(self, table: Table, step: Step) -> None:
+        self._expected[table.root, step.verb] += len(step.rows)
         self._steps.append(step)
 
     def _change(self, writes: list[Write], statement: Any, given: Parameters, options: Any) -> Any:
@@ -261,7 +253,7 @@ class PostgresRecorder(Recorder):
             for step in steps:
                 if not deletes and step.new is None and self.wanted(self._catalog[step.table]):
                     self.refuse_new_key(self._catalog[step.table])
-            self._note(steps)
+            self._keep(steps)
             for table_id, count in repeats.items():
                 self._repeats[self._catalog[table_id].root] += count
             if repeats:
@@ -272,7 +264,7 @@ class PostgresRecorder(Recorder):
 
     def _insert(self, writes: list[Write], statement: Any, given: Parameters, options: Any) -> Any:
         table = writes[0].table
-        own = Returning(self._rows, table, statement)
+        own = InsertedRows(self._rows, table, statement)
         columns = images.types(table, images.PLACE if table.heirs else table.stored)
         targets = Targets(self._own, statement, options, columns)
         snapshot = None
@@ -281,7 +273,7 @@ class PostgresRecorder(Recorder):
             keys = self._rehearsed(statement.returning(*own.columns), given, options, len(own.key))
             before = Targets(self._own, statement, options, snapshot.columns)
             snapshot.add(own.read(before, keys, self._lock))
-        statement, read = reporting_rows(self, self._watched, table, statement, given, own)
+        statement, read = own.prepare(self, self._watched, given)
 
         def note(result: CursorResult[Any]) -> None:
             steps = []
@@ -289,7 +281,7 @@ class PostgresRecorder(Recorder):
                 self.count(2 * len(rows), rows.size)
                 if rows := snapshot.others(landed, rows) if snapshot else rows:
                     steps.append(Step(landed.id, landed.stored, None, rows))
-            self._note([*(snapshot.steps() if snapshot else ()), *steps])
+            self._keep([*(snapshot.steps() if snapshot else ()), *steps])
             if steps and self._firing and table.children:
                 self._compare(steps)
 
@@ -301,7 +293,7 @@ class PostgresRecorder(Recorder):
         if not table.heirs:
             return [(table, found)]
         parts = images.placed(self._catalog, found, versioned=False)
-        return parts if table.has_triggers else [each for each in parts if each[0] is table]
+        return parts if table.triggers else [each for each in parts if each[0] is table]
 
     def _rehearsed(self, upsert: Any, given: Parameters, options: Any, width: int) -> list[Any]:
         """The keys that `upsert` writes. Only running it tells which rows it conflicts with."""
@@ -314,7 +306,6 @@ class PostgresRecorder(Recorder):
 
 def _write(table: Table, statement: Any, given: Parameters) -> Write:
     if isinstance(statement, Update):
-        return Write(
-            table, "UPDATE", frozenset(assigned_columns(statement, given, [*table.columns]))
-        )
+        assigned = assigned_columns(statement, given, [*table.columns])
+        return Write(table, "UPDATE", frozenset(assigned))
     return Write(table, "DELETE" if isinstance(statement, Delete) else "INSERT")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import json
 import re
 from collections import Counter
@@ -20,7 +21,7 @@ from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, run
 from corral.db.postgres.rows.counter import PostgresCounter
 from corral.db.postgres.rows.recorder import PostgresRecorder
 from corral.db.rows.access import Key, Wanted
-from corral.db.rows.catalog import Column, ForeignKey, Table, quoted
+from corral.db.rows.catalog import Column, ForeignKey, Table, qualified, quoted
 from corral.db.rows.restoring import Occasion, Restorer, Writer
 from corral.db.rows.writes import VERBS, Recorder, Row, Step
 
@@ -43,7 +44,7 @@ class PostgresRestorer(Restorer):
     @contextlib.contextmanager
     def writing(self, tables: Sequence[Table], recorded: Wanted) -> Iterator[Writer]:
         # What the run's own statements have put off is no part of this work.
-        run(self.connection, "SET CONSTRAINTS ALL IMMEDIATE")
+        self.rows.observer.settle()
         run(self.connection, "SET CONSTRAINTS ALL DEFERRED")
         yield _Writer(self.catalog)
 
@@ -59,13 +60,9 @@ class PostgresRestorer(Restorer):
             return step
         values = map(_as_stored, columns, images.typed(table, step.columns))
         query = f"SELECT {', '.join(values)} FROM {images.ELEMENTS}"
-        old, new = (
-            rows
-            and images.fetch(
-                self.connection, (c.type for c in columns), query, images.encoded(rows)
-            )
-            for rows in (step.old, step.new)
-        )
+        kinds, sides = [each.type for each in columns], (step.old, step.new)
+        fetch = functools.partial(images.fetch, self.connection, kinds, query)
+        old, new = (rows and fetch(images.encoded(rows)) for rows in sides)
         return dataclasses.replace(step, old=old, new=new)
 
     def hides(self, table: Table, step: Step) -> bool:
@@ -94,7 +91,7 @@ class PostgresRestorer(Restorer):
     def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
         parent, child = self.catalog[foreign_key.parent], self.catalog[foreign_key.child]
         condition, value = images.having_keys(parent, "p", parents)
-        keys = [*images.each_name("p", parent.key), *images.each_name("c", child.key)]
+        keys = filter(None, [qualified("p", parent.key), qualified("c", child.key)])
         kinds = (each.columns[name].type for each in (parent, child) for name in each.key)
         joined = images.joined(self.catalog, foreign_key)
         query = f"SELECT {', '.join(keys)} FROM {joined} WHERE {condition}"
@@ -155,7 +152,7 @@ def _statement(table: Table, step: Step) -> str:
             f"OVERRIDING SYSTEM VALUE SELECT {', '.join(values[at] for at in given)} "
             f"FROM {images.ELEMENTS}"
         )
-    match = f"({images.names('t', table.key)}) = ({', '.join(values[:width])})"
+    match = f"({qualified('t', table.key)}) = ({', '.join(values[:width])})"
     if step.verb == "deleted":
         return f"DELETE FROM {images.only(table)} AS t USING {images.ELEMENTS} WHERE {match}"
     changes = ", ".join(map("{} = {}".format, columns[width:], values[width:]))

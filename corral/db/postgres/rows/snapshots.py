@@ -86,7 +86,7 @@ class Snapshot:
     def _aimed_at(self, table: Table) -> _Watched:
         """Where nothing else can write the rows, only the columns that are set are read."""
         assigned = self._assigned
-        is_narrow = not (assigned is None or table.has_triggers or self._table.heirs)
+        is_narrow = not (assigned is None or table.triggers or self._table.heirs)
         is_narrow = is_narrow and not any(_actions(table, assigned))
         kept = {*table.key, *(assigned or ())} if is_narrow else table.stored
         columns = [name for name in table.stored if name in kept]
@@ -123,7 +123,7 @@ class Snapshot:
                     self.repeats[child.id] += again
                 todo.append((child, fresh, None if deletes else foreign_key.columns))
         for each in self._watched.values():
-            if each.rows and each.table.has_triggers and self._recorder.before_change:
+            if each.rows and each.table.triggers and self._recorder.before_change:
                 self._recorder.before_change(each.table, Columns(each.rows.lists[:-1]))
 
     def others(self, table: Table, rows: Columns) -> Columns:
@@ -143,7 +143,7 @@ class Snapshot:
             self._recorder.count(len(watched.rows), after.size)
             old, new, gone = watched.split(after)
             if old:
-                rest = columns[len(table.key) :] if table.has_triggers else []
+                rest = columns[len(table.key) :] if table.triggers else []
                 derived = [name for name in rest if name not in watched.assigned]
                 changed.append(Step(table.id, columns, old, new, derived))
             if gone:
@@ -156,7 +156,5 @@ def _actions(table: Table, assigned: Collection[str] | None) -> Iterator[tuple[F
     for each in table.children:
         if assigned is None and each.on_delete != "refuse":
             yield each, each.on_delete == "cascade"
-        elif (
-            assigned and each.on_update != "refuse" and table.may_change(each.referenced, assigned)
-        ):
+        if assigned and each.on_update != "refuse" and table.may_change(each.referenced, assigned):
             yield each, False

@@ -29,7 +29,7 @@ from sqlalchemy.types import ARRAY, BigInteger
 
 from corral.db.internals import dml
 from corral.db.postgres.rows import images, settings
-from corral.db.rows.catalog import quoted
+from corral.db.rows.catalog import qualified, quoted
 from corral.db.rows.writes import Columns, Row, TooLarge
 from corral.model import limits
 
@@ -75,9 +75,9 @@ class Targets:
         condition = self._statement.whereclause
         pairs = _equalities(condition, self._table, parameters[0]) if len(parameters) > 1 else []
         if len(parameters) == 1:
-            return self._read(condition, parameters[0], lock), 0
+            return self.read(condition, parameters[0], lock), 0
         if not pairs:
-            found = _joined(self._read(condition, each, lock) for each in parameters)
+            found = _joined(self.read(condition, each, lock) for each in parameters)
             return found, len(found) - len({row[-1] for row in found})
         values = Columns([[each[name] for each in parameters] for _, name in pairs])
         rows = self.having([column for column, _ in pairs], values, lock)
@@ -88,18 +88,15 @@ class Targets:
         whole = len(columns) == 1 and isinstance(columns[0].type, Integer)
         if whole and all(type(value) is int for (value,) in values):
             array = "{" + ",".join([str(value) for (value,) in values]) + "}"
-            return self._read(_in_array(columns[0]), {"corral_keys": array}, lock)
+            return self.read(_in_array(columns[0]), {"corral_keys": array}, lock)
         parts = (values[at : at + _KEYS_A_QUERY] for at in range(0, len(values), _KEYS_A_QUERY))
         if len(columns) == 1:
             conditions = [columns[0].in_([value for (value,) in part]) for part in parts]
         else:
             conditions = [tuple_(*columns).in_(list(part)) for part in parts]
-        return _joined(self._read(each, {}, lock) for each in conditions)
+        return _joined(self.read(each, {}, lock) for each in conditions)
 
-    def meeting(self, condition: Any, lock: bool) -> Columns:
-        return self._read(condition, {}, lock)
-
-    def _read(self, condition: Any, parameters: Mapping[str, Any], lock: bool) -> Columns:
+    def read(self, condition: Any, parameters: Mapping[str, Any], lock: bool) -> Columns:
         names, types = tuple(self._columns), tuple(self._columns.values())
         query = _query(self._table, names, lock)
         query = query if condition is None else query.where(condition)
@@ -146,7 +143,7 @@ def _bounded() -> Any:
 
 @functools.lru_cache(maxsize=256)
 def _query(table: Any, columns: tuple[str, ...], lock: bool) -> Any:
-    values = images.each_name(quoted(table.name), columns)
+    values = (qualified(quoted(table.name), [name]) for name in columns)
     labelled: list[Any] = [literal_column(each).label(f"c{at}") for at, each in enumerate(values)]
     query = select(*labelled).select_from(table)
     return query.with_for_update(of=table) if lock else query
@@ -164,10 +161,6 @@ def _equalities(condition: Any, table: Any, given: Mapping[str, Any]) -> list[tu
         return [pair for each in condition.clauses for pair in _equalities(each, table, given)]
     if isinstance(condition, BinaryExpression) and condition.operator is operators.eq:
         column, value = condition.left, condition.right
-        if (
-            isinstance(value, BindParameter)
-            and value.key in given
-            and table.c.contains_column(column)
-        ):
-            return [(column, value.key)]
+        if isinstance(value, BindParameter) and value.key in given:
+            return [(column, value.key)] if table.c.contains_column(column) else []
     return []

@@ -22,8 +22,8 @@ from sqlalchemy import (
 from sqlalchemy.types import NullType
 
 from corral.db import sql_text
-from corral.db.rows.access import Key, Rows, untyped
-from corral.db.rows.catalog import Column, Table, quoted
+from corral.db.rows.access import Key, Rows
+from corral.db.rows.catalog import Table, quoted
 from corral.db.rows.writes import WriteCounter
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
 from corral.db.sqlite.rows.counter import SQLiteCounter
@@ -50,9 +50,6 @@ class SQLiteRows(Rows):
                 token = "`" + sql_text.unquoted(token).replace("`", "``") + "`"
             yield kind, token
 
-    def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
-        return untyped(expression)
-
     def identity(self, table: Table, columns: Sequence[Any]) -> list[ColumnElement[Any]]:
         if not self._may_collate(table):
             return list(columns)
@@ -62,9 +59,6 @@ class SQLiteRows(Rows):
     def _may_collate(self, table: Table) -> bool:
         """Whether a column of the key may compare in another way than the key does."""
         return not table.has_integer_key and "COLLATE" in self.catalog.source(table).upper()
-
-    def assigned(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
-        return untyped(expression)
 
     def among(
         self, table: Table, columns: Sequence[ColumnElement[Any]], keys: Sequence[Key]

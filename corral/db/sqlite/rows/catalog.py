@@ -37,10 +37,7 @@ class SQLiteCatalog(Catalog):
 
     @property
     def schema(self) -> Schema:
-        if "schema" not in self.cache:
-            self.cache["schema"] = self._schema()
-        schema: Schema = self.cache["schema"]
-        return schema
+        return self.cached("schema", self._schema)
 
     def version(self) -> int:
         return int(self.run("PRAGMA main.schema_version").scalar())
@@ -86,21 +83,19 @@ class SQLiteCatalog(Catalog):
 
     def reach(self, written: frozenset[str]) -> tuple[set[str], list[Trigger]]:
         """The names that a write to `written` may go on to write, and the triggers on its way."""
-        if ("reach", written) not in self.cache:
-            names: set[str] = set()
-            triggers, todo = [], set(written)
-            while todo:
-                names.add(name := todo.pop())
-                for each in self.schema.triggers.get(name, ()):
-                    triggers.append(each)
-                    todo |= written_by(each.source)
-                for link in table.children if (table := self.find(name)) else ():
-                    if {link.on_delete, link.on_update} != {"refuse"}:
-                        todo.add(self[link.child].name.lower())
-                todo -= names
-            self.cache["reach", written] = names, triggers
-        found: tuple[set[str], list[Trigger]] = self.cache["reach", written]
-        return found
+        return self.cached(("reach", written), lambda: self._reach(set(written)))
+
+    def _reach(self, todo: set[str]) -> tuple[set[str], list[Trigger]]:
+        names, triggers = set(), []
+        while todo:
+            names.add(name := todo.pop())
+            for each in self.schema.triggers.get(name, ()):
+                triggers.append(each)
+                todo |= written_by(each.source)
+            if table := self.find(name):
+                todo |= {self[each.child].name.lower() for each in table.children if each.cascades}
+            todo -= names
+        return names, triggers
 
     def written_by(self, trigger: Trigger) -> Iterator[tuple[str, Table]]:
         for table in filter(None, map(self.find, sorted(written_by(trigger.source)))):
@@ -108,11 +103,9 @@ class SQLiteCatalog(Catalog):
 
     def is_only_added_to(self, table: Table) -> bool:
         """Whether no trigger can change or delete a row of `table`, as for an audit log."""
-        if "changed by triggers" not in self.cache:
-            triggers = itertools.chain(*self.schema.triggers.values())
-            self.cache["changed by triggers"] = {n for t in triggers for n in changed_by(t.source)}
-        is_changed = table.name.lower() in self.cache["changed by triggers"]
-        return not (is_changed or replaces(self.source(table)))
+        sources = (each.source for its in self.schema.triggers.values() for each in its)
+        changed = self.cached("changed", lambda: {n for sql in sources for n in changed_by(sql)})
+        return not (table.name.lower() in changed or replaces(self.source(table)))
 
     def staged(self, keys: Sequence[tuple[Any, ...]]) -> tuple[str, list[str]]:
         """Puts `keys` in a temporary table. Gives its name and what to select from it."""
@@ -134,10 +127,7 @@ class SQLiteCatalog(Catalog):
         name = str.lower(name)  # A name that SQLAlchemy quotes would keep its case.
         if schema not in (None, "main") or name not in self.schema.tables:
             return None
-        if ("table", name) not in self.cache:
-            self.cache["table", name] = self._table(*self.schema.tables[name][:2])
-        table: Table = self.cache["table", name]
-        return table
+        return self.cached(("table", name), lambda: self._table(*self.schema.tables[name][:2]))
 
     def _columns(self, name: str) -> tuple[list[Any], tuple[str, ...]]:
         query = "SELECT name, type, dflt_value, hidden, pk FROM pragma_table_xinfo(?, 'main')"

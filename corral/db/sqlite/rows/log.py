@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import itertools
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from corral.db.rows.catalog import Table, quoted
 from corral.db.rows.writes import VERBS, Columns, Verb
@@ -22,16 +22,14 @@ Entries = tuple[Table, Verb, Columns]
 
 
 class Log:
-    """With `whole` it keeps all of each row, and otherwise only its key."""
+    """Keeps `columns` of each row. The names of its table and triggers begin with `prefix`."""
 
-    def __init__(self, catalog: SQLiteCatalog, *, whole: bool) -> None:
-        self._run, self._widest, self._whole = catalog.run, catalog.schema.widest, whole
-        self._prefix = "corral_log" if whole else "corral_written"
-        self._name = f"{self._prefix}_{self._widest}"
+    def __init__(
+        self, catalog: SQLiteCatalog, prefix: str, columns: Callable[[Table], Sequence[str]]
+    ) -> None:
+        self._run, self._widest, self._columns = catalog.run, catalog.schema.widest, columns
+        self._prefix, self._name = prefix, f"{prefix}_{self._widest}"
         self.tables: list[Table] = []
-
-    def _columns(self, table: Table) -> tuple[str, ...]:
-        return tuple(table.stored) if self._whole else table.key
 
     def watch(self, tables: Iterable[Table]) -> None:
         """Also makes again the triggers that a rollback to a savepoint has taken with it."""
@@ -44,7 +42,8 @@ class Log:
             places = "".join(f", c{at}" for at in range(self._widest))
             self._run(f"CREATE TEMP TABLE IF NOT EXISTS {self._name} (kind{places})")
         for number, table in list(enumerate(self.tables))[first:]:
-            for each in _triggers(table.id, self._columns(table), number, self._prefix, self._name):
+            columns = tuple(self._columns(table))
+            for each in _triggers(table.id, columns, number, self._prefix, self._name):
                 self._run(each)
 
     def mark(self, number: int) -> None:
@@ -73,11 +72,12 @@ class Log:
                 yield -1 - kind
                 continue
             table, values = self.tables[kind // 3], Columns.of(list(entries)).lists
-            yield (
-                table,
-                VERBS[kind % 3],
-                Columns(values[1 : 1 + len(self._columns(table))] or values),
-            )
+            rows = Columns(values[1 : 1 + len(self._columns(table))] or values)
+            yield table, VERBS[kind % 3], rows
+
+    def entries(self) -> list[Entries]:
+        """Empties a log that has no marks."""
+        return [each for each in self.take() if not isinstance(each, int)] if self.tables else []
 
     def drop(self) -> None:
         for number, event in itertools.product(range(len(self.tables)), EVENTS):

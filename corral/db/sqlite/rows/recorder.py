@@ -23,10 +23,10 @@ class SQLiteRecorder(Recorder):
         super().__init__(wanted)
         catalog.refresh()
         self._catalog, self._run, self._schema = catalog, catalog.run, catalog.schema
-        self._log = Log(catalog, whole=True)
+        self._log = Log(catalog, "corral_log", lambda table: table.stored)
         self._statements: list[str | None] = []
         """By the number of its mark in the log, each statement that may write a row twice."""
-        self._closed = self._made_recursive = False
+        self._made_recursive = False
 
     def records_triggers_of(self, table: Table) -> bool:
         """Rows that triggers only add to other tables are not recorded."""
@@ -43,10 +43,8 @@ class SQLiteRecorder(Recorder):
         names, triggers = self._catalog.reach(written_by(sql))
         found = (self._catalog.find(name) for name in sorted(names))
         tables = [table for table in found if table and self.wanted(table)]
-        for name in names & self._schema.unwatchable.keys():
-            self._refuse_unwatchable(
-                self._schema.unwatchable[name], name in written_by(sql), tables
-            )
+        for key in names & self._schema.unwatchable.keys():
+            self._refuse_unwatchable(self._schema.unwatchable[key], key in written_by(sql), tables)
         self._log.watch(tables)
         nests = triggers or (assigned_by(sql) and any(map(self._cascades_to_itself, tables)))
         if self._log.tables and (nests or self._statements):
@@ -72,10 +70,8 @@ class SQLiteRecorder(Recorder):
     def _cascades_to_itself(self, table: Table) -> bool:
         """Whether a foreign key may carry an update of one of its rows back to that row."""
         write = Write(table, "UPDATE", frozenset(table.stored[len(table.key) :]))
-        following = (
-            e for each in self._catalog.following(write) for e in self._catalog.cascade(each)
-        )
-        return any(each.table is table for each in following)
+        cascades = map(self._catalog.cascade, self._catalog.following(write))
+        return any(each.table is table for writes in cascades for each in writes)
 
     def _refuse_unwatchable(self, name: str, is_direct: bool, others: list[Table]) -> None:
         if not self.wanted(Table(quoted(name), name, None, name, quoted(name))):
@@ -146,6 +142,6 @@ class SQLiteRecorder(Recorder):
         self._log.drop()
 
     def close(self) -> None:
-        self._closed = True
+        super().close()
         with contextlib.suppress(Exception):  # a connection that has failed is not used again
             self._restore_pragma()

@@ -11,12 +11,12 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.db.rows.access import Key, Rows, Wanted
-from corral.db.rows.catalog import Column, ForeignKey, Table
+from corral.db.rows.catalog import Column, ForeignKey, Table, qualified
 from corral.db.rows.restoring import Occasion, Restorer, Writer
 from corral.db.rows.writes import Recorder, Row, TooLarge
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
 from corral.db.sqlite.rows.recorder import SQLiteRecorder
-from corral.db.sqlite.rows.writer import SQLiteWriter, having_keys, joined, names
+from corral.db.sqlite.rows.writer import SQLiteWriter, having_keys, raw
 
 
 class SQLiteRestorer(Restorer):
@@ -58,20 +58,18 @@ class SQLiteRestorer(Restorer):
         rest = f"FROM {table.id} AS t WHERE {having_keys(self.catalog, table, 't', keys)}"
         long = [n for n in columns if not re.search("INT|REAL|BOOL", table.columns[n].type, re.I)]
         if most and long:
-            size = " + ".join(f"total(length({names('t', [name])}))" for name in long)
+            size = " + ".join(f"total(length({qualified('t', [name])}))" for name in long)
             if self._run(f"SELECT {size} {rest}").scalar() > most:
                 raise TooLarge
-        found: Sequence[Row] = self._run(f"SELECT {names('t', columns, '+')} {rest}").all()
+        found: Sequence[Row] = self._run(f"SELECT {raw('t', columns)} {rest}").all()
         return found
 
-    def reuses_keys(self, table: Table) -> bool:
+    def last_reusable_key(self, table: Table) -> int | None:
         """A new row's rowid is the highest plus one, unless the table has AUTOINCREMENT."""
-        return table.has_integer_key and "AUTOINCREMENT" not in self.catalog.source(table).upper()
-
-    def last_key(self, table: Table) -> int | None:
-        last: int | None = self._run(
-            f"SELECT max({names('t', table.key)}) FROM {table.id} AS t"
-        ).scalar()
+        if not table.has_integer_key or "AUTOINCREMENT" in self.catalog.source(table).upper():
+            return None
+        query = f"SELECT max({qualified('t', table.key)}) FROM {table.id} AS t"
+        last: int | None = self._run(query).scalar()
         return last
 
     def occasion(self, table: Table) -> Occasion:
@@ -88,10 +86,10 @@ class SQLiteRestorer(Restorer):
 
     def children(self, foreign_key: ForeignKey, parents: Sequence[Key]) -> list[tuple[Key, Key]]:
         parent, child = self.catalog[foreign_key.parent], self.catalog[foreign_key.child]
-        keys = filter(None, [names("p", parent.key, "+"), names("c", child.key, "+")])
+        keys = filter(None, [raw("p", parent.key), raw("c", child.key)])
         found = self._run(
             f"SELECT {', '.join(keys)} FROM {parent.id} AS p JOIN {child.id} AS c "
-            f"ON {joined(foreign_key)} WHERE {having_keys(self.catalog, parent, 'p', parents)}"
+            f"ON {foreign_key.join} WHERE {having_keys(self.catalog, parent, 'p', parents)}"
         )
         return [(each[: len(parent.key)], each[len(parent.key) :]) for each in found]
 

@@ -12,7 +12,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from corral.db.rows.access import Key, Wanted
-from corral.db.rows.catalog import ForeignKey, Table, quoted
+from corral.db.rows.catalog import ForeignKey, Table, qualified, quoted
 from corral.db.rows.restoring import Writer
 from corral.db.rows.writes import VERBS, Step, Unrecordable
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
@@ -20,9 +20,9 @@ from corral.db.sqlite.rows.log import EVENTS, Log
 from corral.db.sqlite.statement_text import written_by
 
 
-def names(alias: str, columns: Sequence[str], sign: str = "") -> str:
-    """With the sign +, a value has no declared type, so that the driver converts nothing."""
-    return ", ".join(f"{sign}{alias}.{quoted(name)}" for name in columns)
+def raw(alias: str, columns: Sequence[str]) -> str:
+    """With a leading +, a value has no declared type, so the driver converts nothing."""
+    return qualified(f"+{alias}", columns)
 
 
 def _key(table: Table, alias: str) -> list[str]:
@@ -35,11 +35,6 @@ def having_keys(catalog: SQLiteCatalog, table: Table, alias: str, keys: Sequence
     return f"({', '.join(_key(table, alias))}) IN (SELECT {', '.join(values)} FROM {staged})"
 
 
-def joined(foreign_key: ForeignKey) -> str:
-    """The parent `p` stands on the left, since a foreign key goes by the parent's collation."""
-    return f"({names('p', foreign_key.referenced)}) = ({names('c', foreign_key.columns)})"
-
-
 class SQLiteWriter(Writer):
     def __init__(self, catalog: SQLiteCatalog, tables: Sequence[Table], recorded: Wanted) -> None:
         self._catalog, self._run = catalog, catalog.run
@@ -50,9 +45,9 @@ class SQLiteWriter(Writer):
             catalog[each.child]
             for table in filter(None, map(catalog.find, sorted(reached)))
             for each in table.children
-            if {each.on_delete, each.on_update} != {"refuse"}
+            if each.cascades
         ]
-        self._log = Log(catalog, whole=False)
+        self._log = Log(catalog, "corral_written", lambda table: table.key)
         self._log.watch(dict.fromkeys([*triggered, *cascaded]))
         self._guarded = [
             table
@@ -72,10 +67,8 @@ class SQLiteWriter(Writer):
             self._run("CREATE TEMP TABLE corral_turn (number, event, row)")
             self._run("INSERT INTO corral_turn VALUES (NULL, NULL, NULL)")
         for (number, table), event in itertools.product(enumerate(self._guarded), EVENTS):
-            stamps = event == "UPDATE" and table.key
-            row = (
-                f"row = {_spelled([names('old', [name]) for name in table.key])}" if stamps else "0"
-            )
+            key = _spelled([qualified("old", [name]) for name in table.key])
+            row = f"row = {key}" if event == "UPDATE" and key else "0"
             self._run(
                 f"""CREATE TEMP TRIGGER corral_guard_{event}_{number} BEFORE {event} ON {table.id}
                     BEGIN
@@ -134,16 +127,15 @@ class SQLiteWriter(Writer):
 
     def _note_links(self, table: Table, step: Step, keys: list[Key]) -> None:
         assigned = step.columns[len(table.key) :]
-        for each in (
-            table.parents if step.new and self._catalog.schema.enforces_foreign_keys else ()
-        ):
+        is_enforced = self._catalog.schema.enforces_foreign_keys
+        for each in table.parents if step.new and is_enforced else ():
             if step.verb == "inserted" or table.may_change(each.columns, assigned):
                 self._linking[each].update(keys)
         for each in table.children if step.old else ():
             if step.verb == "deleted" or table.may_change(each.referenced, assigned):
                 found = self._run(
-                    f"SELECT {names('c', each.columns, '+')} FROM {table.id} AS p "
-                    f"JOIN {each.child} AS c ON {joined(each)} "
+                    f"SELECT {raw('c', each.columns)} FROM {table.id} AS p "
+                    f"JOIN {each.child} AS c ON {each.join} "
                     f"WHERE {having_keys(self._catalog, table, 'p', keys)}"
                 )
                 self._linked[each].update(map(tuple, found))
@@ -158,16 +150,16 @@ class SQLiteWriter(Writer):
                 staged, given = self._catalog.staged(list(values))
                 among = f"SELECT {', '.join(given)} FROM {staged}"
                 self._check_parents(
-                    foreign_key, f"({names('c', foreign_key.columns)}) IN ({among})"
+                    foreign_key, f"({qualified('c', foreign_key.columns)}) IN ({among})"
                 )
 
     def _check_parents(self, foreign_key: ForeignKey, condition: str) -> None:
         parent, child = self._catalog[foreign_key.parent], self._catalog[foreign_key.child]
         given = " AND ".join(f"c.{quoted(name)} IS NOT NULL" for name in foreign_key.columns)
         orphan = self._run(
-            f"SELECT {names('c', foreign_key.columns, '+')} FROM {child.id} AS c "
+            f"SELECT {raw('c', foreign_key.columns)} FROM {child.id} AS c "
             f"WHERE {condition} AND {given} AND NOT EXISTS "
-            f"(SELECT 1 FROM {parent.id} AS p WHERE {joined(foreign_key)}) LIMIT 1"
+            f"(SELECT 1 FROM {parent.id} AS p WHERE {foreign_key.join}) LIMIT 1"
         ).first()
         if orphan:
             raise Unrecordable(
@@ -177,9 +169,7 @@ class SQLiteWriter(Writer):
 
     def others(self) -> dict[Table, tuple[int, ...]]:
         counts: dict[Table, Counter[str]] = defaultdict(Counter)
-        for entries in self._log.take() if self._log.tables else ():
-            assert not isinstance(entries, int)
-            table, verb, keys = entries
+        for table, verb, keys in self._log.entries():
             for key in keys[::2] if verb == "changed" else keys:
                 counts[table][verb] += (table, tuple(key)) not in self._own
         return {table: tuple(its[verb] for verb in VERBS) for table, its in counts.items()}
