@@ -48,7 +48,7 @@ def _takes_session(definition: Definition) -> bool:
 
 
 def rechecks(definition: Definition, settings: Settings) -> bool:
-    """A select that rests on what a session read may differ when it is built again."""
+    """Whether rows are tested again. Not if the select was built from data that may change."""
     return settings.recheck and not _takes_session(definition)
 
 
@@ -67,7 +67,7 @@ class Values:
         return form(value) if form else value
 
     def many(self, session: Session, page: Page, positions: Sequence[int]) -> list[Any] | None:
-        """None if they must be taken one by one."""
+        """The items at `positions`, or None if they must be read one by one."""
         codec, form = self._reader_of(page)
         values = codec.read_all(json.dumps([page.items[each - page.first] for each in positions]))
         return list(map(form, values)) if form and values else values
@@ -104,7 +104,7 @@ class MappedRows:
         return rows and [GONE if row is None else row for row in rows]
 
     def _loader(self, session: Session) -> Loader:
-        """A function is called inside a transaction, where the run's carried values are set."""
+        """Built at first use, so that a function in `over` sees the run's carried values."""
         if self._built is None:
             trial = session.begin_nested() if _takes_session(self._definition) else None
             query = source_of(self._definition, self._run.args, session)

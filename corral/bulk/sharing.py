@@ -25,7 +25,7 @@ def is_immutable(values: Iterable[object]) -> bool:
 
 
 def may_share(session: Session, schema: Schema, opening: Collection[str]) -> bool:
-    """Whether one beginning and one commit may stand for those of several items.
+    """Whether several items may share one BEGIN and one COMMIT.
 
     `opening` is the SQL that the app's listeners and `around` sent as the transaction began.
     """
@@ -40,7 +40,7 @@ def may_share(session: Session, schema: Schema, opening: Collection[str]) -> boo
 
 
 def leaves_something(schema: Schema, sent: Collection[str], *, defers: bool = True) -> bool:
-    """Whether the next item in the transaction could meet anything of `sent` but stored rows.
+    """Whether `sent` may leave state other than rows, such as a setting, for the next item.
 
     Without `defers`, the caller has had the deferred constraints checked.
     """

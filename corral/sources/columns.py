@@ -34,7 +34,7 @@ def pages(query: Executable, session: Session, item_type: Any, task: str) -> Ite
         for rows in result.partitions():
             yield from _with_their_types(rows, names, task)
     else:
-        yield from iterables.paged(map(_former(item_type, names), result), item_type, task)
+        yield from iterables.paged(map(_shaper(item_type, names), result), item_type, task)
 
 
 def _with_their_types(rows: Sequence[Any], names: list[str], task: str) -> Iterator[Page]:
@@ -75,7 +75,7 @@ def _column_type(name: str) -> Any:
 
 
 def as_item(item_type: Any, names: Sequence[str]) -> Callable[[Sequence[Any]], Any]:
-    """What turns the values of a page that has columns into a handler's item."""
+    """A function that turns the stored values of one row into the handler's item."""
     kind = typing.get_origin(item_type) or item_type
     if len(names) == 1 and kind in (Any, object):
         return lambda values: values[0]
@@ -89,8 +89,8 @@ def _row_type(names: tuple[str, ...]) -> Any:
     return collections.namedtuple("Row", names, rename=True)
 
 
-def _former(item_type: Any, names: list[str]) -> Callable[[Sequence[Any]], Any]:
-    """What turns a row into a value that `item_type` validates."""
+def _shaper(item_type: Any, names: list[str]) -> Callable[[Sequence[Any]], Any]:
+    """A function that turns a row into a value that `item_type` validates."""
     if typing.get_origin(item_type) is typing.Annotated:
         item_type = typing.get_args(item_type)[0]
     kind = typing.get_origin(item_type) or item_type

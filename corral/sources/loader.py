@@ -23,10 +23,10 @@ Key = tuple[Any, ...]
 
 
 class Loader:
-    """Its statements are built once, since building one costs more than running it.
+    """Builds its statements once, since building one costs more than running it.
 
-    With `recheck`, a row must still pass the select's joins and WHERE. What picks among the rows
-    that pass, such as a limit or chance, was settled when the list was taken.
+    With `recheck`, a row must still pass the select's joins and WHERE. A limit or a random choice
+    is not applied again, since that was decided when the list was taken.
     """
 
     def __init__(self, query: Select[Any], entity: Any, recheck: bool) -> None:

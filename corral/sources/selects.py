@@ -120,7 +120,7 @@ def _identities(query: Select[Any], mapper: Mapper[Any], session: Session) -> It
 def _with_merged_rows(
     found: Iterable[list[Key]], loader: Loader, session: Session
 ) -> Iterator[list[Key]]:
-    """Adds the rows that the session has taken for another, as their keys show the same clock.
+    """Adds rows that the session merged, as their keys are equal times in a repeated DST hour.
 
     The session then gives one object twice. So does a join, and only the database can tell which.
     """

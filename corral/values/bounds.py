@@ -1,4 +1,4 @@
-"""Refuses what can't be stored at any price, before pydantic spends time and memory on it."""
+"""Refuses values that could never be stored, before pydantic spends time and memory on them."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ def length(collection: Sized) -> int:
 
 
 def check(value: object, what: str, limit: int) -> int:
-    """Refuses secrets, unknown zones, and what is too large or deep. Gives the least size."""
+    """Refuses secrets, unknown zones, and what is too large or deep. Gives a minimum size."""
     size = 0
     level = [value]
     for _ in range(limits.NESTING + 1):

@@ -1,4 +1,4 @@
-"""Values as stored: JSON that is proved to come back as what went in."""
+"""Writes values as JSON, and checks that each reads back as the value that went in."""
 
 from __future__ import annotations
 
@@ -185,7 +185,7 @@ def message(value: object, what: str, limit: int) -> str:
 
 
 def _spellings(value: object, dumped: str) -> Iterator[str]:
-    """Pydantic's JSON, which does for most values, and then the more exact one."""
+    """Pydantic's JSON, which suits most values, and then a more exact form."""
     if not (isinstance(value, BaseModel) and left_out(value)):
         yield dumped
     exact = _exact(value, json.loads(dumped), defaults=False)

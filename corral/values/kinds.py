@@ -54,5 +54,5 @@ def is_record(value: object) -> bool:
 
 
 def _is_asyncpgs(kind: type, name: str) -> bool:
-    """It goes by names, since asyncpg need not be installed."""
+    """Compares names, since asyncpg need not be installed."""
     return kind.__name__ == name and kind.__module__.partition(".")[0] == "asyncpg"

@@ -50,7 +50,7 @@ def revive(plain: Any) -> Any:
 
 
 def same(given: datetime | time, back: datetime | time) -> bool:
-    """Whether two times show the same clock, and would go on doing so under arithmetic."""
+    """Whether two times have the same wall-clock time, offset and daylight-saving rules."""
     return (
         given.replace(tzinfo=None) == back.replace(tzinfo=None)
         and given.utcoffset() == back.utcoffset()
@@ -59,7 +59,7 @@ def same(given: datetime | time, back: datetime | time) -> bool:
 
 
 def readings(value: object) -> list[object]:
-    """`value`, and the other instant that shows the same clock if a clock change repeats it.
+    """`value`, and the other instant with its wall-clock time if that hour is repeated.
 
     Python calls those two equal.
     """
@@ -77,7 +77,7 @@ def is_foreign(value: object) -> bool:
 
 
 def _rules(value: datetime | time) -> object:
-    """What stands for the zone's clock changes. None if there is no zone, or a fixed offset."""
+    """What identifies the zone's daylight-saving rules. None for no zone, or a fixed offset."""
     zone = value.tzinfo
     if isinstance(zone, ZoneInfo) and zone.key:
         return zone.key

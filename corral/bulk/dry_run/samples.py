@@ -34,7 +34,7 @@ class Sample:
     """The mapper whose attributes the values are. Without one, they are the table's columns."""
 
     def then(self, later: Sample) -> Sample | None:
-        """Both changes of the row as one. None if it has come and gone."""
+        """Both changes of the row as one. None if it was inserted and then deleted."""
         if later.change == "inserted":
             is_back = self.change == "deleted"
             return replace(later, change="changed", before=self.before) if is_back else later
@@ -104,7 +104,7 @@ class Samples:
     def confirm(
         self, first: dict[Place, Values | None], last: dict[Place, Values | None], counts: Counts
     ) -> None:
-        """Takes the values that were read, which raw SQL and triggers may have written too."""
+        """Replaces the samples' values with those read before and after, as triggers left them."""
         for name, key in first.keys() & last.keys():
             kept, before, after = self._tables[name], first[name, key], last[name, key]
             sample, (inserted, _, deleted) = kept[key], counts.get(name, (0, 0, 0))
@@ -146,7 +146,7 @@ def _sides(state: Any, change: str) -> tuple[Values, Values]:
 
 
 def _moves(sample: Sample, mapper: Mapper[Any]) -> bool:
-    """Whether the row has got another key."""
+    """Whether the row's primary key has changed."""
     key = {mapper.get_property_by_column(each).key for each in mapper.primary_key}
     return sample.change == "changed" and not sample.before.keys().isdisjoint(key)
 

@@ -15,21 +15,21 @@ from corral.model.errors import InvalidInput
 
 @dataclass(frozen=True)
 class Reach:
-    """Its sets of tables have the ids of all their partitions and inheriting tables too."""
+    """The tables that a statement uses. Each set includes partitions and inheriting tables."""
 
     writes: list[Write]
-    """The statement's own comes first."""
+    """The statement's own write comes first, and then its cascades."""
     source: frozenset[str]
     target: frozenset[str]
     written: frozenset[str]
     names: frozenset[str]
-    """Every name by which SQL could get at the rows of a written table."""
-    relinked: frozenset[str]
+    """Every name by which SQL could reach the rows of a written table."""
+    set_by_cascade: frozenset[str]
     """The target's columns that a foreign key may set as other rows of it are deleted."""
-    returns: bool
+    is_cyclic: bool
     """A cascade leads back to the target."""
-    is_guarded: bool
-    """A row that a cascade deletes may be one that forbids the delete of another."""
+    may_block: bool
+    """A cascade may delete a row whose foreign key blocks the delete of another."""
 
 
 def reach_of(rows: Rows, parts: Parts) -> Reach:
@@ -51,7 +51,7 @@ def reach_of(rows: Rows, parts: Parts) -> Reach:
     written = frozenset().union(*(stored[each] for each in tables))
     relatives = (each for table in tables.values() for each in table.relatives)
     derived = [name for name, column in target.columns.items() if column.generated]
-    relinked = [n for each in returning if each.columns for n in (*each.columns, *derived)]
+    set_by_cascade = [n for each in returning if each.columns for n in (*each.columns, *derived)]
     deleted = [each.table for each in writes if each.event == "DELETE"]
     guards = (k for table in deleted for k in table.children if k.on_delete == "refuse")
     return Reach(
@@ -60,9 +60,9 @@ def reach_of(rows: Rows, parts: Parts) -> Reach:
         stored[target.id],
         written,
         bare_names([*written, *relatives]),
-        frozenset([*relinked, *map(str.lower, relinked)]),
-        returns=bool(returning),
-        is_guarded=len(writes) > 1 and any(each.child in written for each in guards),
+        frozenset([*set_by_cascade, *map(str.lower, set_by_cascade)]),
+        is_cyclic=bool(returning),
+        may_block=len(writes) > 1 and any(each.child in written for each in guards),
     )
 
 
@@ -83,6 +83,6 @@ def bare_names(table_ids: Iterable[str]) -> frozenset[str]:
 
 
 def name_of(rows: Rows, table_id: str) -> str:
-    """A partition goes by the name of its root."""
+    """A table's name for a message. A partition is shown as its root."""
     table = rows.catalog.get(table_id)
     return (rows.catalog.get(table.root) or table).name if table else table_id

@@ -46,11 +46,11 @@ def check_start(
 
 
 class _Seen(Exception):
-    """Stops a statement once the app's hooks have had their say."""
+    """Stops a statement after the app's hooks have seen it, and before it runs."""
 
 
 def check_hooks(rows: Rows, session: Session, ranged: Ranged) -> None:
-    """The list is taken without the session's hooks, which is right while they only narrow it."""
+    """Refuses hooks that do more than narrow the rows, since the keys are listed without them."""
     if not session.dispatch.do_orm_execute:
         return
     statement, options = ranged.parts.having(ranged.verdict.rechecked), ranged.parts.options

@@ -1,6 +1,6 @@
-"""Refuses a statement whose rows, as they are now, could only be written all at once.
+"""Refuses a statement whose present rows could not be written in separate ranges.
 
-A plan does not show that two rows meet in a unique index or a foreign key. A query of them does.
+A plan does not show that two rows collide in a unique index or a foreign key. A query of them does.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ class Collisions:
         parts = self._parts
         with refusing():
             self._check_keys()
-            self._check_generations()
+            self._check_self_references()
             if parts.deletes or (parts.copies and not parts.resolution):
                 return
             for unique in self._rows.planner.uniques(self._table):
@@ -77,7 +77,8 @@ class Collisions:
                 "be copied, and would be copied in turn. Copy them by way of another table."
             )
 
-    def _check_generations(self) -> None:
+    def _check_self_references(self) -> None:
+        """Refuses rows that are parents and children of each other."""
         parts, table = self._parts, self._table
         for each in table.parents:
             if each.parent not in (table.id, *table.relatives):
@@ -159,7 +160,7 @@ class Collisions:
         return select(literal_column(f"({sql})")).select_from(row.subquery()).scalar_subquery()
 
     def _entry(self, unique: Unique, values: Values) -> list[Any]:
-        """Each term of a row's entry in the index, and last whether it has an entry."""
+        """The terms of a row's index entry, followed by whether the partial index includes it."""
         entry = []
         for term in unique.terms:
             value = self._over(term.sql, values)
@@ -172,9 +173,9 @@ class Collisions:
         return [*entry, None if where is None else func.coalesce(where, literal_column("false"))]
 
     def _repeats(self, unique: Unique, entry: list[Any], among: Any) -> bool:
-        """Whether two rows have one entry, where it matters which comes first.
+        """Whether two rows have the same index entry, and it matters which comes first.
 
-        A term that can't be known beforehand is taken to be the same in all rows.
+        A term that can't be known beforehand is assumed to be equal in all rows.
         """
         rows, parts, columns = self._rows, self._parts, self._table.columns
         *terms, where = entry

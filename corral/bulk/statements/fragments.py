@@ -1,4 +1,4 @@
-"""Pieces of SQL from the command line, kept inside the place for which they were given."""
+"""Parses --where, --set and table names, so that no piece of SQL can escape from its clause."""
 
 from __future__ import annotations
 

@@ -18,7 +18,7 @@ _FEW = 100
 
 
 def check_functions(rows: Rows, parts: Parts, verdict: Verdict, *, every_row: bool) -> None:
-    """A row's values may decide what a function reads, so a few rows can only prove it guilty."""
+    """Refuses functions that use a written table. Only `every_row` can rule that out."""
     for suspect in verdict.suspects:
         check_counts(rows)
         # A function that writes would lock the rows that it writes until the last was done.

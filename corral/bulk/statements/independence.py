@@ -37,28 +37,28 @@ class Suspect:
 class Verdict:
     reach: cascades.Reach
     plan: Plan
-    """That of the statement as a range runs it."""
+    """The plan of the statement as a range runs it."""
     effects: Effects
     rechecked: list[Any]
-    """The conditions that each range tests again. The list alone answers for the others."""
+    """The conditions that each range tests again. The others are tested only when listing."""
     plain: list[Any]
     """Those of them that need only the source's own columns."""
     volatile: frozenset[str]
-    """The columns whose new values may be others each time that they are worked out."""
+    """The columns whose new values may differ each time that they are computed."""
     random: frozenset[str]
-    """Those of them whose values can't be worked out beforehand, or not without a trace."""
+    """Those of them whose values can't be computed in advance without side effects."""
     suspects: list[Suspect]
 
     @property
     def has_code(self) -> bool:
-        """Whether the database runs code of the app's for it, into which its plan can't look."""
+        """Whether it runs triggers or functions of the app's, which a plan does not show."""
         return self.effects.triggers.exists or self.effects.functions.exists
 
     @property
     def needs_trial(self) -> bool:
-        """Whether it is known, with no rehearsal, that one of its rows may affect another."""
+        """Whether the catalog alone shows that one of its rows may affect another."""
         reach = self.reach
-        return self.effects.needs_trial or reach.is_guarded or (self.has_code and reach.returns)
+        return self.effects.needs_trial or reach.may_block or (self.has_code and reach.is_cyclic)
 
     @property
     def is_suspect(self) -> bool:
@@ -70,7 +70,7 @@ class Verdict:
 
 def is_random(rows: Rows, plan: Plan) -> bool:
     code = rows.planner.code(plan.functions)
-    return plan.random or code.draws_numbers or code.may_write
+    return plan.random or code.uses_sequence or code.may_write
 
 
 def reading(rows: Rows, table_id: str, subject: str = "The new values read") -> InvalidInput:
@@ -81,7 +81,7 @@ def reading(rows: Rows, table_id: str, subject: str = "The new values read") -> 
 
 
 class Judge:
-    """Use it inside `Planner.planning`."""
+    """Works out a statement's `Verdict`, or refuses it. Use it inside `Planner.planning`."""
 
     def __init__(self, rows: Rows, parts: Parts) -> None:
         self._rows, self._parts, self._planner = rows, parts, rows.planner
@@ -89,7 +89,7 @@ class Judge:
         self._suspects: list[Suspect] = []
         self._whole = self._planner.plan(parts.statement, parts.options)
         self._own = Counter(self._reach.source)
-        if parts.source.has_policies:  # What they read is judged with the whole statement.
+        if parts.source.has_policies:  # The policies' reads are judged with the whole statement.
             self._own = self._plan(parts.own).reads
 
     def verdict(self) -> Verdict:
@@ -122,7 +122,7 @@ class Judge:
         return min(self._reach.written.intersection(reads), default=None)
 
     def _check_values(self) -> dict[str, Plan]:
-        """Gives the plan of each column's value, if any of them is volatile."""
+        """Refuses values that read a written table. If any is volatile, gives each one's plan."""
         rows, parts = self._rows, self._parts
         given = [*parts.values, *(each for each in parts.implied.items() if each[1] is not None)]
         if not given:
@@ -172,7 +172,7 @@ class Judge:
             )
 
     def _conditions(self, effects: Effects) -> tuple[list[Any], list[Any]]:
-        """Gives those that each range can test again, and the plain ones among them."""
+        """The conditions that each range can test again, and those that use only its columns."""
         parts, steady, plain = self._parts, [], []
         for each in parts.conditions:
             base = parts.own if parts.is_own(each) else parts.joined
@@ -190,16 +190,18 @@ class Judge:
         return [each for each in steady if parts.is_own(each)], plain
 
     def _is_steady(self, condition: Any, plan: Plan, effects: Effects) -> bool:
-        """Whether no range can change what `condition` says of the rows of another."""
+        """Whether no range can change the result of `condition` for the rows of another."""
         rows, reach, reads = self._rows, self._reach, plan.reads - self._own
         code = self._planner.code(plan.functions)
         may_read = code.may_use(reach.names)
         is_volatile = any(plan.functions.values()) or code.calls_volatile
         if is_volatile and (may_read or code.may_write):
             self._suspects.append(Suspect([case((condition, ONE))], True, code))
-        names = sql_text.names(str(condition.compile(rows.connection))) if reach.relinked else ()
+        names = (
+            sql_text.names(str(condition.compile(rows.connection))) if reach.set_by_cascade else ()
+        )
         varies = plan.volatile or code.calls_volatile
-        if varies or plan.unknown or may_read or reach.relinked.intersection(names):
+        if varies or plan.unknown or may_read or reach.set_by_cascade.intersection(names):
             return False
         if self._written_among(reads):
             return False

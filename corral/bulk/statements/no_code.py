@@ -52,7 +52,7 @@ class NoCode:
         return insert(_clause(target)).from_select(list(given), rows.overriding(query))
 
     def raising_version(self, rows: Rows) -> NoCode:
-        """A modify that also raises the version of the app's model, so that no form undoes it."""
+        """Adds an increment of the model's version column, so that stale saves still conflict."""
         shape = table_named(rows.catalog, self.table)
         version = model_of(rows.catalog, shape).version
         if version is None or not isinstance(version.type, Integer):
@@ -71,7 +71,7 @@ class NoCode:
             rows.create_like(source, *fragments.table_name(name))
 
     def _values(self, rows: Rows, shape: Table) -> dict[str, Any]:
-        """None stands for DEFAULT."""
+        """The new value of each column in --set. None stands for DEFAULT."""
         values = {}
         pairs = (pair for sql in self.set for pair in fragments.assignments(rows, sql))
         for written, value in pairs:
@@ -119,7 +119,7 @@ def _clause(shape: Table) -> TableClause:
 
 
 def _spelled(written: str, names: Iterable[str]) -> str | None:
-    """The name that is `written`, or the only one that differs from it just in case."""
+    """The name that equals `written`, or else the only one that differs just in case."""
     alike = [name for name in names if name.lower() == written.lower()]
     return written if written in alike else alike[0] if len(alike) == 1 else None
 

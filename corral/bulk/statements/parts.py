@@ -57,7 +57,7 @@ class Parts:
     joined: Select[Any]
     """A select from all the statement's tables, with no WHERE."""
     conditions: list[Any]
-    """They all must hold."""
+    """The terms of the WHERE, which must all hold."""
     values: list[tuple[str, Any]]
     """The name of each column that is set, with its value."""
     defaulted: frozenset[str]
@@ -96,7 +96,7 @@ class Parts:
         return dml.column_of(self.own.get_final_froms()[0], name)
 
     def matching(self, *columns: Any) -> Select[Any]:
-        """A select of `columns`, which it names by their places, from the rows that match."""
+        """A select of `columns`, labelled by position, from the rows that match the WHERE."""
         query = self.joined.with_only_columns(*labelled(columns)).where(*self.conditions)
         return query.execution_options(**self.options)
 
@@ -247,7 +247,7 @@ def _expression(value: Any) -> Any:
 
 
 def _split(conditions: list[Any]) -> list[Any]:
-    """The terms of the AND. Text stays with its neighbours, since an OR in it binds them."""
+    """The terms of the AND. It is not split if a term is raw text, which may hold a bare OR."""
     terms = []
     for each in conditions:
         is_and = isinstance(each, BooleanClauseList) and each.operator is operators.and_
@@ -259,7 +259,7 @@ def _split(conditions: list[Any]) -> list[Any]:
 
 @contextlib.contextmanager
 def refusing() -> Iterator[None]:
-    """An error in the user's SQL is bad input. An outage is told apart by the connection."""
+    """Turns an error in the user's SQL into `NotAccepted`. A lost connection passes through."""
     try:
         yield
     except SQLAlchemyError as error:

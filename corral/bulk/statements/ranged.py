@@ -37,7 +37,7 @@ class Ranged:
 
     @property
     def reads_other_models(self) -> bool:
-        """Whether the list could be wrong without the criteria that a hook gives other models."""
+        """Whether loader criteria on other models, added by a hook, could change the list."""
         terms = (each for term in self.parts.conditions for each in visitors.iterate(term))
         is_listed_only = self._joins and len(self.verdict.rechecked) < len(self.parts.conditions)
         return is_listed_only or any(isinstance(each, Select) for each in terms)
@@ -47,7 +47,7 @@ class Ranged:
         return list(map(rows.listed, self.parts.key, shapes))
 
     def keys(self, rows: Rows) -> Select[Any]:
-        """The key of each row that the statement is for, once, in order."""
+        """A select of the keys of the matching rows, sorted and without repeats."""
         query = self.parts.matching(*self._listed_key(rows))
         query = query.group_by(*self._identity) if self._joins or self._repeats else query
         return query.order_by(*self._identity)
@@ -65,7 +65,7 @@ class Ranged:
         return sorted(tables - {self.parts.target.name})
 
     def count(self, rows: Rows) -> int:
-        """How many rows of the source the statement is for."""
+        """How many rows of the source match."""
         is_exact = self._repeats and not self._joins
         return self._count(rows, self.parts.matching(ONE) if is_exact else self.keys(rows))
 
@@ -106,7 +106,7 @@ class Ranged:
         shown = [name for name, each in columns.items() if not each.hidden]
         old = shown if parts.deletes else [] if parts.copies else [name for name, _ in parts.values]
         before = (rows.listed(parts.old(name), columns[name]) for name in old)
-        drawn = parts.defaulted & self.verdict.volatile  # To show these would use up their numbers.
+        drawn = parts.defaulted & self.verdict.volatile  # Computing these would use up a sequence.
         after = (
             literal_column("'DEFAULT'")
             if name in drawn

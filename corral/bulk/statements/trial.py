@@ -1,8 +1,8 @@
-"""Tries a statement's triggers out on a sample of its rows, before the run changes any.
+"""Tries a statement's triggers on a sample of its rows, before the run changes any.
 
-Most triggers keep to their own row, and `watching.py` holds each range to that. One that does not
-may still be harmless, as one that counts a parent's children again is. So the sample is written by
-one statement, and a row at a time in several orders. The results must be the same.
+Most triggers touch only their own row, and `watching.py` checks that in each range. One that does
+not may still be harmless, such as one that recounts a parent's children. So the sample is written
+by one statement, and then row by row in several orders. The results must be the same.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ from corral.bulk.statements.functions import check_counts
 from corral.bulk.statements.independence import reading
 from corral.bulk.statements.parts import refusing
 from corral.bulk.statements.ranged import Ranged
-from corral.bulk.statements.watching import entangled
+from corral.bulk.statements.watching import shared_table
 from corral.db.rows.access import Key, Rows
 from corral.db.rows.observing import Change
 from corral.model.errors import InvalidInput
@@ -47,10 +47,10 @@ def try_out(rows: Rows, ranged: Ranged) -> bool:
     if not (must_compare or verdict.is_suspect):
         if not rows.observer.keeps_counts():
             return False
-        if verdict.plan.volatile or triggers.draws_numbers or functions.draws_numbers:
+        if verdict.plan.volatile or triggers.uses_sequence or functions.uses_sequence:
             return True  # A rehearsal would leave a gap in the numbers of a sequence.
     trial = _Trial(rows, ranged)
-    table = trial.repeated(trial.entangled) if has_code else None
+    table = trial.repeated(trial.shared_table) if has_code else None
     is_the_functions = functions.may_use(reach.names) or not (triggers.exists or must_compare)
     if table in reach.written and is_the_functions:
         raise reading(rows, table, "A function of the statement, or of a default or policy, uses")
@@ -73,7 +73,7 @@ class _Trial:
             del self._keys[max(_FIRST, affordable) :]
 
     def repeated(self, step: Callable[[list[Key]], str | None]) -> str | None:
-        """After an error, it goes on without the rows that fail or that the app has changed."""
+        """Runs `step` on the sample, and after an error again without the rows that fail."""
         size = len(self._keys)
         for _ in range(_TRIES - 1):
             try:
@@ -88,17 +88,21 @@ class _Trial:
         with refusing():
             return step(self._keys)
 
-    def entangled(self, keys: list[Key]) -> str | None:
-        """A trigger's write to a row shows only if that row has not been deleted with its own."""
+    def shared_table(self, keys: list[Key]) -> str | None:
+        """Deletes are also tried row by row, as a trigger can't write a row that is deleted."""
         rows, ranged = self._rows, self._ranged
-        table = entangled(rows, ranged, keys)
+        table = shared_table(rows, ranged, keys)
         if ranged.parts.deletes and ranged.verdict.is_suspect:
             each = [[key] for key in keys]
-            return table or entangled(rows, ranged, *each) or entangled(rows, ranged, *each[::-1])
+            return (
+                table
+                or shared_table(rows, ranged, *each)
+                or shared_table(rows, ranged, *each[::-1])
+            )
         return table
 
     def _succeeds(self, keys: Sequence[Key]) -> bool:
-        """If it does, its writes stay until the end of the rehearsal."""
+        """Whether the rows can be written. If so, they stay until the enclosing rollback."""
         try:
             with self._rows.connection.begin_nested():
                 self._ranged.rehearse(self._rows, keys)

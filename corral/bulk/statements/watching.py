@@ -1,7 +1,8 @@
-"""Has the database show, range by range, that triggers and functions keep to their own row.
+"""Checks in each range that triggers and functions use only their own row.
 
-The counts of scans and writes are cheap to read, but foreign keys add to them. So they can only
-clear a range. Where they don't, the range is rehearsed, and its locks tell what was queried.
+The counts of scans and writes are cheap to read, but foreign keys add to them. So they can prove a
+range safe, but not unsafe. If they don't, the range is run in a savepoint that is rolled back, and
+its locks show which tables were queried.
 """
 
 from __future__ import annotations
@@ -21,7 +22,7 @@ from corral.model.errors import InvalidInput
 
 
 class Watch:
-    """`connection` is the app's, which sends the statement. An undo's reads go by another."""
+    """Compares a range's counts with the expected ones. `connection` sends the statement."""
 
     def __init__(self, rows: Rows, ranged: Ranged, connection: Connection) -> None:
         self._rows, self._ranged, self._connection = rows, ranged, connection
@@ -70,8 +71,8 @@ def _own_scans(rows: Rows, ranged: Ranged, keys: Sequence[Key]) -> Counter[str]:
     return (rows.observer.usage(tables) - before).scans
 
 
-def entangled(rows: Rows, ranged: Ranged, *ranges: Sequence[Key]) -> str | None:
-    """Rehearses ranges. Gives a table through which one of their rows may affect another."""
+def shared_table(rows: Rows, ranged: Ranged, *ranges: Sequence[Key]) -> str | None:
+    """Runs ranges and rolls back. Gives a table through which one row may affect another."""
     observer, reach = rows.observer, ranged.verdict.reach
     # A lock that the transaction holds already proves nothing. Then the code's text must decide.
     held = set() if ranged.verdict.is_suspect else observer.queried()
@@ -92,7 +93,7 @@ def entangled(rows: Rows, ranged: Ranged, *ranges: Sequence[Key]) -> str | None:
 
 
 def check_range(rows: Rows, ranged: Ranged, keys: Sequence[Key]) -> None:
-    if table := entangled(rows, ranged, keys):
+    if table := shared_table(rows, ranged, keys):
         raise InvalidInput(
             f"For this row, a trigger or function uses other rows of "
             f"{cascades.name_of(rows, table)}, which the statement changes. It did not for the "

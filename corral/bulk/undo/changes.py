@@ -1,4 +1,4 @@
-"""The recorded steps as changes of single rows, and the words in which a person is told of them."""
+"""Turns recorded steps into changes of single rows, and formats rows for messages."""
 
 from __future__ import annotations
 
@@ -23,11 +23,11 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?")
 
 
 class Conflict(CorralError):
-    """An item was left as it is, because it can't be taken back exactly and without a loss."""
+    """An item was not undone, because it can't be restored exactly without losing data."""
 
 
 class Change(NamedTuple):
-    """One row's change. Both sides have the key, and one is None if the row came or went."""
+    """One row's change. Both sides include the key. One is None for an insert or a delete."""
 
     owner: int
     table: Table
@@ -35,7 +35,7 @@ class Change(NamedTuple):
     old: Values | None
     new: Values | None
     step: Step
-    """The one that recorded it, which says what is known of its columns."""
+    """The step that recorded it, which says what is known of its columns."""
 
 
 def check_columns(table: Table, columns: Sequence[str]) -> None:
@@ -50,12 +50,12 @@ def check_columns(table: Table, columns: Sequence[str]) -> None:
 
 
 def changes_of(restorer: Restorer, steps: Sequence[Step]) -> list[Change]:
-    """The rows of `steps`, in their order and in the database's present spelling."""
+    """The rows of `steps` in order, with their values in the form that the database gives now."""
     catalog, alike, parts = restorer.catalog, defaultdict(list), defaultdict(set)
     for step in steps:
         alike[_shape(step)].append(step)
         parts[catalog.whole(catalog[step.table])].add(step.table)
-    sources = {shape: _respelled(restorer, group) for shape, group in alike.items()}
+    sources = {shape: _normalized(restorer, group) for shape, group in alike.items()}
     changes = []
     for step in steps:
         table, source = catalog[step.table], sources[_shape(step)]
@@ -68,7 +68,9 @@ def changes_of(restorer: Restorer, steps: Sequence[Step]) -> list[Change]:
             before = old and dict(zip(step.columns, old, strict=True))
             after = new and dict(zip(step.columns, new, strict=True))
             change = Change(owner, table, tuple((old or new)[:width]), before, after, step)
-            changes.append(_located(restorer, change) if table.heirs and not step.types else change)
+            changes.append(
+                _located(restorer, change) if table.descendants and not step.types else change
+            )
     return changes
 
 
@@ -76,7 +78,7 @@ def _shape(step: Step) -> tuple[Any, ...]:
     return step.table, step.verb, *step.columns, *(step.types or ())
 
 
-def _respelled(restorer: Restorer, alike: list[Step]) -> Iterator[tuple[Any, Any]]:
+def _normalized(restorer: Restorer, alike: list[Step]) -> Iterator[tuple[Any, Any]]:
     """The old and the new values of each row of steps that have one shape."""
     step, table = alike[0], restorer.catalog[alike[0].table]
     check_columns(table, step.columns)
@@ -84,7 +86,7 @@ def _respelled(restorer: Restorer, alike: list[Step]) -> Iterator[tuple[Any, Any
         old = [row for each in alike for row in each.old or ()]
         new = [row for each in alike for row in each.new or ()]
         step = dataclasses.replace(step, old=old or None, new=new or None)
-    step, nothing = restorer.respelled(table, step), itertools.repeat(None)
+    step, nothing = restorer.normalized(table, step), itertools.repeat(None)
     return zip(step.old or nothing, step.new or nothing, strict=False)
 
 
@@ -96,7 +98,7 @@ def _with_model(restorer: Restorer, table: Table, step: Step) -> Step:
 
 def _located(restorer: Restorer, change: Change) -> Change:
     """Format version 2 recorded a row under the parent through which it was written."""
-    for table in map(restorer.catalog.get, (change.table.id, *change.table.heirs)):
+    for table in map(restorer.catalog.get, (change.table.id, *change.table.descendants)):
         has_its_key = table and table.key == change.table.key
         if table and has_its_key and restorer.lock(table, table.key, [change.key]):
             return change._replace(table=table)

@@ -1,4 +1,4 @@
-"""Has the database confirm an undo's writes: by the rows that it now gives, and by its counts."""
+"""Confirms an undo's writes, by reading the rows again and by the database's counts of writes."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from corral.bulk.undo.stamps import Stamps, belongs_to, has_risen
 from corral.bulk.undo.waves import waves
 from corral.db.rows.access import Key, Wanted
 from corral.db.rows.catalog import Catalog, Table, Write
-from corral.db.rows.restoring import Occasion, Restorer, Writer
+from corral.db.rows.restoring import Restorer, StampValues, Writer
 from corral.db.rows.writes import VERBS, Step, same
 
 
@@ -63,7 +63,7 @@ def _differences(restorer: Restorer, plan: Plan, stamps: Stamps) -> Iterator[Cha
     for table, changes in written.items():
         columns, width, planned = plan.columns[table], len(table.key), plan.rows[table]
         found = {tuple(row[:width]): row for row in restorer.lock(table, columns, list(changes))}
-        excuses = _Excuses(restorer, plan, stamps, table)
+        allowances = _Allowances(restorer, plan, stamps, table)
         for key, change in changes.items():
             row, meant = found.get(key), planned[key]
             if (row is None) != (meant is None):
@@ -76,13 +76,13 @@ def _differences(restorer: Restorer, plan: Plan, stamps: Stamps) -> Iterator[Cha
                 continue
             pairs = zip(columns, row, strict=True)
             differing = {n: value for n, value in pairs if n in meant and not same(value, meant[n])}
-            if differing := excuses.without(change, meant, differing):
+            if differing := allowances.without(change, meant, differing):
                 before = dict(zip(table.key, key, strict=True), **differing)
                 yield change._replace(old=before, new={name: meant[name] for name in before})
 
 
-class _Excuses:
-    """Says which columns of one table's rows may hold another value than the plan has."""
+class _Allowances:
+    """Decides which columns of one table's rows may differ from the plan, as `updated_at` may."""
 
     def __init__(self, restorer: Restorer, plan: Plan, stamps: Stamps, table: Table) -> None:
         self._restorer, self._plan, self._stamps, self._table = restorer, plan, stamps, table
@@ -94,10 +94,11 @@ class _Excuses:
         return {each.key: each.step for each in self._plan.changes if each.table is self._table}
 
     @functools.cached_property
-    def _occasion(self) -> Occasion:
-        return self._restorer.occasion(self._table)
+    def _current(self) -> StampValues:
+        return self._restorer.stamp_values(self._table)
 
     def without(self, change: Change, meant: Values, differing: Values) -> Values:
+        """`differing`, without the columns that are allowed to differ."""
         table, step = self._table, change.step
         ends = step, self._oldest[change.key]
         before = self._plan.found.get(table, {}).get(change.key) or {}
@@ -123,13 +124,13 @@ class _Excuses:
 
     def _is_stamped(self, step: Step, name: str, before: Any, meant: Any, found: Any) -> bool:
         is_known = name in step.stamps
-        if step.types is None or step.verb != "changed":  # The run did not see all rows stamped.
+        if step.types is None or step.verb != "changed":  # The run's own evidence is incomplete.
             is_known |= name in self._stamped
         if self._restorer.overrules_triggers or not is_known:
             return False
         if step.verb == "changed" and name in step.columns and name not in step.derived:
-            return belongs_to(self._occasion, found)  # The run has set it as data.
-        is_new = found != before or belongs_to(self._occasion, found)
+            return belongs_to(self._current, found)  # The run has set it as data.
+        is_new = found != before or belongs_to(self._current, found)
         return is_new and not has_risen(found, meant)
 
 
@@ -168,10 +169,10 @@ def _assigned(change: Change) -> frozenset[str]:
 
 
 def new_children(restorer: Restorer, plan: Plan, recorded: Wanted | None) -> dict[int, Conflict]:
-    """Explains a failure, once it is rolled back: the items whose rows others now refer to.
+    """After a failed attempt, finds the items whose rows have gained children since the run.
 
-    With `recorded` it gives only those that can't succeed in any company, and otherwise any that
-    may be the cause.
+    With `recorded` it gives only those that are sure to fail, and otherwise any that may be the
+    cause.
     """
     catalog, found = restorer.catalog, {}
     own = {(each.table.root, each.key) for each in plan.changes}

@@ -32,7 +32,7 @@ def _others(table: Table, step: Step) -> list[str]:
 
 
 def add_checksums(table: Table, step: Step, rows: Sequence[Row]) -> None:
-    """`rows` are whole, as `step` left them."""
+    """Stores a checksum of each row's untouched columns. `rows` are whole, as `step` left them."""
     places, width = [table.stored.index(name) for name in _others(table, step)], len(table.key)
     step.checksums = {
         str(tuple(row[:width])): _checksum([row[at] for at in places]) for row in rows
@@ -46,7 +46,7 @@ def is_untouched(change: Change, now: Values) -> bool:
 
 
 def add(restorer: Restorer, steps: Sequence[Step]) -> None:
-    """Gives one transaction's `steps` their fingerprints. The table's last row is among them."""
+    """Adds fingerprints to one transaction's `steps`, including one of the table's last row."""
     by_table = defaultdict(list)
     for step in steps:
         if step.verb == "changed":
@@ -56,7 +56,7 @@ def add(restorer: Restorer, steps: Sequence[Step]) -> None:
             continue
         written = {name for each in its for name in (*each.columns, each.version)}
         written |= model_of(restorer.catalog, table).stamps
-        source = " ".join(each.source for each in table.triggers)  # A stamp says nothing of a row.
+        source = " ".join(each.source for each in table.triggers)  # Stamps don't identify a row.
         columns = [
             name
             for name in table.stored
@@ -77,7 +77,7 @@ def add(restorer: Restorer, steps: Sequence[Step]) -> None:
 
 
 def looks_like_another(table: Table, fingerprints: dict[str, Any], key: int, now: Values) -> bool:
-    """It does if a unique value differs, or at least two of its other columns and half of them."""
+    """Whether a unique value differs, or at least two and at least half of the other columns."""
     pairs = zip(fingerprints["columns"], fingerprints["rows"].get(str(key), ()), strict=False)
     kept = {name: checksum for name, checksum in pairs if name in now}
     differing = [name for name, checksum in kept.items() if checksum != _checksum(now[name])]

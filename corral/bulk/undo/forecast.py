@@ -1,4 +1,4 @@
-"""Reads from triggers' source which tables they may write. Only trials and counts can be sure."""
+"""Guesses from triggers' source which tables they write. Only trials and counts can be sure."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ class Forecast:
 
 
 def forecast(restorer: Restorer, write: Write, recorded: Wanted) -> Forecast:
-    """It looks at the triggers that `write` and its cascades can fire."""
+    """The tables written by the triggers that `write` and its cascades can fire."""
     found, catalog = Forecast(), restorer.catalog
     for each in catalog.cascade(write):
         for trigger in (t for t in each.table.triggers if t.fires(each.event, each.columns)):

@@ -49,9 +49,9 @@ class ItemRecorder:
         self._items.append(item)
 
     def begin_call(self, item: Any, given: Any) -> None:
-        """One of several items that share a flush, whose rows are then told apart by object.
+        """Begins one of several items that share a flush. Their rows are told apart by object.
 
-        `given` is what its handler gets.
+        `given` is the object that its handler gets.
         """
         if not self._objects:
             event.listen(self._session, "transient_to_pending", self._added, raw=True)
@@ -71,7 +71,7 @@ class ItemRecorder:
         self._calling = False
 
     def by_row(self, table: Table, deletes: bool) -> None:
-        """Makes an item of each row of `table` that the one statement so far was aimed at."""
+        """Makes an item of each row that the one statement so far wrote directly in `table`."""
         steps = self.writes.take()
         for step in steps:
             step.owners = [NOBODY] * len(step.rows)
@@ -86,7 +86,7 @@ class ItemRecorder:
         return self.writes.records_triggers_of(table)
 
     def collect_late(self, shared: bool) -> None:
-        """What a hook writes at a shared commit is no one item's doing, so it is an item itself."""
+        """Collects commit hooks' writes. In a shared commit they count as an item of their own."""
         if shared:
             self._items.append("the commit")
         self._objects = []
@@ -156,7 +156,7 @@ class ItemRecorder:
             found[column.name] = found.get(column.name, True) and column.key not in given
 
     def _keep(self, steps: list[Step]) -> None:
-        """Adds to each step what an undo must know of its table, and may not find out later."""
+        """Stores the steps with the facts about their tables that an undo can't find out later."""
         for whole in steps:
             table = self._catalog[whole.table]
             if (step := trimmed(whole, len(table.key))) is None:
@@ -188,7 +188,7 @@ class ItemRecorder:
 
 
 def record_of(items: list[Any] | dict[int, Any], steps: list[Step]) -> undo.Record | None:
-    """`items` are by owner. Those that changed nothing are left out."""
+    """The record of `steps`, whose owners index `items`. Items with no change are left out."""
     used = sorted(set().union(*(step.owners for step in steps)))
     if used and used[-1] >= len(used):
         places = {owner: at for at, owner in enumerate(used)}
@@ -198,5 +198,5 @@ def record_of(items: list[Any] | dict[int, Any], steps: list[Step]) -> undo.Reco
 
 
 def _spelled(columns: Iterable[Iterable[Any]]) -> Iterator[tuple[str, ...]]:
-    """Where Python and the database spell a key differently, the items are flushed one by one."""
+    """Keys as text. If Python's text differs from the database's, items are flushed one by one."""
     return zip(*(map(str, each) for each in columns), strict=True)

@@ -1,4 +1,4 @@
-"""Works out what an undo must write, and which items it must leave, on a copy of their rows."""
+"""Works out, on a copy of the rows, what an undo must write and which items are conflicts."""
 
 from __future__ import annotations
 
@@ -32,9 +32,9 @@ def follows(table: Table, key: Iterable[Any]) -> Conflict:
 
 
 class Plan:
-    """It locks the rows of `changes`, which are newest first. Owners are undone lowest first.
+    """Locks the rows of `changes`, which are newest first, and undoes items lowest owner first.
 
-    `left` has the rows of items that were left before, each with the lowest such owner.
+    `left` maps each row of an item that could not be undone earlier to the lowest such owner.
     """
 
     def __init__(
@@ -51,15 +51,15 @@ class Plan:
         self._following: dict[Place, set[str]] = {}
         self._stamped: dict[Table, set[str]] = {}
         self.columns: dict[Table, list[str]] = {}
-        """Those that were read. They are all that the undo's writes could change."""
+        """The columns that were read, which are all that the undo's writes could change."""
         self.rows: dict[Table, dict[Key, Values | None]] = defaultdict(dict)
         """The rows as they will be after the undo."""
         self.found: dict[Table, dict[Key, Values | None]] = {}
-        """Those of the tables with triggers, as they were before it."""
+        """The rows of the tables with triggers, as they were before the undo."""
         self.unchecked: dict[Place, set[str]] = defaultdict(set)
         """Columns whose next value is up to a trigger."""
         self.conflicts: dict[int, Conflict] = {}
-        """By owner."""
+        """Why each item that can't be undone is left, by owner."""
         by_owner = defaultdict(list)
         for at, change in enumerate(changes):
             by_owner[change.owner].append(at)
@@ -147,7 +147,7 @@ class Plan:
         changed = [name for name in old if not same(old[name], new[name])]
         restored = {}
         for name in changed:
-            if name == version or (name in step.derived and self._is_own(change, name, now)):
+            if name == version or (name in step.derived and self._is_managed(change, name, now)):
                 continue
             if not (self._force or same(now[name], new[name]) or table.columns[name].hidden):
                 raise _changed_since(change, name, new[name], now)
@@ -174,16 +174,16 @@ class Plan:
                 )
             return None
         if not self._force:
-            excused = {*step.stamps, *self._stamped[table], self._version(table, step)}
-            excused |= self.unchecked.get((table, key), set())
+            allowed = {*step.stamps, *self._stamped[table], self._version(table, step)}
+            allowed |= self.unchecked.get((table, key), set())
             for name, value in now.items():
                 made = new[name] if name in new else self._default(table.columns[name])
-                if not (same(made, value) or name in excused or table.columns[name].hidden):
+                if not (same(made, value) or name in allowed or table.columns[name].hidden):
                     raise _changed_since(change, name, made, now)
         return Change(owner, table, key, now, None, step)
 
-    def _is_own(self, change: Change, name: str, now: Values) -> bool:
-        """Whether a column that the run did not set itself is left to its trigger or its model."""
+    def _is_managed(self, change: Change, name: str, now: Values) -> bool:
+        """Whether a column that the run did not set is managed by a trigger or by the model."""
         assert change.old and change.new
         place = change.table, change.key
         is_stamp = name in change.step.stamps
@@ -224,7 +224,7 @@ class Plan:
         return None if column is None else column.name
 
     def _next_version(self, table: Table, name: str, present: Any) -> Any:
-        """A version never goes back, or a form that was loaded before the undo could be saved."""
+        """A version only increases, or an object loaded before the undo could still be saved."""
         model = model_of(self._restorer.catalog, table)
         column = model.version
         is_text = column is not None and not isinstance(column.type, Integer | Numeric)

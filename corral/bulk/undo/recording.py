@@ -121,9 +121,9 @@ class Recording:
     def _rehearse(
         self, link: Link, restorer: Restorer, recorder: ItemRecorder, steps: list[Step]
     ) -> None:
-        """Takes `steps` back in a savepoint, to refuse now what no undo could do later.
+        """Undoes `steps` in a savepoint and rolls back, to refuse now what no undo could do.
 
-        Where a table stores what it is given, the first write of each kind speaks for the rest.
+        On a table without triggers or the like, only the first write of each kind is tried.
         """
         kinds = {(step.table, step.verb, *step.columns) for step in steps}
         plain = {kind for kind in kinds if restorer.catalog[kind[0]].stores_as_given(kind[2:])}

@@ -21,7 +21,7 @@ def inverted(record: Record, undone: set[int]) -> list[Step]:
 
 
 def _inverted(step: Step) -> Step:
-    """A version or a stamp does not simply go back, so a changed row is shown without those."""
+    """The reverse of `step`, without versions and stamps, which an undo may not restore."""
     if not (step.old and step.new):
         return dataclasses.replace(step, old=step.new, new=step.old)
     hidden = {step.version, *set(step.stamps).intersection(step.derived)}

@@ -1,7 +1,8 @@
-"""Finds out which columns are a trigger's own, by writing a row in a savepoint and reading it.
+"""Finds the columns that triggers stamp, by writing a row in a savepoint and reading it back.
 
-A stamp says when, by whom or how often a row was written. It holds nothing of the row's data, so an
-undo need not restore it, and its change is no conflict. Triggers' source only says what to try.
+A stamp, such as `updated_at`, says when, by whom or how often a row was written. It holds none of
+the row's data, so an undo need not restore it, and a change to it is no conflict. The source of the
+triggers only decides which columns to test.
 """
 
 from __future__ import annotations
@@ -18,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 from corral.bulk.undo.changes import Change, Values
 from corral.db.rows.access import Key, Wanted
 from corral.db.rows.catalog import Column, Table
-from corral.db.rows.restoring import Occasion, Restorer
+from corral.db.rows.restoring import Restorer, StampValues
 from corral.db.rows.writes import Columns, Row, Step, same
 
 _ROUNDING = timedelta(seconds=1)
@@ -30,9 +31,9 @@ Findings = dict[tuple[str, str], bool]
 """Whether a column is a stamp, by its table's id and its name. An activity keeps them."""
 
 
-def belongs_to(occasion: Occasion, value: Any) -> bool:
+def belongs_to(current: StampValues, value: Any) -> bool:
     """Whether `value` is the present time, or one of the session's names."""
-    return value in occasion.names or _is_now(occasion, value)
+    return value in current.names or _is_now(current, value)
 
 
 def has_risen(before: Any, after: Any) -> bool:
@@ -42,9 +43,9 @@ def has_risen(before: Any, after: Any) -> bool:
         return False
 
 
-def _is_now(occasion: Occasion, value: Any) -> bool:
-    first, last = occasion.began - _ROUNDING, occasion.now + _ROUNDING
-    zones = (occasion.now.tzinfo, UTC)
+def _is_now(current: StampValues, value: Any) -> bool:
+    first, last = current.began - _ROUNDING, current.now + _ROUNDING
+    zones = (current.now.tzinfo, UTC)
     with contextlib.suppress(ValueError):
         number = float(str(value))
         seconds = (number, number / 1e3, number / 1e6, (number - _JULIAN_1970) * 86400)
@@ -73,40 +74,41 @@ class Stamps:
     def of_update(self, table: Table, old: Sequence[Row], new: Sequence[Row]) -> set[str]:
         """The stamps that an update has set in all of these whole rows.
 
-        A trigger that passed over one of them acts on a condition, and its column holds data.
+        A trigger that skipped one of the rows is conditional, so its column counts as data.
         """
         names = [n for n in _candidates(table) if self._findings.get((table.id, n)) is not False]
         if self._restorer.overrules_triggers or not names:
             return set()
-        occasion, stamps = self._restorer.occasion(table), set()
+        current, stamps = self._restorer.stamp_values(table), set()
         for name in names:
             at, is_known = table.stored.index(name), (table.id, name) in self._findings
             pairs = zip(Columns.of(old).lists[at], Columns.of(new).lists[at], strict=True)
             in_doubt = {after for before, after in pairs if before == after or not is_known}
-            if all(belongs_to(occasion, each) for each in in_doubt):
+            if all(belongs_to(current, each) for each in in_doubt):
                 stamps.add(name)
         return stamps
 
     def examine(self, table: Table, rows: Sequence[Row]) -> None:
-        """`rows` are whole, and as the transaction found them.
+        """Tests the table's untested columns on `rows`, which are whole and not yet written.
 
-        Once it has written a row, a time that a trigger keeps looks like one that it stamps.
+        After a write in this transaction, a time that a trigger preserves would look like a stamp.
         """
         if self._restorer.overrules_triggers:
             return
         untried = [name for name in _candidates(table) if (table.id, name) not in self._findings]
-        occasion = self._restorer.occasion(table) if untried else None
+        current = self._restorer.stamp_values(table) if untried else None
         for name in untried:
-            assert occasion is not None
+            assert current is not None
             at = table.stored.index(name)
-            # A row that bears this session's name already can show nothing, and NULL shows less.
-            telling = [row for row in rows if row[at] is None or row[at] not in occasion.names]
+            # A row that already holds this session's name can't show a stamp. NULL is a last
+            # resort.
+            telling = [row for row in rows if row[at] is None or row[at] not in current.names]
             if telling:
                 row = next((row for row in telling if row[at] is not None), telling[0])
                 self._try(table, tuple(row[: len(table.key)]), name, row[at])
 
     def _try(self, table: Table, key: Key, name: str, value: Any) -> None:
-        """The second value is for a trigger that fires only if the row changes.
+        """Tests one column with its own value, and with another in case a trigger needs a change.
 
         NULL is never written, since a trigger that only fills in a default would replace that too.
         """
@@ -118,17 +120,17 @@ class Stamps:
                 if written is value:
                     return  # The row can't be written just now, which says nothing of the column.
                 break
-            occasion, got = self._restorer.occasion(table), first[name]
-            moves_on = _moves_on(table, name, got, second[name])
-            if got not in (value, written) and (moves_on or belongs_to(occasion, got)):
+            current, got = self._restorer.stamp_values(table), first[name]
+            advances = _advances(table, name, got, second[name])
+            if got not in (value, written) and (advances or belongs_to(current, got)):
                 self._findings[table.id, name] = True
                 return
-            if got == value != written and _is_now(occasion, got):
+            if got == value != written and _is_now(current, got):
                 return  # It may have been stamped with the time that it had.
         self._findings[table.id, name] = False
 
     def returning(self, table: Table, key: Key, back: Values, former: Values) -> set[str]:
-        """Which columns a trigger gives their `former` values again, were `back` written."""
+        """The columns that a trigger sets to their `former` values when `back` is written."""
         try:
             (found,) = self._after(table, key, [back], list(former)) if back else [{}]
         except DBAPIError:
@@ -136,10 +138,10 @@ class Stamps:
         return {name for name, value in found.items() if same(value, former[name])}
 
     def following(self, change: Change) -> set[str]:
-        """The derived columns that a trigger works out anew when the run's own columns change.
+        """The columns that a trigger recomputes when the columns that the run set change.
 
-        Such a column moves when the old values are written, and returns with the present ones. One
-        that does not return holds something that the app has put there.
+        Such a column changes when the old values are written, and changes back with the present
+        ones. One that does not change back holds something that the app has put there.
         """
         table, derived = change.table, change.step.derived
         old, new = change.old or {}, change.new or {}
@@ -153,11 +155,11 @@ class Stamps:
             *between, end = self._after(table, change.key, sides, derived)
         except DBAPIError:
             return set()
-        occasion = self._restorer.occasion(table)
+        current = self._restorer.stamp_values(table)
         return {
             name
             for name in derived
-            if (_is_now(occasion, between[0][name]) and _is_now(occasion, end[name]))
+            if (_is_now(current, between[0][name]) and _is_now(current, end[name]))
             or (has_risen(now[name], between[0][name]) and has_risen(between[0][name], end[name]))
             or (same(end[name], now[name]) and any(each[name] != now[name] for each in between))
         }
@@ -176,8 +178,8 @@ class Stamps:
         return found
 
 
-def _moves_on(table: Table, name: str, first: Any, second: Any) -> bool:
-    """Whether two equal writes left a counter's or a tag's values. A salted hash differs too."""
+def _advances(table: Table, name: str, first: Any, second: Any) -> bool:
+    """Whether two equal writes stepped a counter or drew a new UUID, rather than a salted hash."""
     if any(name.lower() in each.columns for each in table.triggers):
         return False  # The trigger may be working on the value that was written.
     return first != second if table.columns[name].type == "uuid" else has_risen(first, second)
@@ -191,7 +193,7 @@ def _other_than(column: Column, value: Any) -> str:
 
 
 def _candidates(table: Table) -> Iterator[str]:
-    """The times, and the columns that a trigger seems to assign or is given as an argument."""
+    """The date and time columns, and those that a trigger seems to assign or is passed."""
     source = " ".join(each.source for each in table.triggers if "UPDATE" in each.events)
     for name in table.stored[len(table.key) :] if source else ():
         word = re.escape(name)

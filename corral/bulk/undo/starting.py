@@ -42,7 +42,7 @@ def start_undo(
         "context": json.loads(run.context or "{}"),
         "dry_run": dry_run,
     }
-    # As its parent, the run is kept from pruning meanwhile. But no handler recurses here.
+    # Being the undo's parent keeps the run from being pruned. The undo adds nothing to the depth.
     parent = dataclasses.replace(run, depth=-1)
     with Start(
         registry, registry[undo.UNDO], options.checked("statement", given), now, parent

@@ -25,7 +25,7 @@ FAILURES = (Conflict, Unrecordable, DBAPIError)
 
 
 def steps_of(record: Record, owners: Mapping[int, int]) -> Iterator[Step]:
-    """The changes of the items whose places `owners` has, last first, under their new owners."""
+    """The changes of some items, last first. `owners` maps their old numbers to new ones."""
     for step in reversed(record.steps):
         keep = [owner in owners for owner in reversed(step.owners)]
         if any(keep):
@@ -37,7 +37,7 @@ def steps_of(record: Record, owners: Mapping[int, int]) -> Iterator[Step]:
 
 
 class TakingBack:
-    """`assumed` is for a dry run: some rows as its earlier transactions left them."""
+    """Undoes items. In a dry run, `assumed` has rows as its earlier transactions left them."""
 
     def __init__(
         self,
@@ -54,7 +54,7 @@ class TakingBack:
         self.written: list[Step] = []
         """What has been written, as the record by which it can be undone in its turn."""
         self.failures: dict[int, Exception] = {}
-        """Why each item that was left was left, by its owner."""
+        """The error of each item that could not be undone, by owner."""
 
     def all_of(self, steps: Sequence[Step]) -> None:
         """Takes all the items back at once, or raises one of `FAILURES`. It needs a savepoint."""
@@ -68,10 +68,10 @@ class TakingBack:
         left: Mapping[int, Exception],
         goes_on: Callable[[], bool],
     ) -> int | None:
-        """Takes back what it can, apart from the items that are `left` from the start.
+        """Undoes every item that it can, except those in `left`.
 
         The items are tried together, and after a failure in halves. If `goes_on` stops that, it
-        gives the first owner that it has not come to.
+        gives the first owner that it has not reached.
         """
         changes = changes_of(self._restorer, steps)
         self._leave(changes, left)

@@ -115,6 +115,6 @@ def trimmed(step: Step, key_width: int) -> Step | None:
 
 
 def _differs(old: Sequence[Any], new: Sequence[Any]) -> list[bool]:
-    if float in {*map(type, old), *map(type, new)}:  # Only then can equal values be unlike.
+    if float in {*map(type, old), *map(type, new)}:  # Only then may 1 equal 1.0.
         return [not each for each in map(same, old, new)]
     return list(map(operator.ne, old, new))

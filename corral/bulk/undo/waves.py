@@ -1,4 +1,4 @@
-"""Gathers an undo's changes into waves, each of which the database can write at once."""
+"""Groups an undo's changes into waves, each of which the database can write in one statement."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from corral.db.rows.writes import Step
 
 
 def waves(changes: Iterable[Change]) -> Iterator[list[Step]]:
-    """A wave ends where the verb changes, a row comes again, or a unique value passes on."""
+    """A wave ends where the verb changes, a row repeats, or a unique value moves to another row."""
     wave: list[Change] = []
     rows: set[object] = set()
     freed: set[object] = set()

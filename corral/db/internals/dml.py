@@ -108,7 +108,7 @@ def resolutions(statement: Any) -> set[str]:
 
 
 def with_blank_upsert(insert: Any) -> Any:
-    """The same INSERT, but that on a conflict it sets its columns to NULL, on no condition."""
+    """The same INSERT, except that its DO UPDATE sets NULLs and has no WHERE."""
     clauses = list(map(copy.copy, _conflict_clauses(insert)))
     for each in (each for each in clauses if isinstance(each, _UPSERTS)):
         given: Any = each.update_values_to_set  # a list of pairs, before SQLAlchemy 2.1
@@ -152,7 +152,7 @@ def _overriding(query: _Overriding, compiler: Any, **options: Any) -> str:
 
 
 def overriding_system_value(query: Select[Any]) -> Select[Any]:
-    """As the select of an INSERT, it is preceded by the words for which SQLAlchemy has no way."""
+    """Makes an INSERT from `query` say OVERRIDING SYSTEM VALUE, which SQLAlchemy has no API for."""
     changed = query._generate()
     changed.__class__ = _Overriding
     return changed
@@ -173,14 +173,14 @@ def clause_across_rows(query: Any) -> str | None:
 
 
 def peek(result: CursorResult[Any]) -> Sequence[Row[Any]]:
-    """All the rows of `result`, which its owner can still fetch afterwards."""
+    """All the rows of `result`, which the app can still fetch afterwards."""
     rows = result.all()
     result._rewind(rows)
     return rows
 
 
 def consume(result: CursorResult[Any]) -> list[tuple[Any, ...]]:
-    """The rows of a RETURNING that its owner did not ask for, who still gets the right rowcount."""
+    """Reads a RETURNING that Corral has added. The app still gets the right rowcount."""
     rows = [tuple(row) for row in result]
     vars(result)["rowcount"] = len(rows)
     return rows

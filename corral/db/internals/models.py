@@ -15,14 +15,14 @@ from corral.db.rows.catalog import Catalog, Table
 @dataclass(frozen=True)
 class Model:
     stamps: frozenset[str] = frozenset()
-    """The columns that have an `onupdate`."""
+    """The columns that have an `onupdate`, such as `updated_at`."""
     version: Column[Any] | None = None
     next_version: Callable[[Any], Any] | None = None
     """None where the database or the app's own code makes the versions."""
 
 
 def model_of(catalog: Catalog, table: Table) -> Model:
-    """A class counts if it maps a table of this name, and no column that `table` lacks."""
+    """Looks at each class that maps a table of this name, and no column that `table` lacks."""
     return catalog.cached(("model", table.id), lambda: _model_of(table, catalog.whole(table)))
 
 

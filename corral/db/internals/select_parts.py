@@ -83,7 +83,7 @@ def without_locks(query: S) -> S:
 
 
 def with_lock_of(query: Select[Any], source: Select[Any], of: Any = None) -> Select[Any]:
-    """`query` with the lock of `source`, which waits for a locked row where that would skip it."""
+    """`query` with the FOR UPDATE or FOR SHARE of `source`, but without SKIP LOCKED."""
     if (lock := _lock(source)) is None:
         return query
     if of is not None:

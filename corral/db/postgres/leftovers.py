@@ -1,7 +1,7 @@
-"""Reads SQL for what it may leave on its connection once its transaction has ended.
+"""Finds the session state that some SQL may leave on a connection after its transaction.
 
 PostgreSQL can't list a session's custom settings, so their names are taken from the SQL that sets
-them. What is read here is only a suspicion, and `traces.py` has the server compare the values.
+them. The result is only a suspicion: `traces.py` has the server compare the values.
 """
 
 from __future__ import annotations
@@ -62,26 +62,26 @@ _DOLLAR_TAG = re.compile(sql_text.DOLLAR_TAG)
 
 
 class Harm(enum.IntEnum):
-    """What may be left besides the settings that are named."""
+    """What may be left besides settings whose names are known, from least to worst."""
 
     NONE = 0
     UNREAD = 1
-    """Nothing shows, but it runs code that can't be read, such as an extension's."""
+    """The text sets nothing, but it runs code that can't be read, such as an extension's."""
     UNNAMED = 2
-    """A temporary table, a session's lock, or a setting whose name is worked out."""
+    """A temporary table, a session-level lock, or a setting whose name is computed."""
     PERMANENT = 3
-    """Something that no reset takes back."""
+    """Something that resetting the connection does not remove."""
 
 
 @dataclass(frozen=True)
 class Leftovers:
     harm: Harm = Harm.NONE
     settings: frozenset[str] = frozenset()
-    """Those that it may set for the session."""
+    """The settings that it may change for the whole session."""
     local: frozenset[str] = frozenset()
-    """Those that it sets until the transaction ends. `ANY` stands for a name that is worked out."""
+    """Those that it sets until the transaction ends. `ANY` stands for a computed name."""
     parameters: frozenset[str | int] = frozenset()
-    """The keys or places of the parameters that hold the names of further settings."""
+    """The names or positions of the bound parameters that hold further settings' names."""
 
     def __or__(self, other: Leftovers) -> Leftovers:
         return Leftovers(
@@ -98,7 +98,7 @@ ANY = "*"
 
 @functools.lru_cache(maxsize=256)
 def of_statement(sql: str) -> tuple[Leftovers, frozenset[str]]:
-    """Also gives the names of the tables and functions that it may use."""
+    """What a statement may leave, and the names of the tables and functions that it may use."""
     readings = sql_text.readings(sql)
     found = [each for code in readings for each in _read(sql, code, has_parameters=True)]
     if any(_DO.search(code.bare) for code in readings):
@@ -111,7 +111,7 @@ def of_statement(sql: str) -> tuple[Leftovers, frozenset[str]]:
 
 @functools.lru_cache(maxsize=256)
 def of_routine(body: str) -> Leftovers:
-    """For the code of a function, trigger, policy or the like."""
+    """What the code of a function, trigger, policy or the like may leave."""
     return _joined(each for code in sql_text.readings(body) for each in _read(body, code))
 
 

@@ -1,4 +1,4 @@
-"""Tells a prepared statement that a migration has spoiled from one that is simply wrong."""
+"""Tells a prepared statement that a migration has invalidated from one that is simply wrong."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def has_other_columns(error: BaseException) -> bool:
 
 
 class Successes:
-    """The app's statements that have run on one connection. Each keeps its parameters' types."""
+    """The statements that have succeeded on one connection, with their parameters' types."""
 
     def __init__(self, driver: Driver) -> None:
         self._driver = driver
@@ -37,6 +37,6 @@ class Successes:
 
 
 def _hash(sql: str, args: Any) -> int:
-    """psycopg prepares a statement anew for other types of values, and names its parameters."""
+    """psycopg, whose parameters are named, prepares a statement again for other types of values."""
     named = args[0].values() if args and isinstance(args[0], dict) else ()
     return hash((sql, *map(type, named)))

@@ -1,7 +1,7 @@
-"""Reads the role and the settings that decide a statement's rows, and gives them to its run.
+"""Captures the role and settings of a statement's preview, and applies them to its run.
 
-PostgreSQL lists no custom settings. So their names are looked for in the SQL that may read them,
-and the session is asked for each one's value.
+PostgreSQL does not list custom settings. So their names are looked for in the SQL that may read
+them, and the session is asked for each one's value.
 """
 
 from __future__ import annotations
@@ -61,7 +61,7 @@ def read(link: PostgresLink, schema: Schema, sql: str, tables: Sequence[str]) ->
     code = [sql, *own.scalars(_POLICIES_AND_VIEWS, {"tables": json.dumps(tables)})]
     code = _with_functions(schema, code)
     names = [name for each in code for name in _NAMED.findall(each)]
-    if sum(len(_READS.findall(each)) for each in code) > len(names):  # A name is worked out.
+    if sum(len(_READS.findall(each)) for each in code) > len(names):  # A name is computed.
         options = [str(own.engine.url.query), os.environ.get("PGOPTIONS", "")]
         setting = [*code, *_with_functions(schema, [*link.sent]), *own.scalars(_DEFAULTS), *options]
         guessed = _values(link, re.findall(_CUSTOM, " ".join(setting)))
@@ -85,9 +85,9 @@ def _values(link: PostgresLink, names: Sequence[str]) -> dict[str, str | None]:
 
 
 def restore(link: PostgresLink, previewed: Previewed) -> bool:
-    """Lasts until the transaction ends. False if only a new connection could be like that.
+    """Applies them to this transaction. False means that only a new connection can match them.
 
-    A custom setting can't be taken away again, and is '' once any transaction has set it.
+    A custom setting can't be unset: it reads as '' once any transaction has set it.
     """
     try:
         given = {"settings": json.dumps(previewed.settings)}
@@ -102,7 +102,7 @@ def restore(link: PostgresLink, previewed: Previewed) -> bool:
             f"{str(error.orig).strip()}"
         ) from None
     for name, value in found.items():
-        # A pooler's servers differ in this by chance, for the app's own transactions too.
+        # Behind a pooler, NULL or '' depends on the server connection, for the app too.
         if previewed.settings[name] is not None or (link.is_pooled and not value):
             continue
         if not value and link.generation:

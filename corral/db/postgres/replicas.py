@@ -38,9 +38,9 @@ def replica_lag(*, seconds: Duration) -> Callable[[Session], str | None]:
 
 
 class _ReplicaLag:
-    """PostgreSQL's own figure stands still while a replica's replay does and nothing is written.
+    """Remembers when it first saw each WAL position that is still to be replayed.
 
-    So this also remembers when it first saw each position of the log that is still to be replayed.
+    PostgreSQL's own `replay_lag` stops growing while replay is stalled and nothing is written.
     """
 
     __name__ = "replica_lag"
@@ -60,7 +60,7 @@ class _ReplicaLag:
                 "the database's role may not read the lag of replicas. Let it, with "
                 "GRANT pg_read_all_stats TO the role"
             )
-        # A backup or an archiver of the log replays nothing.
+        # A backup or a WAL archiver replays nothing.
         behind = [e for e in replicas if e.replayed is not None and e.replayed < e.written]
         with self._mutex:
             seen = self._seen.setdefault(str(connection.engine.url), collections.deque())

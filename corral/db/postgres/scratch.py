@@ -1,4 +1,4 @@
-"""Takes back what a test has left in a database, and never touches a row that was there before."""
+"""Removes the rows that a test has left in a database, but none in tables that had rows before."""
 
 from __future__ import annotations
 

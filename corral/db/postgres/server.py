@@ -59,7 +59,7 @@ class PostgresServer(Server):
             self._refuse_imitation(str(error))
             raise
         except Exception:
-            if self._release().number:  # The server answers, but may lack what a link asks for.
+            if self._release().number:  # It answers, but may lack what Corral's setup uses.
                 self._explain_failure()
             raise
         return self._release()

@@ -32,11 +32,11 @@ _LONGEST_REMEMBERED = 20_000
 @dataclass(frozen=True)
 class Reading:
     ends: str | None
-    """The word with which it would end the transaction."""
+    """The keyword, such as COMMIT, with which it would end the transaction."""
     deallocates: bool
     """psycopg may drop every prepared statement after it."""
     locking: str | None
-    """A query that locks the rows that it writes."""
+    """A SELECT that locks the rows which it writes, for a retry after a conflict."""
 
 
 def read(sql: str) -> Reading:

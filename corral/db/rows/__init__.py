@@ -1,1 +1,1 @@
-"""The app's own rows, as statements, dry runs and undo see them on any database."""
+"""What statements, dry runs and undo need of the app's tables. Each database implements it."""

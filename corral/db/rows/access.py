@@ -21,7 +21,7 @@ Wanted = Callable[[Table], bool]
 
 
 def untyped(expression: ColumnElement[Any]) -> ColumnElement[Any]:
-    """The value as the database has it, which neither a model's type nor a converter touches."""
+    """The raw value, which neither SQLAlchemy's type nor a driver's converter changes."""
     return func.coalesce(expression, null(), type_=NullType())
 
 
@@ -41,14 +41,14 @@ class Rows(ABC):
 
     @abstractmethod
     def tokens(self, sql: str) -> Iterator[Token]:
-        """Those of a person's SQL, spelled so that a quoted name can't be taken for a string."""
+        """Tokenizes a user's SQL, quoting names so that none can be taken for a string."""
 
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
         """A value of `column` in the form that lists and samples store, and that `among` takes."""
         return untyped(expression)
 
     def misread(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any] | None:
-        """A condition that the `listed` form stands for another value. None if it never does."""
+        """A condition that the `listed` form reads back as another value. None if it can't."""
         return None
 
     def identity(self, table: Table, columns: Sequence[Any]) -> list[ColumnElement[Any]]:
@@ -56,24 +56,24 @@ class Rows(ABC):
         return list(columns)
 
     def assigned(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
-        """The value that `column` would hold, were it set to `expression`."""
+        """The value that `column` would hold after being set to `expression`."""
         return untyped(expression)
 
     @abstractmethod
     def among(
         self, table: Table, columns: Sequence[ColumnElement[Any]], keys: Sequence[Key]
     ) -> ColumnElement[bool]:
-        """A condition that the key's `columns` are one of `keys`, which are in the key's order.
+        """A condition that the key's `columns` are one of `keys`, which must be sorted.
 
-        It holds good until the next call of one of this object's methods.
+        It is valid only until the next call of any of this object's methods.
         """
 
     def overriding(self, query: Select[Any]) -> Select[Any]:
-        """The select of a copy, whose values are then taken even for an identity column."""
+        """Marks the select of an INSERT, so that identity columns accept its values too."""
         return query
 
     def written(self, result: CursorResult[Any]) -> int:
-        """How many rows the statement that has just given `result` wrote by itself."""
+        """How many rows the last statement wrote, not counting triggers and cascades."""
         return result.rowcount
 
     @abstractmethod
@@ -84,7 +84,7 @@ class Rows(ABC):
 
     @abstractmethod
     def counter(self) -> WriteCounter:
-        """For a transaction that is going to be rolled back."""
+        """Starts counting writes. The transaction must be rolled back afterwards."""
 
     @contextlib.contextmanager
     def savepoint(self, *, keep: bool = True) -> Iterator[None]:
@@ -105,11 +105,11 @@ class Rows(ABC):
         return self.savepoint(keep=False)
 
     def limit_lock_waits(self) -> None:
-        """For the rest of the transaction, a write soon fails if another holds its row."""
+        """Sets a short lock timeout for the rest of the transaction."""
         return
 
     def _discount(self) -> Callable[[], None]:
-        """Gives a function that takes all that is written from now on out of the counts."""
+        """Gives a function that removes all writes made from now on from the counts."""
         return lambda: None
 
 

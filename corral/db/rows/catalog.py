@@ -1,4 +1,4 @@
-"""What the database itself says of the app's tables. Statements and undo trust this, not models."""
+"""The app's tables as the database describes them. Statements and undo trust this, not models."""
 
 from __future__ import annotations
 
@@ -89,7 +89,7 @@ class Table:
     """The id of the partitioned table of which it is a part, or else its own."""
     columns: dict[str, Column] = field(default_factory=dict)
     key: tuple[str, ...] = ()
-    """Its primary key. A table that inherits and has none goes by its parent's."""
+    """Its primary key. A table that inherits and has none uses its parent's."""
     key_collations: tuple[str, ...] = ()
     """On SQLite, the collation under which each column of the key is unique."""
     uniques: tuple[tuple[str, ...], ...] = ()
@@ -99,7 +99,7 @@ class Table:
     parents: tuple[ForeignKey, ...] = ()
     children: tuple[ForeignKey, ...] = ()
     """The foreign keys that refer to it, or to any table of its tree of partitions."""
-    heirs: tuple[str, ...] = ()
+    descendants: tuple[str, ...] = ()
     """The ids of all the tables that inherit from it. Its key is not unique across them."""
     relatives: tuple[str, ...] = ()
     """The ids of the tables from which it inherits, or of those in its tree of partitions."""
@@ -136,7 +136,7 @@ class Table:
 
 @dataclass(frozen=True)
 class Write:
-    """One way in which a statement, or a cascade of it, writes a table."""
+    """A kind of write to a table, by a statement or by one of its cascades."""
 
     table: Table
     event: str
@@ -173,7 +173,7 @@ class Catalog(ABC):
 
     @abstractmethod
     def written_by(self, trigger: Trigger) -> Iterator[tuple[str, Table]]:
-        """The tables that its source appears to write, each after INSERT, UPDATE or DELETE."""
+        """The tables that a trigger appears to write, each with INSERT, UPDATE or DELETE."""
 
     def __getitem__(self, table_id: str) -> Table:
         if (table := self.get(table_id)) is None:
@@ -181,12 +181,12 @@ class Catalog(ABC):
         return table
 
     def whole(self, table: Table) -> Table:
-        """The root of a partition if one key holds for both, so that a row has a single name."""
+        """A partition's root if both have one key, or else `table`. It gives a row one identity."""
         root = self.get(table.root)
         return root if root and root.key == table.key else table
 
     def following(self, write: Write) -> Iterator[Write]:
-        """The writes that foreign keys may make in answer to `write`."""
+        """The writes that ON DELETE and ON UPDATE actions may make directly because of `write`."""
         table, deletes = write.table, write.event == "DELETE"
         for key in table.children if write.event != "INSERT" else ():
             action = key.on_delete if deletes else key.on_update
@@ -198,11 +198,11 @@ class Catalog(ABC):
                     yield Write(child, "UPDATE", frozenset(key.columns))
 
     def cascade(self, first: Write) -> list[Write]:
-        """`first`, and all that inheritance and foreign keys may carry it on to."""
+        """`first`, and all the writes that it may cause through inheritance and foreign keys."""
         writes = [first]
         for write in writes:  # The list grows meanwhile.
-            heirs = filter(None, map(self.get, write.table.heirs))
-            found = [*(replace(write, table=each) for each in heirs), *self.following(write)]
+            descendants = filter(None, map(self.get, write.table.descendants))
+            found = [*(replace(write, table=each) for each in descendants), *self.following(write)]
             writes += [each for each in dict.fromkeys(found) if each not in writes]
         return writes
 

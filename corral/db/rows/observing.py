@@ -25,7 +25,7 @@ class Change:
 
 @dataclass(frozen=True)
 class Usage:
-    """Running counts by table id, of which only differences have a meaning."""
+    """Cumulative counts by table id. Only the difference between two readings has a meaning."""
 
     scans: Counter[str] = field(default_factory=Counter)
     writes: Counter[str] = field(default_factory=Counter)
@@ -44,12 +44,12 @@ class Observer(ABC):
         self._catalog, self._connection, self._trial = catalog, catalog.connection, trial
 
     def rehearsal(self) -> contextlib.AbstractContextManager[None]:
-        """A savepoint that is rolled back in any case, which gives up its locks too."""
+        """A savepoint that is always rolled back, which releases its locks too."""
         return self._trial()
 
     @abstractmethod
     def changes(self, work: Callable[[], object], tables: Collection[str]) -> dict[str, Change]:
-        """Rehearses `work`. `tables` are those that its plan writes."""
+        """Runs `work`, rolls it back, and gives what it changed. Its plan writes `tables`."""
 
     @abstractmethod
     def is_about_rows(self, error: BaseException) -> bool:
@@ -59,7 +59,7 @@ class Observer(ABC):
         return False
 
     def settle(self) -> None:  # noqa: B027 (not every database has such triggers)
-        """Runs the triggers that wait for the commit. It is for use in a rehearsal."""
+        """Fires deferred triggers and checks deferred constraints now. Use it in a savepoint."""
 
     # The rest is for a database whose plans don't show what triggers and functions do.
 

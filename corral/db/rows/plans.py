@@ -21,7 +21,7 @@ Resolution = Literal["ignore", "replace", "update"]
 
 @dataclass(frozen=True)
 class Plan:
-    """Tables go by their ids, and a partition or an inheriting table goes by its own."""
+    """Tables are named by id. A partition or an inheriting table has an id of its own."""
 
     reads: Counter[str]
     """How many times it scans each table, through views and subqueries too."""
@@ -29,11 +29,11 @@ class Plan:
     volatile: bool
     """It calls a function such as random(), or takes a sample of a table."""
     once: bool
-    """It does so in a part that runs once for the whole statement, and not once for each row."""
+    """It does so in a part that runs once for the whole statement, not once for each row."""
     random: bool
-    """Such a function is one of the database's own. The app's may be volatile only in name."""
+    """It calls a built-in volatile function. The app's own may be declared so needlessly."""
     unknown: str | None = None
-    """A step of which Corral can't tell what it reads."""
+    """The type of a plan node whose reads Corral can't determine."""
     functions: Mapping[str, bool] = field(default_factory=dict)
     """The app's own functions that it may call, each with whether it is volatile."""
     rereads: frozenset[tuple[str, str | None]] = frozenset()
@@ -45,9 +45,9 @@ class Plan:
 
 @dataclass(frozen=True)
 class Code:
-    """What the source of some functions mentions, with all that it leads to.
+    """What the source of some functions mentions, including the functions that they call.
 
-    It only chooses what to try. What the functions do is learned by watching them.
+    It only decides which checks to make. What the functions really do is measured.
     """
 
     exists: bool = False
@@ -55,8 +55,8 @@ class Code:
     builds_sql: bool = False
     may_write: bool = False
     calls_volatile: bool = False
-    draws_numbers: bool = False
-    """It may call nextval(), which no rollback takes back."""
+    uses_sequence: bool = False
+    """It may call nextval(), which a rollback does not undo."""
 
     def may_use(self, names: Collection[str]) -> bool:
         return self.builds_sql or not self.words.isdisjoint(names)
@@ -70,9 +70,9 @@ class Effects:
     functions: Code = Code()
     """Those of its expressions, and of the tables' defaults, checks and policies."""
     needs_trial: bool = False
-    """Its triggers are known to work on whole statements, or on what the statement writes."""
+    """It fires statement-level triggers, or triggers that use a table which it writes."""
     is_deferred: bool = False
-    """Some of its triggers wait for the commit."""
+    """Some of its triggers are deferred until the commit."""
 
 
 @dataclass(frozen=True)
@@ -121,10 +121,10 @@ class Planner(ABC):
 
     @abstractmethod
     def effects(self, plan: Plan, writes: Sequence[Write]) -> Effects:
-        """`plan` is that of the statement, and `writes` begins with the statement's own."""
+        """The code that a statement runs. `writes` begins with the statement's own write."""
 
     def code(self, functions: Collection[str]) -> Code:
-        """`functions` are from a plan."""
+        """What the source of a plan's `functions` mentions."""
         return Code()
 
     def stored(self, table: Table) -> frozenset[str]:

@@ -1,4 +1,4 @@
-"""What an undo needs of a database: to record rows, write them back, and see what came of that."""
+"""What an undo needs of a database: to record rows, write them back, and check the result."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ from corral.db.rows.writes import Recorder, Row, Step
 
 
 @dataclass(frozen=True)
-class Occasion:
-    """What a trigger could stamp on a row that is written in the open transaction."""
+class StampValues:
+    """The times and names that a trigger could put into a row in the open transaction."""
 
     began: datetime
     now: datetime
@@ -32,14 +32,14 @@ class Writer(ABC):
 
     @abstractmethod
     def write(self, steps: Sequence[Step], *, corrects: bool = False) -> None:
-        """Makes each row `new`. The steps have one verb, and no row comes twice in them.
+        """Gives each row its `new` values. The steps have one verb, and no row comes twice.
 
-        `corrects` says that they put right what triggers did to earlier writes.
+        `corrects` means that they repair what triggers did to earlier writes.
         """
 
     @abstractmethod
     def check_deferred(self) -> None:
-        """Does now what would wait for the commit: constraints are checked, and triggers fire."""
+        """Checks deferred constraints and fires deferred triggers now."""
 
     @abstractmethod
     def others(self) -> dict[Table, tuple[int, ...]]:
@@ -61,23 +61,23 @@ class Restorer(ABC):
     def writing(
         self, tables: Sequence[Table], recorded: Wanted
     ) -> contextlib.AbstractContextManager[Writer]:
-        """For writes to `tables`. It must stand in a savepoint, which any error rolls back."""
+        """Gives a writer for `tables`. Use it inside a savepoint that any error rolls back."""
 
     def stop_deferring(self) -> None:  # noqa: B027 (PostgreSQL's savepoints see to it)
-        """Lets a dry run go on after a trial of `writing`, with its constraints as they were."""
+        """Ends the deferral of constraints that `writing` began, so that a dry run can go on."""
 
     @abstractmethod
     def lock(
         self, table: Table, columns: Sequence[str], keys: Sequence[Key], most: int | None = None
     ) -> Sequence[Row]:
-        """Reads those of the rows that exist. It raises `TooLarge` past `most` bytes."""
+        """Locks and reads those of the rows that exist. Raises `TooLarge` past `most` bytes."""
 
-    def respelled(self, table: Table, step: Step) -> Step:
-        """`step` with its values as `lock` would give them now, as after a change of a type."""
+    def normalized(self, table: Table, step: Step) -> Step:
+        """`step` with its values in the form that `lock` gives now, as after a change of type."""
         return step
 
     def hides(self, table: Table, step: Step) -> bool:
-        """Whether the one row that `step` inserts may be there, though `lock` does not find it."""
+        """Whether row security may be hiding the one row that `step` inserts."""
         return False
 
     def last_reusable_key(self, table: Table) -> int | None:
@@ -85,7 +85,7 @@ class Restorer(ABC):
         return None
 
     @abstractmethod
-    def occasion(self, table: Table) -> Occasion: ...
+    def stamp_values(self, table: Table) -> StampValues: ...
 
     @abstractmethod
     def default(self, column: Column) -> Any:

@@ -15,8 +15,10 @@ from corral.model.errors import CorralError
 from corral.model.roles import Refused
 
 Row = Sequence[Any]
-"""Values in the database's own terms, which come back exactly: PostgreSQL's text for each, or
-SQLite's number, text or blob. The primary key's columns come first."""
+"""A row's values in a lossless form: text on PostgreSQL, and a number, text or blob on SQLite.
+
+The primary key's columns come first.
+"""
 
 Verb = Literal["inserted", "changed", "deleted"]
 VERBS: tuple[Verb, ...] = ("inserted", "changed", "deleted")
@@ -87,7 +89,7 @@ class Columns(Sequence[Row]):
         return Columns([list(itertools.compress(each, keep)) for each in self.lists])
 
     def keys(self, width: int) -> Sequence[Any]:
-        """Something to tell each row by, from its first `width` columns."""
+        """A hashable key for each row, made of its first `width` columns."""
         if not self.lists:
             return []
         return self.lists[0] if width == 1 else list(zip(*self.lists[:width], strict=True))
@@ -104,17 +106,17 @@ class Step:
     derived: list[str] = field(default_factory=list)
     """Changed columns that the statement did not set, so a trigger or the model did."""
     owners: list[int] = field(default_factory=list)
-    """The item to which each row's change belongs."""
+    """For each row, the number of the item that changed it. That item is called its owner."""
     types: list[str] | None = None
-    """Those of `columns` when they were read. Format version 2 did not store them."""
+    """The types of `columns` when they were read. Format version 2 did not store them."""
     stamps: list[str] = field(default_factory=list)
-    """The table's columns that were known to be set anew by any write."""
+    """The columns that every write was known to set, such as `updated_at`."""
     version: str | None = None
     """The column that the app's model names as its `version_id_col`."""
     checksums: dict[str, int] | None = None
-    """By key, of the columns that an update left alone, where the table has triggers."""
+    """By key, a checksum of the columns that an update left alone, if the table has triggers."""
     fingerprints: dict[str, Any] | None = None
-    """By these, an undo tells a row from another that has got its key since."""
+    """Checksums by which an undo tells a row from a later one that has reused its key."""
 
     @property
     def verb(self) -> Verb:
@@ -131,10 +133,10 @@ def same(one: Any, other: Any) -> bool:
 
 
 class WriteCounter(ABC):
-    """Counts from its making. The database counts, so raw SQL, cascades and triggers count too."""
+    """Counts writes from its creation on, including those of raw SQL, cascades and triggers."""
 
     def before_sql(self, sql: str) -> None:  # noqa: B027 (SQLite's counts roll back by themselves)
-        """Is given each of the app's statements, to leave out what a savepoint takes back."""
+        """Call it before each of the app's statements, so that rollbacks are not counted."""
 
     @abstractmethod
     def counts(self) -> Counts: ...
@@ -157,12 +159,12 @@ class Recorder(ABC):
         self.added: set[str] = set()
         """The names of the tables to which triggers have only added rows. Those rows stay."""
         self.before_change: Callable[[Table, Sequence[Row]], None] | None = None
-        """Is shown the whole rows of a table with triggers, before a statement writes them."""
+        """Called with the whole rows of a table with triggers, before a statement writes them."""
         self._bytes = self._rows_read = 0
         self._closed = False
 
     def count(self, rows: int, size: int) -> None:
-        """Keeps what is read for one transaction within the limits. A row is read twice."""
+        """Enforces one transaction's size limits. Each row is read before and after its write."""
         self._rows_read += rows
         self._bytes += size
         if self._bytes > limits.UNDO_BYTES or self._rows_read > 2 * limits.UNDO_ROWS:
@@ -177,7 +179,7 @@ class Recorder(ABC):
         """What was written since the last call, in order."""
 
     def verify(self) -> None:
-        """Makes sure that no write so far has escaped."""
+        """Raises unless every write so far has been recorded."""
         if self.refusal:
             raise self.refusal
 

@@ -40,8 +40,8 @@ _SQL_TYPES = {
     datetime: "timestamp",
 }
 
-# Of a plain table on which no code of the user's runs: its primary key, the columns whose change
-# could depend on the order of the rows, and whether a foreign key points at it, or its own does.
+# For a table with no triggers, rules or other user code: its primary key, the columns whose update
+# could depend on the rows' order, whether any foreign key refers to it, and whether its own does.
 _CATALOG = """
     SELECT
       ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_index ON indrelid = attrelid
@@ -94,7 +94,7 @@ class SetBased:
             return False
         statement = shape.template.replace("%ARRAYS", ", ".join(f"%s::{each}[]" for each in types))
         if keys and None not in keys[0] and type(keys[0][0]) is int:
-            # Without the bounds, PostgreSQL reads a table of middling size whole for each batch.
+            # Without the bounds, PostgreSQL scans all of a medium-sized table for each batch.
             statement += (
                 f' AND t."{next(iter(shape.keys))}" BETWEEN {min(keys[0])} AND {max(keys[0])}'
             )

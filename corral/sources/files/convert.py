@@ -80,8 +80,8 @@ class Converter:
             return values.pop()
         evidence = self._evidence[key]
         if not evidence and self._kinds.get(key, self._other_kind) == "integer":
-            # Whole numbers never show a decimal mark, so the other columns speak for them.
-            # Where those are silent too, 12,426 is the reading that is a whole number.
+            # Whole numbers never show a decimal mark, so the other columns decide. If they don't,
+            # 12,426 is read in the way that makes it a whole number.
             evidence = set().union(*self._evidence.values()) & found.keys()
             evidence = evidence or self._marks_of_whole_numbers[key]
         if len(evidence) == 1:

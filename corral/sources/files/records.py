@@ -1,4 +1,4 @@
-"""What the formats hand on: records of cells, and then entries of named values."""
+"""What the readers of each format produce: records of cells, and then entries of named values."""
 
 import re
 import unicodedata

@@ -32,7 +32,7 @@ _PARSERS = {"function-before", "function-wrap"}
 
 @dataclass(frozen=True)
 class Column:
-    names: tuple[str, ...]  # The headers that it answers to, best first.
+    names: tuple[str, ...]  # The headers that it matches, best first.
     kind: Kind
     required: bool = True
     nullable: bool = False

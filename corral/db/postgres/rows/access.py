@@ -35,7 +35,7 @@ from corral.db.rows.writes import WriteCounter
 _FLOATS = {"real", "double precision"}
 _DATES = {"date", "timestamp without time zone", "timestamp with time zone"}
 _EXACT = {*_FLOATS, *_DATES, "text", "character varying", "bpchar", "uuid", "numeric", "boolean"}
-"""The types whose `listed` form is known to stand for the very value under any settings."""
+"""The types whose `listed` form reads back as the same value under any settings."""
 _EVERY_DIGIT: Any = literal_column("'9.99999999999999999EEEE'")
 _HAS_ISO_DATES: Any = literal_column("starts_with(current_setting('DateStyle'), 'ISO')")
 
@@ -71,7 +71,7 @@ class PostgresRows(Rows):
         return sql_text.tokens(sql, sql_text.POSTGRES_ESCAPING if escapes else sql_text.POSTGRES)
 
     def listed(self, expression: ColumnElement[Any], column: Column) -> ColumnElement[Any]:
-        """A session's settings may cut a float short, or write a date that reads as another."""
+        """Plain text won't do: the session's settings may round a float or garble a date."""
         text = cast(expression, _Named(column.type if column.integer else "text"))
         if column.type in _FLOATS:
             is_exact = cast(text, _Named(column.type)).op("=", is_comparison=True)(expression)

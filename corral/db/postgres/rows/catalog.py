@@ -15,7 +15,7 @@ from corral.db import sql_text
 from corral.db.rows.catalog import Action, Catalog, Column, ForeignKey, Table, Trigger, quoted
 
 TEXT = "CAST(\x00 AS text)"
-"""Stands for a parameter in the SQL that is given to `run`."""
+"""The placeholder for a text parameter in SQL that is given to `run`."""
 
 NAME = """CASE WHEN pg_table_is_visible(c.oid) THEN c.relname::text
                ELSE n.nspname || '.' || c.relname END"""
@@ -74,13 +74,13 @@ def _lineage(start: str, step: str) -> str:
 
 _ABOVE, _BELOW = _lineage("inhrelid", "inhparent"), _lineage("inhparent", "inhrelid")
 
-# `reached` has the tables in which a write to this one may land, and `tree` all the partitions of
+# `reached` has the tables in which a write to this one may end up, and `tree` all the partitions of
 # its root. A partition's own constraints are copies, with conparentid set, of those in the tree.
 _TABLE = f"""
     SELECT json_build_object(
       'schema', n.nspname, 'bare_name', c.relname, 'name', {NAME}, 'width', c.relnatts,
       'root', {_full_name("root")},
-      'heirs', ARRAY(SELECT to_json({_full_name("below.oid")}) FROM {_BELOW} AS below
+      'descendants', ARRAY(SELECT to_json({_full_name("below.oid")}) FROM {_BELOW} AS below
                      WHERE c.relkind = 'r' GROUP BY oid ORDER BY oid),
       'relatives', ARRAY(SELECT to_json({_full_name("other")}) FROM unnest(above || tree) AS other
                          WHERE other <> c.oid GROUP BY other ORDER BY other),
@@ -168,7 +168,7 @@ class PostgresCatalog(Catalog):
         return known
 
     def width(self, table: Table) -> int:
-        """How many columns `table` had ever had when it was read, with those that were dropped."""
+        """The number of columns, dropped ones included, that `table` had when it was read."""
         return int(self.cache["facts", table.id]["width"])
 
     def written_by(self, trigger: Trigger) -> Iterator[tuple[str, Table]]:
@@ -209,7 +209,7 @@ def _table(facts: dict[str, Any]) -> Table:
         ),
         parents=tuple(parents),
         children=tuple(children),
-        heirs=tuple(id_of(*each) for each in facts["heirs"]),
+        descendants=tuple(id_of(*each) for each in facts["descendants"]),
         relatives=tuple(id_of(*each) for each in facts["relatives"]),
         triggers=tuple(dict.fromkeys(_triggers(facts))),
         has_rules=bool(facts["rules"]),

@@ -1,4 +1,4 @@
-"""Counts a transaction's writes from PostgreSQL's statistics, which no kind of SQL can avoid.
+"""Counts a transaction's writes from PostgreSQL's statistics, which no kind of SQL can bypass.
 
 The statistics also count what a savepoint has rolled back, so that is subtracted here.
 """
@@ -64,7 +64,7 @@ class Savepoints(Generic[T]):
         places = [at for at, (each, _) in enumerate(self._stack) if each == name]
         if verb == "SAVEPOINT":
             self._stack.append((name, self._state()))
-        elif verb != "RELEASE":  # A savepoint from before this object was made is the first.
+        elif verb != "RELEASE":  # One that was set before this object counts as the first.
             del self._stack[max(places, default=0) + 1 :]
             return self._stack[-1][1]
         elif places:
@@ -79,7 +79,7 @@ class Written(NamedTuple):
 
 
 def _totals(connection: Connection, about: dict[str, tuple[str, int]]) -> Totals:
-    """`about` gains each table's name and width. Only the difference of two results has meaning."""
+    """The cumulative counts. It also puts each table's name and number of columns in `about`."""
     totals: Totals = Counter()
     for name, schema, bare_name, width, *counts in run(connection, _TOTALS):
         if name is None:
@@ -119,7 +119,7 @@ class PostgresCounter(WriteCounter):
 
     def before_sql(self, sql: str) -> None:
         if (returned_to := self._savepoints.before_sql(sql)) is not None:
-            self._returned_to = returned_to  # A failed transaction can't be asked until afterwards.
+            self._returned_to = returned_to  # A failed transaction can't be queried yet.
         elif self._returned_to is not None:
             self._totals()
 
@@ -132,7 +132,7 @@ class PostgresCounter(WriteCounter):
         return totals
 
     def lap(self) -> dict[str, Written]:
-        """What was written since the last lap, by the id of each table's root."""
+        """What was written since the last call, by the id of each table's partition root."""
         before, self._lapped = self._lapped, self._totals()
         since = self._lapped - before
         written = {

@@ -1,4 +1,4 @@
-"""Finds the functions and triggers that a statement may run, into which no plan looks."""
+"""Finds the functions and triggers that a statement may run. A plan does not show their work."""
 
 from __future__ import annotations
 
@@ -34,11 +34,11 @@ _BY_NAME = f"""
     JOIN pg_proc AS p ON p.oid = ANY (ARRAY[called.oid, aggtransfn::oid, aggfinalfn::oid])
     WHERE called.proname = ANY ({_GIVEN}::name[])
 """
-# Functions that stand behind an operator, a cast or a domain, each with the sign that a plan shows
-# for it. An implicit cast shows none. A sign that is PostgreSQL's own too proves no call.
-_BY_SIGN = f"""
-    SELECT sign::text, p.proname::text, p.provolatile = 'v', is_distinct FROM (
-      SELECT oprname AS sign, oprcode::oid AS function, NOT EXISTS (
+# The functions that implement an operator, a cast or a domain, each with the symbol that a plan
+# shows for it. An implicit cast shows none. A symbol that is also built in does not prove a call.
+_BY_SYMBOL = f"""
+    SELECT symbol::text, p.proname::text, p.provolatile = 'v', is_distinct FROM (
+      SELECT oprname AS symbol, oprcode::oid AS function, NOT EXISTS (
                SELECT FROM pg_operator WHERE oprname = o.oprname AND oid < 16384) AS is_distinct
         FROM pg_operator AS o WHERE oid >= 16384
       UNION ALL SELECT CASE WHEN castcontext = 'e' AND casttarget >= 16384
@@ -49,7 +49,7 @@ _BY_SIGN = f"""
         FROM pg_constraint AS k JOIN pg_depend ON objid = k.oid
         WHERE contypid >= 16384 AND classid = 'pg_constraint'::regclass
           AND refclassid = 'pg_proc'::regclass
-    ) AS signs JOIN pg_proc AS p ON p.oid = function WHERE {_IS_THE_APPS}
+    ) AS symbols JOIN pg_proc AS p ON p.oid = function WHERE {_IS_THE_APPS}
 """
 # The functions of the tables' policies and checks, which a plan leaves out.
 _OF_TABLES = f"""
@@ -81,12 +81,12 @@ class _Function(NamedTuple):
 
 
 class Functions:
-    """A name stands for every function that bears it, whatever its schema and arguments."""
+    """A name stands for all functions of that name, whatever their schema and arguments."""
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._named: dict[str, list[_Function]] = {}
-        self._signed: list[tuple[str, str, bool, bool]] | None = None
+        self._symbols: list[tuple[str, str, bool, bool]] | None = None
         self._schema = Schema(PostgresCatalog(), connection)
 
     def _by_name(self, sql: str) -> list[_Function]:
@@ -97,21 +97,21 @@ class Functions:
                 self._named[called].append(_Function(*facts))
         return [each for name in names for each in self._named[name]]
 
-    def _by_sign(self, sql: str) -> list[tuple[str, str, bool, bool]]:
-        if self._signed is None:
-            self._signed = [tuple(each) for each in run(self._connection, _BY_SIGN)]
-        signs = {"", *_OPERATOR.findall(sql), *sql_text.names(sql)} if self._signed else ()
-        return [each for each in self._signed if each[0] in signs]
+    def _by_symbol(self, sql: str) -> list[tuple[str, str, bool, bool]]:
+        if self._symbols is None:
+            self._symbols = [tuple(each) for each in run(self._connection, _BY_SYMBOL)]
+        symbols = {"", *_OPERATOR.findall(sql), *sql_text.names(sql)} if self._symbols else ()
+        return [each for each in self._symbols if each[0] in symbols]
 
     def called(self, sql: str) -> dict[str, bool]:
         """The app's functions that `sql` may call, each with whether it is volatile."""
-        found = [(name, volatile) for _, name, volatile, _ in self._by_sign(sql)]
+        found = [(name, volatile) for _, name, volatile, _ in self._by_symbol(sql)]
         found += [f[:2] for f in self._by_name(sql) if f.is_the_apps or f.name in _RUN_SQL]
         return dict(sorted(found))
 
     def is_volatile(self, sql: str) -> bool:
-        by_sign = any(volatile and is_sure for *_, volatile, is_sure in self._by_sign(sql))
-        return by_sign or any(each.is_volatile for each in self._by_name(sql))
+        by_symbol = any(volatile and is_sure for *_, volatile, is_sure in self._by_symbol(sql))
+        return by_symbol or any(each.is_volatile for each in self._by_name(sql))
 
     def is_random(self, sql: str) -> bool:
         return any(each.is_volatile and not each.is_the_apps for each in self._by_name(sql))
@@ -121,8 +121,8 @@ class Functions:
             return Code()
         words, reached = set(names), self._schema.reached(names)
         sources = [each.code for each in reached if not each.is_table]
-        if behind_signs := {each[1] for each in self._by_sign(" ".join(sources))} - words:
-            return self.code(words | behind_signs)
+        if indirect := {each[1] for each in self._by_symbol(" ".join(sources))} - words:
+            return self.code(words | indirect)
         for each in reached:
             words |= sql_text.names(each.code) | each.followers
         return Code(
@@ -131,13 +131,13 @@ class Functions:
             builds_sql=not words.isdisjoint({"execute", *_RUN_SQL}),
             may_write=any(map(sql_text.may_write, sources)),
             calls_volatile=any(map(self.is_volatile, sources)),
-            draws_numbers=any("nextval" in sql_text.names(each) for each in sources),
+            uses_sequence=any("nextval" in sql_text.names(each) for each in sources),
         )
 
     def effects(
         self, plan: Plan, writes: Sequence[Write], stored: Mapping[str, Collection[str]]
     ) -> Effects:
-        """`stored` has the tables in which each written table keeps its rows."""
+        """`stored` gives the partitions and inheriting tables of each written table."""
         tables = json.dumps([each for ids in stored.values() for each in ids])
         functions = {*plan.functions, *run(self._connection, _OF_TABLES, tables).scalars()}
         names: set[str] = set()

@@ -35,7 +35,7 @@ def encoded(rows: Sequence[Row]) -> str:
 
 
 def decoded(document: str | None) -> Columns:
-    """`document` is None where `bounded` has withheld it."""
+    """Parses what `document` aggregated. None means that `bounded` found it too large."""
     if document is None:
         raise TooLarge
     return Columns(from_json(document, cache_strings=False), len(document))
@@ -48,7 +48,7 @@ def document(kinds: Sequence[str]) -> str:
 
 
 def _text(value: str, kind: str) -> str:
-    """A cast may drop something, as that of bpchar does spaces. `concat` uses the type's output."""
+    """A cast may lose data, as bpchar's drops spaces. `concat` uses the type's output function."""
     if kind in settings.SPELLED_ONE_WAY:
         return f"{value}::text"
     return f"CASE WHEN num_nulls({value}) = 0 THEN concat({value}) END"
@@ -65,7 +65,7 @@ def types(table: Table, columns: Sequence[str]) -> dict[str, str]:
 
 def only(table: Table) -> str:
     """The table in SQL, without the rows of those that inherit from it."""
-    return f"ONLY {table.id}" if table.heirs else table.id
+    return f"ONLY {table.id}" if table.descendants else table.id
 
 
 def typed(table: Table, columns: Sequence[str]) -> list[str]:
@@ -75,7 +75,7 @@ def typed(table: Table, columns: Sequence[str]) -> list[str]:
 
 
 def having_keys(table: Table, alias: str, keys: Sequence[Row]) -> tuple[str, str]:
-    """A condition and its one parameter. `keys` may be whole rows."""
+    """A condition that a row has one of `keys`, and its one parameter. `keys` may be whole rows."""
     if table.has_integer_key:
         array = "{" + ",".join(map(str, Columns.of(keys).lists[0])) + "}"
         return f"{qualified(alias, table.key)} = ANY (CAST({TEXT} AS int8[]))", array
@@ -113,7 +113,7 @@ def read(
 def placed(
     catalog: PostgresCatalog, places: Columns, versioned: bool
 ) -> list[tuple[Table, Columns]]:
-    """The whole rows at `places`, which have the columns of `PLACE`, each in its own table."""
+    """Reads the whole rows at `places`, which are `PLACE` values, grouped by their tables."""
     by_table, parts = defaultdict(list), []
     for oid, place in places:
         by_table[oid].append(place)
@@ -136,7 +136,7 @@ def children(
     columns: Sequence[str],
     lock: bool,
 ) -> Columns:
-    """The rows that refer to `parents`. The server gathers no more than just over the limits."""
+    """The rows that refer to `parents`. The server stops as soon as it is past the size limits."""
     condition, value = having_keys(catalog[foreign_key.parent], "p", parents)
     kinds = list(types(catalog[foreign_key.child], columns).values())
     places = [f"c{at}" for at in range(len(columns))]

@@ -15,10 +15,10 @@ from corral.db.rows.writes import Columns, Recorder
 
 
 class InsertedRows:
-    """Corral's own RETURNING of a key, which is as text wherever that is known to be exact.
+    """Finds the rows of one INSERT, by a RETURNING of their keys where necessary.
 
-    A driver may change a value on its way to Python and back, or fail to read it. It may do so with
-    an infinite time, or with a float that the session's settings cut short.
+    That returns text wherever text is exact, because a driver may change a value on its way to
+    Python and back, or fail to read it. Examples are an infinite time, and a float that is rounded.
     """
 
     def __init__(self, rows: PostgresRows, table: Table, insert: Any) -> None:
@@ -29,7 +29,7 @@ class InsertedRows:
         self.columns = list(map(rows.listed, self.key, shapes)) if self._is_text else self.key
 
     def read(self, targets: Targets, returned: list[Any], lock: bool = False) -> Columns:
-        """The rows for which the database has `returned` these columns."""
+        """Reads the rows whose keys the RETURNING has given as `returned`."""
         if self._is_text and returned:
             return targets.read(self._rows.one_of(self._table, self.key, returned), {}, lock)
         return targets.having(self.key, returned, lock)

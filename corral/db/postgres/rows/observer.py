@@ -37,7 +37,7 @@ _QUERIED = f"""
       AND (mode = 'AccessShareLock' OR mode = 'RowShareLock' AND NOT EXISTS (
              SELECT FROM pg_constraint WHERE contype = 'f' AND c.oid IN (conrelid, confrelid)))
 """
-# Of the rows that a snapshot sees, only the transaction's own are as young as the transaction.
+# Among the rows that a snapshot sees, only the transaction's own have an xmin this new.
 _OWN_ROWS = "SELECT to_jsonb(t.*)::text FROM ONLY {} AS t WHERE age(t.xmin) BETWEEN -1000000 AND 0"
 _NOT_ABOUT_ROWS = ("08", "25", "40", "53", "55P03", "57", "58")
 
@@ -84,7 +84,7 @@ class PostgresObserver(Observer):
         return changes
 
     def _as_they_were(self, table_id: str, rows: list[str]) -> list[dict[str, Any]]:
-        """With these, a row that was written but not changed makes no difference."""
+        """The former values of `rows`, so that an update which changed nothing cancels out."""
         table = self._catalog.get(table_id)
         if not (rows and table and table.key):
             return []

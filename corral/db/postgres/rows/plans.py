@@ -1,4 +1,4 @@
-"""Reads PostgreSQL's plans. Only the kinds of step that are listed here count as understood."""
+"""Reads PostgreSQL's plans. Only the node types that are listed here count as understood."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ _UNDERSTOOD = {
 _KEEP_THEIR_ROWS = {"Materialize", "Memoize", "Hash", "Function Scan"}
 _HASHED = re.compile(r"hashed (SubPlan \w+)")
 
-# With these on, a scan of one partition could pass for the statement's own scan of it.
+# With pruning on, a subquery's scan of one partition could be taken for the statement's own.
 _NO_PRUNING = """SELECT set_config('enable_partition_pruning', 'off', true),
                         set_config('constraint_exclusion', 'off', true)"""
 _PARTITIONS = f"""
@@ -69,7 +69,7 @@ class PostgresPlanner(Planner):
 
     @contextlib.contextmanager
     def planning(self) -> Iterator[None]:
-        """The rollback also gives up the locks, by which an observer tells what has been read."""
+        """The rollback also releases the locks, from which `Observer.queried` infers reads."""
         savepoint = self._connection.begin_nested()
         try:
             run(self._connection, _NO_PRUNING)
@@ -117,13 +117,13 @@ class PostgresPlanner(Planner):
 
     def stored(self, table: Table) -> frozenset[str]:
         partitions = run(self._connection, _PARTITIONS, table.id) if table.relatives else ()
-        return frozenset([table.id, *table.heirs, *(id_of(*each) for each in partitions)])
+        return frozenset([table.id, *table.descendants, *(id_of(*each) for each in partitions)])
 
     def repeats_keys(self, table: Table) -> bool:
-        """A table that inherits may go by its parent's key, which no index of its own enforces."""
+        """A table that inherits may use its parent's key, which no index of its own enforces."""
         inherits = table.relatives and table.root == table.id and len(self.stored(table)) == 1
         key = Unique(tuple(Term(quoted(name)) for name in table.key))
-        return bool(table.heirs or (inherits and key not in self.uniques(table)))
+        return bool(table.descendants or (inherits and key not in self.uniques(table)))
 
     def uniques(self, table: Table) -> list[Unique]:
         found = map(json.loads, run(self._connection, _UNIQUES, table.id).scalars())
@@ -135,7 +135,7 @@ class PostgresPlanner(Planner):
 
 
 def _steps(node: dict[str, Any], hashed: set[str], once: bool) -> Iterator[tuple[Any, bool]]:
-    """Each step, with whether its rows may be worked out once and then used for many others."""
+    """Each plan node, with whether its result may be computed once and reused for many rows."""
     once = (
         once
         or node.get("Parent Relationship") == "InitPlan"
@@ -154,7 +154,7 @@ def _expressions(node: dict[str, Any]) -> str:
 
 
 def _is_known(node: dict[str, Any]) -> bool:
-    """An extension's step is known if it only passes on the rows of steps below it."""
+    """An extension's node is understood if it only passes on the rows of the nodes below it."""
     return node["Node Type"] in _UNDERSTOOD or (
         node["Node Type"] == "Custom Scan" and "Plans" in node and "Relation Name" not in node
     )

@@ -42,10 +42,9 @@ _SETTINGS = """
 
 
 class PostgresRecorder(Recorder):
-    """The counts are compared at the end, and whenever the cause of a difference would be in doubt.
+    """Compares with the counts at the end, and whenever a difference could have two causes.
 
-    So the statements since the last comparison either fire triggers or are not understood, but
-    never both.
+    So the statements between two comparisons may fire triggers, or may be raw SQL, but never both.
     """
 
     def __init__(self, rows: Rows, watched: Connection, wanted: Wanted) -> None:
@@ -66,7 +65,7 @@ class PostgresRecorder(Recorder):
         """The tables that were written since the last comparison, if some have triggers."""
         self._ever_firing: dict[Table, None] = {}
         self._pending: tuple[object, Callable[[CursorResult[Any]], None]] | None = None
-        self._is_understood = self._saw_other_sql = self._rolled_back = False
+        self._is_known = self._saw_other_sql = self._rolled_back = False
         event.listen(watched, "before_execute", self._before_execute, retval=True)
         event.listen(watched, "after_execute", self._after_execute)
 
@@ -75,17 +74,17 @@ class PostgresRecorder(Recorder):
             return
         if (steps := self._savepoints.before_sql(sql)) is not None:
             del self._steps[steps:]
-            self._rolled_back, self._is_understood = True, False
+            self._rolled_back, self._is_known = True, False
             return
-        self._catch_up()
+        self._skip_rolled_back()
         may_write = sql_text.may_write(sql) or sql_text.calls(sql) or not sql_text.is_ordinary(sql)
-        if may_write and not self._is_understood:
+        if may_write and not self._is_known:
             if self._firing:
                 self._compare()
             self._saw_other_sql = True
 
     def _at_savepoint(self) -> int:
-        self._compare()  # The counts up to here can't be had after a rollback.
+        self._compare()  # After a rollback, the counts up to here could not be recovered.
         return len(self._steps)
 
     def take(self) -> list[Step]:
@@ -104,8 +103,8 @@ class PostgresRecorder(Recorder):
             self._compare()
         self.close()
 
-    def _catch_up(self) -> None:
-        """The database's counts include what was rolled back, so they start afresh after that."""
+    def _skip_rolled_back(self) -> None:
+        """After a rollback, starts counting again, since the statistics include undone writes."""
         if self._rolled_back:
             self._counter.lap()
             self._start_afresh()
@@ -117,7 +116,7 @@ class PostgresRecorder(Recorder):
 
     def _compare(self, inserted: list[Step] | None = None) -> None:
         """`inserted` is what the last statement has inserted, if triggers may have added to it."""
-        self._catch_up()
+        self._skip_rolled_back()
         written = self._counter.lap()
         for schema, name in self._counter.altered() if self._counter.saw_ddl else ():
             table = self._catalog.find(name, schema) if name else None
@@ -137,7 +136,7 @@ class PostgresRecorder(Recorder):
         self._start_afresh()
 
     def _judge(self, table: Table, inserted: int, changed: int, deleted: int) -> None:
-        """The numbers are those of the rows that the database has counted beyond the recorded."""
+        """Refuses unrecorded writes. The numbers are the database's counts minus the recorded."""
         if not (deleted or changed < 0 or changed > self._repeats[table.id]):
             is_other = all(each.root != table.id for each in self._firing)
             if inserted > 0 and self._firing and is_other:
@@ -166,7 +165,7 @@ class PostgresRecorder(Recorder):
         )
 
     def _note_children(self, inserted: list[Step], grown: set[str]) -> None:
-        """Rows that a trigger has added under a new row can't stay when that goes."""
+        """Records the children that a trigger gave new rows, since an undo must delete them too."""
         known = {
             (self._catalog[step.table].root, tuple(row[: len(self._catalog[step.table].key)]))
             for step in self._steps
@@ -188,10 +187,10 @@ class PostgresRecorder(Recorder):
     def _before_execute(
         self, _: Connection, statement: Any, many: Any, one: Any, options: Mapping[str, Any]
     ) -> tuple[Any, Any, Any]:
-        self._is_understood = False
+        self._is_known = False
         is_write = isinstance(statement, Insert | Update | Delete)
         if is_write and not self._closed and isinstance(statement.table, TableClause):
-            self._catch_up()
+            self._skip_rolled_back()
             schema = statement.table.schema
             schema = (options.get("schema_translate_map") or {}).get(schema, schema)
             table = self._catalog.find(statement.table.name, schema)
@@ -199,7 +198,7 @@ class PostgresRecorder(Recorder):
                 return statement, many, one
             writes = self._catalog.cascade(_write(table, statement, many or [one]))
             if (table.key or not self.wanted(table)) and not dml.has_added_ctes(statement):
-                self._understand(writes)
+                self._note_known(writes)
             if table.key and any(self.wanted(each.table) for each in writes):
                 prepare = self._insert if isinstance(statement, Insert) else self._change
                 try:
@@ -208,17 +207,17 @@ class PostgresRecorder(Recorder):
                     self.fail(refusal)
         return statement, many, one
 
-    def _understand(self, writes: list[Write]) -> None:
-        """Notes that whatever a statement writes beyond `writes` is the work of triggers."""
+    def _note_known(self, writes: list[Write]) -> None:
+        """Notes a statement whose writes are known, so that any others must come from triggers."""
         if any(each.table.triggers for each in writes):
             if self._saw_other_sql:
                 self._compare()
             self._firing.update(dict.fromkeys(each.table for each in writes))
             self._ever_firing |= self._firing
-        self._is_understood = True
+        self._is_known = True
 
     def _after_execute(self, _: Connection, statement: Any, *rest: Any) -> None:
-        self._is_understood = False
+        self._is_known = False
         if self._pending and self._pending[0] is statement:
             note, self._pending = self._pending[1], None
             try:
@@ -245,8 +244,8 @@ class PostgresRecorder(Recorder):
         repeats = snapshot.repeats + Counter({table.id: 0 if deletes else again})
         if repeats:
             self._compare()  # so that the allowance below covers this one statement
-            if self._is_understood:
-                self._understand(writes)
+            if self._is_known:
+                self._note_known(writes)
 
         def note(_: object) -> None:
             steps = snapshot.steps()
@@ -265,7 +264,7 @@ class PostgresRecorder(Recorder):
     def _insert(self, writes: list[Write], statement: Any, given: Parameters, options: Any) -> Any:
         table = writes[0].table
         own = InsertedRows(self._rows, table, statement)
-        columns = images.types(table, images.PLACE if table.heirs else table.stored)
+        columns = images.types(table, images.PLACE if table.descendants else table.stored)
         targets = Targets(self._own, statement, options, columns)
         snapshot = None
         if dml.updates_on_conflict(statement):
@@ -277,7 +276,7 @@ class PostgresRecorder(Recorder):
 
         def note(result: CursorResult[Any]) -> None:
             steps = []
-            for landed, rows in self._landed(table, read(targets, result)):
+            for landed, rows in self._by_table(table, read(targets, result)):
                 self.count(2 * len(rows), rows.size)
                 if rows := snapshot.others(landed, rows) if snapshot else rows:
                     steps.append(Step(landed.id, landed.stored, None, rows))
@@ -288,9 +287,9 @@ class PostgresRecorder(Recorder):
         self._pending = statement, note
         return statement
 
-    def _landed(self, table: Table, found: Columns) -> list[tuple[Table, Columns]]:
-        """Where new rows are. A trigger may send them to a table that inherits from `table`."""
-        if not table.heirs:
+    def _by_table(self, table: Table, found: Columns) -> list[tuple[Table, Columns]]:
+        """Groups new rows by table. A trigger may route them to one that inherits from `table`."""
+        if not table.descendants:
             return [(table, found)]
         parts = images.placed(self._catalog, found, versioned=False)
         return parts if table.triggers else [each for each in parts if each[0] is table]

@@ -22,11 +22,11 @@ from corral.db.postgres.rows.counter import PostgresCounter
 from corral.db.postgres.rows.recorder import PostgresRecorder
 from corral.db.rows.access import Key, Wanted
 from corral.db.rows.catalog import Column, ForeignKey, Table, qualified, quoted
-from corral.db.rows.restoring import Occasion, Restorer, Writer
+from corral.db.rows.restoring import Restorer, StampValues, Writer
 from corral.db.rows.writes import VERBS, Recorder, Row, Step
 
 _SETTING = re.compile(r"current_setting\s*\(\s*'([^']+)'", re.IGNORECASE)
-_OCCASION = f"""
+_STAMP_VALUES = f"""
     SELECT json_build_array(now(), clock_timestamp(), current_user, session_user,
       txid_current_if_assigned()::text, ARRAY(
       SELECT current_setting(name, true) FROM json_array_elements_text({TEXT}::json) AS name))::text
@@ -43,7 +43,7 @@ class PostgresRestorer(Restorer):
 
     @contextlib.contextmanager
     def writing(self, tables: Sequence[Table], recorded: Wanted) -> Iterator[Writer]:
-        # What the run's own statements have put off is no part of this work.
+        # Deferred work of earlier statements must not be counted as the undo's.
         self.rows.observer.settle()
         run(self.connection, "SET CONSTRAINTS ALL DEFERRED")
         yield _Writer(self.catalog)
@@ -53,7 +53,7 @@ class PostgresRestorer(Restorer):
     ) -> Sequence[Row]:
         return images.read(self.connection, table, columns, keys, most, lock=True)
 
-    def respelled(self, table: Table, step: Step) -> Step:
+    def normalized(self, table: Table, step: Step) -> Step:
         columns = [table.columns[name] for name in step.columns]
         is_same = step.types == [each.declared_type for each in columns]
         if is_same and settings.SPELLED_ONE_WAY.issuperset(each.type for each in columns):
@@ -75,13 +75,13 @@ class PostgresRestorer(Restorer):
             return sqlstate(error.orig or error) != _NO_PARENT
         return False
 
-    def occasion(self, table: Table) -> Occasion:
+    def stamp_values(self, table: Table) -> StampValues:
         read = [name for each in table.triggers for name in _SETTING.findall(each.source)]
-        found = run(self.connection, _OCCASION, json.dumps(read)).scalar_one()
+        found = run(self.connection, _STAMP_VALUES, json.dumps(read)).scalar_one()
         began, now, *own, values = json.loads(found)
         unset = () if all(values) else (None, "")
         names = frozenset({*filter(None, own), *values, *unset})
-        return Occasion(datetime.fromisoformat(began), datetime.fromisoformat(now), names)
+        return StampValues(datetime.fromisoformat(began), datetime.fromisoformat(now), names)
 
     def default(self, column: Column) -> Any:
         query = f"SELECT CAST(({column.default or 'NULL'}) AS {column.declared_type})"
@@ -100,7 +100,7 @@ class PostgresRestorer(Restorer):
 
 
 def _as_stored(column: Column, value: str) -> str:
-    """`value` with the column's length or scale, unless that would cut it short."""
+    """`value` with the column's length or scale, unless that would truncate it."""
     if column.declared_type == column.type:
         return value
     fitted = f"CAST({value} AS {column.declared_type})"

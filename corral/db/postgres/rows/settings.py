@@ -1,4 +1,4 @@
-"""Fixes, for one query, the session's settings on which the text of a value depends."""
+"""Pins, for one query, the session settings on which the text of a value depends."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ SPELLED_ONE_WAY = frozenset(
 )
 """Types whose cast to text is exact, and the same in every session."""
 
-# NULL stands for the database's own setting, since that of money also says what the numbers mean.
+# NULL resets a setting to the database's own. lc_monetary needs that, as it scales the numbers.
 _OUTPUT = {
     "DateStyle": "'ISO'",
     "IntervalStyle": "'postgres'",
@@ -25,7 +25,7 @@ _OUTPUT = {
     "bytea_output": "'hex'",
     "lc_monetary": "NULL",
 }
-# Any session reads the rest of that output rightly, so the app's triggers keep their settings.
+# Any session reads the rest of that output correctly, so the app's triggers keep their settings.
 _INPUT = {"lc_monetary": "NULL", "array_nulls": "'on'", "xmloption": "'content'"}
 _READ_ONE_WAY = SPELLED_ONE_WAY | {
     *("date", "timestamp with time zone", "timestamp without time zone", "interval"),

@@ -24,7 +24,7 @@ class _Watched:
     columns: list[str]
     assigned: set[str] = field(default_factory=set)
     rows: Columns = field(default_factory=lambda: Columns([]))
-    """They have `columns`, and then their version."""
+    """The rows before the statement: their `columns`, and then their ctid."""
     keys: set[Any] = field(default_factory=set)
 
     def unseen(self, rows: Columns, seen: set[Any]) -> Columns:
@@ -38,7 +38,7 @@ class _Watched:
         return rows.where([place.get(key) == at for at, key in enumerate(keys)])
 
     def add(self, rows: Columns) -> int:
-        """Gives how many of `rows` it had already."""
+        """Watches `rows`, and gives how many of them were watched already."""
         new = self.unseen(rows, self.keys)
         if new and self.rows:  # Children go first, so that an undo comes to their parents first.
             self.rows = Columns([[*a, *b] for a, b in zip(new.lists, self.rows.lists, strict=True)])
@@ -64,7 +64,7 @@ class _Watched:
 
 
 class Snapshot:
-    """`assigned` names the columns that the statement sets. It is None for a DELETE."""
+    """The rows of one statement. `assigned` are the columns that it sets, or None for a DELETE."""
 
     def __init__(
         self,
@@ -78,15 +78,15 @@ class Snapshot:
         self._table, self._lock = table, lock
         self._watched: dict[str, _Watched] = {}
         aimed_at = [*self._aimed_at(table).columns, images.VERSION]
-        self.columns = images.types(table, images.PLACE if table.heirs else aimed_at)
+        self.columns = images.types(table, images.PLACE if table.descendants else aimed_at)
         """What to read of the rows that are given to `add`, with the types."""
         self.repeats: Counter[str] = Counter()
-        """By table, how many further updates foreign keys may make to a row that counts once."""
+        """By table, how many extra updates foreign keys may make to rows that are recorded once."""
 
     def _aimed_at(self, table: Table) -> _Watched:
         """Where nothing else can write the rows, only the columns that are set are read."""
         assigned = self._assigned
-        is_narrow = not (assigned is None or table.triggers or self._table.heirs)
+        is_narrow = not (assigned is None or table.triggers or self._table.descendants)
         is_narrow = is_narrow and not any(_actions(table, assigned))
         kept = {*table.key, *(assigned or ())} if is_narrow else table.stored
         columns = [name for name in table.stored if name in kept]
@@ -97,7 +97,7 @@ class Snapshot:
     def add(self, rows: Columns) -> None:
         """Watches `rows` of the statement's table, and all that foreign keys reach from them."""
         parts = [(self._table, rows)]
-        if self._table.heirs:
+        if self._table.descendants:
             parts = images.placed(self._catalog, rows, versioned=True)
         todo = []
         for table, found in parts:
@@ -132,7 +132,7 @@ class Snapshot:
         return watched.unseen(rows, set(watched.keys)) if watched else rows
 
     def steps(self) -> list[Step]:
-        """What became of the rows. An undo reads this backwards: rows return before their links."""
+        """The changes. An undo reads them backwards, so rows return before references to them."""
         changed, deleted = [], []
         for watched in reversed(self._watched.values()):
             if not watched.rows:
@@ -152,7 +152,7 @@ class Snapshot:
 
 
 def _actions(table: Table, assigned: Collection[str] | None) -> Iterator[tuple[ForeignKey, bool]]:
-    """The foreign keys that carry the write on to child rows, and whether each deletes them."""
+    """The foreign keys that cascade the write to child rows, and whether each deletes them."""
     for each in table.children:
         if assigned is None and each.on_delete != "refuse":
             yield each, each.on_delete == "cascade"

@@ -1,4 +1,4 @@
-"""Finds the rows at which one of SQLAlchemy's statements is aimed."""
+"""Finds the rows that one of SQLAlchemy's statements will write."""
 
 from __future__ import annotations
 
@@ -54,9 +54,9 @@ def assigned_columns(update: Any, parameters: Parameters, everything: Sequence[s
 
 
 class Targets:
-    """Reads `columns` of the statement's table, as the statement's own options translate it.
+    """Reads rows of the statement's table, under the statement's `schema_translate_map`.
 
-    They are given by name, with their types.
+    `columns` maps the name of each column to read to its type.
     """
 
     def __init__(
@@ -71,7 +71,7 @@ class Targets:
         self._options = {"schema_translate_map": options.get("schema_translate_map")}
 
     def matching(self, parameters: Parameters, lock: bool) -> tuple[Columns, int]:
-        """Rows among which are all that the WHERE matches, and how often one is matched again."""
+        """A superset of the rows that the WHERE matches, and how many matches are repeats."""
         condition = self._statement.whereclause
         pairs = _equalities(condition, self._table, parameters[0]) if len(parameters) > 1 else []
         if len(parameters) == 1:
@@ -84,7 +84,7 @@ class Targets:
         return rows, max(0, len(values) - len(rows))
 
     def having(self, columns: Sequence[Any], values: Sequence[Any], lock: bool) -> Columns:
-        """The rows whose `columns` equal one of `values`, which are as the app's code has them."""
+        """The rows whose `columns` equal one of `values`, which are the app's Python values."""
         whole = len(columns) == 1 and isinstance(columns[0].type, Integer)
         if whole and all(type(value) is int for (value,) in values):
             array = "{" + ",".join([str(value) for (value,) in values]) + "}"

@@ -1,4 +1,4 @@
-"""SQLite's catalog, in which names are the same whatever their case."""
+"""SQLite's catalog, in which names are case-insensitive."""
 
 from __future__ import annotations
 
@@ -82,7 +82,7 @@ class SQLiteCatalog(Catalog):
         return self.schema.tables[table.name.lower()][2]
 
     def reach(self, written: frozenset[str]) -> tuple[set[str], list[Trigger]]:
-        """The names that a write to `written` may go on to write, and the triggers on its way."""
+        """The tables that a write to `written` may cascade to, and the triggers it may fire."""
         return self.cached(("reach", written), lambda: self._reach(set(written)))
 
     def _reach(self, todo: set[str]) -> tuple[set[str], list[Trigger]]:
@@ -177,7 +177,7 @@ class SQLiteCatalog(Catalog):
         )
 
     def _foreign_keys(self, name: str) -> list[ForeignKey]:
-        """Those from and to the table. One that is not enforced carries no write to children."""
+        """The foreign keys from and to the table. One that is not enforced never cascades."""
         schema, found = self.schema, []
         actions = _ACTIONS if schema.enforces_foreign_keys else {}
         for head, parts in itertools.groupby(schema.links, lambda each: each[:5]):

@@ -1,4 +1,4 @@
-"""SQLite keeps no counts by table, so temporary triggers do, which go with the rollback."""
+"""Counts writes with temporary triggers, which the rollback removes. SQLite has no such counts."""
 
 from __future__ import annotations
 

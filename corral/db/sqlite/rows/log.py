@@ -32,7 +32,7 @@ class Log:
         self.tables: list[Table] = []
 
     def watch(self, tables: Iterable[Table]) -> None:
-        """Also makes again the triggers that a rollback to a savepoint has taken with it."""
+        """Creates triggers for `tables`, and again any that a rollback to a savepoint removed."""
         first = len(self.tables)
         newest = "SELECT 1 FROM temp.sqlite_master WHERE name = ?"
         if first and not self._run(newest, f"{self._prefix}_DELETE_{first - 1}").scalar():
@@ -47,7 +47,7 @@ class Log:
                 self._run(each)
 
     def mark(self, number: int) -> None:
-        """Leaves a number between the entries, which a rollback takes back as it does them."""
+        """Puts a number between the entries. A rollback removes it together with them."""
         self._run(f"INSERT INTO {self._name} (kind) VALUES (?)", -1 - number)
 
     def _places(self) -> list[str]:
@@ -62,7 +62,7 @@ class Log:
         return int(rows), int(size)
 
     def take(self) -> Iterator[Entries | int]:
-        """Empties the log."""
+        """Gives the entries and the marks in order, and empties the log."""
         places = ", ".join(["kind", *self._places()])
         with self._run(f"SELECT {places} FROM {self._name} ORDER BY rowid") as result:
             logged = result.cursor.fetchall()  # Plain tuples cost far less than SQLAlchemy's rows.
@@ -76,7 +76,7 @@ class Log:
             yield table, VERBS[kind % 3], rows
 
     def entries(self) -> list[Entries]:
-        """Empties a log that has no marks."""
+        """As `take`, for a log that has no marks."""
         return [each for each in self.take() if not isinstance(each, int)] if self.tables else []
 
     def drop(self) -> None:

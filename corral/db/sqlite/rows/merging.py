@@ -1,7 +1,7 @@
-"""Joins the writes that one statement makes to one row on SQLite.
+"""Merges the several writes that one statement makes to one row on SQLite.
 
-A trigger stamps a row by an UPDATE of its own, and so does a foreign key by which the row refers to
-itself. Such a write may begin and end while the statement's own is under way.
+A trigger sets a column such as `updated_at` by an UPDATE of its own, and so does a foreign key by
+which the row refers to itself. Such a write may be nested inside the statement's own.
 """
 
 from __future__ import annotations
@@ -29,7 +29,7 @@ class _Write:
         return any(name.lower() in columns and not same(a, b) for name, a, b in values)
 
     def take_in(self, old: Row, new: Row, assigned: Collection[str]) -> None:
-        """Adds an update that was under way during this write, and so has not seen all of it."""
+        """Merges in the enclosing update, whose logged values lack part of this nested write."""
         assert self.old and self.new
         first, last = list(self.old), list(self.new)
         for at in (at for at, pair in enumerate(zip(old, new, strict=True)) if not same(*pair)):
@@ -43,7 +43,7 @@ class _Write:
 def merged(
     catalog: Catalog, steps: Iterable[Step], direct: Collection[str], assigned: Collection[str]
 ) -> Iterator[Step]:
-    """`steps` are one statement's, which sets the columns `assigned` of the tables `direct`."""
+    """Merges the `steps` of one statement, which sets `assigned` in the tables `direct`."""
     writes: list[_Write] = []
     latest: dict[Any, _Write] = {}
     for step in steps:

@@ -23,7 +23,7 @@ class SQLiteObserver(Observer):
     _catalog: SQLiteCatalog
 
     def is_about_rows(self, error: BaseException) -> bool:
-        """After RAISE(ROLLBACK) the savepoint is gone too, and no rehearsal can follow."""
+        """Not so for RAISE(ROLLBACK), which removes the savepoint too and so ends the trial."""
         is_fault = getattr(error, "sqlite_errorcode", 0) & 0xFF in _ABOUT_ROWS
         return is_fault and "no such savepoint" not in str(error)
 

@@ -80,7 +80,7 @@ class SQLitePlanner(Planner):
         return f"EXPLAIN /* {self._catalog.version()} */"
 
     def _opened(self, program: Sequence[Any], opcodes: set[str]) -> Iterator[str]:
-        """A table that is not one of the app's own goes by a name that is good for this plan."""
+        """The ids of the tables that `opcodes` open. Any but the app's gets a made-up id."""
         for op in (each for each in program if each.opcode in opcodes):
             if op.opcode.startswith("V"):
                 yield op.p4
@@ -97,7 +97,7 @@ class SQLitePlanner(Planner):
         listing = connection.execute(Explain(self._explain, query), execution_options=options).all()
         starts = [at for at, op in enumerate(listing) if op.addr == 0]
         main, *others = (listing[a:b] for a, b in itertools.pairwise([*starts, len(listing)]))
-        # The program of a foreign key's action has no name, and those of Corral only take notes.
+        # The program of a foreign key's action has no name, and Corral's own triggers only log.
         named = (each for each in others if re.match("-- TRIGGER (?!corral_)", each[0].p4 or ""))
         triggers = list(itertools.chain.from_iterable(named))
         calls = [(op.addr, op.p4.rpartition("(")[0].lower()) for op in main if op.opcode in _CALLS]

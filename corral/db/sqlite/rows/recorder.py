@@ -51,7 +51,8 @@ class SQLiteRecorder(Recorder):
             self._log.mark(len(self._statements))
             self._statements.append(sql if nests else None)
 
-        # REPLACE deletes rows unseen unless triggers are recursive, which would alter the app's.
+        # REPLACE fires delete triggers only with recursive_triggers, which would affect the app's
+        # too.
         replacing = (each.source for each in triggers if replaces(each.source))
         targets = names if replaces(sql) else set().union(*map(written_by, replacing))
         replaced = [
@@ -109,7 +110,7 @@ class SQLiteRecorder(Recorder):
         steps = []
         for table, verb, rows in entries:
             is_added = verb == "inserted" and table.name.lower() not in direct
-            # A row that refers to a new row can't stay when that goes.
+            # An undo must delete the children of a new row too, so those are recorded.
             is_tied = any(each.parent in grown - {table.id} for each in table.parents)
             if is_added and not is_tied and self._catalog.is_only_added_to(table):
                 self.added.add(table.name)

@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from corral.db.rows.access import Key, Rows, Wanted
 from corral.db.rows.catalog import Column, ForeignKey, Table, qualified
-from corral.db.rows.restoring import Occasion, Restorer, Writer
+from corral.db.rows.restoring import Restorer, StampValues, Writer
 from corral.db.rows.writes import Recorder, Row, TooLarge
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
 from corral.db.sqlite.rows.recorder import SQLiteRecorder
@@ -72,8 +72,8 @@ class SQLiteRestorer(Restorer):
         last: int | None = self._run(query).scalar()
         return last
 
-    def occasion(self, table: Table) -> Occasion:
-        return Occasion(self._began, datetime.now().astimezone())
+    def stamp_values(self, table: Table) -> StampValues:
+        return StampValues(self._began, datetime.now().astimezone())
 
     def default(self, column: Column) -> Any:
         """The value goes through a column of the same type, which may convert it."""

@@ -1,8 +1,8 @@
 """Writes old values back on SQLite.
 
 What the app's triggers wrote to recorded tables is among those values, and must not be done twice.
-So the triggers fire, for the sake of the other tables, and temporary triggers in front of the
-recorded ones turn away every write but the undo's own.
+So the triggers fire, for the sake of the other tables, while temporary triggers on the recorded
+tables ignore every write but the undo's own.
 """
 
 from __future__ import annotations
@@ -62,7 +62,7 @@ class SQLiteWriter(Writer):
         """The values by which children referred to the rows that were changed or deleted."""
 
     def _guard(self) -> None:
-        """The table `corral_turn` says whose turn it is, and which row a trigger may stamp."""
+        """`corral_turn` holds the one write to let through, and the row that triggers may set."""
         if self._guarded:
             self._run("CREATE TEMP TABLE corral_turn (number, event, row)")
             self._run("INSERT INTO corral_turn VALUES (NULL, NULL, NULL)")
