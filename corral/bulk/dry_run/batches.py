@@ -14,7 +14,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.bulk.batches import Batches, Failed
-from corral.bulk.dry_run.parts import Parts
+from corral.bulk.dry_run.parts import PartBatches
 from corral.bulk.dry_run.rehearsal import READING, Rehearsal
 from corral.bulk.executor import Applied, Executor
 from corral.bulk.sizer import Rule, Sizer
@@ -33,7 +33,7 @@ _RESTARTS = 20
 
 
 class DryBatches(Batches):
-    WITH_AROUNDS = False  # Each part has them, so that what they write is rolled back too.
+    WITH_AROUNDS = False  # Each savepoint runs them, so that their writes are counted too.
 
     def __init__(
         self,
@@ -69,13 +69,13 @@ class DryBatches(Batches):
         return super()._next_batch()
 
     def _attempt(self, batch: range) -> None:
-        """It goes on until some item has ended, since the next claim would try the whole again."""
+        """Goes on until some item has ended, or the next claim would try the whole list again."""
         super()._attempt(batch)
         while self._lane.next == batch.start and not self._activity.stopping.is_set():
             super()._attempt(self._next_batch())
 
     def _transact(self, batch: range, body: Callable[[Transaction], None]) -> Fault | None:
-        """The app's code runs only in the parts, so a fault of the whole is no one item's."""
+        """The app's code runs only in the savepoints, so an error outside them blames no item."""
         fault = super()._transact(batch, body)
         return fault and dataclasses.replace(fault, call=CallId(batch.start, batch.stop))
 
@@ -85,7 +85,7 @@ class DryBatches(Batches):
         claim = copy.copy(self._claim)
         claim.row = lane = dataclasses.replace(self._lane)
         rehearsal = Rehearsal(activity, transaction, claim, self._settings)
-        parts = Parts(activity, rehearsal, self._executor, self._pages, self._due)
+        parts = PartBatches(activity, rehearsal, self._executor, self._pages, self._due)
         seconds = limits.ONE_WRITER_SECONDS if activity.db.one_writer else limits.DRY_RUN_SECONDS
         try:
             parts.rehearse(batch, seconds if is_whole else _SECONDS, is_whole=is_whole)
@@ -110,7 +110,7 @@ class DryBatches(Batches):
             self._split = self._split or Exactness.SPLIT
         raise Redo
 
-    def _judge(self, parts: Parts, is_whole: bool) -> Exactness:
+    def _judge(self, parts: PartBatches, is_whole: bool) -> Exactness:
         if not is_whole:
             return self._split or Exactness.SPLIT
         if parts.left_something:
@@ -122,7 +122,7 @@ class DryBatches(Batches):
         found = (exactness, Exactness(self._lane.exactness or Exactness.EXACT))
         return min(found, key=list(Exactness).index).value
 
-    def _store(self, parts: Parts, failed: list[Failed], connection: Connection) -> None:
+    def _store(self, parts: PartBatches, failed: list[Failed], connection: Connection) -> None:
         db, positions = self._activity.db, sorted(parts.failed)
         outcomes.add_failures(db, connection, failed)
         for page, its in itertools.groupby(positions, parts.page_of):

@@ -1,4 +1,4 @@
-"""Works through a range of a dry run's list as the real run would, inside one rehearsal."""
+"""Works through a range as the real run would, with a savepoint in place of each transaction."""
 
 from __future__ import annotations
 
@@ -18,8 +18,8 @@ from corral.model.faults import CallId, Fault, Faults
 from corral.model.pages import Page
 
 
-class Parts(Batches):
-    """Its progress and its failures stay in memory, for the receipt of the whole transaction."""
+class PartBatches(Batches):
+    """Keeps its progress and failures in memory, for the receipt of the enclosing transaction."""
 
     def __init__(
         self,
@@ -41,7 +41,7 @@ class Parts(Batches):
         self.left_something = False
 
     def rehearse(self, batch: range, seconds: float, *, is_whole: bool) -> None:
-        """Where `batch` is the whole list, items also get their further attempts, with no wait."""
+        """If `batch` is the whole list, items that fail are also retried, without the wait."""
         lane, most = self._lane, self._settings.max_failures
         self._ends, self._is_whole = self._began + seconds, is_whole
         while not (self.ended_early or (most is not None and lane.failed > most)):
@@ -94,14 +94,14 @@ class Parts(Batches):
 
     def _transact(self, batch: range, body: Callable[[Transaction], None]) -> Fault | None:
         fault = self._rehearsal.part(body, CallId(batch.start, batch.stop))
-        if fault and self._rehearsal.is_broken:  # The whole begins again, knowing more.
+        if fault and self._rehearsal.is_broken:  # The dry run restarts, with these items apart.
             if len(batch) == 1:
                 self._activity.faults[CallId.at(batch.start)] = fault
             self._alone.update(batch)
         return fault
 
     def _body(self, batch: range, tries: Iterator[int], transaction: Transaction) -> None:
-        """A conflict, or a wait of the app's, is for the whole transaction to deal with."""
+        """Conflicts, and giving way to the app, are left to the enclosing transaction."""
         transaction.link.shared = len(batch) > 1
         self._rehearsal.begin(transaction)
         self._apply(batch, transaction)

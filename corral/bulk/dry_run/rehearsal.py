@@ -47,10 +47,10 @@ class Rehearsal:
         self._sent: set[str] = set()
         self._opening: set[str] = set()
         self.is_broken = False
-        """Whether the whole must begin again, as after an error that has ended it on SQLite."""
+        """Whether the transaction must restart, as after an error that has ended it on SQLite."""
 
     def part(self, body: Callable[[Transaction], None], call: CallId) -> Fault | None:
-        """As `transact`. `body` calls `begin` first, and `commit` last, or else is rolled back."""
+        """Like `transact`, in a savepoint. `body` must call `begin`, `commit` and `keep`."""
         activity, link = self._activity, self.link
         self._begin_again()
         for sql in (marks := (f"SAVEPOINT {_PART}", SAVEPOINT)):
@@ -61,7 +61,7 @@ class Rehearsal:
         self._draft, seconds = Samples(self._samples), activity.workload.seconds
         part = Transaction(activity, [self.claim], self._settings, link, call)
         fault = part.run(body)
-        link.open, activity.workload.seconds = True, seconds  # The whole counts the time.
+        link.open, activity.workload.seconds = True, seconds  # The time is counted once.
         self._whole.calls += part.calls
         if part.is_done:
             link.send(f"RELEASE {_PART}")
@@ -94,19 +94,19 @@ class Rehearsal:
         self._counter.check_deferred()
 
     def keep(self, part: Transaction) -> None:
-        """What an `around` function does after its `yield` finds the transaction ended."""
+        """Marks the part as committed, so that `around` functions can't use it after `yield`."""
         part.is_done, self.link.open = True, False
 
     def may_have_left_something(self) -> bool:
-        """Whether the last part may have left something that would end with a real transaction."""
+        """Whether the last part may have left state, such as SET LOCAL, that a commit would end."""
         schema = self._activity.db.catalog.open(self.link.own)
         makes = any("CREATE" in sql.upper() for sql in self._opening)
         return makes or sharing.leaves_something(schema, self._sent, defers=False)
 
     def end(self, *, confirms: bool) -> tuple[dict[str, dict[str, Any]], bool]:
-        """Rolls back. Gives the report, and whether there were changes that it lacks.
+        """Rolls back. Gives the report, and whether some changes could not be counted.
 
-        With `confirms`, the samples are read from the database, after the work and before it.
+        With `confirms`, the samples are read from the database before and after the rollback.
         """
         counts, has_uncounted = self._counter.counts(), self._has_uncounted()
         last = self._read_samples() if confirms else {}
@@ -118,7 +118,7 @@ class Rehearsal:
         return self._samples.report(counts), has_uncounted
 
     def _read_samples(self) -> dict[Place, Values | None]:
-        """Gives none if they can't be read, as by a role that may only write."""
+        """Gives none if they can't be read, as when the role may only write."""
         found: dict[Place, Values | None] = {}
         if self._samples and not self.is_broken:
             self.part(functools.partial(self._read_into, found), READING)

@@ -8,7 +8,7 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
-from corral.bulk import dry_run
+from corral.bulk.dry_run.samples import show
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizer import Rule
 from corral.bulk.statements import trial
@@ -52,7 +52,7 @@ class StatementExecutor(Executor):
 
     @property
     def needs_undo_trial(self) -> bool:
-        """Once `pages` has begun, whether a trigger or the like could stand in an undo's way."""
+        """Whether a trigger or the like could prevent an undo. Ask after `pages` has begun."""
         tables = (each.table for each in self.learned["ranged"].verdict.reach.writes)
         return bool(self._recording) and not all(t.stores_as_given(t.columns) for t in tables)
 
@@ -66,7 +66,7 @@ class StatementExecutor(Executor):
         found = transaction.session.connection().execute(keys)
         if source.has_integer_key:
             for numbers in found.scalars().partitions():
-                yield Page(list(numbers), table=_identity(source), watched=watched)
+                yield Page(list(numbers), table=_table_and_key(source), watched=watched)
             return
         for part in found.partitions():
             if any(None in key for key in part):
@@ -74,20 +74,20 @@ class StatementExecutor(Executor):
                     f"A row of {source.name} has NULL in its primary key, so it can't be listed. "
                     "Give it a key, or leave it out in the WHERE."
                 )
-            yield Page(as_items(source, part), table=_identity(source), watched=watched)
+            yield Page(as_items(source, part), table=_table_and_key(source), watched=watched)
 
     def _try(self, rows: Rows, ranged: Ranged) -> bool:
-        """Gives whether the ranges must be watched."""
+        """Tries the triggers on a sample. Gives whether each range must be watched."""
         db = self.activity.db
         if not (db.one_writer and ranged.verdict.needs_trial):
             return trial.try_out(rows, ranged)
-        with db.write(durable=False) as connection:  # The list's transaction has no right to write.
+        with db.write(durable=False) as connection:  # The listing transaction is read-only.
             return trial.try_out(db.rows(connection), ranged)
 
     def try_undo(self, transaction: Transaction, page: Page | None = None) -> Forecast:
-        """Writes some rows and rolls back, so that what no undo could restore is refused once.
+        """Tries the undo on some rows, so that a cause which they share is refused only once.
 
-        They are taken from `page`, or else from the two ends of the list.
+        The rows are taken from `page`, or else from the two ends of the list, and are rolled back.
         """
         assert self._recording is not None
         rows, ranged = self._open(transaction)
@@ -101,13 +101,15 @@ class StatementExecutor(Executor):
         else:
             keys = ranged.outermost(rows, size)
         refusal = self._refusal(transaction, keys) if keys else None
-        if refusal and (isinstance(refusal, TriggerWrites) or self._is_usual(transaction, keys)):
+        if refusal and (
+            isinstance(refusal, TriggerWrites) or self._mostly_refused(transaction, keys)
+        ):
             raise refusal
         found.added |= self._recording.added
         return found
 
-    def _is_usual(self, transaction: Transaction, keys: list[Key]) -> bool:
-        """Whether half of some rows are refused alone. Otherwise those at fault will fail alone."""
+    def _mostly_refused(self, transaction: Transaction, keys: list[Key]) -> bool:
+        """Whether half of a few rows are refused singly. If not, the bad rows will fail alone."""
         some = keys[:: 1 + len(keys) // 5]
         return 2 * sum(bool(self._refusal(transaction, [key])) for key in some) >= len(some)
 
@@ -133,10 +135,10 @@ class StatementExecutor(Executor):
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         rows, ranged = self._open(transaction)
         page, applied = batch.page, Applied()
-        if page.table != _identity(ranged.parts.source):
+        if page.table != _table_and_key(ranged.parts.source):
             raise InvalidInput(
                 f"The run has listed the keys of {page.table}, but the statement is now for "
-                f"{_identity(ranged.parts.source)}. Cancel the run, and start a new one."
+                f"{_table_and_key(ranged.parts.source)}. Cancel the run, and start a new one."
             )
         items = batch.items()
         keys = as_keys(ranged.parts.source, items)
@@ -147,7 +149,7 @@ class StatementExecutor(Executor):
             watch = Watch(rows, ranged, transaction.session.connection())
         if self.settings.dry_run:
             sample = ranged.sample(rows, changes.SAMPLE, keys)
-            dry_run.show(transaction, {ranged.parts.target.name: sample})
+            show(transaction, {ranged.parts.target.name: sample})
         transaction.count_call()
         with self.sizer.timing(len(keys)):
             matched = self._write(transaction, rows, ranged, items, keys, watch)
@@ -193,5 +195,5 @@ class StatementExecutor(Executor):
             return matched
 
 
-def _identity(table: Table) -> str:
+def _table_and_key(table: Table) -> str:
     return f"{table.name} ({', '.join(table.key)})"

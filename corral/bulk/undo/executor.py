@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from corral.bulk import dry_run
+from corral.bulk.dry_run.samples import show
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.sizer import Rule
 from corral.bulk.undo import fingerprints, samples
@@ -49,7 +49,7 @@ class UndoExecutor(Executor):
         self._findings: Findings = self.learned.setdefault("stamps", {})
 
     def pages(self, transaction: Transaction) -> Iterator[Page]:
-        """Each of a page's `parts` is a record's `seq`, and then the places of its items."""
+        """Each of a page's `parts` is a record's `seq`, followed by the indexes of its items."""
         transaction.link.resume_own_role()
         runs.get(self.activity.db, transaction.own, self._original)  # It may have been pruned.
         items: list[Any] = []
@@ -85,7 +85,7 @@ class UndoExecutor(Executor):
             if len(records) < len(wanted):
                 raise RunNotFound(f"Run {self._original} was pruned, and its old values with it.")
             steps = _steps(records, owners)
-            left = self._behind_left_items(transaction.own, rows.catalog, steps, batch)
+            left = self._blocked_items(transaction.own, rows.catalog, steps, batch)
         with self.sizer.timing(len(batch.positions)):
             written = self._take_back(transaction, rows, steps, left, batch, applied)
         end = applied.end or math.inf
@@ -126,9 +126,7 @@ class UndoExecutor(Executor):
                     Fault(f"Conflict: {error}") if is_said else Fault.of(error, db.scrub)
                 )
         if is_dry:
-            dry_run.show(
-                transaction, samples.samples(rows.catalog, undoing.written, changes.SAMPLE)
-            )
+            show(transaction, samples.samples(rows.catalog, undoing.written, changes.SAMPLE))
             shared = samples.shared_rows(rows.catalog, assumed, undoing.written)
             applied.columns["sharing"] = undo.to_json(shared[-_REMEMBERED_ROWS:])
         return undoing.written
@@ -143,10 +141,10 @@ class UndoExecutor(Executor):
             with Recording(self).watching(transaction) as recorder:
                 recorder.begin_item("the commit")
 
-    def _behind_left_items(
+    def _blocked_items(
         self, connection: Connection, catalog: Catalog, steps: list[Step], batch: Batch
     ) -> dict[int, Exception]:
-        """The items that share a row with a later one, which an earlier transaction has left."""
+        """The items that share a row with a later item that an earlier transaction did not undo."""
         db, run_id = self.activity.db, self.run.id
         if not left_rows.has_any(db, connection, run_id):
             return {}
@@ -195,7 +193,7 @@ def _steps(
 
 
 def _owners(page: Page, positions: list[int]) -> dict[int, dict[int, int]]:
-    """For each record's `seq`, the position in the undo's list of its items among these."""
+    """By record `seq` and index in that record, each of these items' position in the list."""
     parts = page.parts or []
     starts = [*itertools.accumulate((len(part) - 1 for part in parts), initial=page.first)]
     owners: dict[int, dict[int, int]] = defaultdict(dict)
