@@ -65,6 +65,9 @@ class Catalog(ABC):
         self, connection: Connection, names: Collection[str]
     ) -> Iterable[tuple[str, Facts]]: ...
 
+    def remembers(self, version: object) -> bool:
+        return version == self._known.version
+
     def open(self, connection: Connection, version: object = None) -> Schema:
         """`version` is for a caller who has read it in the same transaction."""
         version, now, known = version or self.version(connection), time.monotonic(), self._known

@@ -3,10 +3,10 @@
 import contextlib
 
 import pytest
-from sqlalchemy import func, select
+from sqlalchemy import func, make_url, select
 
-from tests.drivers import backends
-from tests.shop import Account, Entry, balances, numbers, open_accounts
+from tests.drivers import backends, sql
+from tests.shop import Account, Base, Entry, balances, numbers, open_accounts
 from tests.support import Gate, on_postgres, until
 
 pytestmark = on_postgres
@@ -65,3 +65,21 @@ def test_a_handlers_own_query_sees_the_rows(app, kit, database):
         run = count.start()
     kit.finish(run)
     assert numbers(kit) == [20]
+
+
+@pytest.mark.parametrize("counts", ["on", "off"])
+def test_a_connection_that_knows_the_table_notices_a_rewrite(app, corral, database, counts):
+    sql(database, f"ALTER DATABASE {make_url(database).database} SET track_counts = {counts}")
+    kit, calls = corral(app, Base.metadata, database=database), []
+
+    @app.bulk(over=range(12), in_order=True)
+    def count(ctx, item: int):
+        calls.append(item)
+        ctx.session.scalar(select(func.count(Entry.id)))
+        if calls == [*range(10)]:
+            sql(database, "ALTER TABLE account ALTER balance TYPE bigint")
+        ctx.session.add(Entry(number=ctx.session.scalar(select(func.count(Account.id)))))
+
+    open_accounts(kit, 20)
+    kit.run(count)
+    assert (numbers(kit), calls.count(9)) == ([20] * 12, 2)

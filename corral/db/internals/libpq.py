@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from typing import Any
 
-from psycopg import errors
+from psycopg import errors, pq
 from psycopg.generators import execute
+
+_FAILED = pq.ExecStatus.FATAL_ERROR
 
 
 def send(raw: Any, script: str, encoding: str, needed: int | None = None) -> list[Any]:
@@ -17,13 +19,14 @@ def send(raw: Any, script: str, encoding: str, needed: int | None = None) -> lis
     with raw.lock:
         raw.pgconn.send_query(script.encode(encoding))
         results = raw.wait(execute(raw.pgconn))
-    row: list[Any] = []
+    found = None
     for place, result in enumerate(results):
-        if result.error_message:
+        if result.status == _FAILED:
             if place == needed:
                 return []
             raise errors.error_from_result(result)
         if result.ntuples:
-            values = (result.get_value(0, column) for column in range(result.nfields))
-            row = [json.loads(each.decode(encoding)) if each else None for each in values]
+            found = result
+    values = [found.get_value(0, at) or b"null" for at in range(found.nfields)] if found else []
+    row: list[Any] = json.loads(f"[{b','.join(values).decode(encoding)}]")
     return row

@@ -21,6 +21,7 @@ from corral.db.postgres import traces
 from corral.db.postgres.catalog import VERSION
 from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import BAR_COMMITS, PostgresLink
+from corral.db.postgres.schema_changes import LOOKUPS
 from corral.db.shortcuts.prepared import numbered
 from corral.db.state import Beginning, Ended
 from corral.model.text import digest
@@ -43,18 +44,21 @@ def lock_key(name: str) -> int:
 
 
 @functools.lru_cache(maxsize=128)
-def _query(checks: Select[Any], gate: str | None, begins: bool) -> tuple[str, Sequence[str]]:
-    """`gate` is the function that takes the gate's lock, if there is one."""
+def _query(checks: Select[Any], gate: str | None, version: str | None) -> tuple[str, Sequence[str]]:
+    """`gate` is the function that takes the gate's lock, if there is one.
+
+    `version` is SQL for the catalog's version, and is given only when a transaction begins.
+    """
     sql, names = numbered(checks)
     tag, key = f"${len(names) + 1}", f"${len(names) + 2}"
     patience, watched = (f"${len(names) + bool(gate) + n}" for n in (2, 3))
     passes = f"pg_try_advisory_xact_lock_shared({tag}::int8)"
     passes += f" AND {gate}({key}::int8)" if gate else ""
     about = ""
-    if begins:  # The settings are read before the timeout is set.
+    if version:  # The settings are read before the timeout is set, and the lookups counted last.
         limit = f"set_config('idle_in_transaction_session_timeout', {patience}, true)"
-        about = f"{traces.VALUES.format(names=watched)}, {VERSION}, length({limit}),"
-    return f"SELECT ({passes})::int, {about} checks.* FROM ({sql}) AS checks", names
+        about = f"{traces.VALUES.format(names=watched)}, {version}, length({limit}),"
+    return f"SELECT {about} {LOOKUPS}, ({passes})::int, checks.* FROM ({sql}) AS checks", names
 
 
 class LateBeginning(Beginning):
@@ -78,7 +82,7 @@ class LateBeginning(Beginning):
         if entry.checked is not None and is_fresh and not entry.alone:
             self._checked = list(entry.checked)
         else:
-            passed, *self._checked = link.send(self.recheck())
+            _, passed, *self._checked = link.send(self.recheck())
             if not passed:
                 raise GateClosed
         self.is_unused = True
@@ -158,7 +162,8 @@ class LateBeginning(Beginning):
         entry, link = self._entry, self._link
         gate = entry.gate if locks else None
         function = gate and f"pg_try_advisory_xact_lock{'' if entry.alone else '_shared'}"
-        sql, names = _query(entry.checks, function, begins)
+        version = "NULL" if link.changes.may_assume else VERSION
+        sql, names = _query(entry.checks, function, version if begins else None)
         values = [entry.values[name] for name in names]
         values += [lock_key(entry.tag), lock_key(gate)] if gate else [lock_key(entry.tag)]
         values += [f"{int(entry.timeout + 10)}s", link.traces.watched] if begins else []
@@ -167,12 +172,13 @@ class LateBeginning(Beginning):
     def _begin(self, *, locks: bool) -> list[Any]:
         link, checks = self._link, self._checks(locks=locks, begins=True)
         begin = f"BEGIN ISOLATION LEVEL {self._level} READ WRITE"
-        passed, found, version, _, *row = link.send(begin, BAR_COMMITS, checks, SAVEPOINT)
+        found, version, _, lookups, passed, *row = link.send(begin, BAR_COMMITS, checks, SAVEPOINT)
         link.bars_commits, link.has_snapshot = True, self._level != "read committed"
         if not passed:
             raise GateClosed
         link.key, link.began = lock_key(self._entry.tag), time.monotonic()
-        link.traces.begin(found, tuple(version))
+        link.changes.begin(version, lookups)
+        link.traces.begin(found, link.changes.version)
         if locks and self._entry.rows:
             self._lock_rows()
         self._has_begun = True

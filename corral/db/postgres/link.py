@@ -19,6 +19,7 @@ from corral.db.link import Link, NoRow
 from corral.db.postgres import outdated, sockets, statement_text
 from corral.db.postgres.drivers import Driver, Psycopg, Query, is_from_a_routine, sqlstate
 from corral.db.postgres.leftovers import Harm
+from corral.db.postgres.schema_changes import LOOKUPS, REWRITTEN, SchemaChanges
 from corral.db.postgres.streaming import StreamingCursor
 from corral.db.postgres.traces import Traces, restoring
 from corral.db.shortcuts.prepared import Prepared, must_find_a_row
@@ -29,18 +30,7 @@ from corral.db.shortcuts.set_based import SetBased
 _GUARD = "corral: only Corral may commit"
 BAR_COMMITS = f"DECLARE corral_guard CURSOR WITH HOLD FOR SELECT current_setting('{_GUARD}')"
 
-# A table that was rewritten after a snapshot was taken looks empty in that snapshot. The catalog's
-# row is then as the snapshot saw it, while the function gives the table's present file.
-_REWRITTEN = "corral: a migration has rewritten "
-_CHECK_TABLES = f"""
-    SELECT CAST('{_REWRITTEN}' || relation::regclass AS int) FROM pg_catalog.pg_locks
-    WHERE pid = pg_backend_pid() AND relation >= 16384 AND pg_relation_filenode(relation)
-          <> coalesce((SELECT relfilenode FROM pg_catalog.pg_class WHERE oid = relation), 0)"""
-# Reading the locks is dear. In a small catalog it is cheaper to see first that no row is outdated.
-_IF_ANY_CHANGED = " AND EXISTS (SELECT FROM pg_catalog.pg_class WHERE oid >= 16384 AND xmax <> 0)"
-_SMALL_CATALOG = 1500
 _ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)), to_json(current_user),
-                   (SELECT reltuples::int FROM pg_class WHERE oid = 'pg_class'::regclass),
                    json_build_array(pg_postmaster_start_time(), now()),
                    (SELECT json_object_agg(name, current_setting(name)) FROM pg_catalog.pg_settings
                     WHERE source = 'session' AND name !~ '^transaction_(iso|read|defer)')"""
@@ -71,7 +61,7 @@ class PostgresLink(Link):
     def __init__(
         self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver], catalog: Catalog
     ) -> None:
-        self.traces = Traces(self, catalog)
+        self.traces, self.changes = Traces(self, catalog), SchemaChanges(self, catalog)
         self.committed_at = -math.inf
         self.is_outdated = False
         """A migration has spoiled what it keeps prepared, and likely that of all other links."""
@@ -80,14 +70,13 @@ class PostgresLink(Link):
         self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
         self.driver.use_autocommit()
         sockets.notice_a_dead_peer(self.driver)
-        self.pid, self._role, role, relations, times, settings = self.send_promptly(
+        self.pid, self._role, role, times, settings = self.send_promptly(
             "BEGIN", Query(_ABOUT), "COMMIT"
         )
         self.own.info[OWN_ROLE] = role
         self._session = {"pid": self.pid, "server": times[0], "opened": times[1]}
         self.orphans: list[dict[str, Any]] = []
         """Where it leaves word of its session, if the connection is lost."""
-        self._check_tables = _CHECK_TABLES + _IF_ANY_CHANGED * (relations < _SMALL_CATALOG)
         self.is_pooled = self.pid != self.driver.backend_pid
         if self.is_pooled:
             self.driver.stop_preparing()
@@ -108,7 +97,7 @@ class PostgresLink(Link):
         """The advisory lock that marks a handler's transaction."""
         self.began = self.blocks_since = time.monotonic()
         self._last: tuple[str, list[Any]] | None = None
-        self._has_ended = self._was_reset = False
+        self._has_ended = self._was_reset = self._needs_own_role = False
         self.traces.clear()
         self._written: list[tuple[str, Any]] = []
 
@@ -213,15 +202,15 @@ class PostgresLink(Link):
         self.own.execute(select(func.set_config("role", role, True)))
 
     def resume_own_role(self) -> None:
-        if (
-            self.traces.may_have_other_role
-        ):  # Deferred triggers are the app's code, so they keep its role.
-            with self.as_sqlalchemy():
+        self._needs_own_role = True
+        if self.traces.may_have_other_role:
+            with self.as_sqlalchemy():  # Deferred triggers are the app's, so they keep its role.
                 self.send("SET CONSTRAINTS ALL IMMEDIATE", f"SET LOCAL ROLE {self._role}")
             self.traces.may_have_other_role = False
 
     @contextlib.contextmanager
     def in_own_role(self) -> Iterator[None]:
+        self._needs_own_role = True
         if not self.traces.may_have_other_role:
             yield
             return
@@ -232,21 +221,18 @@ class PostgresLink(Link):
 
     def check_snapshot(self) -> None:
         if self.has_snapshot:
-            self.send(self.prepared.call(self._check_tables, ()))
+            self.send(self.changes.check_tables())
 
     def _send_commit(self) -> None:
         self.beginning.use()
         script = [self.prepared.call(*self._last)] if self._last else []
         if self.bars_commits:
-            script += [self.prepared.call(self._check_tables, ())] if self.has_snapshot else []
+            script += [self.changes.check_tables()] if self.has_snapshot else []
             script.append("CLOSE ALL")
         ending = self._ending_with("COMMIT")
-        may_recheck = self._wants_recheck and len(ending) == 1
-        recheck = self.beginning.recheck() if may_recheck else None
         try:
-            if recheck and isinstance(self.driver, Psycopg):
-                row = self.call(self.driver.send_and_ask, [*script, *ending], recheck)
-                self.checked = row[1:] if row and row[0] else None
+            if self.key and len(ending) == 1 and isinstance(self.driver, Psycopg):
+                self._commit_and_ask(self.driver, [*script, *ending])
             else:
                 self.send(*script, *ending)
         except Exception as error:
@@ -256,6 +242,15 @@ class PostgresLink(Link):
                 self.traces.harm = Harm.PERMANENT  # It may be a setting that it can't restore.
             raise
         self._has_ended, self.committed_at = True, time.monotonic()
+
+    def _commit_and_ask(self, driver: Psycopg, script: list[str]) -> None:
+        """What the next transaction needs to know is read in the same round trip."""
+        query = self.beginning.recheck() if self._wants_recheck else None
+        query = query or self.prepared.call(f"SELECT {LOOKUPS}", ())
+        lookups, *row = self.call(driver.send_and_ask, script, query) or [None]
+        self.checked = row[1:] if row and row[0] else None
+        if not (self.is_pooled or self._engines.hears_checkin):  # Others' lookups go uncounted.
+            self.changes.committed(lookups)
 
     def _roll_back(self) -> None:
         if not self._has_ended and self.in_transaction():
@@ -282,6 +277,7 @@ class PostgresLink(Link):
         return [verb, "BEGIN", *restoration, "COMMIT"] if restoration else [verb]
 
     def _make_as_new(self) -> None:
+        self.changes.end()
         if self._was_reset and (listeners := self._engines.connect_listeners()):
             for listener in listeners:  # The reset took their settings too.
                 self.call(self.through, listener, self.raw, self._record)
@@ -297,9 +293,12 @@ class PostgresLink(Link):
         self.is_outdated |= outdated.has_other_columns(error)
         if self.driver.closed or self.is_outdated or state == "26000":
             return "lost"
+        is_denied = state == "42501" and self._needs_own_role and not is_from_a_routine(error)
+        if is_denied and self.changes.is_assumed:  # A new trigger may have taken another role.
+            return "lost"
         if state == "57014" and self.was_cancelled:
             return "conflict"
-        return "conflict" if state in _CONFLICTS or _REWRITTEN in str(error) else None
+        return "conflict" if state in _CONFLICTS or REWRITTEN in str(error) else None
 
     def is_outage(self, error: BaseException) -> bool:
         state = sqlstate(error)
