@@ -1,6 +1,6 @@
 """Says whether a person may have a workflow's page open in Temporal's UI.
 
-The page's buttons aim at one execution, and do nothing once that has continued as new. A page asks
+The page's buttons act on one execution, and do nothing once that has continued as new. A page asks
 for the workflow's details as it opens. Temporal sends that query to the worker that has the
 workflow in memory, and this is a local activity, so it runs in the same worker.
 """

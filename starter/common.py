@@ -62,7 +62,7 @@ class Chosen:
 
     @functools.cached_property
     def app(self) -> App:
-        """With a database that is there: a relative path in the wrong folder must not make one."""
+        """The app, once its database is known to exist. A wrong relative path must not make one."""
         self.bare_app.binding.unprepared.check_exists()
         return self.bare_app
 

@@ -118,8 +118,8 @@ def watch(
 
 
 def is_embedded(app: App, local: bool) -> bool:
-    """Also makes sure of Temporal, before anything is stored."""
-    from corral.runtime.connect import configured  # most commands are spared Temporal's import
+    """Whether this command runs its own server and workers. Raises if Temporal can't be used."""
+    from corral.runtime.connect import configured  # Temporal is slow to import.
 
     if not local and (server := configured()):
         asyncio.run(server.connect())
@@ -129,7 +129,7 @@ def is_embedded(app: App, local: bool) -> bool:
 
 @contextlib.contextmanager
 def own_workers(app: App, spec: str) -> Iterator[Callable[[], bool]]:
-    """Runs the embedded server and workers. Gives what `progress.follow` needs to tend them."""
+    """Runs the embedded server and workers. Returns what `progress.follow` needs to tend them."""
     with serving.workers(app, Orders(spec, local=True, log_level="CRITICAL")) as (supervisor, ui):
         warn(f"Temporal's UI: {ui}")
         warn("Until this ends, its workers also do any other work that is due.")
@@ -146,7 +146,7 @@ def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> RunInfo:
     try:
         with own_workers(app, chosen.spec or "") if works_here else alone as tend:
             info = progress.follow(run, tend)
-            while works_here and _has_busy_offspring(app, run.id, tend()):
+            while works_here and _has_busy_descendants(app, run.id, tend()):
                 time.sleep(0.1)
     except KeyboardInterrupt:
         how = "go on with it" if works_here else "watch it again"
@@ -159,7 +159,7 @@ def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> RunInfo:
     return info
 
 
-def _has_busy_offspring(app: App, run_id: str, workers_are_up: bool) -> bool:
+def _has_busy_descendants(app: App, run_id: str, workers_are_up: bool) -> bool:
     """Whether the run's `on_finish`, or what its handlers started, could make progress now."""
     now = app.now()
     live = searches.Search([Status.PENDING, Status.CALCULATING], due_before=now, ancestor=run_id)

@@ -34,14 +34,14 @@ LogLevel = Annotated[str, typer.Option(help="debug, info, warning or error.")]
 def workers(
     app: App, orders: Orders, processes: int | None = None
 ) -> Iterator[tuple[Supervisor, str | None]]:
-    """Runs workers, and the embedded server if they need it. Gives the address of the UI too."""
+    """Runs workers, and the embedded server if they need it. Returns the address of the UI too."""
     db = app.binding.db
     logs.set_up(orders.log_level, db.scrub)
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     count = processes or (1 if db.one_writer else cores or 1)
     # The workers start first, to import while Temporal comes up, and stop before it does.
     with contextlib.ExitStack() as outer, Supervisor(orders, count) as supervisor:
-        from corral.runtime.connect import located  # most commands are spared Temporal's import
+        from corral.runtime.connect import located  # Temporal is slow to import.
 
         yield supervisor, outer.enter_context(located(app.binding.db, orders.local)).list_page
 

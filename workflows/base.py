@@ -1,4 +1,4 @@
-"""What every workflow does: it runs an activity, shows how things stand, and waits or ends."""
+"""What every workflow does: it runs an activity, shows the progress, and waits or ends."""
 
 from __future__ import annotations
 
@@ -41,7 +41,7 @@ class Steered(Receiver):
 
     async def execute(self, activity: Defined, summary: str, **more: Any) -> ActivityResult:
         self.rung = False  # before the activity reads, so that no change is missed
-        if self.report.status in ("pending", "paused"):  # It answers at once if that is still so.
+        if self.report.status in ("pending", "paused"):  # If it still waits, the activity says so.
             self.report = replace(self.report, status="calculating", waiting_for=None, due=None)
         self._write_details()
         result = await self.despite_cancel(self.activity(activity, summary, **more))
@@ -64,7 +64,7 @@ class Steered(Receiver):
         workflow.set_current_details(text)
 
     async def rest(self, result: ActivityResult, also: Callable[[], bool] = bool) -> None:
-        """Waits as `result` says, or until the doorbell rings or `also` holds."""
+        """Waits as `result` says, or until the doorbell signal comes or `also` is true."""
         if self.cancelled and not self.rung:  # There is work again, so Cancel must work again.
             await self.continue_as_new()
         seconds = None if result.until is None else result.until - workflow.time()
@@ -82,7 +82,7 @@ class Steered(Receiver):
             timer.cancel()
 
     async def may_end(self, result: ActivityResult) -> bool:
-        """Temporal refuses to end a workflow past a signal, so this last look leaves no gap."""
+        """Temporal won't end a workflow with an unhandled signal, so no doorbell can be lost."""
         if result.then != "over" or self.rung:
             return False
         await self.prepare_to_end()
@@ -90,7 +90,7 @@ class Steered(Receiver):
 
     async def prepare_to_end(self) -> None:
         if self.report.status == "cancelled" and not self.cancelled:
-            await self.have_cancel_requested()
+            await self.request_own_cancel()
         await self.until(workflow.all_handlers_finished)
 
     def ending(self) -> Progress:
@@ -105,9 +105,9 @@ class Steered(Receiver):
         return self.report
 
     async def should_continue_as_new(self, *, recurs: bool = False) -> bool:
-        """After a long history, or with `recurs` after a long wait or a few minutes of work.
+        """True once the history is long, or with `recurs`, once the execution is minutes old.
 
-        That would leave the buttons of an open page without effect, so it waits for such a page.
+        The buttons of a page in Temporal's UI act on one execution, so it waits while one is open.
         """
         age = workflow.time() - workflow.info().start_time.timestamp()
         is_time = history_is_long() or (recurs and age > _RECURSION_SECONDS)
@@ -122,13 +122,13 @@ class Steered(Receiver):
         return history_is_long(times=2) or not (self.rung or workflow.time() < self._page_closes)
 
     async def continue_as_new(self) -> NoReturn:
-        """The new execution begins by reading SQL, so it needs to know of no doorbell."""
+        """The new execution begins by reading SQL, so a pending doorbell need not be passed on."""
         await self.until(workflow.all_handlers_finished)
         workflow.continue_as_new(self.given, memo={_BEFORE: self.report})
 
 
 def history_is_long(times: int = 1) -> bool:
-    """Temporal's own limits are over twice as far."""
+    """Temporal's own limits are more than twice as high."""
     info = workflow.info()
     return (
         info.get_current_history_length() > times * _MOST_EVENTS

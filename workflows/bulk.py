@@ -59,12 +59,12 @@ class BulkRun(Steered):
         await super().continue_as_new()
 
     def ring(self) -> None:
-        """A lane that waits for its next item must hear of a new interval, or of the run's end."""
+        """Passes the doorbell on, since a sleeping lane must notice a new interval or the end."""
         super().ring()
         self._tell_lanes(DOORBELL)
 
     async def _in_order(self) -> None:
-        was_rung = self.rung  # since the plan was made, which the next activity does not renew
+        was_rung = self.rung  # `execute` clears it, but only a new plan deals with it
         result = await self.execute(work_lane, "Items, in order")
         self.rung |= was_rung
         if result.then != "over":
@@ -100,7 +100,9 @@ class BulkRun(Steered):
                 execution = self._children.pop(lane).first_execution_run_id or ""
                 with contextlib.suppress(FailureError):
                     await self.ask(Request("terminate", execution), "Pause: a lane was terminated")
-            elif not isinstance(error.cause, CancelledError):  # Its namesake is still closing.
+            elif not isinstance(
+                error.cause, CancelledError
+            ):  # The last one with its id is closing.
                 await workflow.sleep(1, summary="Before the lane starts again")
         finally:
             self._children.pop(lane, None)

@@ -1,7 +1,7 @@
 """A flow: the user's code runs here, and each of its commits is one activity.
 
 Every step is the same activity, and every timer follows from an activity's result. So no edit of
-the user's code can break Temporal's replay: the code is held to the journal instead.
+the user's code can break Temporal's replay: the code is checked against the journal instead.
 """
 
 from __future__ import annotations
@@ -34,7 +34,7 @@ class FlowRun(Steered):
                 self.show(result.progress)
                 if await self.may_end(result):
                     return self.ending()
-                if result.then == "over" or not script.hear(result.reply):
+                if result.then == "over" or not script.take_reply(result.reply):
                     script.forget()  # it may have been retried, which can cut its journal
                 await self.rest(result)
                 if result.reply and result.reply.move:

@@ -1,4 +1,4 @@
-"""A queue's or a task's singleton, which takes a burst that is too fast for a workflow each.
+"""One workflow for a whole queue or task, for runs that come too fast to get a workflow each.
 
 It runs an activity for each live worker, and ends when they all have found nothing more to do.
 """

@@ -1,6 +1,6 @@
 """A queue's line: one workflow for each queue and key, started by signal-with-start.
 
-The signal is only a doorbell. The jobs are rows, and the workflow ends when none is left.
+The signal only wakes it. The jobs are rows in SQL, and the workflow ends when none is left.
 """
 
 from __future__ import annotations

@@ -32,15 +32,16 @@ _RESUME = "Lifts a pause"
 
 
 class Receiver:
-    """An update answers its sender. What came of a signal shows in the details and the timeline."""
+    """An update returns its outcome. A signal's shows in the workflow's details and timeline."""
 
     lane: int | None = None
 
     def __init__(self, given: WorkflowInput) -> None:
         self.given = given
         self.rung = False
+        """Whether something may have changed in SQL since the last activity began."""
         self.answer: str | None = None
-        """What came of the last request."""
+        """The outcome of the last request."""
         self.cancelled = False
         """Whether Temporal has asked this execution to cancel, which it does only once."""
         self._is_own_cancel = False
@@ -86,7 +87,7 @@ class Receiver:
         self.rung = True
 
     async def ask(self, request: Request, label: str) -> str:
-        """Has `request` carried out, after those before it. It raises a refusal."""
+        """Runs an activity for `request`, after those before it. Raises if it is refused."""
         request.via_lane = self.lane is not None
         async with self._one_at_a_time:
             answer = None
@@ -115,7 +116,7 @@ class Receiver:
             await self.despite_cancel(workflow.wait_condition(condition))
 
     async def despite_cancel(self, work: Awaitable[R]) -> R:
-        """Turns Temporal's cancel into Corral's, which the next activity then finds in SQL."""
+        """Awaits `work` to its end. A Temporal cancel meanwhile becomes a cancel of the run."""
         task = asyncio.ensure_future(work)
         try:
             return await asyncio.shield(task)
@@ -126,7 +127,7 @@ class Receiver:
                     await self.ask(Request("cancel", self._next_id()), "Cancel")
             return await task
 
-    async def have_cancel_requested(self) -> None:
+    async def request_own_cancel(self) -> None:
         """Temporal lets a workflow end as Canceled only after such a request."""
         self._is_own_cancel = True
         request = Request("confirm cancel", self._next_id())

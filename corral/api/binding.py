@@ -59,7 +59,7 @@ class Binding:
             return connection
         with self.db.read() as own:
             app_id = schema.app_id(db, own)
-        # A snapshot from before the first use sees the table, but not its row.
+        # A snapshot taken before Corral made its tables sees the table, but not the id's row.
         if not is_ours and schema.app_id(db, connection) not in (app_id, ""):
             raise self._elsewhere()
         self._known.add(connection.engine)

@@ -49,7 +49,7 @@ def decorator(
     queue: QueueRules | None = None,
     mode: Mode = "handler",
 ) -> Any:
-    """The task if the decorator stands bare, or else the function that makes it."""
+    """Returns the task for `@app.x`, and the function that makes it for `@app.x(...)`."""
     checked = options.checked(kind if mode == "handler" else "statement", given, decorator=True)
     checked |= {} if mode == "handler" else {"database_only": True}
     options.check_together(checked)

@@ -123,7 +123,7 @@ class Action(Task[P, R]):
     if TYPE_CHECKING:
 
         def _as_action(self, *args: P.args, **kwargs: P.kwargs) -> R:
-            """By this, a type checker tells an action from other tasks."""
+            """A marker that lets a type checker tell an action from other tasks."""
 
 
 class ChainTask(Task[P, Any]):

@@ -21,8 +21,8 @@ from corral.store import claims, endings, runs, workers
 from corral.tasks import carrying
 from corral.tasks.registry import Registry
 
-_PUBLISHED = (WaitKind.TASK, WaitKind.LOGIN, WaitKind.ROLE)
-"""The waits for what each worker says of itself, so that none has to try in order to be known."""
+_IN_HEARTBEATS = (WaitKind.TASK, WaitKind.LOGIN, WaitKind.ROLE)
+"""Workers report their tasks and roles, so these waits need no record of who has tried."""
 
 
 def obstacle(registry: Registry, run: RunRow) -> Wait | None:
@@ -61,13 +61,13 @@ def leave(
     wait: Wait,
     worker: str | None = None,
 ) -> datetime | None:
-    """Leaves `run` to another worker than this one, or than `worker`. Gives when to look again.
+    """Leaves `run` to another worker than this one, or than `worker`. Returns when to look again.
 
     With no time, the run is woken when a worker comes or goes. One whose arguments no live worker
     has been able to read for longer than a deploy takes is failed.
     """
     db, now = activity.db, activity.clock.now()
-    if not run.traits.has_items:  # Its claim is dropped below, so nothing of its owner's may go on.
+    if not run.traits.has_items:  # The claim is dropped below, so stop its owner first.
         claims.take_over(db, connection, run, claims.tag(run.id), activity.owner)
     former = run.stored_wait
     if former is None or former.kind not in FOR_A_WORKER:
@@ -75,7 +75,7 @@ def leave(
         activity.worker.log(logging.WARNING, run, f"waiting for {db.scrub(wait.words())}")
     live = workers.live(db, connection)
     knowing = live.knowing(run.current.task) & live.with_role(wait)
-    tried = set() if wait.kind in _PUBLISHED else knowing & set(former.tried)
+    tried = set() if wait.kind in _IN_HEARTBEATS else knowing & set(former.tried)
     tried.add(worker or activity.worker.id)
     since, detail = former.since or now, db.scrub(wait.detail)
     ends = since + timedelta(seconds=limits.DEPLOY_SECONDS)

@@ -21,7 +21,7 @@ from corral.values.codec import message
 
 @dataclass
 class _OwnSteering(Steering):
-    """The workflow that asks looks again by itself. A late doorbell would start it anew."""
+    """Doesn't wake the asking workflow. It rereads SQL anyway, and may end before the signal."""
 
     asker: str | None = None
 
@@ -31,7 +31,7 @@ class _OwnSteering(Steering):
 
 
 def carry_out(activity: Activity, connection: Connection, request: Request) -> str:
-    """Gives the answer. A refusal is an `InvalidInput` or a `WrongState`."""
+    """Returns the reply. To refuse, it raises `InvalidInput` or `WrongState`."""
     db, workflow, now = activity.db, activity.input.workflow, activity.clock.now()
     if request.kind == "terminate":
         requests.pause_terminated(db, connection, workflow, request.id, now)
@@ -48,7 +48,7 @@ def carry_out(activity: Activity, connection: Connection, request: Request) -> s
 
 
 def _of_run(steering: Steering, run: RunRow, request: Request) -> tuple[str, str]:
-    """Gives what was done, for the run's events, and the answer."""
+    """Returns what was done, for the run's events, and the answer."""
     if request.kind == "cancel":
         steering.cancel(steering.live(run.id, "cancelled").id)
         return "cancelled", "The run is cancelled."

@@ -31,7 +31,7 @@ def admit(
 ) -> Previewed | None:
     """Raises `OtherRole` or `Refused`, unless this worker may work on `run` as it was just read.
 
-    Gives the session of the run's preview, if it had one.
+    Returns the session of the run's preview, if it had one.
     """
     if not _lists_for_itself(registry, run):
         return None
@@ -53,7 +53,7 @@ def admit(
 
 
 def _lists_for_itself(registry: Registry, run: RunRow) -> bool:
-    """Any caller may give a handler its list, but only a worker lists a statement or an undo."""
+    """A caller may supply a handler's list, but only a worker makes a statement's or an undo's."""
     definition = registry.by_name.get(run.task)
     return definition is not None and definition.mode != "handler"
 
@@ -103,5 +103,5 @@ def note_listing(
     """Call it in the transaction that completes the run's list."""
     if run.task in authors.NO_CODE:
         authors.advance(db, connection, run.id, "listed")
-    elif previewed:  # An undo keeps the session, since it can be undone in its turn.
+    elif previewed:  # An undo keeps the preview's settings, since it can be undone too.
         authors.add(db, connection, run.id, "", previewed)

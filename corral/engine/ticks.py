@@ -23,7 +23,7 @@ from corral.tasks import scheduling
 from corral.tasks.starting import Start
 
 _MISSED = timedelta(minutes=1)  # A tick that is later than this was missed.
-_MOST_MADE_UP = 1000
+_MOST_CAUGHT_UP = 1000
 _SHORTEST_WAIT, _LONGEST_WAIT = timedelta(seconds=0.1), timedelta(minutes=1)
 
 
@@ -66,8 +66,8 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
 
 def _next_step(row: ScheduleRow, unfinished: tuple[str, datetime] | None, now: datetime) -> _Step:
     rules, step = row.definition, _Step()
-    makes_up_all = rules.missed == "all"
-    lost, due = rules.timing.between(row.cursor, now, _MOST_MADE_UP if makes_up_all else 1)
+    catches_up_all = rules.missed == "all"
+    lost, due = rules.timing.between(row.cursor, now, _MOST_CAUGHT_UP if catches_up_all else 1)
     if lost:
         step.skips.append((lost, "outage", ""))
     if not due:
@@ -78,7 +78,7 @@ def _next_step(row: ScheduleRow, unfinished: tuple[str, datetime] | None, now: d
         step.skip(tick, "outage")
     elif rules.overlap or unfinished is None:
         step.starts = tick
-    elif is_missed or (makes_up_all and tick < unfinished[1]):  # It is made up in its turn.
+    elif is_missed or (catches_up_all and tick < unfinished[1]):  # A catch-up run waits.
         step.waits_until = now + min(max((now - unfinished[1]) / 10, _SHORTEST_WAIT), _LONGEST_WAIT)
     else:
         step.skip(tick, "overlap", unfinished[0])
@@ -101,9 +101,9 @@ def _commit(
             row.cursor = step.starts
         schedules.update(db, connection, row.name, cursor=row.cursor)
         due = step.waits_until or row.definition.timing.after(row.cursor)
-        rests = {**Transition.WAIT.of(chain), "owner": None} if due > activity.clock.now() else {}
+        waits = {**Transition.WAIT.of(chain), "owner": None} if due > activity.clock.now() else {}
         steps = chain.iterations + (step.waits_until is None)
-        claim.write(connection, iterations=steps, scheduled_at=due, **rests)
+        claim.write(connection, iterations=steps, scheduled_at=due, **waits)
     claim.committed()
 
 

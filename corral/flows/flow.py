@@ -47,8 +47,8 @@ class Flow:
         self._failed_run: str | None = None
         """The run that the last entry shows to have ended without completing."""
         self._starting: list[Started[Any]] = []
-        self._unseen: dict[str, None] = {}
-        """The ids of the started runs whose end the flow has not been told of, in order."""
+        self._unreported: dict[str, None] = {}
+        """The ids of the started runs whose outcome the flow does not have yet, in order."""
         self._complete: dict[str, Outcome] = {}
         self._waits = 0
 
@@ -81,13 +81,13 @@ class Flow:
         self, handle: Started[Any], /, timeout: Duration | None = None
     ) -> Coroutine[Any, Any, RunInfo]:
         """Commits, then gives the run's final state. Raises `TimeoutError` if it goes on."""
-        return self._to_await("wait", self._wait(handle, self._patience(handle, timeout)))
+        return self._to_await("wait", self._wait(handle, self._timeout_of(handle, timeout)))
 
     def result(
         self, handle: Started[R], /, timeout: Duration | None = None
     ) -> Coroutine[Any, Any, R]:
         """Like `wait`, but gives what the run returned, or raises `RunFailed`."""
-        return self._to_await("result", self._result(handle, self._patience(handle, timeout)))
+        return self._to_await("result", self._result(handle, self._timeout_of(handle, timeout)))
 
     def call(
         self, action: Action[P, R], /, *args: P.args, **kwargs: P.kwargs
@@ -163,8 +163,8 @@ class Flow:
             )
         self._batch_bytes = size
 
-    def _patience(self, handle: Started[Any], timeout: Duration | None) -> float | None:
-        """Checks the arguments of a wait for a run, and gives its seconds."""
+    def _timeout_of(self, handle: Started[Any], timeout: Duration | None) -> float | None:
+        """Checks the arguments of a wait for a run, and returns its seconds."""
         self._check_awaited()
         if not isinstance(handle, Started):
             raise InvalidInput(
@@ -192,23 +192,23 @@ class Flow:
         return cast(R, last.signature.result.read(outcome["result"]))
 
     async def _outcome(self, point: str, handle: Started[Any], seconds: float | None) -> Outcome:
-        """A complete run never changes, so its outcome may come early, with another run's.
+        """Waits for a run, and prefetches the outcomes of others, which are final if complete.
 
-        No more are asked for than the flow has waited for so far, which bounds the waste.
+        It prefetches no more than the flow has waited for so far, which bounds the waste.
         """
         if not handle._rolled_back_by:
             await self._commit_if_any()
         self._waits += 1
         if handle.id in self._complete:
             return self._complete[handle.id]
-        self._unseen.pop(handle.id, None)
+        self._unreported.pop(handle.id, None)
         command = self._close_batch(point)  # It is empty, but may hold patches.
         command.kind, command.run, command.seconds = "outcome", handle.id, seconds
-        command.ahead = list(itertools.islice(self._unseen, min(self._waits - 1, _MOST_AHEAD)))
+        command.ahead = list(itertools.islice(self._unreported, min(self._waits - 1, _MOST_AHEAD)))
         entry = await self._exchange(command)
         for id in entry.outcomes.keys() - {handle.id}:
             self._complete[id] = entry.outcomes[id]
-            self._unseen.pop(id, None)
+            self._unreported.pop(id, None)
         outcome = entry.outcomes.get(handle.id, {})
         if error := entry.error or outcome.get("error"):
             raise InvalidInput(error)
@@ -255,7 +255,7 @@ class Flow:
             self._failure = ActionFailed(entry.failed, entry.error or "")
             raise self._failure
         for handle, id in zip(handles, entry.started, strict=True):
-            handle._id, self._unseen[id] = id, None
+            handle._id, self._unreported[id] = id, None
         return entry
 
     def _close_batch(self, point: str) -> Command:
@@ -284,9 +284,9 @@ class Flow:
         return step
 
     def _check_awaited(self) -> None:
-        if not (unbegun := self._drop_unbegun()):
+        if not (unawaited := self._drop_unawaited()):
             return
-        method, is_kept = unbegun
+        method, is_kept = unawaited
         if is_kept:
             raise InvalidInput(
                 f"A flow awaits one thing at a time, so flow.{method}(...) can't be put by for "
@@ -294,8 +294,8 @@ class Flow:
             )
         raise InvalidInput(f"flow.{method}(...) was not awaited. Write `await` before it.")
 
-    def _drop_unbegun(self) -> tuple[str, bool] | None:
-        """Gives the method of a step that has not begun, and whether the code still holds it."""
+    def _drop_unawaited(self) -> tuple[str, bool] | None:
+        """Closes a step that was never awaited. Returns its method, and whether it was kept."""
         last, self._awaited = self._awaited, None
         if last is None or inspect.getcoroutinestate(last[1]) != inspect.CORO_CREATED:
             return None

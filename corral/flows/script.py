@@ -20,12 +20,12 @@ from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 from corral.tasks.scope import in_flow
 
-_SLICE = 0.3  # Temporal takes two seconds of workflow code for a deadlock
+_SLICE = 0.3  # Temporal reports a deadlock if workflow code runs for two seconds
 _FOREIGN = (
     "A flow may await only the methods of `flow`. Use flow.sleep to wait, "
     f"and an action for anything outside. {SIDE_BY_SIDE}"
 )
-_CLOSINGS = 100  # how many awaits in `finally` and `except` blocks a dropped flow is let past
+_CLOSINGS = 100  # how many awaits in `finally` and `except` blocks are skipped to close a flow
 
 
 class Script:
@@ -33,20 +33,20 @@ class Script:
         self._journal: list[str] = []
         self._length = 0
         self._opened: Reply | None = None
-        self._play: _Play | None = None
+        self._replay: _Replay | None = None
         self._unwinding = False
 
     def close(self) -> None:
-        if self._play:
-            self._play.close()
-        self._play = None
+        if self._replay:
+            self._replay.close()
+        self._replay = None
 
     def forget(self) -> None:
-        """Begins again from what is stored."""
+        """Drops the cached journal, so that the code is replayed from what is stored."""
         self.close()
         self._journal, self._length, self._opened, self._unwinding = [], 0, None, False
 
-    def hear(self, reply: Reply | None) -> bool:
+    def take_reply(self, reply: Reply | None) -> bool:
         """False if the stored journal has lost an entry that this script has."""
         if reply:
             self._journal += reply.entries
@@ -66,32 +66,36 @@ class Script:
         if len(self._journal) < self._length:
             return Command("look")
         task = self._opened.task
-        if not self._play and (why := obstacle_to_call(registry, task, self._opened.args, "flow")):
+        if not self._replay and (
+            why := obstacle_to_call(registry, task, self._opened.args, "flow")
+        ):
             return Command("stall", error=why)
         definition = registry[task]
-        play = self._play = self._play or _Play(worker, definition, self._journal, self._opened)
+        replay = self._replay = self._replay or _Replay(
+            worker, definition, self._journal, self._opened
+        )
         began = time.monotonic()
-        while play.position < len(self._journal):
+        while replay.position < len(self._journal):
             if time.monotonic() - began > _SLICE:
                 return Command("look")
-            entry = Entry.read(self._journal[play.position])
-            did = _told(registry, entry.point, entry.actions)
-            does = _told(registry, play.command.point, play.command.shape())
-            if did == does and entry.run != play.command.run:
-                did, does = f"{did} for run {entry.run}", f"{does} for run {play.command.run}"
+            entry = Entry.read(self._journal[replay.position])
+            did = _described(registry, entry.point, entry.actions)
+            does = _described(registry, replay.command.point, replay.command.shape())
+            if did == does and entry.run != replay.command.run:
+                did, does = f"{did} for run {entry.run}", f"{does} for run {replay.command.run}"
             if did != does:
                 self.close()
                 return Command(
                     "stall",
-                    error=f"at step {play.position + 1} it "
+                    error=f"at step {replay.position + 1} it "
                     f"did {did}, where the code now does {does}. "
                     "Undo the edit, or put it under flow.patched",
                 )
-            play.answer(entry)
-        return play.command
+            replay.answer(entry)
+        return replay.command
 
 
-def _told(registry: Registry, point: str, actions: Iterable[tuple[str, int]]) -> str:
+def _described(registry: Registry, point: str, actions: Iterable[tuple[str, int]]) -> str:
     """What happened at one position, with each task under its present name."""
 
     def renamed(name: str) -> str:
@@ -114,7 +118,7 @@ def _as_flow_code() -> Iterator[None]:
         in_flow.reset(token)
 
 
-class _Play:
+class _Replay:
     """The flow's coroutine, and the command at which it has stopped."""
 
     def __init__(
@@ -138,11 +142,11 @@ class _Play:
         return replace(self._flow._close_batch("return"), kind="finish", value=result)
 
     def close(self) -> None:
-        """Ends the code here, under a flow's rules. Nothing that it asks for on its way is done."""
+        """Closes the coroutine. Its cleanup runs as flow code, and its commands are ignored."""
         with _as_flow_code(), contextlib.suppress(BaseException):
             for _ in range(_CLOSINGS):
                 self._code.throw(GeneratorExit)
-        self._flow._drop_unbegun()
+        self._flow._drop_unawaited()
 
     def _resume(self, entry: Entry | None) -> Command:
         try:

@@ -70,7 +70,7 @@ def _describe_list(definition: Definition, over: object) -> dict[str, Any]:
 def store(
     activity: Activity, transaction: Transaction, flow: RunRow, calls: Sequence[Call]
 ) -> list[str]:
-    """Starts the runs in the batch's transaction, and gives their ids."""
+    """Starts the runs in the batch's transaction, and returns their ids."""
     db, registry, now, ids = activity.db, activity.registry, activity.clock.now(), []
     for call in calls:
         transaction.begin_call(CallId(name=call.task))

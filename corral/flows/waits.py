@@ -25,13 +25,13 @@ AGAIN: Next = "again", None
 IDLE: dict[str, Any] = dict.fromkeys(("wait", "awaits", "endless"))
 """The columns of a flow that waits for no message and no run."""
 
-_SMALL = 1000  # the characters of a run's arguments and result, if it is fetched ahead
+_SMALL = 1000  # the most characters of arguments and result for which a run is prefetched
 
 
 def for_time_or_message(
     activity: Activity, connection: Connection, flow: RunRow, command: Command, now: datetime
 ) -> Next:
-    """The commit before it has made the deadline the run's time."""
+    """The flow's previous commit has stored the deadline as its `scheduled_at`."""
     db, value = activity.db, None
     deadline = None if command.seconds is None else flow.scheduled_at
     if command.until and flow.endless is None:  # The refused message has ended the stored wait.
@@ -56,7 +56,7 @@ def for_time_or_message(
 def for_run(
     activity: Activity, connection: Connection, flow: RunRow, command: Command, now: datetime
 ) -> Next:
-    """The timeout counts from the first look, so a retry of the flow waits anew."""
+    """The timeout counts from the first check, so a retry of the flow waits anew."""
     assert command.run is not None
     db, deadline = activity.db, None
     if command.seconds is not None:

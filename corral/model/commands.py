@@ -1,6 +1,6 @@
-"""What a flow's code asks for, and the journal entries that answer it.
+"""The commands that a flow's code sends to its activity, and the journal entries that answer it.
 
-Its annotations are not postponed, for the reason that contract.py gives.
+Annotations are not postponed here, since Temporal would compile them anew for every payload.
 """
 
 import itertools
@@ -27,7 +27,7 @@ class Outcome(TypedDict, total=False):
     info: str
     result: str
     error: str
-    """Why the flow can't be given the rest."""
+    """Why the flow can't be given `info` or `result`: they are too large."""
 
 
 @dataclass
@@ -35,7 +35,7 @@ class Command:
     kind: Literal["open", "look", "commit", "outcome", "finish", "fail", "stall"] = "look"
     """`open` fetches the arguments and `look` the journal. `outcome` ends a sleep or a wait."""
     position: int = 0
-    """In the journal. A command for a position that is already written does nothing."""
+    """Its place in the journal. A command for a position that is already written does nothing."""
     actions: list[str] = field(default_factory=list)
     arguments: list[str] = field(default_factory=list)
     starts: list[Call] = field(default_factory=list)
@@ -45,7 +45,7 @@ class Command:
     point: str = ""
     """What the flow did here, as in "call" or "wait_for approved"."""
     seconds: float | None = None
-    """Of the sleep or wait."""
+    """The length of the sleep, or the timeout of the wait."""
     until: float | None = None
     """The deadline of a wait that goes on after a message that the flow has refused."""
     message: str | None = None
@@ -60,7 +60,7 @@ class Command:
     error: str | None = None
     traceback: str | None = None
     worker: str | None = None
-    """The worker whose code has stalled."""
+    """For `stall`: the worker whose version of the code does not fit the journal."""
     forget: bool = False
     """The last entry is the failure that ended the flow, so a retry must make it anew."""
 
@@ -82,7 +82,7 @@ class Command:
 class Entry:
     point: str
     actions: list[tuple[str, int]]
-    """Each name, with how often it came in a row."""
+    """The batch's task names, each with how often it came in a row."""
     patches: list[str]
     at: float
     value: str | None = None
@@ -116,9 +116,9 @@ class Entry:
 @dataclass
 class Reply:
     length: int
-    """Of the whole journal."""
+    """The number of entries in the whole journal."""
     entries: list[str] = field(default_factory=list)
-    """From the command's position on."""
+    """The entries from the command's position on."""
     task: str | None = None
     args: str = "{}"
     began: float = 0

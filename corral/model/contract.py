@@ -15,11 +15,11 @@ DOORBELL = "doorbell"
 WORKFLOW_TYPES = {kind: its.workflow_type for kind, its in KINDS.items()} | {"overflow": "Overflow"}
 
 LANE_PATIENCE = 30
-"""A lane ends rather than wait for more seconds than this. Its parent starts it again."""
+"""A lane that would wait for more seconds than this ends. Its parent starts it again."""
 
 RETRY_JOB = "retry_failed_job"
 DROP_JOB = "drop_failed_job"
-"""The updates for the failed job that holds a line."""
+"""The names of the Temporal updates that act on a failed job which blocks its line."""
 
 MOST_COUNTED = 10_000
 """The jobs that wait in a line are counted up to this."""
@@ -53,7 +53,7 @@ class Request:
     kind: Literal["cancel", "terminate", "send", "confirm cancel"]
     """`send` is any signal or update. `confirm cancel` is the workflow's own, to end Canceled."""
     id: str
-    """It tells a second request from a second attempt at the first."""
+    """An idempotency key, so that a retried activity does not carry the request out twice."""
     name: str = ""
     data: str | None = None
     """The JSON that came with the signal or update, if any did."""
@@ -75,7 +75,7 @@ class LineNotes:
 class ActivityInput:
     workflow: str
     now: float
-    """The workflow's time, by which things fall due."""
+    """The workflow's clock, which decides what is due. Tests can skip it ahead."""
     lane: int = 0
     lanes_running: int = 0
     command: Command | None = None
@@ -104,7 +104,7 @@ class Progress:
 
 @dataclass
 class ActivityResult:
-    """How things stand, and when the workflow should look again."""
+    """The run's progress, and when the workflow should run its next activity."""
 
     then: Then = "again"
     until: float | None = None
@@ -116,5 +116,5 @@ class ActivityResult:
     reply: Reply | None = None
     line: LineNotes | None = None
     answer: str | None = None
-    """What came of a request."""
+    """The reply to a `Request`, in words for the person who sent it."""
     is_refused: bool = False

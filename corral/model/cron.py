@@ -21,7 +21,7 @@ _RANGE = re.compile(r"(\w+)-(\w+)(?:/0*([1-9]\d*))?", re.ASCII)
 
 @dataclass(frozen=True)
 class _Cycle:
-    """The values of a field, of which the first follows the last."""
+    """The values of a cron field, which wrap around from the last to the first."""
 
     values: range
     names: str = ""
@@ -46,7 +46,7 @@ class _Cycle:
         return int(word) if is_allowed else None
 
 
-# Months differ in length, so the days of a month are no cycle.
+# Months differ in length, so a range of days of the month can't wrap.
 _FIELDS = (
     _Cycle(range(60)),
     _Cycle(range(60)),

@@ -1,4 +1,4 @@
-"""Every error that Corral raises. Each message says how to mend its cause."""
+"""Every error that Corral raises. Each message says how to fix its cause."""
 
 from __future__ import annotations
 

@@ -6,7 +6,7 @@ from enum import StrEnum
 
 
 class Exactness(StrEnum):
-    """Each lane stores one. Where lanes differ, the first of these counts."""
+    """Each lane stores one. Where lanes differ, the one listed first here is reported."""
 
     UNCOUNTED = "uncounted"
     SETTING = "setting"

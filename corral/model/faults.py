@@ -45,7 +45,7 @@ class Fault:
     call: CallId = UNNAMED
     """Which call of a shared transaction was under way."""
     raised: bool = False
-    """The handler raised it, or its changes did. Only such a fault is retried."""
+    """The handler, or the flush of its changes, raised it. Only such a fault is retried."""
     retry: Retry | None = None
     exception: BaseException | None = field(default=None, compare=False)
     """The error itself, for the log."""
@@ -67,7 +67,7 @@ class Fault:
         )
 
     def wait(self, attempt: int, retries: int) -> float | None:
-        """The seconds between `attempt`, counted from 1, and the next. None if there is none."""
+        """The backoff in seconds after `attempt`, counted from 1. None if no retry is left."""
         if self.retry and self.retry.after is not None:
             return self.retry.after
         if self.retry or (self.raised and attempt <= retries):
@@ -114,5 +114,5 @@ def _message(error: BaseException) -> str:
 
 
 def _stored(text: str, limit: int, scrub: Callable[[str], str]) -> str:
-    # Scrubbed between two cuts, so that neither a huge text nor half of a password gets through.
+    # The first cut bounds the cost of scrubbing. A tight cut first could split a password.
     return shorten(scrub(shorten(text, 4 * limit)), limit)

@@ -24,7 +24,7 @@ class Page:
     table: str | None = None
     """The table and columns of which the items are keys, in the list of a statement."""
     watched: bool | None = None
-    """Each range of the statement must show that its triggers and functions keep to their row."""
+    """Each range of the statement must check that triggers and functions wrote no other row."""
 
     @property
     def end(self) -> int:

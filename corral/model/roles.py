@@ -1,4 +1,4 @@
-"""As whom a run acts: a connection's roles, and the session in which a command previewed it."""
+"""A connection's database roles, and the session settings under which a run was previewed."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from corral.model.errors import CorralError
 
 
 class Refused(CorralError):
-    """The run may not go on, and no one item is at fault. So the whole run fails."""
+    """The run may not go on, for a reason that is no single item's. So the whole run fails."""
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Roles:
 
 @dataclass(frozen=True)
 class Previewed:
-    """What decided the rows that a command showed. Each of its run's transactions gets the same."""
+    """The role and settings under which a preview chose its rows. The run uses the same ones."""
 
     tables: list[str]
     """The ids of the statement's source and target."""

@@ -20,7 +20,7 @@ class Claimable:
     owner: str | None
     """The activity that has claimed it: the worker's id, a slash, and the activity's."""
     epoch: int
-    """Every write by or against the owner raises it, which is what stops a former owner."""
+    """A fencing token. Each commit, cancel and takeover raises it, which stops a former owner."""
     crashes: int
     """How many owners have died since the last commit."""
     attempt: int
@@ -40,7 +40,7 @@ class RunRow(Claimable):
     workflow: str
     """The name of the workflow that works on it. The jobs of one line share theirs."""
     stage: Stage | None
-    """Due later, due, or begun. It is None once the run needs no workflow any more."""
+    """`later` is not yet due, `ready` is due, and `head` has begun. None: it needs no workflow."""
     joins_at: datetime | None
     """When a run in the stage "later" joins those that are due."""
     queue: str | None
@@ -57,17 +57,17 @@ class RunRow(Claimable):
     started_at: datetime | None
     finished_at: datetime | None
     finisher: str | None
-    """The run of its `on_finish`."""
+    """The id of the run that its `on_finish` has started."""
     wait: str | None
     """A `Wait` that can't be worked out from the other columns."""
     awaits: str | None
     """The name and JSON Schema of the message that a flow awaits."""
     endless: bool | None
-    """Whether that wait has no timeout."""
+    """Whether a flow's wait for a message or a run has no timeout. None if it has no such wait."""
     iterations: int
     total: int | None
     handed: int
-    """How much of a bulk run's list the lanes have taken."""
+    """How many items of a bulk run's list have been handed to lanes."""
     next_at: datetime | None
     """When the next item of a bulk run with an interval is due."""
     options: str
@@ -110,7 +110,7 @@ class RunRow(Claimable):
         return Wait.model_validate_json(self.wait) if self.wait else None
 
     def is_early(self, now: datetime) -> bool:
-        """Whether it waits for its time. One started as due never does, whatever the clocks say."""
+        """Whether it is not yet due. A run started for now never is, even if clocks disagree."""
         return self.status == "pending" and self.stage != "ready" and self.scheduled_at > now
 
 

@@ -13,7 +13,7 @@ from corral.model.info import Record, RunInfo
 from corral.model.times import next_cron
 
 CHAIN_PREFIX = "corral.schedule:"
-"""It begins the task's name in the chain whose steps are a schedule's ticks."""
+"""Each schedule is driven by a chain whose steps are its ticks. Its task's name has this prefix."""
 
 Missed = Literal["last", "all", "none"]
 SkipReason = Literal["overlap", "outage", "error"]
@@ -22,7 +22,7 @@ _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 class Span(NamedTuple):
-    """Some ticks in a row."""
+    """Consecutive ticks."""
 
     first: datetime
     last: datetime
@@ -48,7 +48,7 @@ class Timing:
     def between(
         self, after: datetime, until: datetime, keep: int
     ) -> tuple[Span | None, Sequence[datetime]]:
-        """The ticks up to and with `until`, in two parts: all but the last `keep`, and those."""
+        """The ticks up to and including `until`: a span of the older ones, and the last `keep`."""
         first = self.after(after)
         dropped, last = 0, after
         if self.every and first <= until:

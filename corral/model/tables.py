@@ -135,7 +135,7 @@ class Tables:
             part("first"),
             _required("size", Integer),
             _required("content"),
-            Column("role", Text),  # who wrote it, as a trigger has noted
+            Column("role", Text),  # the database role that wrote it, set by a trigger
         )
 
         # One of a bulk run's parallel workers, and its range of items: from next, up to end.
@@ -170,12 +170,12 @@ class Tables:
             _required("content", LargeBinary),
             _counter("bytes"),  # the content's size before compression
             Column("added", Text),  # as JSON, the names of the tables to which triggers added rows
-            Column("role", Text),  # who wrote it, as a trigger has noted
+            Column("role", Text),  # the database role that wrote it, set by a trigger
             index("old_values_run", "run_id", "seq"),
             sqlite_autoincrement=True,
         )
 
-        # The rows of the items that an undo has left. Its older items must leave them too.
+        # The rows of the items that an undo has skipped. It must skip older changes to them too.
         self.left_rows = table(
             "left_rows", run_id(), Column("digest", Text, primary_key=True), part("position")
         )
@@ -190,7 +190,7 @@ class Tables:
 
         self.journal = table("journal", run_id(), part("position"), _required("entry"))
 
-        # The runs that a flow has got from flow.start.
+        # Links each flow to the runs that its flow.start calls returned.
         self.started = table(
             "started",
             run_id(),
@@ -222,6 +222,7 @@ class Tables:
             sqlite_autoincrement=True,
         )
 
+        # How often in a row each workflow was lost and started again without making progress.
         self.rebuilds = table(
             "rebuilds",
             Column("workflow", Text, primary_key=True),
@@ -229,6 +230,7 @@ class Tables:
             _required("progress"),
         )
 
+        # Each worker's heartbeat, and what it reports with it.
         self.workers = table(
             "workers",
             Column("id", Text, primary_key=True),

@@ -13,7 +13,7 @@ class Product:
     name: str
     oldest: tuple[int, ...]
     newest_tested: tuple[int, ...]
-    mend: str
+    advice: str
 
 
 POSTGRESQL = Product("PostgreSQL", (13,), (18,), "Upgrade the server.")
@@ -35,7 +35,7 @@ class Release:
         if self.number < product.oldest:
             raise Unavailable(
                 f"Corral needs {product.name} {_dotted(product.oldest)} or later, and this is "
-                f"{self}. {product.mend}"
+                f"{self}. {product.advice}"
             )
 
     def words(self) -> str:

@@ -1,4 +1,4 @@
-"""What a run waits for. It becomes words only where a person reads it."""
+"""What a run waits for, as data. `Wait.words` turns it into text for a person."""
 
 from __future__ import annotations
 

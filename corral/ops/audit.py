@@ -47,7 +47,7 @@ class Recording(Session):
         events.add(self._app.binding.db, self.connection(), event)
 
     def record_start(self, run_id: str, detail: str = "") -> None:
-        """A start that met its dedupe key gives the first run, which has its record."""
+        """A duplicate start returns the first run, whose start is recorded already."""
         if not events.has(self._app.binding.db, self.connection(), run_id, action="started"):
             self.record(run_id, "started", detail)
 

@@ -71,7 +71,7 @@ def started_by(app: AppBase, run: RunRow, most: int) -> tuple[list[RunInfo], boo
 
 
 def compensations_of(app: AppBase, run: RunRow, most: int) -> list[tuple[Compensation, str]]:
-    """A flow's, in the order in which they run, each with a word for how it stands."""
+    """A flow's compensations, in the order in which they run, each with its state in words."""
     found = app.read(compensations.listed, run.id, most) if run.traits.owns_runs else []
     unused = "not needed" if run.status == "complete" else "not run"
     return [(c, "done" if c.done_at else "failed" if c.error else unused) for c in found]

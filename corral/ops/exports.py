@@ -32,10 +32,13 @@ def plain(value: object) -> object:
 
 
 def _line(*values: object) -> str:
-    return ",".join('"' + _inert(value).replace('"', '""') + '"' for value in values) + "\r\n"
+    return (
+        ",".join('"' + _without_formula(value).replace('"', '""') + '"' for value in values)
+        + "\r\n"
+    )
 
 
-def _inert(value: object) -> str:
+def _without_formula(value: object) -> str:
     """A cell that no spreadsheet takes for a formula. A negative number stays a number."""
     if not isinstance(value, str):
         return printable(json.dumps(value, ensure_ascii=False))

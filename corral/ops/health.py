@@ -1,4 +1,4 @@
-"""Checks of the set-up, which change nothing. Each says what it found, or raises its fault."""
+"""Checks of the set-up, which change nothing. Each returns what it found, or raises."""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterator
@@ -44,7 +44,7 @@ def _database(app: App) -> str:
 
 
 def _settings(app: App) -> str:
-    """Those of this session, which are the workers' if they log in as the same role."""
+    """Checks this session's settings. Workers have the same if they log in as the same role."""
     db, slots = app.binding.unprepared, []
     with db.read() as connection:
         if schema.stored_version(db, connection) == schema.VERSION:
@@ -68,7 +68,7 @@ def _tables(app: App) -> str:
 
 
 def _server(app: App) -> "Server | None":
-    from corral.runtime.connect import Server, configured  # Most commands are spared this import.
+    from corral.runtime.connect import Server, configured  # Temporal is slow to import.
 
     db, server = app.binding.db, configured()
     if server is None and (running := embedded.running(db.folder(identities.current(db)))):
@@ -88,7 +88,7 @@ def _temporal(app: App) -> str:
 
 def _former_workflows(app: App) -> str:
     """A database that is renamed, restored or copied gets a new identity, and new workflows."""
-    from corral.runtime.upgrade import open_workflows  # Most commands are spared this import.
+    from corral.runtime.upgrade import open_workflows  # Temporal is slow to import.
 
     async def left_open(server: "Server") -> dict[str, int]:
         client = await server.connect()
@@ -170,7 +170,7 @@ def _capped(app: App) -> str:
 
 
 def _stuck(app: App) -> str:
-    """Those that wait for a person or a deploy, or for no reason that Corral knows."""
+    """Runs that wait for a person or a deploy, or are overdue for no known reason."""
     now = app.now()
     with app.reading() as (db, connection):
         count, first = searches.stuck(db, connection, now - _OVERDUE)

@@ -58,7 +58,7 @@ class Meter:
         self._seen: collections.deque[tuple[float, int]] = collections.deque()
 
     def rate(self, info: RunInfo) -> float | None:
-        """None until it has seen enough to tell."""
+        """Items a second, or None until it has enough samples."""
         now, seen = time.monotonic(), self._seen
         if info.status is not Status.CALCULATING or not info.iterations:
             seen.clear()
@@ -71,7 +71,7 @@ class Meter:
 
 
 class Meters:
-    """A meter for each of the runs that were looked at last, for several threads."""
+    """A thread-safe cache of meters for the most recently viewed runs."""
 
     def __init__(self) -> None:
         self._meters: collections.OrderedDict[str, Meter] = collections.OrderedDict()

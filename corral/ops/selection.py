@@ -49,7 +49,7 @@ class Named:
 
 
 def named(app: App, name: str) -> Named:
-    """By a run's id, a unique start of one, or a workflow's id from Temporal's UI."""
+    """Finds a run by its id, a unique prefix of that, or a workflow's id from Temporal's UI."""
     name = shorten(printable(unquote(name.strip())), 300)
     if name in app.registry.schedules:
         raise InvalidInput(f"{name} is a schedule, not a run. Give it as --schedule {name}.")

@@ -110,7 +110,7 @@ def _confirm_undo(app: App, actor: Actor, tried: RunRow, original: str) -> Run[A
 
 
 class Previews:
-    """The latest dry runs, by the form that asked for each, since they take no dedupe key."""
+    """Keeps a form that is sent twice from starting two dry runs, which take no dedupe key."""
 
     def __init__(self) -> None:
         self._started: collections.OrderedDict[str, Run[Any]] = collections.OrderedDict()

@@ -21,7 +21,7 @@ _LIVE = (*_WORKING, Status.PAUSED)
 @dataclass(frozen=True)
 class Verb:
     name: Any
-    """Of the method of `Run`, and of the command."""
+    """The name of both the command and the method of `Run`."""
     done: str
     usual: tuple[Status, ...]
     """The statuses that a filter means if it names none."""
@@ -58,7 +58,7 @@ VERBS = {
 
 
 def offered(run: RunRow, info: RunInfo) -> list[Verb]:
-    """What makes sense for a run as it stands. The methods themselves have the last word."""
+    """The actions that a page offers for the run. The methods of `Run` may still refuse."""
     is_live, is_real = info.status in _LIVE, info.changes is None
     has_a_time = run.status == "pending" and not run.handed
     fits = {
@@ -73,7 +73,7 @@ def offered(run: RunRow, info: RunInfo) -> list[Verb]:
 
 
 def _can_stop(run: RunRow) -> bool:
-    """A failed job that holds its line can still be dropped. A flow's cleaning up is let be."""
+    """A failed job that holds its line can still be dropped. A flow that is compensating can't."""
     return run.stage is not None and not run.ending
 
 

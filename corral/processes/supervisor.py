@@ -34,11 +34,10 @@ class Orders:
 
 class _Child:
     def __init__(self, orders: Orders) -> None:
-        self.orders, self.born, self.said = orders, time.monotonic(), b""
+        self.orders, self.started_at, self.output = orders, time.monotonic(), b""
         self.retired = False
-        self.socket, theirs = (
-            socket.socketpair()
-        )  # its closing tells the child that it is an orphan
+        # When this socket closes, the child knows that its supervisor has died.
+        self.socket, theirs = socket.socketpair()
         with theirs:
             arguments = [json.dumps(asdict(orders)), str(theirs.fileno())]
             self.process = subprocess.Popen(
@@ -51,14 +50,14 @@ class _Child:
     def listen(self) -> None:
         with contextlib.suppress(OSError):
             if select.select([self.socket], [], [], 0)[0]:
-                self.said += self.socket.recv(65536)
+                self.output += self.socket.recv(65536)
 
 
 class Supervisor:
     def __init__(self, orders: Orders, processes: int) -> None:
         self._orders, self._processes = orders, processes
         self._children: list[_Child] = []
-        self._last_why = ""
+        self._last_error = ""
         self.ready = False
         """Every process has once been ready."""
 
@@ -72,23 +71,23 @@ class Supervisor:
         return self
 
     def tend(self) -> None:
-        """Call it often. Raises if the set-up is at fault, which shows in the first start."""
+        """Replaces dead processes, so call it often. Raises if one fails at its first start."""
         for number, child in enumerate(self._children):
             status = child.process.poll()
             child.listen()
-            if status is None or time.monotonic() - child.born < _RESPAWN_SECONDS:
+            if status is None or time.monotonic() - child.started_at < _RESPAWN_SECONDS:
                 continue
-            why = child.said.removeprefix(READY).decode(errors="replace")
-            if not self.ready and not child.said.startswith(READY) and status > 0:
+            why = child.output.removeprefix(READY).decode(errors="replace")
+            if not self.ready and not child.output.startswith(READY) and status > 0:
                 raise Unavailable(why or f"A worker ended with status {status} as it started.")
-            if not child.retired and (not why or why != self._last_why):
+            if not child.retired and (not why or why != self._last_error):
                 log.warning(
                     "Worker %d ended (%s), and is replaced. %s", child.process.pid, status, why
                 )
-            self._last_why = why
+            self._last_error = why
             child.socket.close()
             self._children[number] = _Child(child.orders)
-        self.ready = self.ready or all(child.said == READY for child in self._children)
+        self.ready = self.ready or all(child.output == READY for child in self._children)
 
     def renew(self) -> None:
         """Drains each process, for `tend` to replace it."""

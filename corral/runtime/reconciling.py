@@ -40,7 +40,9 @@ class Reconciler:
                 self._apply(name, mine.get(name), row)
             elif not schedules.has_its_chain(row):
                 with db.write() as connection:
-                    schedules.mend_chain(Steering(db, connection, self._registry.clock.now()), name)
+                    schedules.repair_chain(
+                        Steering(db, connection, self._registry.clock.now()), name
+                    )
         if same := [name for name, row in rows.items() if row.definition == mine.get(name)]:
             with db.write(durable=False) as connection:
                 schedules.still_declared(db, connection, same)
@@ -48,7 +50,7 @@ class Reconciler:
     def _overrules(
         self, mine: Declaration | None, row: ScheduleRow, others: Collection[frozenset[str]]
     ) -> bool:
-        """`others` has the tasks of each other live worker."""
+        """Whether this worker's definition replaces the stored one. `others` has peers' tasks."""
         stored, beside = row.definition, set(row.beside)
         if mine and mine.version not in row.versions:
             return True
@@ -86,6 +88,6 @@ class Reconciler:
             else:
                 now = datetime.now(UTC)
                 schedules.update(db, connection, name, removed_at=now, changed_at=now)
-            schedules.mend_chain(steering, name)
+            schedules.repair_chain(steering, name)
         change = "has changed" if seen else "is new"
         log.info("The schedule %s %s.", name, change if mine else "has left the code, and stops")

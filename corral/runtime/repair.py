@@ -20,9 +20,9 @@ from corral.runtime.presence import Presence
 from corral.store import rebuilds
 
 _DUE_WORKFLOWS = 25
-_OTHER_WORKFLOWS = 2  # one that sleeps needs no workflow until it is due, so these can go slowly
+_OTHER_WORKFLOWS = 2  # a run needs no workflow until it is due, so these are checked slowly
 _PAUSE_SECONDS = 3
-_RING_SECONDS = 60  # and twice as long each time that it turns out to have been right to sleep
+_RING_SECONDS = 60  # between nudges of one workflow, doubling after each
 _LONGEST_RING_SECONDS = 3600
 _STUCK_ATTEMPTS = 3
 
@@ -34,7 +34,7 @@ class Repair:
         self._registry, self._db = worker.registry, worker.db
         self._client, self._identity, self._presence = client, identity, presence
         self._after_any = self._after_due = ""  # the names after which the two scans go on
-        self._rung: dict[str, tuple[float, float]] = {}
+        self._nudged: dict[str, tuple[float, float]] = {}
         """When each workflow was last nudged, and for how many seconds it is left alone then."""
 
     async def round(self) -> None:
@@ -42,13 +42,13 @@ class Repair:
         names = await in_thread(self._next_names)
         took = time.monotonic() - began
         lost = await asyncio.gather(*(self._check(name, due) for name, due in names.items()))
-        self._rung = {
-            name: (at, gap) for name, (at, gap) in self._rung.items() if began - at < 2 * gap
+        self._nudged = {
+            name: (at, gap) for name, (at, gap) in self._nudged.items() if began - at < 2 * gap
         }
         await asyncio.sleep(0.2 if any(lost) else max(_PAUSE_SECONDS, min(20 * took, 20)))
 
     def _next_names(self) -> dict[str, bool]:
-        """Each with whether it is due."""
+        """The next workflows to check, each with whether it is due."""
         if not self._presence.is_leader:
             return {}
         db, registry = self._db, self._registry
@@ -66,7 +66,7 @@ class Repair:
 
     async def _check(self, name: str, due: bool) -> bool:
         """True if the workflow was gone."""
-        # The relay may start it just after the first look, and that is no loss.
+        # The relay may start it just after the first check, so it is checked twice.
         if (
             await self._is_running(name, due)
             or await in_thread(lambda: name in self._in_outbox(name))
@@ -90,7 +90,7 @@ class Repair:
                 if why := _stuck(state):
                     await in_thread(lambda: rebuilds.report_stuck(self._db, name, why))
                 elif due and not busy and self._may_nudge(name):
-                    # After a restore or a failover, it may sleep on facts that SQL has lost.
+                    # After a restore or a failover, its timer may rest on rows that were lost.
                     await handle.signal(contract.DOORBELL, rpc_timeout=RPC_TIMEOUT)
                 return True
             if found.status == WorkflowExecutionStatus.TERMINATED:
@@ -102,9 +102,9 @@ class Repair:
 
     def _may_nudge(self, name: str) -> bool:
         now = time.monotonic()
-        at, gap = self._rung.get(name, (-math.inf, _RING_SECONDS / 2))
+        at, gap = self._nudged.get(name, (-math.inf, _RING_SECONDS / 2))
         if now - at >= gap:
-            self._rung[name] = now, min(2 * gap, _LONGEST_RING_SECONDS)
+            self._nudged[name] = now, min(2 * gap, _LONGEST_RING_SECONDS)
         return now - at >= gap
 
 

@@ -1,7 +1,7 @@
 """Terminate is an emergency stop: this finds the terminated workflows, and pauses their runs.
 
-It asks Temporal's index, so one call does for any number of workflows. That also finds a terminated
-execution whose workflow a doorbell has started again since.
+It queries Temporal's visibility index, so one call covers any number of workflows.
+That also finds a terminated execution whose workflow the relay has since started again.
 """
 
 from __future__ import annotations
@@ -67,7 +67,7 @@ class Terminations:
         if since := self._since or await in_thread(lambda: requests.last_termination(self._db)):
             query += f" AND CloseTime > '{(since - _INDEX_LAG).isoformat()}'"
         listed = self._client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)
-        found = [each async for each in listed if not each.parent_id]  # A lane's parent sees to it.
+        found = [each async for each in listed if not each.parent_id]  # A lane's parent handles it.
         new = [each for each in found if each.run_id not in self._seen]
         new.sort(key=lambda each: each.close_time or began)  # A restart goes on from the latest.
         for first in range(0, len(new), _AT_ONCE):

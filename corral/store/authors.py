@@ -26,7 +26,7 @@ class Authorship:
     terms: str
     previewed: Previewed | None
     stage: Stage | None
-    """How far a worker has got. Others could set the run's own row back, to have it repeated."""
+    """How far a worker has got. It is kept here, since others could reset the run's own row."""
     by: Roles
 
 
@@ -56,7 +56,7 @@ def get(db: Database, connection: Connection, run_id: str) -> Authorship | None:
 
 
 def advance(db: Database, connection: Connection, run_id: str, stage: Stage) -> None:
-    """It leaves another login's row alone, since the update would make this one its author."""
+    """Skips another login's row, since the trigger would record this login as its author."""
     table, login = db.tables.authors, db.roles(connection).login
     own = table.c.run_id == run_id, or_(table.c.login.is_(None), table.c.login == login)
     connection.execute(table.update().where(*own).values(stage=stage))

@@ -1,6 +1,6 @@
-"""How a run becomes final. Every ending passes here, so that what follows an end follows each one.
+"""How a run becomes final. Every ending passes here, so `on_finish` and wakes are never missed.
 
-A flow that must clean up first stays live, with its ending put by in its row. That is called
+A flow that must clean up first stays live, with its ending saved in its row. That is called
 unwinding, and flows/unwinding.py does it.
 """
 
@@ -74,7 +74,7 @@ def end(
 
 
 def _must_unwind(db: Database, connection: Connection, flow: RunRow, ending: Transition) -> bool:
-    """A flow that fails with nothing to compensate lets its runs go on, for its retry to find."""
+    """A flow that fails with nothing to compensate ends at once. Its runs go on, for a retry."""
     if ending is Transition.CANCEL and flow_runs.first_live(db, connection, flow.id):
         return True
     return ending is not Transition.COMPLETE and compensations.exist(db, connection, flow.id)
@@ -110,8 +110,8 @@ def cause_of_unwinding(flow: RunRow) -> str:
 
 
 def end_unwinding(db: Database, connection: Connection, flow: RunRow, now: datetime) -> None:
-    """Gives the flow the ending that was put by. One that was compensated keeps the note of it."""
-    put_by = json.loads(flow.ending or "{}")
-    end(db, connection, flow, Transition[put_by["transition"]], now, **put_by["columns"])
+    """Applies the saved ending. A compensated flow keeps `ending`, which bars a retry."""
+    saved = json.loads(flow.ending or "{}")
+    end(db, connection, flow, Transition[saved["transition"]], now, **saved["columns"])
     if not compensations.exist(db, connection, flow.id):
         runs.annotate(db, connection, flow, ending=None)

@@ -12,7 +12,7 @@ from corral.model.text import printable, shorten
 @dataclass(frozen=True)
 class Event:
     target: str
-    """A run's id, or a line, queue or schedule, named as its pause is."""
+    """A run's id, or a line, queue or schedule with its prefix from holds.py."""
     at: datetime
     who: str
     via: str
@@ -20,7 +20,7 @@ class Event:
     """In the past tense."""
     detail: str
     task: str | None = None
-    """Of the run that is the target."""
+    """The target's task, if the target is a run."""
 
 
 def add(db: Database, connection: Connection, event: Event) -> None:

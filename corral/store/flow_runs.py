@@ -1,4 +1,4 @@
-"""The runs that flows have got from `flow.start`, and how a run's end reaches a waiting flow.
+"""Links flows to the runs from their `flow.start`, and says how a run's end reaches a waiting flow.
 
 A run's option `wakes` names the flows' workflows that its end must wake. Its ending reads no other
 row, so no snapshot can hide a waiting flow from it, and other runs' endings cost nothing more.
@@ -22,7 +22,7 @@ WAKES = "wakes"
 
 
 def add(db: Database, connection: Connection, flow_id: str, ids: Sequence[str]) -> None:
-    """Links runs to a flow. A dedupe key may have given it one twice, or somebody else's."""
+    """Links runs to a flow. With a dedupe key, one may repeat or belong to another starter."""
     table = db.tables.runs
     found = connection.execute(select(table.c.id, table.c.parent).where(table.c.id.in_(ids)))
     rows = [
@@ -84,7 +84,7 @@ def mark_for_retry(db: Database, connection: Connection, flow_id: str, child: st
 
 
 def marked_for_retry(db: Database, connection: Connection, flow_id: str) -> list[RunRow]:
-    """It locks them."""
+    """Locks and returns the runs that a retry of the flow must retry too."""
     query = _children(db, flow_id).where(db.tables.started.c.retry)
     return runs.fetch(connection, query.with_for_update(of=db.tables.runs))
 

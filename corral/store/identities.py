@@ -37,7 +37,7 @@ def adopt(db: Database, identity: str) -> None:
 
 
 def former(db: Database, identity: str) -> dict[str, bool]:
-    """The other identities that it has had, each with whether that was in this very place.
+    """The database's earlier identities, each with whether it was at the same location then.
 
     Only then are the workflows surely its own, and not those of an original that still runs.
     """

@@ -1,6 +1,6 @@
-"""The rows of the items that an undo has left, which the older items must then leave too.
+"""The rows of the items that an undo has skipped. It must skip older changes to them too.
 
-A row stands as a digest of its table and key, beside the item's position in the undo's list.
+Each is stored as a digest of its table and key, beside the item's position in the undo's list.
 """
 
 from __future__ import annotations
@@ -52,7 +52,7 @@ def forget(
 def first_positions(
     db: Database, connection: Connection, run_id: str, digests: Collection[str]
 ) -> dict[str, int]:
-    """For each of these rows that has been left, the first item that left it."""
+    """For each of these rows that was skipped, the position of the first item that skipped it."""
     table = db.tables.left_rows
     query = select(table.c.digest, func.min(table.c.position).label("first")).where(
         _among(db, run_id)

@@ -24,7 +24,7 @@ _VARYING = re.compile(r"\d+|, value '.*':")
 
 
 def failures(db: Database, run_id: str) -> Iterator[Failure]:
-    """It holds no connection between two pages, however slowly they are used."""
+    """Reads in pages, and holds no connection in between, so the caller may be slow."""
     table, messages = db.tables.failures, db.tables.messages
     with db.read() as connection:
         run = runs.get(db, connection, run_id)
@@ -116,7 +116,7 @@ def results(db: Database, run_id: str) -> Iterator[tuple[Page, int, str]]:
 
 
 def is_from_file(db: Database, run_id: str) -> bool:
-    """Of a bulk run with failed items."""
+    """Whether a bulk run's failed items came from a file."""
     with db.read() as connection:
         line = select(db.tables.failures.c.line).filter_by(run_id=run_id).limit(1)
         return connection.scalar(line) is not None

@@ -14,9 +14,9 @@ _ROWS = 200
 
 
 def _prunable(db: Database, before: datetime) -> Any:
-    """A failed job that holds its line has a stage. Live runs may look their parent up.
+    """Runs that have ended, except a failed job that blocks its line and a live run's parent.
 
-    A flow may ask for the runs that it has started while it is live, or is kept and can be retried.
+    A flow's runs are kept too, while that flow is live or can still be retried.
     """
     runs, links = db.tables.runs, db.tables.started
     child, flow = runs.alias(), runs.alias()
@@ -35,7 +35,7 @@ def count(db: Database, before: datetime) -> int:
 
 
 def prune(db: Database, before: datetime) -> int:
-    """Gives the number of runs removed."""
+    """Returns the number of runs removed."""
     runs, removed, last = db.tables.runs, 0, 0
     while True:
         with db.read() as connection:

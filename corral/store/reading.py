@@ -119,7 +119,7 @@ class Reader:
 
 
 def has_settled(db: Database, connection: Connection, run_id: str) -> bool:
-    """Whether the run is final, and so is its `on_finish` if a worker is getting on with that."""
+    """Whether the run is final, and so is its `on_finish` unless that is stuck or retrying."""
     table = db.tables.runs
     query = select(*table.c["status", "finisher", "task", "attempt"])
     run = connection.execute(query.where(table.c.id == run_id)).first()

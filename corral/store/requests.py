@@ -1,4 +1,4 @@
-"""What people do in Temporal. Each deed is recorded as an event, so that it has its effect once."""
+"""What people do in Temporal's UI. Each request is recorded as an event, so it applies once."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def pause_terminated(
         is_live = run.stage is not None
     record(db, connection, workflow, request_id, _TERMINATED, at)
     if is_live:
-        holds.lift(db, connection, target)  # A pause from before does not say why.
+        holds.lift(db, connection, target)  # Replaces an earlier pause, which has no reason.
         holds.add(db, connection, target, detail=_WHY_PAUSED)
     return is_live
 

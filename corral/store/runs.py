@@ -1,4 +1,4 @@
-"""Reads and updates single runs. Statements are built once, since that costs more than a run."""
+"""Reads and updates single runs. Statements are built once, since that costs more than a call."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Reads how a schedule stands."""
+"""Reads a schedule's status, next ticks and recent results."""
 
 from __future__ import annotations
 

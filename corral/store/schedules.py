@@ -29,7 +29,7 @@ class ScheduleRow:
     versions: list[str]
     """The versions that workers have declared, in the order in which they first did."""
     beside: list[str]
-    """The tasks of the worker that declared it, by which workers of its app are known."""
+    """The tasks of the worker that declared it. They tell its app's workers from another app's."""
     changed_at: datetime
     declared_at: datetime = field(compare=False)
     """When a live worker last had this definition."""
@@ -94,7 +94,7 @@ def still_declared(db: Database, connection: Connection, names: list[str]) -> No
 def define(
     steering: Steering, row: ScheduleRow | None, new: Declaration, beside: list[str]
 ) -> None:
-    """Stores a definition. Other times apply from now on, and make up nothing."""
+    """Stores a definition. A new timing applies from now on, with no catch-up runs."""
     db, connection, now = steering.db, steering.connection, steering.now
     versions = list(dict.fromkeys([*(row.versions if row else ()), new.version]))
     columns = {
@@ -120,7 +120,7 @@ def has_its_chain(row: ScheduleRow) -> bool:
     return row.live_chain_task == wanted and not (wanted and row.chain_is_paused)
 
 
-def mend_chain(steering: Steering, name: str) -> None:
+def repair_chain(steering: Steering, name: str) -> None:
     """Cancels a chain that should not go on, and starts the one that is lacking."""
     db, connection = steering.db, steering.connection
     if (row := get(db, connection, name, lock=True)) is None or has_its_chain(row):
@@ -140,17 +140,17 @@ def mend_chain(steering: Steering, name: str) -> None:
 def pause(steering: Steering, name: str) -> None:
     get(steering.db, steering.connection, name, lock=True)
     holds.add(steering.db, steering.connection, holds.SCHEDULE + name)
-    mend_chain(steering, name)
+    repair_chain(steering, name)
 
 
 def resume(steering: Steering, name: str) -> None:
-    """The ticks that fell in the pause are not made up."""
+    """The ticks that fell in the pause get no catch-up runs."""
     db, connection = steering.db, steering.connection
-    mend_chain(steering, name)
+    repair_chain(steering, name)
     if (row := get(db, connection, name, lock=True)) and row.is_paused:
         update(db, connection, name, cursor=max(steering.now, row.cursor))
     holds.lift(db, connection, holds.SCHEDULE + name)
-    mend_chain(steering, name)
+    repair_chain(steering, name)
 
 
 def attach(db: Database, connection: Connection, name: str, run_id: str) -> None:

@@ -21,7 +21,7 @@ _PAGE = 500
 _FURTHEST = 10_000
 
 Span = tuple[int, int]
-"""The first and the last of a range of runs, by their numbers."""
+"""The first and the last of a range of runs, by `seq`."""
 
 
 @dataclass
@@ -126,7 +126,7 @@ def newest(
 
 
 def _floor(db: Database, connection: Connection, which: Search, end: int) -> int:
-    """The number of the oldest run that this page may read, or 0 for all."""
+    """The `seq` of the oldest run that this page may read, or 0 for all."""
     if which.key is not None or any(
         (which.parent, which.schedule, which.outside_queues, which.held_alone)
     ):

@@ -65,13 +65,13 @@ def add(db: Database, connection: Connection, new: Sequence[NewRun]) -> None:
     """Stores runs that are due at one time, in order."""
     rows = [each.row() for each in new]
     connection.execute(_insert(db, False), rows)
-    _announce(db, connection, rows)
+    _add_to_outbox(db, connection, rows)
 
 
 def add_once(
     db: Database, connection: Connection, new: NewRun, dedupe_key: str, aliases: Sequence[str]
 ) -> RunRow | None:
-    """Stores `new`, unless the task has a run with that key. That run is then given."""
+    """Stores `new`, unless the task has a run with that key. In that case it returns that run."""
     runs = db.tables.runs
     keys = [digest(f"{name} {dedupe_key}") for name in (new.task, *aliases)]
     earlier = select(runs).where(runs.c.dedupe.in_(keys))
@@ -79,21 +79,21 @@ def add_once(
     found = connection.execute(earlier).first() if aliases else None
     while found is None:  # The run that is in the way may be pruned at any moment.
         if connection.scalar(_insert(db, True), row) is not None:
-            _announce(db, connection, [row])
+            _add_to_outbox(db, connection, [row])
             return None
         found = connection.execute(earlier).first()
     return RunRow(**found._asdict())
 
 
 def add_unlisted(db: Database, connection: Connection, new: NewRun) -> RunRow:
-    """Stores a run that no workflow will take up, for a caller that works on it itself."""
+    """Stores a run that gets no workflow, for a caller that runs it directly."""
     row = new.row() | {"stage": None}
     return RunRow(
         **connection.execute(db.tables.runs.insert().returning(db.tables.runs), row).one()._asdict()
     )
 
 
-def _announce(db: Database, connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
+def _add_to_outbox(db: Database, connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     first = rows[0]
     job = first["id"] if len(rows) == 1 and first["queue"] else None
     workflows = dict.fromkeys(each["workflow"] for each in rows)

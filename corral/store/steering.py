@@ -45,7 +45,7 @@ class Steering:
 
     def stop(self, run: RunRow, ending: Transition, **columns: Any) -> None:
         """Ends a run that may have handlers under way. It leaves one that has ended as it is."""
-        run, is_live = self._seize(run, ending)
+        run, is_live = self._lock_to_stop(run, ending)
         if not is_live:
             return
         if run.traits.owns_runs and ending is Transition.CANCEL:
@@ -65,7 +65,7 @@ class Steering:
             for child in flow_runs.to_cancel(self.db, self.connection, parent.id):
                 if child.id == self.inside:
                     continue
-                run, is_live = self._seize(child, Transition.CANCEL)
+                run, is_live = self._lock_to_stop(child, Transition.CANCEL)
                 flows += [run] * (run.traits.owns_runs)
                 live += [run] * is_live
                 was_failed = run.status == Status.FAILED
@@ -75,11 +75,11 @@ class Steering:
             endings.end(self.db, self.connection, run, Transition.CANCEL, self.now)
             self.wake(run)
 
-    def _seize(self, run: RunRow, ending: Transition) -> tuple[RunRow, bool]:
-        """Locks the run's row, and says whether it can be stopped. A compensation is let be."""
+    def _lock_to_stop(self, run: RunRow, ending: Transition) -> tuple[RunRow, bool]:
+        """Locks the run's row, and says whether it can be stopped. A compensating flow can't."""
         if run.ending and ending is Transition.CANCEL:
             return run, False
-        self._evict(run)  # One that hangs between its receipt and its commit has the row locked.
+        self._evict(run)  # A handler that hangs just before its commit has the row locked.
         run = runs.get(self.db, self.connection, run.id, lock=True)
         if run.stage is None or (run.ending and ending is Transition.CANCEL):
             return run, False

@@ -50,7 +50,7 @@ class _Stored(Record):
 
 
 def to_json(value: Any) -> str:
-    """Keeps what SQLite can store and JSON has no word for: a blob, and an infinite number."""
+    """Keeps what SQLite can store and JSON has no type for: a blob, and an infinite number."""
     return json.dumps(value, separators=(",", ":"), default=lambda blob: {"$blob": blob.hex()})
 
 
@@ -80,7 +80,7 @@ def add(db: Database, connection: Connection, run_id: str, record: Record) -> No
     }
     table = db.tables.old_values
     seq, role = connection.execute(table.insert().returning(table.c.seq, table.c.role), row).one()
-    if role != db.own_role(connection):  # The app's code has taken another, which no worker has.
+    if role != db.own_role(connection):  # The app's code has switched to a role of its own.
         with db.acting_as(connection, db.own_role(connection)):
             connection.execute(table.update().filter_by(seq=seq).values(role=None))
 

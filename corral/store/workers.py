@@ -28,7 +28,7 @@ class LiveWorkers:
     roles: dict[str, Roles]
     ui: str | None
     leader: str | None
-    """The one that does the chores that need doing only once."""
+    """The worker that does the upkeep which needs only one, such as repairs."""
     retrying: dict[str, Wait]
     """What they are trying again, by the name of the workflow."""
     snapshots: dict[str, float]
@@ -56,7 +56,7 @@ def live(db: Database, connection: Connection) -> LiveWorkers:
     now = datetime.now(UTC)
     alive = [each for each in found if now - each.seen_at < _SILENCE]
     if not alive and db.has_writer():
-        alive = list(found)  # A slow handler keeps its own worker from signing in.
+        alive = list(found)  # On SQLite, a slow handler blocks its own worker's heartbeat.
     return LiveWorkers(
         tasks={each.id: frozenset(json.loads(each.tasks)) for each in alive},
         roles={each.id: Roles(each.login, each.role) for each in alive},
@@ -98,13 +98,13 @@ def listed(db: Database, connection: Connection) -> list[WorkerInfo]:
 
 
 def is_alive(db: Database, connection: Connection, worker: str) -> bool:
-    """It is stricter than `live`, because work waits on the answer."""
+    """It has a shorter timeout than `live`, because a takeover waits for the answer."""
     seen_at = connection.scalar(select(db.tables.workers.c.seen_at).filter_by(id=worker))
     return seen_at is not None and datetime.now(UTC) - seen_at < _LATELY
 
 
 def has_call(db: Database, connection: Connection, worker: str, tag: str) -> bool:
-    """Whether its last sign of life had a call that bears `tag`, which may have no transaction."""
+    """Whether its last heartbeat listed the call `tag`, which may have no transaction yet."""
     calls = connection.scalar(select(db.tables.workers.c.calls).filter_by(id=worker))
     return tag in json.loads(calls or "{}")
 
@@ -117,6 +117,7 @@ def sign_in(
     retrying: Mapping[str, Wait],
     **about: Any,
 ) -> None:
+    """Writes the worker's heartbeat."""
     workers, now = db.tables.workers, datetime.now(UTC)
     waits = {workflow: wait.model_dump(mode="json") for workflow, wait in retrying.items()}
     state = {"seen_at": now, "tasks": json.dumps(sorted(tasks)), "retrying": json.dumps(waits)}

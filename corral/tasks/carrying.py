@@ -16,7 +16,9 @@ from corral.model.errors import InvalidInput
 from corral.tasks.registry import Registry
 from corral.values.codec import Codec
 
-_RULES = operator.attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps")
+_DECIMAL_SETTINGS = operator.attrgetter(
+    "prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"
+)
 
 
 def capture(registry: Registry, given: Mapping[str, Any] | None) -> str | None:
@@ -50,14 +52,14 @@ class Snapshot:
     """The present context, to tell later whether a call has changed it for the next."""
 
     def __init__(self) -> None:
-        # The first sum of decimals would set a variable, whose value is then changed in place.
+        # `decimal` keeps its settings in a context variable, set at first use and then mutated.
         self._decimals = decimal.getcontext()
         self._as_found = self._decimals.copy()
         self._variables = contextvars.copy_context()
 
     def is_outdated(self) -> bool:
         self._decimals.clear_flags()  # They say whether an earlier sum was rounded.
-        has_new_rules = _RULES(self._decimals) != _RULES(self._as_found)
+        has_new_rules = _DECIMAL_SETTINGS(self._decimals) != _DECIMAL_SETTINGS(self._as_found)
         return has_new_rules or contextvars.copy_context() != self._variables
 
 

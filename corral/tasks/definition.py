@@ -35,7 +35,7 @@ class Definition:
     fn: Callable[..., Any]
     signature: Signature
     options: Mapping[str, Any]
-    """The decorator's, on top of the app's defaults."""
+    """The decorator's options, on top of the app's defaults."""
     on_finish: Definition | None = None
     queue: QueueRules | None = None
     mode: Mode = "handler"
@@ -62,7 +62,7 @@ class Definition:
         return self.kind if self.mode == "handler" else "statement"
 
     def settings(self, run: RunRow | None = None, *later: Mapping[str, Any]) -> Settings:
-        """The one rule for which settings apply: the code's, then the run's own, then `later`.
+        """The decorator's options, overridden by the run's own, and those by `later`.
 
         Options that a start did not give follow the code, so a deploy can change them.
         """

@@ -73,6 +73,6 @@ class Registry:
         return [each for each, other in self.by_name.items() if other is found] or [name]
 
     def cap_of(self, chain: RunRow, *later: Mapping[str, Any]) -> int | None:
-        """The most steps that a chain may make. Its first task's cap counts them all."""
+        """The most steps that a chain may make. The cap of its first task covers every step."""
         first = self.find(chain.task, "chain")
         return first.settings(chain, *later).max_iterations if first else self.max_iterations

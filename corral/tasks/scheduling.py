@@ -64,7 +64,7 @@ def declare(
         "task": definition.name,
         "missed": one_of(missed, "missed", "last", "all", "none"),
         "overlap": one_of(overlap, "overlap", True, False),
-        "args": {each: _steady(definition, each, text) for each, text in stored.items()},
+        "args": {each: _stable_json(definition, each, text) for each, text in stored.items()},
     }
     declaration = Declaration(**said, version=digest(json.dumps([said, _plain(options)]))[:8])
     scheduled = Scheduled(
@@ -99,8 +99,8 @@ def _check_options(registry: Registry, definition: Definition, options: Mapping[
     contextvars.Context().run(carrying.capture, registry, context)
 
 
-def _steady(definition: Definition, name: str, stored: str) -> object:
-    """An argument's JSON, the same in every process, though each has its own order for a set."""
+def _stable_json(definition: Definition, name: str, stored: str) -> object:
+    """An argument's JSON with sets sorted, since their order differs between processes."""
 
     def holds_a_set(value: object) -> bool:
         return isinstance(value, set | frozenset) or any(map(holds_a_set, parts(value)))

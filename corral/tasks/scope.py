@@ -33,13 +33,13 @@ class Scope:
     clock: Clock
     item: int | None = None
     made: list[Next] = field(default_factory=list)
-    """The next steps that the handler has made, of which it must return the one."""
+    """What the handler's `task.next` calls returned. One that it fails to return is an error."""
 
 
 scope: ContextVar[Scope | None] = ContextVar("corral_scope", default=None)
 in_flow: ContextVar[bool] = ContextVar("corral_in_flow", default=False)
 dry_run: ContextVar[object] = ContextVar("corral_dry_run", default=None)
-"""The mark of the dry run whose work this is, or once was."""
+"""A token for the dry run that this code belongs to. A thread may keep it after that has ended."""
 dry_runs_under_way: set[object] = set()
 importing: ContextVar[bool] = ContextVar("corral_importing", default=False)
 

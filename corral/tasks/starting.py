@@ -37,7 +37,7 @@ log = logging.getLogger("corral")
 
 
 class Start(contextlib.ExitStack):
-    """Whatever can be refused is checked before `store`, which writes in the caller's commit."""
+    """All validation comes before `store`, which writes in the caller's transaction."""
 
     def __init__(
         self,
@@ -68,7 +68,7 @@ class Start(contextlib.ExitStack):
         stored |= {name: every[name] for name in options.FIXED_AT_THE_START if every.get(name)}
         if queue := definition.queue:
             stored |= queue.stored()
-        # A run that is capped for its depth reports that, but what its report starts does not.
+        # A run just past max_depth still gets its on_finish. Deeper ones don't, or it would loop.
         reports = self._depth <= self._registry.max_depth + 1 and not every.get("dry_run")
         if reports and (action := definition.on_finish):
             stored["on_finish"] = [action.name, next(iter(action.signature.parameters))]
@@ -117,7 +117,7 @@ class Start(contextlib.ExitStack):
         return map(json.loads, file)
 
     def store(self, db: Database, connection: Connection, arguments: Arguments) -> str:
-        """Gives the run's id, which is that of an earlier run with the same dedupe key."""
+        """Returns the run's id, which is that of an earlier run with the same dedupe key."""
         return self._store_one(db, connection, self.new(arguments), self.dedupe_key)
 
     def store_many(

@@ -58,7 +58,7 @@ def guarded(app: App, token: str, port: int) -> ASGIApp:
             )
         return login()
 
-    # Another site can point its own name at loopback. Its requests then bear that name.
+    # Stops DNS rebinding: another site can point its own host name at loopback.
     return TrustedHostMiddleware(
         serving(Site(app, authorize, alone=True)), [HOST, "localhost"], www_redirect=False
     )

@@ -52,7 +52,7 @@ class Field:
 
     @property
     def is_optional(self) -> bool:
-        """Whether to say so, because nothing in the control shows it."""
+        """Whether to label it "(optional)", because no default or placeholder shows that."""
         return (self.nullable or not self.required) and not (any(self.default) or self.placeholder)
 
     @property

@@ -12,7 +12,7 @@ from starlette.types import Message
 from corral.model import limits
 from corral.sources.files.limits import FILE_BYTES
 
-FORM_BYTES = 3 * limits.VALUE_BYTES  # a form spells a byte with up to three characters
+FORM_BYTES = 3 * limits.VALUE_BYTES  # URL encoding takes up to three characters for a byte
 DISK_RESERVE = 512 * limits.MB
 _FIELDS = 1000
 

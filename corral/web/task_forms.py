@@ -28,7 +28,7 @@ class TaskForm:
         self.carried = [_carried_field(name) for name in carried]
         kind = definition.option_kind
         self.options = option_fields(kind, definition.settings()) + [later()] * (not self.previews)
-        self.file, self.file_name, self.spelling = None, "", _spelling()
+        self.file, self.file_name, self.file_format = None, "", _file_format()
         if "over" in options.fields(kind):
             needed = definition.options.get("over") is None
             hint = f"CSV, TSV, JSON Lines or Excel, with a row for each item. {_columns(task)}"
@@ -37,8 +37,8 @@ class TaskForm:
 
     def read(self, sent: FormData) -> tuple[Task[..., Any], dict[str, Any]] | None:
         """The task with its options, and its arguments. None if a field has an error."""
-        groups = (self.arguments, self.carried, self.options, self.spelling)
-        arguments, carried, given, spelling = (
+        groups = (self.arguments, self.carried, self.options, self.file_format)
+        arguments, carried, given, file_format = (
             values and {name.partition(".")[2] or name: value for name, value in values.items()}
             for values in [forms.read(group, sent) for group in groups]
         )
@@ -47,14 +47,14 @@ class TaskForm:
         if self.file and self.file.required and not self.file_name:
             self.file.error = "Choose a file."
             return None
-        if arguments is None or carried is None or given is None or spelling is None:
+        if arguments is None or carried is None or given is None or file_format is None:
             return None
         if isinstance(upload, UploadFile) and self.file_name:
-            given["over"] = File(upload.file, name=self.file_name, **spelling)
+            given["over"] = File(upload.file, name=self.file_name, **file_format)
         return self._task._using(given | ({"context": carried} if carried else {})), arguments
 
     def explain(self, error: str) -> str:
-        """Puts a refusal of the file beside it. Gives what to say above the form."""
+        """Puts a refusal of the file beside it. Returns what to say above the form."""
         if self.file and self.file_name:
             if error.startswith(("Can't use", "Can't read")):
                 self.file.error, error = error, ""
@@ -128,7 +128,7 @@ def _option(kind: str, name: str, is_duration: bool, value: Any) -> Any:
     return options.checked(kind, {name: value})[name]
 
 
-def _spelling() -> list[Field]:
+def _file_format() -> list[Field]:
     """The options of `File`, for a file that can be read in two ways."""
     dates = {"day-first": "day-first", "month-first": "month-first"}
     found = [

@@ -49,11 +49,11 @@ class Visit:
         self._answers: dict[tuple[Action, str | None], str | None] = {}
 
     def may(self, action: Action, task: str | None) -> bool:
-        """Acting on a task takes leave to see it too."""
+        """Acting on a task also needs permission to view it."""
         return bool(self._ask("view", task) and self._ask(action, task))
 
     def require(self, action: Action, *tasks: str | None) -> Actor:
-        """Refuses the request unless it has leave for each of `tasks`."""
+        """Refuses the request unless it has permission for each of `tasks`."""
         for task in tasks or (None,):
             if not self.may(action, task):
                 what = f"{action} this" if task else "open this dashboard"

@@ -19,7 +19,7 @@ def run_for(visit: Visit, action: Action, run_id: str) -> tuple[RunRow, RunInfo]
 
 
 def subject(visit: Visit, run: RunRow | RunInfo) -> str:
-    """The task for which leave is asked."""
+    """The task that `authorize` is asked about."""
     return details.changed_by(visit.app, run)
 
 
@@ -50,7 +50,7 @@ def tasks_of(visit: Visit, queue: str) -> list[str]:
 
 
 def may_on_queue(visit: Visit, action: Action, queue: str) -> bool:
-    """A line mixes the jobs of all of its queue's tasks, so it takes leave for each."""
+    """A line mixes the jobs of all of its queue's tasks, so it needs permission for each."""
     tasks = tasks_of(visit, queue)
     return bool(tasks) and all(visit.may(action, task) for task in tasks)
 
@@ -67,7 +67,7 @@ def may_see(visit: Visit, event: events.Event) -> bool:
 
 
 def findings(visit: Visit) -> list[tuple[str, bool, str]]:
-    """What a fault says may name any task, so only those who may see them all can read it."""
+    """A failed check may name any task, so only those who may view them all can read it."""
     sees_all = all(visit.may("view", task.name) for task in visit.app.registry)
     return [
         (name, ok, says if ok or sees_all else "Tell whoever runs the app.")

@@ -18,7 +18,7 @@ from corral.web.views.actions import new_time
 from corral.web.visit import Visit
 
 SECONDS = 5.0
-"""Of work in one request. The page then asks for the rest, so that no proxy's patience runs out."""
+"""How long one request works. The page then asks for the rest, so that no proxy times out."""
 
 
 @dataclass
@@ -40,7 +40,7 @@ def steer(visit: Visit, verb: str) -> Response:
         last = visit.number("last") or searches.last(db, connection)
         span = visit.number("first") or 0, last
         matches = searches.counts(db, connection, which, span) if which.statuses else {}
-    matches.pop(undo.UNDO, None)  # Leave for an undo depends on what it takes back.
+    matches.pop(undo.UNDO, None)  # Permission for an undo depends on what it takes back.
     counts = {task: count for task, count in matches.items() if visit.may(chosen.name, task)}
     every = [*matches, *(task.name for task in visit.app.registry)]
     if not any(visit.may(chosen.name, task) for task in every):

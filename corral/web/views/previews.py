@@ -24,7 +24,7 @@ UNDO = Verb(
 
 
 def action_of(visit: Visit, preview: RunRow) -> Action | None:
-    """The leave that confirming takes. Only the app's own tasks start here, so never SQL."""
+    """The permission that confirming needs. None for a built-in task, whose arguments are SQL."""
     if undos.original_of(preview):
         return "undo"
     task = visit.app.registry.by_name.get(preview.task)

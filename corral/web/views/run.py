@@ -80,7 +80,7 @@ def _related(
 
 
 def _next_items(visit: Visit, run: RunRow, info: RunInfo) -> list[Any]:
-    """Only where they wait long enough to be read."""
+    """The items that are due next, unless the run moves too fast for a person to read them."""
     if not run.traits.has_items or info.status.final or not run.total:
         return []
     interval = details.settings(visit.app, run).interval

@@ -67,7 +67,7 @@ def _start(visit: Visit, actor: Actor, form: TaskForm) -> Run[Any] | None:
     if not (filled := form.read(sent)):
         return None
     task, arguments = filled
-    # Each page has its own `once`, so only the same page, filled in the same way, gives this again.
+    # An idempotency key: only the same page, with its random `once`, and the same values repeat it.
     parts = [
         (n, (v.filename, v.size) if isinstance(v, UploadFile) else v) for n, v in sent.multi_items()
     ]
