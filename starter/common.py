@@ -12,26 +12,17 @@ from typing import Annotated, Any
 
 import typer
 from pydantic_core import to_jsonable_python
-from sqlalchemy import make_url
-from sqlalchemy.exc import ArgumentError
 
 from corral.api.app import App
 from corral.api.run import Run
+from corral.db.database import masked
 from corral.db.opening import open_database
 from corral.model.errors import InvalidInput
-from corral.model.text import printable, without_passwords
+from corral.model.text import printable
 from corral.ops import exports, selection
 from corral.ops.audit import Actor, login
 from corral.processes.loading import load
 from corral.store.searches import Search
-
-
-def _masked(database: str) -> str:
-    """A password may hold a slash, at which the pattern for passwords in any text stops."""
-    with contextlib.suppress(ArgumentError, ValueError):
-        if (url := make_url(database)).password:
-            database = url.render_as_string()
-    return without_passwords(database)
 
 
 class Chosen:
@@ -48,7 +39,7 @@ class Chosen:
         """The URL reaches workers through the environment, where other users can't read it."""
         if app and database:
             raise InvalidInput("Give --app or --database, not both. An app names its own database.")
-        given = {"--app": app, "--database": database and _masked(database)}
+        given = {"--app": app, "--database": database and masked(database)}
         self._given = [word for pair in given.items() if pair[1] for word in map(str, pair)]
         self.spec, self.database = app or os.environ.get("CORRAL_APP"), database
         if not (self.spec or database or needs_tasks):

@@ -50,7 +50,8 @@ def _file_format(
     delimiter: Annotated[str | None, typer.Option(help="The file's delimiter.")] = None,
     sheet: Annotated[str | None, typer.Option(help="The workbook's sheet.")] = None,
 ) -> dict[str, Any]:
-    return {name: value for name, value in locals().items() if value is not None}
+    given = dict(locals())
+    return {name: value for name, value in given.items() if value is not None}
 
 
 @flags.grouped(given=flags.of_options(_OPTIONS, _HELP), file_format=_file_format)

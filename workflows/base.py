@@ -16,10 +16,7 @@ from corral.activities.check_page import check_page
 from corral.engine.watchdog import Defined
 from corral.model.contract import ActivityResult, Progress, WorkflowInput
 from corral.workflows import ui_text
-from corral.workflows.receiver import ACTIVITY_OPTIONS, Receiver
-from corral.workflows.ui_text import plain
-
-__all__ = ["ACTIVITY_OPTIONS", "Steered", "history_is_long", "plain"]
+from corral.workflows.receiver import Receiver
 
 _MOST_EVENTS = 4000
 _MOST_BYTES = 20 * 2**20

@@ -11,7 +11,8 @@ from temporalio import workflow
 
 from corral.activities.work_overflow import work_overflow
 from corral.model.contract import DOORBELL, WORKFLOW_TYPES, ActivityInput, Progress, WorkflowInput
-from corral.workflows.base import ACTIVITY_OPTIONS, history_is_long
+from corral.workflows.base import history_is_long
+from corral.workflows.receiver import ACTIVITY_OPTIONS
 
 _MOST_ACTIVITIES = 64
 

@@ -22,7 +22,9 @@ from sqlalchemy import (
     Table,
     TableValuedAlias,
     Update,
+    make_url,
 )
+from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, sessionmaker
 from sqlalchemy.pool import ConnectionPoolEntry
 
@@ -339,4 +341,12 @@ class Database(ABC):
         return printable(without_passwords(text, *(str(each) for each in known if each)))
 
     def __str__(self) -> str:
-        return without_passwords(self.engine.url.render_as_string())
+        return masked(self.engine.url)
+
+
+def masked(url: URL | str) -> str:
+    """`url` without its password, which may hold a slash that `without_passwords` stops at."""
+    with contextlib.suppress(ArgumentError, ValueError):
+        if make_url(url).password:
+            url = make_url(url).render_as_string()
+    return without_passwords(str(url))

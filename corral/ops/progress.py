@@ -1,6 +1,7 @@
 """How far a run is, how fast it goes, and how long it has left."""
 
 import collections
+import functools
 import threading
 import time
 from dataclasses import dataclass
@@ -74,12 +75,9 @@ class Meters:
     """A thread-safe cache of meters for the most recently viewed runs."""
 
     def __init__(self) -> None:
-        self._meters: collections.OrderedDict[str, Meter] = collections.OrderedDict()
+        self._meter_of = functools.lru_cache(_METERS)(lambda run_id: Meter())
         self._lock = threading.Lock()
 
     def rate(self, info: RunInfo) -> float | None:
         with self._lock:
-            meter = self._meters[info.id] = self._meters.pop(info.id, Meter())
-            if len(self._meters) > _METERS:
-                self._meters.popitem(last=False)
-            return meter.rate(info)
+            return self._meter_of(info.id).rate(info)

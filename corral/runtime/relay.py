@@ -21,7 +21,7 @@ from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.runtime.connect import RPC_TIMEOUT
 from corral.store import lines, outbox
 from corral.store.outbox import Wake
-from corral.workflows.base import plain
+from corral.workflows.ui_text import plain
 
 BURST = 16
 """So many workflows are started at once, and after them `_STARTS_A_SECOND`."""

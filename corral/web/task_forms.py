@@ -112,7 +112,8 @@ def option_fields(kind: str, now: options.Settings) -> list[Field]:
         if declared.takes is bool:
             made.control, made.default = "checkbox", ["on"] * value
         elif is_duration:
-            made.placeholder, made.hint = duration_text(value), f"{made.hint} As 30s, 10m or 2h."
+            made.placeholder = "no limit" if value is None else duration_text(value)
+            made.hint += " As 30s, 10m or 2h."
         elif declared.takes is int:
             made.control, made.is_json_number = "number", True
             made.placeholder = "no limit" if value is None else str(value)
