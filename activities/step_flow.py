@@ -53,7 +53,7 @@ def _work(activity: Activity, command: Command) -> Next:
 
 
 def _step(activity: Activity, command: Command) -> Next | None:
-    """None if the flow's code has no say any more, since it has failed or was cancelled."""
+    """None if the flow has failed or was cancelled, so that its commands no longer count."""
     db, run_id = activity.db, activity.input.run_id
     has_batch = command.kind in ("commit", "finish")
     with db.write(durable=False) as connection:

@@ -59,7 +59,7 @@ class Batches:
         self._sizer, self._most = executor.sizer, executor.most_shared(settings)
         self._end = claim.row.end
         self._has_crashed = claim.is_suspect
-        """Any of the range's items may be the cause, so they share no transaction."""
+        """Whether workers have died on this range. Its items then share no transaction."""
 
     def work(self, most: int | None = None) -> None:
         """Returns when the range or the activity ends, or a failure needs a look at the run.
@@ -86,7 +86,7 @@ class Batches:
                 return
 
     def _has_time(self) -> bool:
-        """An item with an interval has taken its time, and would lose its place if it were left."""
+        """An item with an interval goes on regardless, or it would lose its reserved time."""
         activity = self._activity
         return not (activity.stopping.is_set() if self._settings.interval else activity.over)
 
@@ -157,7 +157,7 @@ class Batches:
             self._apply(batch, transaction)
         except Exception:
             if link.shared and link.was_cancelled and link.open and link.trouble != "lost":
-                link.trouble = None  # It is no conflict, for which the run would have to slow down.
+                link.trouble = None  # As a conflict, it would slow the whole run down.
                 self._sizer.app_waited(len(batch) // 4)
                 raise Redo from None
             raise
@@ -168,7 +168,8 @@ class Batches:
             self._sizer.app_did_not_wait(len(batch))
 
     def _apply(self, batch: range, transaction: Transaction) -> None:
-        transaction.begin_call(transaction.watch.call)  # The time of the app's hooks is not theirs.
+        # The time that the app's hooks have taken does not count towards the items' timeout.
+        transaction.begin_call(transaction.watch.call)
         transaction.act_as_previewed()
         failing = self._faults.of_items(batch)
         todo = [each for each in batch if each not in failing] if failing else list(batch)

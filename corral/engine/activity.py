@@ -92,9 +92,9 @@ class Activity:
         self._mutex = threading.Lock()
 
     def run(self, work: Callable[[Activity], ActivityResult]) -> ActivityResult:
-        """`work` begins from what SQL says, so it can begin again after anything."""
+        """Calls `work`, and again after an outage or a lost claim. It reads its state from SQL."""
         pause = 0.0
-        impatient.set(True)  # The few connections for bookkeeping are all the process's.
+        impatient.set(True)  # The whole process shares a few connections for bookkeeping.
         try:
             while True:
                 try:
@@ -154,7 +154,7 @@ class Activity:
 
     @property
     def over(self) -> bool:
-        """Whether to begin no further call."""
+        """Whether the activity should end before its next call."""
         if self.stopping.is_set():
             return True
         is_suspect = self.claim is not None and self.claim.is_suspect and self.claim.row.owner
@@ -181,7 +181,7 @@ class Activity:
         return self.stopping.wait(seconds)
 
     def waits(self, due: datetime) -> bool:
-        """Sleeps until `due` and is true, if that is too soon for one of Temporal's timers."""
+        """Sleeps until `due` if that is too soon for a timer of Temporal's. True if it is."""
         left = (due - self.clock.now()).total_seconds()
         if left <= _SHORT_WAIT and not self.over:
             self.sleep(left)
@@ -218,7 +218,7 @@ class Activity:
                 raise Abandoned
 
     def abandon(self, watch: Watch) -> bool:
-        """Gives up on the thread, unless it has left `watch` just now."""
+        """Gives up on the thread, unless the watched code has just ended. True if it did."""
         with self._mutex:
             self._abandoned = self.watch is watch
         if self._abandoned:

@@ -1,4 +1,4 @@
-"""What a transaction needs from the limits of its calls.
+"""Permission from rate and concurrency limits to make the calls of one transaction.
 
 It is taken before the transaction begins, so that no handlers conflict over a limit's row, and no
 rollback gives back a call that was made.
@@ -88,7 +88,7 @@ class Permit:
                 return time.monotonic() + self._left()
 
     def _wait_for_room(self, ends: float) -> None:
-        """It only reads, and the less often the further back it is."""
+        """Polls the waitlist without locking it, and less often from further back in it."""
         self._activity.free_slot()
         while time.monotonic() < ends and not self._activity.stopping.is_set():
             with self._db.read() as connection:
@@ -127,14 +127,15 @@ class Permit:
         return True
 
     def pace(self, limit: Limit | None) -> None:
-        """Comes before each action of a flow's batch, and waits inside it for the action's time."""
+        """Waits, inside a flow's batch, until the rate allows its next action."""
         if limit is None or not limit.rate:
             return
         passed = (-self._left() - _leeway(limit)) / limit.spacing
         place = max(self._used[limit], int(passed + 1) if passed > 0 and self._has_begun else 0)
         due = self._first + timedelta(seconds=place * limit.spacing)
         self._used[limit] = place + 1
-        # Slow actions have let its times pass. With one writer, nobody else can call meanwhile.
+        # Slow actions have missed the times reserved for them, so it reserves another. That is
+        # needless where there is one writer, since nobody else can call meanwhile.
         if place >= self._calls[limit] and not self._db.one_writer:
             with self._db.write(durable=False) as connection:
                 waitlist = permits.Waitlist(self._db, connection, limit, self._clock.now())
@@ -146,7 +147,7 @@ class Permit:
         self._paced[limit] = self._clock.ticks()
 
     def give_back(self) -> None:
-        """If the database is down, `tend` does it later."""
+        """Frees its places at the limits. If the database is down, `tend` does that later."""
         self._worker.permits.discard(self._asker.worker)
         with contextlib.suppress(Unavailable), self._db.write(durable=False) as connection:
             permits.give_back(self._db, connection, self._asker, self._calls, self._clock.now())

@@ -31,7 +31,7 @@ from corral.store.compensations import Compensation
 from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 
-_SAVEPOINTS = 60  # past 64 in one transaction, PostgreSQL slows down for everyone
+_SAVEPOINTS = 60  # Past 64 in one transaction, PostgreSQL slows down for everyone.
 
 
 def obstacle(registry: Registry, command: Command) -> Wait | None:
@@ -125,13 +125,13 @@ def _call(
     """Gives the stored result, if the flow asked for it."""
     link, session = transaction.link, transaction.session
     if index and not link.shared:
-        link.set_savepoint()  # the action's own rollback goes back no further
+        link.set_savepoint()  # The action's own rollback goes back no further.
     iteration = command.iteration + index
     value = call_action(transaction, run, action, iteration, command.arguments[index])
     wanted = command.point == "call" and index == len(command.actions) - 1
     stored = action.signature.result.store(value, limits.FLOW_VALUE_BYTES) if wanted else None
-    session.commit()  # only in the session's eyes, so that a later rollback spares its objects
-    session.expunge_all()  # and the next action reads what this one's SQL has changed
+    session.commit()  # This only sets a savepoint, so that a later rollback spares its objects.
+    session.expunge_all()  # The next action then reads what this one's SQL has changed.
     return stored
 
 
@@ -166,7 +166,7 @@ def _record_failure(
     activity: Activity, claim: Claim[RunRow], command: Command, action: str, fault: Fault
 ) -> None:
     run = claim.row
-    if command.kind == "finish":  # the flow has returned, so nothing can catch it
+    if command.kind == "finish":  # The flow has returned, so nothing can catch the error.
         error = f"ActionFailed: {ActionFailed(action, fault.error)}"
         failure = {"error": error, "traceback": fault.traceback}
         with receipt_alone(activity, claim, owner=None, attempt=run.attempt + 1) as connection:

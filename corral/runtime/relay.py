@@ -1,4 +1,4 @@
-"""Hands the outbox's rows to Temporal. Any number of relays may run at once.
+"""Delivers the outbox's rows to Temporal. Any number of relays may run at once.
 
 Work that is due goes first. Temporal starts only some tens of workflows a second, so a larger burst
 goes to the overflow of its queue or task, as does all that can while Temporal is behind. Work that
@@ -27,7 +27,7 @@ BURST = 16
 """So many workflows are started at once, and after them `_STARTS_A_SECOND`."""
 _STARTS_A_SECOND = 8
 _ROWS = 1000
-_RINGS = 40  # few enough to ring for before their lease ends
+_MOST_SIGNALS = 40  # few enough to send before the lease on their rows ends
 _AT_ONCE = 8
 _POLL_SECONDS = 0.04
 _CHORE_SECONDS = 0.5
@@ -47,7 +47,7 @@ class Relay:
         clock = self._worker.registry.clock
         while not stopping.is_set():
             due = outbox.lease(self._db, "due", clock.now(), _ROWS)
-            self._hand_on(due)
+            self._deliver(due)
             if time.monotonic() > self._next_chores:
                 self._do_chores(is_idle=not due)
             stopping.wait(0 if len(due) == _ROWS else _POLL_SECONDS / (4 if due else 1))
@@ -55,9 +55,9 @@ class Relay:
     def _do_chores(self, *, is_idle: bool) -> None:
         now = self._worker.registry.clock.now()
         timers = outbox.lease(self._db, "timers", now, _ROWS)
-        self._hand_on(timers)
+        self._deliver(timers)
         if is_idle and not timers and self._may_start() >= BURST:
-            self._hand_on(outbox.lease(self._db, "early", now, 1))
+            self._deliver(outbox.lease(self._db, "early", now, 1))
         if next(self._chores) % 4 == 0:  # Its workflow or its worker may have been lost.
             self._ring([], outbox.unattended_overflows(self._db))
         self._next_chores = time.monotonic() + (0 if len(timers) == _ROWS else _CHORE_SECONDS)
@@ -69,31 +69,34 @@ class Relay:
             self._allowance = 0
         return self._allowance
 
-    def _hand_on(self, wakes: Sequence[Wake]) -> None:
+    def _deliver(self, wakes: Sequence[Wake]) -> None:
         if not wakes:
             return
-        db, registry = self._db, self._worker.registry
-        needed = outbox.needed(db, wakes, registry.clock.now(), registry.queues)
-        # One row for each, or two of the overflow's activities could take the same line. That of a
-        # change is kept, since the line's own workflow must hear of it afterwards.
+        db, registry, allowance = self._db, self._worker.registry, self._may_start()
+        # A burst of lone runs is not looked up here, since the overflow will look anyway.
+        burst = {each for each in wakes if each.reason == "start" and _is_lone(each)}
+        burst = burst if len(burst) > allowance else set()
+        others = [each for each in wakes if each not in burst]
+        needed = [*burst, *outbox.needed(db, others, registry.clock.now(), registry.queues)]
+        # One row is kept for each workflow, or two of the overflow's activities could take the same
+        # line. That of a change goes first, since the line's own workflow must hear of it later.
         changes = {each.workflow: each for each in needed if each.reason == "change"}
-        needed = list(({each.workflow: each for each in needed} | changes).values())
+        kept = {each.workflow: each for each in needed} | changes
         groups: dict[str, list[Wake]] = {}
-        if len(needed) > self._may_start():
-            for each in needed:
-                if each.kind in CALLED_IN_SEQUENCE:
-                    groups.setdefault(lines.group_of(each.workflow), []).append(each)
-        overflowing = {each for its in groups.values() for each in its}
-        direct = {each.workflow: each for each in needed if each not in overflowing}
-        rung = dict(itertools.islice(direct.items(), _RINGS))
-        put_off = {each for each in needed if each.workflow in direct.keys() - rung.keys()}
-        self._allowance = max(0, self._allowance - len(rung))
-        self._ring(rung.values(), [])
+        direct = []
+        for each in kept.values():
+            if len(kept) > allowance and each.kind in CALLED_IN_SEQUENCE:
+                groups.setdefault(lines.group_of(each.workflow), []).append(each)
+            else:
+                direct.append(each)
+        rung, put_off = direct[:_MOST_SIGNALS], direct[_MOST_SIGNALS:]
+        self._allowance = max(0, allowance - len(rung))
+        self._ring(rung, [])
         with db.write(durable=False) as connection:
             for group, its in groups.items():
                 outbox.update(db, connection, its, overflow=group)
             outbox.update(db, connection, put_off)
-            outbox.remove(db, connection, set(wakes) - overflowing - put_off)
+            outbox.remove(db, connection, set(wakes).difference(put_off, *groups.values()))
         self._ring([], groups)
 
     def _ring(self, wakes: Iterable[Wake], overflows: Iterable[str]) -> None:
@@ -126,3 +129,7 @@ class Relay:
             static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
             rpc_timeout=RPC_TIMEOUT,
         )
+
+
+def _is_lone(wake: Wake) -> bool:
+    return wake.kind in CALLED_IN_SEQUENCE and not lines.is_line(wake.workflow)

@@ -87,7 +87,7 @@ class Claim(Generic[Row]):
         self._key = {"id": run.id} if lane is None else {"run_id": run.id, "lane": lane}
         self._written: dict[str, Any] = {}
         self.has_counted_crash = False
-        """Whether a suspect's next crash is in its row already, to be cleared by its receipt."""
+        """Whether the row already counts a crash for this call. Its receipt clears that."""
         self.previewed: Previewed | None = None
         """The session of the run's preview, as it was read together with the claim."""
         self.checks = _checks(db, self._table, *self._key)
@@ -128,7 +128,7 @@ class Claim(Generic[Row]):
         return bool(epoch == self.row.epoch)
 
     def release(self, connection: Connection) -> None:
-        """Its worker has not crashed, so a crash that was counted beforehand is taken back."""
+        """Gives the row up, and takes back a crash that was counted in advance."""
         columns = {"owner": None, "crashes": max(0, self.row.crashes - self.has_counted_crash)}
         connection.execute(*self._update(columns, owner=self.row.owner))
 

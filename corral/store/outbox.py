@@ -1,4 +1,4 @@
-"""The outbox. A row commits with the change that a workflow must look at, and a relay hands it on.
+"""The outbox. A row commits with the change that a workflow must look at, and a relay delivers it.
 
 It takes no lock and sends no notification, so callers' transactions commit side by side.
 """
@@ -14,6 +14,8 @@ from sqlalchemy import (
     Connection,
     Executable,
     Select,
+    TextClause,
+    Update,
     bindparam,
     func,
     literal_column,
@@ -105,20 +107,26 @@ def lease(
     """Takes rows for `LEASE`: those that are due, those that are not yet, or an overflow's."""
     if not has_free(db, which, now, group):
         return []
-    outbox, real_now = db.tables.outbox, datetime.now(UTC)
-    given = {"now": now, "real_now": real_now, "group": group}
-    some = _waiting(db, which).limit(most).with_for_update(skip_locked=True)
-    taking = outbox.update().where(db.among(outbox.c.seq, some))
-    taking = taking.values(leased_until=real_now + LEASE).returning(*outbox.c[Wake._fields])
-    with db.write(durable=False) as connection:
-        return sorted(Wake(*each) for each in connection.execute(taking, given))
+    real_now = datetime.now(UTC)
+    given = {"now": now, "real_now": real_now, "group": group, "until": real_now + LEASE}
+    leased = db.update_at_once(_lease(db, which), given | {"most": most})
+    return sorted(Wake(*(each[name] for name in Wake._fields)) for each in leased)
+
+
+@per_database
+def _lease(db: Database, which: str) -> Update:
+    outbox, until = db.tables.outbox, bindparam("until", type_=Moment)
+    some = _waiting(db, which).limit(bindparam("most")).with_for_update(skip_locked=True)
+    leasing = outbox.update().where(db.among(outbox.c.seq, some))
+    return leasing.values(leased_until=until).returning(outbox)
 
 
 def needed(db: Database, wakes: Sequence[Wake], now: datetime, queues: Queues) -> list[Wake]:
     """Leaves out the rows whose workflow has nothing to do, or will find its work anyway."""
     outbox = db.tables.outbox
+    if not (doubtful := {each.workflow for each in wakes if each.reason != "change"}):
+        return list(wakes)
     with db.read() as connection:
-        doubtful = {each.workflow for each in wakes if each.reason != "change"}
         fronts = lines.fronts(db, connection, doubtful, now, queues)
         named = {each.run_id for each in wakes}
         if others := [run.id for run, _ in fronts.values() if run.queue and run.id not in named]:
@@ -141,19 +149,19 @@ def needed(db: Database, wakes: Sequence[Wake], now: datetime, queues: Queues) -
     return list(filter(is_needed, wakes))
 
 
-def _among(db: Database, wakes: Iterable[Wake]) -> ColumnElement[bool]:
-    return text(f"seq IN ({', '.join(str(each.seq) for each in wakes)})")  # type: ignore[return-value]
+def _among(wakes: Iterable[Wake]) -> TextClause:
+    return text(f"seq IN ({', '.join(str(each.seq) for each in wakes)})")
 
 
 def remove(db: Database, connection: Connection, wakes: Collection[Wake]) -> None:
     if wakes:
-        connection.execute(db.tables.outbox.delete().where(_among(db, wakes)))
+        connection.execute(db.tables.outbox.delete().where(_among(wakes)))
 
 
 def update(db: Database, connection: Connection, wakes: Collection[Wake], **columns: Any) -> None:
     """Sets `columns`, and ends the lease unless they say otherwise."""
     if wakes:
-        change = db.tables.outbox.update().where(_among(db, wakes))
+        change = db.tables.outbox.update().where(_among(wakes))
         connection.execute(change.values({"leased_until": None, **columns}))
 
 
@@ -166,7 +174,7 @@ def unattended_overflows(db: Database) -> list[str]:
 
 
 def oldest_due(db: Database, connection: Connection, now: datetime) -> datetime | None:
-    """Since when the relay has had something to hand on, if it has."""
+    """Since when a row has been waiting for the relay, if one is."""
     outbox = db.tables.outbox
     due = select(func.min(outbox.c.at), func.min(outbox.c.due)).where(
         outbox.c.due <= now, outbox.c.overflow.is_(None), outbox.c.reason != "timer"

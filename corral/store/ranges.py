@@ -43,7 +43,7 @@ class Ranges:
 
     @property
     def width(self) -> int:
-        """How many lanes may take new ranges. On SQLite, a second one hides the first's pauses."""
+        """How many lanes may take new ranges. On SQLite, two write in turn without a gap."""
         settings = self.settings
         if settings.in_order or self._is_one_range:
             return 1
@@ -96,7 +96,7 @@ class Ranges:
         return self.lanes()
 
     def settle(self, lanes: list[LaneRow], *, quiet: bool) -> bool:
-        """Ends the run if it is through, or past `max_failures` and `quiet`. True if it did."""
+        """Ends the run if it is done, or past `max_failures` with no lane at work (`quiet`)."""
         total, most = self.total, self.settings.max_failures
         failed = sum(lane.failed for lane in lanes)
         left = total - failed - sum(lane.done + lane.skipped for lane in lanes)
@@ -179,7 +179,7 @@ class Ranges:
         if has_range and not (waiting and lane.end == handed):
             return {}
         if waiting and waiting[0].due <= self.now:
-            if has_range:  # an earlier item goes first, so the range goes back
+            if has_range:  # An earlier item goes first, so the range is given back.
                 self._set_run(handed=lane.next)
             return self._take_waiting(waiting)
         if (waiting and in_order) or handed == self.total:
@@ -220,7 +220,7 @@ class Ranges:
     def _size(self, lane: LaneRow) -> int:
         """Ranges shrink towards the list's end, so that the lanes finish together."""
         if undo.original_of(self.run) and not self.per_claim:
-            return self.total  # Its dry run is the truer, the more items share a transaction.
+            return self.total  # An undo's dry run is most exact in one transaction.
         handled = lane.done + lane.failed + lane.skipped
         if self.per_claim or not handled:
             return (self.per_claim or 1) if handled else 1
