@@ -1,7 +1,6 @@
 import contextlib
 import gc
 import os
-import secrets
 from pathlib import Path
 
 import pytest
@@ -11,10 +10,15 @@ from temporalio.worker._workflow import _WorkflowWorker
 
 import tests.bank
 from corral import App
+from corral.db.postgres import scratch
 from corral.testing.kit import Kit
+from tests import databases
 from tests.fleet import Fleet
 from tests.servers import Postgres
 from tests.shop import Base
+
+# To migrate costs as much as a small test does. The tests in the other folders cover the first use.
+_MIGRATED = ("activities", "bulk", "engine", "flows", "sources", "web", "workflows")
 
 settings.register_profile("corral", derandomize=True, deadline=None, database=None)
 settings.load_profile("corral")
@@ -83,23 +87,48 @@ def cluster():
         if not (url := os.environ.get("CORRAL_TEST_POSTGRES_URL")):
             if not Postgres.available():
                 pytest.skip("install PostgreSQL, or set CORRAL_TEST_POSTGRES_URL")
-            url = stack.enter_context(Postgres(fsync=False)).url()
+            server = stack.enter_context(Postgres(fsync=False))
+            databases.cheapen_login(server)
+            url = server.url()
         url = make_url(url).set(drivername="postgresql+psycopg")
         yield create_engine(url, isolation_level="AUTOCOMMIT", poolclass=NullPool)
 
 
+@pytest.fixture(scope="session")
+def postgres_template(cluster):
+    with databases.on_cluster(cluster) as url:
+        databases.migrate(url)
+        yield make_url(url).database
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    path = tmp_path_factory.mktemp("template") / "template.db"
+    databases.migrate(f"sqlite:///{path}")
+    return path
+
+
 @pytest.fixture
-def database(request, tmp_path):
-    """The URL of an empty database: SQLite, unless the test has a mark from tests.support."""
+def database(request, tmp_path, monkeypatch):
+    """The URL of a new database: SQLite, unless the test has a mark from tests.support.
+
+    It is empty, except that a kit in one of the `_MIGRATED` folders finds Corral's tables made.
+    """
+    folder = request.path.relative_to(Path(__file__).parent).parts[0]
+    is_copy = folder in _MIGRATED and not {"kit", "skipping", "shop"}.isdisjoint(
+        request.fixturenames
+    )
     if getattr(request, "param", "sqlite") == "sqlite":
+        if is_copy:
+            databases.copy_sqlite(request.getfixturevalue("sqlite_template"), tmp_path / "shop.db")
         yield f"sqlite:///{tmp_path}/shop.db"
         return
-    cluster, name = request.getfixturevalue("cluster"), f"corral_test_{secrets.token_hex(6)}"
-    with cluster.connect() as connection:
-        connection.exec_driver_sql(f"CREATE DATABASE {name}")
-    yield cluster.url.set(database=name).render_as_string(hide_password=False)
-    with cluster.connect() as connection:
-        connection.exec_driver_sql(f"DROP DATABASE {name} WITH (FORCE)")
+    template = None
+    if is_copy:  # The kit need not clear a database that is about to be dropped.
+        template = request.getfixturevalue("postgres_template")
+        monkeypatch.setattr(scratch, "left_clean", lambda db: contextlib.nullcontext())
+    with databases.on_cluster(request.getfixturevalue("cluster"), template) as url:
+        yield url
 
 
 @pytest.fixture

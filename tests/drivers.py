@@ -1,6 +1,7 @@
 """Engines on each driver, and PostgreSQL roles, that are gone when the test ends."""
 
 import contextlib
+import functools
 import secrets
 
 import pytest
@@ -37,10 +38,14 @@ def engine_for(database, driver, is_pooled=False):
     return make(url_for(database, driver), poolclass=NullPool, connect_args=options)
 
 
+@functools.lru_cache(maxsize=4)  # A new Engine asks the server about itself, and waits poll.
+def _autocommitting(database):
+    return create_engine(database, poolclass=NullPool, isolation_level="AUTOCOMMIT")
+
+
 def sql(database, *statements):
     """Commits each statement on a new connection. Gives the first column of the last one's rows."""
-    engine = create_engine(database, poolclass=NullPool, isolation_level="AUTOCOMMIT")
-    with engine.connect() as connection:
+    with _autocommitting(database).connect() as connection:
         for statement in statements:
             result = connection.execute(text(statement))
         return result.scalars().all() if result.returns_rows else None

@@ -14,11 +14,12 @@ on_postgres = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
 
 
 def until(condition, seconds=90):
-    """The first true value of `condition()`."""
-    deadline = time.monotonic() + seconds
+    """The first true value of `condition()`. It asks less often as time goes by."""
+    began = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, f"still not so after {seconds} s: {condition}"
-        time.sleep(0.01)
+        waited = time.monotonic() - began
+        assert waited < seconds, f"still not so after {seconds} s: {condition}"
+        time.sleep(min(0.01 + waited / 20, 0.06))
     return value
 
 

@@ -15,7 +15,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -75,14 +75,15 @@ def running(folder: Path) -> tuple[str, str] | None:
 
 
 @contextlib.contextmanager
-def server(folder: Path) -> Iterator[tuple[str, str]]:
+def server(folder: Path, settings: Sequence[str] = ()) -> Iterator[tuple[str, str]]:
+    """Gives the addresses. A server that has to be started gets the dynamic `settings`."""
     folder.mkdir(parents=True, exist_ok=True)
     try:
         with (folder / keeper.USERS).open("a") as users:
             with (folder / keeper.DOOR).open("a") as door:
                 fcntl.flock(door, fcntl.LOCK_EX)
                 fcntl.flock(users, fcntl.LOCK_SH)
-                addresses = running(folder) or _start(folder)
+                addresses = running(folder) or _start(folder, settings)
             yield addresses
     finally:
         deadline = time.monotonic() + _STOP_SECONDS  # the last user sees it out
@@ -92,11 +93,11 @@ def server(folder: Path) -> Iterator[tuple[str, str]]:
             time.sleep(0.02)
 
 
-def _start(folder: Path) -> tuple[str, str]:
+def _start(folder: Path, settings: Sequence[str]) -> tuple[str, str]:
     log = folder / "temporal.log"
     with log.open("w") as output:
         starter = subprocess.run(
-            [sys.executable, "-I", keeper.__file__, binary(), str(folder.resolve())],
+            [sys.executable, "-I", keeper.__file__, binary(), str(folder.resolve()), *settings],
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,  # the keeper closes it once the server is up
             stderr=output,

@@ -67,7 +67,9 @@ def _known(binary: str, flag: str) -> list[str]:
     return [flag] if flag.encode() in usage.stdout else []
 
 
-def _launch(binary: str, folder: Path, port: int, ui_port: int) -> subprocess.Popen[bytes] | None:
+def _launch(
+    binary: str, folder: Path, settings: list[str], port: int, ui_port: int
+) -> subprocess.Popen[bytes] | None:
     """The server once it serves, which is when it prints its addresses."""
     inherited = {name: value for name, value in os.environ.items() if name[:9] != "TEMPORAL_"}
     server = subprocess.Popen(
@@ -80,6 +82,7 @@ def _launch(binary: str, folder: Path, port: int, ui_port: int) -> subprocess.Po
             # By default it looks for new tasks only 20 times a second, which each commit of a
             # flow would wait for twice.
             *("--dynamic-config-value", "history.transferProcessorMaxPollRPS=500"),
+            *(part for each in settings for part in ("--dynamic-config-value", each)),
         ],
         env=inherited | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
         stdout=subprocess.PIPE,
@@ -97,17 +100,17 @@ def _launch(binary: str, folder: Path, port: int, ui_port: int) -> subprocess.Po
     return server
 
 
-def keep(binary: str, folder: Path) -> None:
+def keep(binary: str, folder: Path, settings: list[str]) -> None:
     if os.fork():  # so that no user has it as a child to wait for
         return
     with (folder / ALIVE).open("a") as alive, (folder / DOOR).open("a") as door:
         fcntl.flock(alive, fcntl.LOCK_EX)
         port, ui_port = map(free_port, _former_ports(folder))
         (folder / ADDRESSES).unlink(missing_ok=True)
-        server = _launch(binary, folder, port, ui_port)
+        server = _launch(binary, folder, settings, port, ui_port)
         if server is None:  # another server may have taken a port just now
             port, ui_port = free_port(), free_port()
-            if (server := _launch(binary, folder, port, ui_port)) is None:
+            if (server := _launch(binary, folder, settings, port, ui_port)) is None:
                 return
         addresses = [f"{_HOST}:{port}", f"http://{_HOST}:{ui_port}"]
         (folder / ADDRESSES).write_text(json.dumps(addresses))
@@ -117,7 +120,7 @@ def keep(binary: str, folder: Path) -> None:
             if not is_held(folder / USERS):
                 break
             if server.poll() is not None:
-                server = _launch(binary, folder, port, ui_port) or server
+                server = _launch(binary, folder, settings, port, ui_port) or server
             fcntl.flock(door, fcntl.LOCK_UN)
             time.sleep(0.1)
         server.terminate()
@@ -130,4 +133,4 @@ def keep(binary: str, folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    keep(sys.argv[1], Path(sys.argv[2]))
+    keep(sys.argv[1], Path(sys.argv[2]), sys.argv[3:])

@@ -35,7 +35,9 @@ def corral_temporal(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server
     """One embedded server for all tests, started by the first that needs it."""
     from corral.runtime import connect, embedded  # a plugin is imported by every pytest run
 
-    with embedded.server(tmp_path_factory.mktemp("temporal")) as (address, ui):
+    # Each test has task queues of its own, and the server would set up four partitions for each.
+    settings = [f"matching.numTaskqueue{use}Partitions=1" for use in ("Read", "Write")]
+    with embedded.server(tmp_path_factory.mktemp("temporal"), settings) as (address, ui):
         yield connect.Server.embedded(address, ui)
 
 

@@ -175,13 +175,13 @@ class Kit:
     def settle(self) -> datetime | None:
         """Works until nothing is due. Gives the time at which something is, if there is one."""
         self.work()
-        deadline = time.monotonic() + self.patience
+        began = time.monotonic()
         while (due := next_due(self.app)) and due <= self.app.now():
-            if time.monotonic() > deadline:
+            if (waited := time.monotonic() - began) > self.patience:
                 live = self.app.list_runs(status=["pending", "calculating"], limit=5)
                 listed = ", ".join(f"{run.task} ({run.waiting_for or run.status})" for run in live)
                 raise AssertionError(f"Work is still due after {self.patience:g} s: {listed}")
-            time.sleep(0.01)
+            time.sleep(min(0.01 + waited / 20, 0.5))  # Each look takes time from the worker.
         return due
 
     def work(self) -> Worker:
