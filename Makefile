@@ -11,7 +11,7 @@ OLDEST := $(addprefix tests/db/test_,internals.py select_parts.py column_flush.p
 	tests/engine/test_sessions.py tests/engine/test_async_handlers.py tests/bulk/test_lists.py \
 	tests/model tests/values
 
-.PHONY: demo quick test oldest lint chaos bench
+.PHONY: demo quick test test-long compiled oldest lint chaos bench
 
 demo: .venv/corral
 	$(BIN)/corral demo
@@ -19,11 +19,18 @@ demo: .venv/corral
 quick: .venv/dev
 	$(BIN)/pytest -q -n 2 -k "not postgresql" $(QUICK)
 
+# Tests spend much of their time waiting, so two cores have room for more than two at a time.
+test: compiled
+	$(BIN)/pytest -n 4 --dist worksteal -m "not long" $(ARGS)
+
+# Faults, installs, the Compose stack, the oracles at full length, and runs of thousands of items.
+test-long: compiled
+	$(BIN)/pytest -n 3 --dist worksteal -m long $(ARGS)
+
 # The tests start hundreds of processes, which would each compile the source if Python may keep no
 # bytecode.
-test: .venv/dev
+compiled: .venv/dev
 	$(BIN)/python -m compileall -q corral activities workflows starter tests
-	$(BIN)/pytest -n 3 --dist worksteal $(ARGS)
 
 oldest: .venv-oldest/corral
 	.venv-oldest/bin/pytest -n 3 --dist worksteal $(OLDEST)

@@ -73,6 +73,7 @@ def test_a_job_stuck_in_sql_times_out(app, kit, jobs):
     assert first.info().error.startswith("TimeoutError")
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.timeout(1500)
 def test_four_producers_send_thousands_of_jobs_to_one_key(app, kit, jobs, database):

@@ -55,6 +55,7 @@ class Model:
         self.status = "failed" if self.broken else "complete"
 
 
+@pytest.mark.long
 @on_both
 def test_runs_do_what_the_model_does(app, kit):
     models, names = {}, map(str, itertools.count())

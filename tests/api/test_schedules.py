@@ -78,6 +78,7 @@ def deploy(database):
         each.app.binding.db.close()
 
 
+@pytest.mark.long
 def test_a_year_of_nights_has_one_run_each_through_failure_outages_and_a_change(database, corral):
     """Half past two is skipped by one of the year's clock changes, and repeated by the other."""
     today = datetime.now(PARIS).date()

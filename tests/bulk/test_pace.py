@@ -136,6 +136,7 @@ def test_a_throttle_that_hangs_holds_the_run(app, kit, monkeypatch):
     kit.finish(run)
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not Postgres.available(), reason="install PostgreSQL")
 def test_a_run_holds_while_a_replica_is_behind_and_then_goes_on(corral):
     check = replica_lag(seconds=0.5)

@@ -43,6 +43,7 @@ def test_concurrency_bounds_the_transactions_at_a_time(app, kit):
     assert max(most) == 3
 
 
+@pytest.mark.long
 @on_postgres
 @pytest.mark.parametrize("database_only", [False, True])
 def test_5000_items_that_add_to_one_row_lose_nothing_and_seldom_repeat(app, kit, database_only):

@@ -15,6 +15,8 @@ from tests.chaos.rig import Rig
 from tests.servers import Postgres
 from tests.support import until
 
+pytestmark = pytest.mark.long
+
 needs_postgres = pytest.mark.skipif(not Postgres.available(), reason="install PostgreSQL")
 
 _STEP = "(SELECT min(seq) FROM effect WHERE line = run_id AND position = 2)"

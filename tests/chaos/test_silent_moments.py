@@ -7,6 +7,8 @@ from corral import Unavailable
 from corral.db.postgres import link, silence
 from tests.shop import Entry, numbers
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):

@@ -21,7 +21,10 @@ from tests.chaos.rig import Rig
 from tests.servers import Postgres
 from tests.support import Gate
 
-pytestmark = pytest.mark.skipif(not Postgres.available(), reason="install PostgreSQL")
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.skipif(not Postgres.available(), reason="install PostgreSQL"),
+]
 
 
 @pytest.fixture

@@ -1,7 +1,11 @@
 """A worker may never hear that its record of a failure has committed."""
 
+import pytest
+
 from tests.chaos.proxy import Cut
 from tests.shop import Entry, numbers
+
+pytestmark = pytest.mark.long
 
 
 def test_the_failure_is_not_charged_to_the_next_attempt_too(app, proxied):

@@ -5,6 +5,7 @@ import threading
 import time
 from datetime import UTC, datetime, timedelta
 
+import pytest
 from sqlalchemy import text
 
 from corral import App
@@ -193,6 +194,7 @@ def test_a_handlers_child_processes_do_not_stop_the_worker(app, kit, fleet):
     assert (first, first[1:]) == (second, [1, 2])
 
 
+@pytest.mark.long
 @on_postgres
 def test_a_crash_is_not_charged_to_the_call_beside_it(app, kit, fleet):
     (fleet.folder / "work.py").write_text(WORK)

@@ -176,6 +176,7 @@ def meter():
             thread.join()
 
 
+@pytest.mark.long
 @on_postgres
 def test_two_workers_keep_to_a_shared_rate_and_use_it_through_a_kill(database, corral, fleet):
     corral(metered.app, Base.metadata, database=database)

@@ -1,10 +1,13 @@
 """Flows while worker processes of two releases run side by side."""
 
+import pytest
+
 from tests.flows import releases
 from tests.shop import Base, texts
 from tests.support import on_postgres, until, with_temporal, workflow_of
 
 
+@pytest.mark.long
 @on_postgres
 def test_a_flow_waits_for_its_code_without_a_timer_and_moves_to_a_worker_that_has_it(
     corral, database, corral_temporal, fleet

@@ -70,6 +70,7 @@ def test_a_cancel_just_before_each_commit_puts_all_back(shop, monkeypatch):
     assert len(endings) >= 7
 
 
+@pytest.mark.long
 @on_postgres
 @pytest.mark.parametrize(
     ("moment", "approved", "ending"), [("before", True, "complete"), ("after", False, "failed")]

@@ -21,6 +21,14 @@ CHOSEN = [int(each) for each in os.environ.get("CORRAL_ORACLE_SEED", "").split("
 with_time_to_search = pytest.mark.timeout(600 + 60 * MINUTES)
 
 
+def in_two_lengths(name, short, full):
+    """Gives the test `name`, which is `short` in `make test` and `full` in `make test-long`."""
+    lengths = [pytest.param(full, id="full", marks=pytest.mark.long)]
+    if not (MINUTES or CHOSEN):
+        lengths.append(pytest.param(short, id="short"))
+    return pytest.mark.parametrize(name, lengths)
+
+
 def _seeds(quick):
     end = time.monotonic() + 60 * MINUTES
     fresh = itertools.count(secrets.randbits(32))  # Neighbours may share a deployment.

@@ -15,7 +15,7 @@ from tests.bulk.worlds import engine_for
 from tests.oracle.compare import TRAPS, Oracle, Program, programs, with_trap
 from tests.oracle.deployments import DRIVERS, Deployments
 from tests.oracle.schemas import KEYS
-from tests.oracle.search import MINUTES, assert_shares, search, with_time_to_search
+from tests.oracle.search import MINUTES, assert_shares, in_two_lengths, search, with_time_to_search
 from tests.support import on_both, on_postgres
 
 PROGRAMS = 16
@@ -77,8 +77,9 @@ def programs_of(number):
 @on_both
 @with_time_to_search
 @pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
+@in_two_lengths("most", len(DRIVERS), PROGRAMS)
 def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(
-    oracles, counts, monkeypatch
+    oracles, counts, monkeypatch, most
 ):
     judge, verdicts = sharing.flushed_independently, []
 
@@ -90,7 +91,7 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(
         drawn, parts = programs_of(number), len(DRIVERS)
         for part in range(parts):
             with oracles.app(parts * number + part) as oracle:
-                for program in drawn[part::parts]:
+                for program in drawn[part:most:parts]:
                     oracles.drawn[f"key {program.key}"] += 1
                     verdicts.clear()
                     oracle.compare(program)
@@ -98,14 +99,16 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(
 
     monkeypatch.setattr(sharing, "flushed_independently", spy)
     search(trial, counts, oracles.drawn, quick=1)
-    assert_shares(
-        counts,
-        ("shared a transaction", "programs", 0.25),
-        # About a tenth is usual, so a search with fresh seeds often has a little less.
-        ("flushed together", "programs", 0.03 if MINUTES else 0.1),
-    )
+    if most == PROGRAMS:  # A few programs are too few for a share.
+        assert_shares(
+            counts,
+            ("shared a transaction", "programs", 0.25),
+            # About a tenth is usual, so a search with fresh seeds often has a little less.
+            ("flushed together", "programs", 0.03 if MINUTES else 0.1),
+        )
 
 
+@pytest.mark.long
 @on_both
 def test_each_trap_by_itself_gives_the_rows_and_failures_of_a_plain_loop(oracle):
     for trap in TRAPS:

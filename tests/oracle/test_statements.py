@@ -11,7 +11,7 @@ from tests.bulk.workshop import errors
 from tests.bulk.worlds import run_sql
 from tests.oracle import states
 from tests.oracle.previews import previewed
-from tests.oracle.search import assert_shares, search, with_time_to_search
+from tests.oracle.search import CHOSEN, assert_shares, in_two_lengths, search, with_time_to_search
 from tests.oracle.statements import Statements, shown
 from tests.support import on_both
 
@@ -85,7 +85,8 @@ def compare(shop, world, counts):
 
 @on_both
 @with_time_to_search
-def test_a_run_equals_the_single_statement_or_changes_nothing(shops, world_of):
+@in_two_lengths("worlds", 3, WORLDS)
+def test_a_run_equals_the_single_statement_or_changes_nothing(shops, world_of, worlds):
     counts = collections.Counter()
 
     def trial(seed):
@@ -94,5 +95,7 @@ def test_a_run_equals_the_single_statement_or_changes_nothing(shops, world_of):
             for _ in range(STATEMENTS):
                 compare(shop, world, counts)
 
-    search(trial, counts, shops.drawn, quick=WORLDS)
-    assert_shares(counts, ("accepted", "statements", 0.5))
+    search(trial, counts, shops.drawn, quick=worlds)
+    assert counts["accepted"] or CHOSEN
+    if worlds == WORLDS:  # A few worlds are too few for a share.
+        assert_shares(counts, ("accepted", "statements", 0.5))

@@ -8,7 +8,7 @@ from tests.bulk.worlds import run_sql
 from tests.oracle import states
 from tests.oracle.previews import previewed
 from tests.oracle.runs import HandlerRun, StatementRun, facts
-from tests.oracle.search import assert_shares, search, with_time_to_search
+from tests.oracle.search import CHOSEN, assert_shares, in_two_lengths, search, with_time_to_search
 from tests.oracle.writes import write_as_the_app
 from tests.support import on_both
 
@@ -97,7 +97,8 @@ def check_after_later_writes(shop, world, made):
 
 @on_both
 @with_time_to_search
-def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shops, world_of):
+@in_two_lengths("worlds", 3, WORLDS)
+def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shops, world_of, worlds):
     counts = collections.Counter()
 
     def trial(seed):
@@ -120,11 +121,13 @@ def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shops, w
                 info = check_after_later_writes(shop, world, made)
                 counts.update({"items": info.total, "done": info.done, "left": info.failed})
 
-    search(trial, counts, shops.drawn, quick=WORLDS)
-    assert_shares(
-        counts,
-        ("accepted", "runs", 0.6),
-        ("done", "items", 0.5),
-        ("left", "items", 0.05),
-        ("undone in their turn", "undos with no later write", 0.7),
-    )
+    search(trial, counts, shops.drawn, quick=worlds)
+    assert counts["accepted"] or CHOSEN
+    if worlds == WORLDS:  # A few worlds are too few for a share.
+        assert_shares(
+            counts,
+            ("accepted", "runs", 0.6),
+            ("done", "items", 0.5),
+            ("left", "items", 0.05),
+            ("undone in their turn", "undos with no later write", 0.7),
+        )

@@ -14,6 +14,8 @@ from tests.servers import Postgres, Temporal
 from tests.shop import Base, balances, numbers, open_accounts, texts
 from tests.support import histories, on_both, on_postgres, until
 
+pytestmark = pytest.mark.long
+
 
 @on_both
 def test_a_death_between_the_commit_and_temporal_debits_once(bank, fleet):

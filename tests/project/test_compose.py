@@ -18,6 +18,8 @@ from tests.programs import output_of, postgres_tool
 from tests.servers import HOST, Postgres, Temporal, free_port
 from tests.support import until
 
+pytestmark = pytest.mark.long
+
 PASSWORDS = ("POSTGRES_PASSWORD", "TEMPORAL_DB_PASSWORD", "APP_DB_PASSWORD")
 JOBS = ("temporal-schema", "temporal-namespace")
 

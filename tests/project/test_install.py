@@ -10,6 +10,8 @@ import pytest
 
 from tests.fleet import ROOT, Fleet
 
+pytestmark = pytest.mark.long
+
 WORKFLOWS = """
 from decimal import Decimal
 

@@ -118,6 +118,7 @@ def test_a_workflow_that_sleeps_on_facts_that_sql_has_lost_is_woken(app, kit):
     kit.finish(run)
 
 
+@pytest.mark.long
 @pytest.mark.blocks_a_workflow
 def test_flow_code_that_blocks_says_so_and_goes_on_once_it_is_mended(app, kit):
     mended = threading.Event()

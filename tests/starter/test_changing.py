@@ -15,6 +15,7 @@ from tests.support import on_both, on_postgres
 UNDOABLE = {"undoable": True}
 
 
+@pytest.mark.long
 def test_chinook_is_changed_with_no_python_and_changed_back(shared, fleet, tmp_path):
     shutil.copyfile(shared / "chinook.sqlite", tmp_path / "chinook.db")
     engine = create_engine(url := f"sqlite:///{tmp_path}/chinook.db")
