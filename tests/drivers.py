@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import secrets
+import uuid
 
 import pytest
 from sqlalchemy import NullPool, create_engine, make_url, text
@@ -28,14 +29,16 @@ def url_for(database, driver):
     return url.set(drivername=f"{url.get_backend_name()}+{driver}")
 
 
-def engine_for(database, driver, is_pooled=False):
-    """An Engine or AsyncEngine that keeps no connection, and so needs no disposal."""
+def engine_for(database, driver, is_pooled=False, **arguments):
+    """An Engine or AsyncEngine that keeps no connection, and so needs no disposal.
+
+    `is_pooled` sets it up for PgBouncer, and the `arguments` go to the driver.
+    """
     is_async = driver in ("aiosqlite", "asyncpg", "psycopg_async")
     make = create_async_engine if is_async else create_engine
-    options = {}
-    if is_pooled and driver == "asyncpg":  # Its statements' names must differ between clients.
-        options = {"statement_cache_size": 0, "prepared_statement_name_func": secrets.token_hex}
-    return make(url_for(database, driver), poolclass=NullPool, connect_args=options)
+    if is_pooled and driver == "asyncpg":  # This is what SQLAlchemy's manual asks for there.
+        arguments["prepared_statement_name_func"] = lambda: f"__asyncpg_{uuid.uuid4()}__"
+    return make(url_for(database, driver), poolclass=NullPool, connect_args=arguments)
 
 
 @functools.lru_cache(maxsize=4)  # A new Engine asks the server about itself, and waits poll.

@@ -7,12 +7,11 @@ the pooler and without. SQLite has only one way.
 import collections
 import contextlib
 import random
-import uuid
 from typing import NamedTuple
 
-from sqlalchemy import NullPool, create_engine, make_url
-from sqlalchemy.ext.asyncio import create_async_engine
+from sqlalchemy import create_engine, make_url
 
+from tests import drivers
 from tests.bulk.worlds import engine_for
 from tests.drivers import sql, url_for
 from tests.pooler import pooler, server_states
@@ -59,9 +58,7 @@ class Deployment(NamedTuple):
         """For PgBouncer, each driver is set up as its manual or SQLAlchemy's says."""
         url = url_for(url, self.driver)
         if self.driver == "asyncpg":
-            named = {"prepared_statement_name_func": lambda: f"__asyncpg_{uuid.uuid4()}__"}
-            options = named if self.pooled else {}
-            return create_async_engine(url, poolclass=NullPool, connect_args=options)
+            return drivers.engine_for(url, self.driver, self.pooled)
         unprepared = self.pooled and self.driver == "psycopg"
         return create_engine(url, connect_args={"prepare_threshold": None} if unprepared else {})
 

@@ -5,15 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from types import SimpleNamespace
-from uuid import uuid4
 
 import pytest
 from sqlalchemy import URL, Engine, NullPool, create_engine, make_url
-from sqlalchemy.ext.asyncio import async_sessionmaker, create_async_engine
+from sqlalchemy.ext.asyncio import async_sessionmaker
 from sqlalchemy.orm import sessionmaker
 
 from corral import App
-from tests.drivers import role, sql, url_for
+from tests.drivers import engine_for, role, sql, url_for
 from tests.pooler import pooler
 from tests.reference import data, tasks
 from tests.reference.models import TrackerSession
@@ -105,8 +104,5 @@ def _sessions(url: URL, pooled: bool) -> sessionmaker | async_sessionmaker:
     """The Engine keeps no connection, and so needs no disposal."""
     if url.get_driver_name() != "asyncpg":
         return sessionmaker(create_engine(url, poolclass=NullPool), class_=TrackerSession)
-    arguments = {"server_settings": {"timezone": TIME_ZONE}}
-    if pooled:  # This is what SQLAlchemy's manual asks for behind PgBouncer.
-        arguments["prepared_statement_name_func"] = lambda: f"__asyncpg_{uuid4()}__"
-    engine = create_async_engine(url, poolclass=NullPool, connect_args=arguments)
+    engine = engine_for(url, "asyncpg", pooled, server_settings={"timezone": TIME_ZONE})
     return async_sessionmaker(engine, sync_session_class=TrackerSession, expire_on_commit=False)
