@@ -23,6 +23,17 @@ def until(condition, seconds=90):
     return value
 
 
+def wait_while_it_moves(run, progress=lambda info: info.done, seconds=60):
+    """The run's final state. A slow run may take its time, but one that stands still fails soon."""
+    seen, moved = None, time.monotonic()
+    while not (info := run.info()).status.final:
+        if (now := progress(info)) != seen:
+            seen, moved = now, time.monotonic()
+        assert time.monotonic() - moved < seconds, f"no progress for {seconds} s: {info}"
+        time.sleep(0.2)
+    return info
+
+
 def time_out(app):
     """Moves the app's clock past the default timeout of the calls that are under way.
 

@@ -10,7 +10,15 @@ from sqlalchemy import create_engine, select, text, update
 from corral.engine.activity import Activity
 from tests.drivers import sql
 from tests.shop import Account, Entry, balances, numbers, open_accounts
-from tests.support import Gate, histories, on_both, on_postgres, time_out, until
+from tests.support import (
+    Gate,
+    histories,
+    on_both,
+    on_postgres,
+    time_out,
+    until,
+    wait_while_it_moves,
+)
 
 
 @on_postgres
@@ -55,8 +63,9 @@ def test_5000_items_that_add_to_one_row_lose_nothing_and_seldom_repeat(app, kit,
         ctx.session.get_one(Account, 1).balance += 1
 
     open_accounts(kit, 1)
-    kit.patience = 500
-    kit.run(add)
+    run = add.start()
+    kit.work()
+    assert wait_while_it_moves(run).status == "complete"
     assert balances(kit) == [5000]
     assert next(calls) < 5050
 

@@ -104,21 +104,28 @@ def test_a_cancel_that_has_not_committed_holds_up_no_other_run(app, kit):
 
 @on_postgres
 def test_paced_runs_hold_no_slot_between_their_items(app, kit):
-    calls = []
+    calls, times = [], []
 
-    @app.bulk(over=range(200), interval=1)
+    @app.bulk(over=range(600), interval=1)
     def paced(ctx, item: int):
+        times.append(time.monotonic())
         calls.append(ctx.run_id)
 
     @app.action
     def quick(ctx) -> int:
         return len(calls)
 
+    def calls_before_an_action():
+        before = len(calls)
+        return quick.start().result(60) - before
+
+    kit.work().state.db.handlers.size = 1
     runs = [paced.start() for _ in range(20)]
-    kit.work()
     until(lambda: len(set(calls)) == len(runs))
-    before = len(calls)
-    assert quick.start().result(90) - before < 10 * len(runs)
+    # If a run kept the one slot for its interval, any three calls would span a second or more.
+    until(lambda: any(c - a < 0.9 for a, c in zip(times[20:], times[22:], strict=False)))
+    # A busy Temporal can delay one action, but held slots would delay each of them.
+    assert any(calls_before_an_action() < 3 * len(runs) for _ in range(5))
     for run in runs:
         run.cancel()
 

@@ -12,7 +12,7 @@ from tests import bank as tasks
 from tests.fleet import ROOT
 from tests.servers import Postgres, Temporal
 from tests.shop import Base, balances, numbers, open_accounts, texts
-from tests.support import histories, on_both, on_postgres, until
+from tests.support import histories, on_both, on_postgres, until, wait_while_it_moves
 
 pytestmark = pytest.mark.long
 
@@ -94,13 +94,17 @@ def test_a_frozen_worker_cannot_commit_after_its_job_was_taken_over(bank, fleet)
 
 
 @on_postgres
-def test_an_item_that_kills_its_process_fails_alone(bank, fleet):
+@pytest.mark.parametrize("options", [{"concurrency": 1}, {}], ids=["one lane", "all lanes"])
+def test_an_item_that_kills_its_process_fails_alone(bank, fleet, options):
+    def deaths():
+        return worker.said().count("is replaced")
+
     open_accounts(bank, 300)
     worker = fleet.worker()
-    run = tasks.add_fast.using(concurrency=1).start(kill_at=150)
-    assert run.wait(300).status == "failed"
+    run = tasks.add_fast.using(**options).start(kill_at=150)
+    assert wait_while_it_moves(run, lambda info: (info.done, min(deaths(), 20))).status == "failed"
     # Two deaths show that its range is at fault. The items before it then cost none.
-    assert worker.said().count("is replaced") < 10
+    assert deaths() < (10 if options else 20)
     assert [(each.item, "died 5 times" in each.error) for each in run.failures()] == [(150, True)]
     assert balances(bank) == [int(n != 150) for n in range(1, 301)]
 
