@@ -133,7 +133,7 @@ def readings(sql: str) -> list[Code]:
     The server would refuse a reading that leaves a quote open, so the second is dropped then.
     """
     if "\\'" in sql and all(kind != "unclosed" for kind, _ in tokens(sql, POSTGRES_ESCAPING)):
-        return [code(sql), code(sql, POSTGRES_ESCAPING)]
+        return list(dict.fromkeys([code(sql), code(sql, POSTGRES_ESCAPING)]))
     return [code(sql)]
 
 
@@ -220,7 +220,7 @@ def may_write(sql: str) -> bool:
 
 def is_ordinary(sql: str) -> bool:
     """Whether it is a statement that reads or writes rows, or one about a savepoint."""
-    return bool(_ORDINARY.match(without_comments(sql)))
+    return all(_ORDINARY.match(without_comments(sql, each)) for each in (POSTGRES, SQLITE))
 
 
 @functools.lru_cache(maxsize=256)
