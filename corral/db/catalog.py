@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 from corral.db import sql_text
 
 _TRUSTED_SECONDS = 5
+_RENEWED_SECONDS = 4  # Then one thread reads anew, so that all of them need not a second later.
 _MOST_NAMES = 10_000
 
 
@@ -45,6 +46,7 @@ class _Known:
     verdicts: dict[Any, Any] = field(default_factory=dict)
     in_use: list[str] = field(default_factory=list)
     """The names that were known until a moment ago, which the next query reads too."""
+    is_being_renewed = False
 
 
 class Catalog(ABC):
@@ -75,7 +77,15 @@ class Catalog(ABC):
             self._known = known = _Known(version, now)
         elif now - known.since > _TRUSTED_SECONDS:
             self._known = known = _Known(version, now, in_use=list(known.facts))
+        elif now - known.since > _RENEWED_SECONDS and not known.is_being_renewed:
+            known.is_being_renewed = True
+            return Schema(self, connection, _Known(version, now, in_use=list(known.facts)))
         return Schema(self, connection, known)
+
+    def share(self, known: _Known) -> None:
+        """Lets all threads use what one has just read, unless they have something newer."""
+        if known.version == self._known.version and known.since > self._known.since:
+            self._known = known
 
 
 class Schema:
@@ -97,6 +107,7 @@ class Schema:
             for name, facts in self._catalog.read(self._connection, list(read)):
                 read[name].append(facts)
             known.facts.update(read)
+            self._catalog.share(known)
         return [facts for name in names for facts in known.facts[name]]
 
     def reached(self, names: Collection[str]) -> list[Facts]:

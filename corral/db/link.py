@@ -36,7 +36,7 @@ class Link(TransactionState, ABC):
     def __init__(self, record: ConnectionPoolEntry, engines: Engines) -> None:
         super().__init__()
         self._record = record
-        self._engines = engines
+        self.engines = engines
         self.raw: Any = record.dbapi_connection
         self.native = record.driver_connection
         self.through = engines.through
@@ -132,10 +132,10 @@ class Link(TransactionState, ABC):
         if self._lent is None:
             checkout = Checkout(GuardedConnection(self, for_app=True), dict(self._record.info))
             self.setting_up = True
-            if self._engines.hears_checkout:
+            if self.engines.hears_checkout:
                 self._check_out(checkout)
             self._first_info = dict(checkout.info)
-            self._lent = checkout, self._engines.like_app(checkout)
+            self._lent = checkout, self.engines.like_app(checkout)
             self.setting_up = False
         return self._lent[1]
 
@@ -156,12 +156,12 @@ class Link(TransactionState, ABC):
         checkout.info.clear()
         checkout.info.update(self._first_info)
         self.setting_up = True
-        self._lent = checkout, self._engines.like_app(checkout)
+        self._lent = checkout, self.engines.like_app(checkout)
         self.setting_up = self.shared = self.entangled = False
         self.error, self.at_commit, self.sent, self.before_sql = None, None, set(), []
 
     def _check_out(self, checkout: Checkout) -> None:
-        self._engines.fire_checkout(checkout)
+        self.engines.fire_checkout(checkout)
         self.set_savepoint()
 
     def set_savepoint(self) -> None:
@@ -174,6 +174,10 @@ class Link(TransactionState, ABC):
         self.announce(f"ROLLBACK TO {SAVEPOINT}")
         self.beginning.note(None)
         self.send(f"ROLLBACK TO {SAVEPOINT}")
+
+    def hold_back(self, table: str, sql: str, values: dict[str, Any]) -> bool:
+        """Takes the app's UPDATE of one row, to be sent by the commit. False if it won't."""
+        return False
 
     def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
         """Runs `update` by the time of the commit, which is refused if it finds no row."""
@@ -224,7 +228,7 @@ class Link(TransactionState, ABC):
                 lent[1].close()
             self._roll_back()
             self.open = False
-            if lent and self._engines.hears_checkin:
+            if lent and self.engines.hears_checkin:
                 self.call(self.through, self._check_in, lent[0])
             if lent and not self.used_up:
                 self._make_as_new()
@@ -236,7 +240,7 @@ class Link(TransactionState, ABC):
             self.let_go()
 
     def _check_in(self, checkout: Checkout) -> None:
-        self._engines.fire_checkin(self.raw, checkout)
+        self.engines.fire_checkin(self.raw, checkout)
         self.raw.rollback()
 
     def let_go(self) -> None:
@@ -248,4 +252,4 @@ class Link(TransactionState, ABC):
     def close(self) -> None:
         self.dead = True
         with self.mutex, contextlib.suppress(Exception):
-            self._engines.through(self._record.close)
+            self.engines.through(self._record.close)

@@ -93,7 +93,7 @@ class HandlerSession(NoticesLookups):
             self.announce_commit()
         else:
             self._raise_swallowed()
-        if not (last and flush_columns(self)):
+        if not (last and flush_columns(self, self.link.hold_back if self.link else None)):
             self.flush()
 
     def announce_commit(self) -> None:

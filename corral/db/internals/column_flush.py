@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from sqlalchemy import ClauseElement, Table, Update, bindparam
@@ -22,7 +22,11 @@ _HOOKS = (
 )
 
 
-def flush_columns(session: Session) -> bool:
+HoldBack = Callable[[str, str, dict[str, Any]], bool]
+"""Is offered a table's name, SQL and the driver's values. True if it will send them itself."""
+
+
+def flush_columns(session: Session, hold_back: HoldBack | None = None) -> bool:
     """Does what `session.flush` and `expunge_all` would, or nothing. True if it did."""
     changed = session.identity_map._dirty_states()
     mappers = {state.mapper for state in changed}
@@ -33,6 +37,8 @@ def flush_columns(session: Session) -> bool:
         return False
     if (rows := _rows(mapper, sorted(changed, key=mapper._persistent_sortkey_fn))) is None:
         return False
+    if hold_back and len(rows) == 1 and _offer(session.connection(), mapper, rows[0], hold_back):
+        rows = []
     with session.no_autoflush:
         for _, alike in itertools.groupby(rows, dict.keys):
             group = list(alike)
@@ -45,6 +51,30 @@ def flush_columns(session: Session) -> bool:
                 )
     session.expunge_all()
     return True
+
+
+def _offer(connection: Any, mapper: Any, row: dict[str, Any], hold_back: HoldBack) -> bool:
+    """Offers only an UPDATE that SQLAlchemy would give to the driver with nobody watching."""
+    dialect = connection.dialect
+    is_watched = connection._has_events or connection.engine._has_events or dialect._has_events
+    if is_watched or connection._echo or connection._execution_options or dialect.positional:
+        return False
+    if (compiled := _compiled(mapper, tuple(sorted(row)), dialect)) is None:
+        return False
+    values = compiled.construct_params(row)
+    try:
+        values |= {name: its(values[name]) for name, its in compiled._bind_processors.items()}
+    except Exception:  # The plain way raises it again, in SQLAlchemy's words.
+        return False
+    return hold_back(mapper.local_table.name, compiled.string, values)
+
+
+@functools.lru_cache(maxsize=256)
+def _compiled(mapper: Mapper[Any], columns: tuple[str, ...], dialect: Any) -> Any:
+    """None if SQLAlchemy does more for each execution than convert the values."""
+    its: Any = _update(mapper).compile(dialect=dialect, column_keys=list(columns))
+    is_rewritten = its.post_compile_params or its.literal_execute_params or its.escaped_bind_names
+    return None if is_rewritten or its.update_prefetch else its
 
 
 def _only_updates(session: Session) -> bool:

@@ -3,30 +3,68 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from typing import Any
 
-from psycopg import errors, pq
-from psycopg.generators import execute
+from psycopg import Cursor, Pipeline, errors, generators, pq
+from psycopg._queries import PostgresQuery
+from psycopg.adapt import Transformer
+
+from corral.db.shortcuts.prepared import Call
 
 _FAILED = pq.ExecStatus.FATAL_ERROR
 
 
-def send(raw: Any, script: str, encoding: str, needed: int | None = None) -> list[Any]:
+def has_pipelines(raw: Any) -> bool:
+    return Pipeline.is_supported() and raw.cursor_factory is Cursor
+
+
+def send(raw: Any, script: str | Sequence[str], encoding: str, needed: int = -1) -> list[Any]:
     """Gives the first row of the last statement that has rows, with each value read as JSON.
 
-    If a statement fails after the first `needed` have succeeded, the row is empty.
+    The server skips whatever follows a statement that fails. If that comes after the first
+    `needed`, the row is empty. Otherwise the error is raised, and has the statement's `place`.
     """
     with raw.lock:
-        raw.pgconn.send_query(script.encode(encoding))
-        results = raw.wait(execute(raw.pgconn))
+        if isinstance(script, str):
+            raw.pgconn.send_query(script.encode(encoding))
+            results = raw.wait(generators.execute(raw.pgconn))
+        else:
+            results = raw.wait(_pipeline(raw.pgconn, script, encoding))
     found = None
     for place, result in enumerate(results):
         if result.status == _FAILED:
             if place == needed:
                 return []
-            raise errors.error_from_result(result)
+            error: Any = errors.error_from_result(result, encoding)
+            error.place = place
+            raise error
         if result.ntuples:
             found = result
     values = [found.get_value(0, at) or b"null" for at in range(found.nfields)] if found else []
     row: list[Any] = json.loads(f"[{b','.join(values).decode(encoding)}]")
     return row
+
+
+def _pipeline(pgconn: Any, script: Sequence[str], encoding: str) -> Any:
+    results, texts = [], [each.encode(encoding) for each in script]
+    pgconn.enter_pipeline_mode()
+    for each, text in zip(script, texts, strict=True):
+        if isinstance(each, Call):
+            pgconn.send_query_prepared(text, each.values, each.formats)
+        else:
+            pgconn.send_query_params(text, None)
+    pgconn.pipeline_sync()
+    yield from generators.send(pgconn)
+    for _ in range(len(script) + 1):  # The end of the pipeline has a result too.
+        results += yield from generators.fetch_many(pgconn)
+    pgconn.exit_pipeline_mode()
+    return results
+
+
+def as_call(raw: Any, sql: str, values: dict[str, Any]) -> Call | None:
+    """Converts the values as a cursor would. None unless psycopg keeps `sql` prepared for them."""
+    query = PostgresQuery(Transformer(raw))
+    query.convert(sql, values)
+    name = raw._prepared._names.get(raw._prepared.key(query))
+    return Call.of(name.decode(), query.params, query.formats) if name else None

@@ -19,10 +19,9 @@ from corral.db.database import Entry, GateClosed
 from corral.db.link import SAVEPOINT
 from corral.db.postgres import traces
 from corral.db.postgres.catalog import VERSION
-from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import BAR_COMMITS, PostgresLink
 from corral.db.postgres.schema_changes import LOOKUPS
-from corral.db.shortcuts.prepared import numbered
+from corral.db.shortcuts.prepared import Query, numbered
 from corral.db.state import Beginning, Ended
 from corral.model.text import digest
 
@@ -78,7 +77,7 @@ class LateBeginning(Beginning):
         entry, link = self._entry, self._link
         if not entry.is_lazy:
             return self._begin(locks=True)
-        is_fresh = time.monotonic() - link.committed_at < _FRESH_SECONDS
+        is_fresh = time.monotonic() - link.ending.committed_at < _FRESH_SECONDS
         if entry.checked is not None and is_fresh and not entry.alone:
             self._checked = list(entry.checked)
         else:
@@ -158,7 +157,7 @@ class LateBeginning(Beginning):
                 link.error = link.trouble = link.key = None
                 time.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
 
-    def _checks(self, *, locks: bool, begins: bool) -> Query:
+    def _checks(self, *, locks: bool, begins: bool) -> str:
         entry, link = self._entry, self._link
         gate = entry.gate if locks else None
         function = gate and f"pg_try_advisory_xact_lock{'' if entry.alone else '_shared'}"
@@ -167,7 +166,7 @@ class LateBeginning(Beginning):
         values = [entry.values[name] for name in names]
         values += [lock_key(entry.tag), lock_key(gate)] if gate else [lock_key(entry.tag)]
         values += [f"{int(entry.timeout + 10)}s", link.traces.watched] if begins else []
-        return Query(link.prepared.call(sql, values))
+        return link.prepared.call(sql, values, Query)
 
     def _begin(self, *, locks: bool) -> list[Any]:
         link, checks = self._link, self._checks(locks=locks, begins=True)

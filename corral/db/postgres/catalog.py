@@ -84,18 +84,20 @@ _FUNCTIONS = """
 _LONGEST_NAME = 63
 # The planner overrates these queries, and would spend seconds compiling them. A handler's timeout
 # is not meant for them.
-_UNHURRIED = "SELECT set_config('jit', 'off', true), set_config('statement_timeout', '0', true)"
+_UNHURRIED = ("SET LOCAL jit = off", "SET LOCAL statement_timeout = 0")
+SEND = "corral send"
+"""In a connection's `info`, its link's `send`. After a cursor's rollback, psycopg prepares anew."""
 
 
 @contextlib.contextmanager
-def aside(connection: Connection) -> Iterator[None]:
-    """The settings, the locks and any error of the block's SQL end with the block."""
-    connection.exec_driver_sql("SAVEPOINT corral_aside")
+def aside(connection: Connection, *settings: str) -> Iterator[None]:
+    """`settings`, and the locks and any error of the block's SQL, end with the block."""
+    send = connection.info.get(SEND) or (lambda *sql: [*map(connection.exec_driver_sql, sql)])
+    send("SAVEPOINT corral_aside", *settings)
     try:
         yield
     finally:
-        connection.exec_driver_sql("ROLLBACK TO corral_aside")
-        connection.exec_driver_sql("RELEASE corral_aside")
+        send("ROLLBACK TO corral_aside", "RELEASE corral_aside")
 
 
 class PostgresCatalog(Catalog):
@@ -103,8 +105,7 @@ class PostgresCatalog(Catalog):
         return tuple(connection.exec_driver_sql(f"SELECT {VERSION}").scalar_one())
 
     def read(self, connection: Connection, names: Collection[str]) -> list[tuple[str, Facts]]:
-        with aside(connection):
-            connection.exec_driver_sql(_UNHURRIED)
+        with aside(connection, *_UNHURRIED):
             return list(self._read(connection, names))
 
     def _read(self, connection: Connection, names: Collection[str]) -> Iterator[tuple[str, Facts]]:

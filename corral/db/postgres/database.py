@@ -37,13 +37,13 @@ from corral.db.link import Link
 from corral.db.postgres import giving_way, previewed, scratch, silence
 from corral.db.postgres.beginning import LateBeginning, lock_key
 from corral.db.postgres.catalog import PostgresCatalog
-from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, Query, sqlstate
+from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, sqlstate
 from corral.db.postgres.link import OWN_ROLE, PostgresLink
 from corral.db.postgres.rows.access import PostgresRows
 from corral.db.postgres.rows.restoring import PostgresRestorer
 from corral.db.postgres.server import PostgresServer
 from corral.db.rows.access import Rows
-from corral.db.shortcuts.prepared import numbered
+from corral.db.shortcuts.prepared import Query, numbered
 from corral.model.errors import Unavailable
 from corral.model.roles import Previewed, Roles
 from corral.model.tables import Moment, Tables
@@ -200,14 +200,18 @@ class Postgres(Database):
     ) -> list[Any]:
         """Runs one statement as a transaction, in one round trip. Gives its first row."""
 
+        opening = (*self._opening("undurable" if writes else "read"), *_BY_INDEX)
+        return self.ask(sql, [values[name] for name in names], opening)
+
+    def ask(self, sql: str, values: Sequence[Any] = (), opening: Sequence[str] = ()) -> list[Any]:
+        """Gives the first row of one statement, for which `opening` may begin a transaction."""
+
         def run(link: Any) -> list[Any]:
-            link.start()
-            query = Query(link.prepared.call(sql, [values[name] for name in names]))
-            opening = (*self._opening("undurable" if writes else "read"), *_BY_INDEX)
-            row: list[Any] = link.send(*opening, query, "COMMIT")
+            query = link.prepared.call(sql, values, Query)
+            row: list[Any] = link.begin((*opening, query, "COMMIT") if opening else [query])
             return row
 
-        link, row = self._begin(self.bookkeeping, writes, run)
+        link, row = self._begin(self.bookkeeping, False, run)
         self.bookkeeping.give_back(link)
         return row
 

@@ -10,17 +10,14 @@ from typing import Any
 
 from corral.db.blocking import background_loop
 from corral.db.internals import asyncpg
-
-
-class Query(str):
-    """Marks the one statement of a script whose first row is wanted."""
+from corral.db.shortcuts.prepared import Call, Query
 
 
 class Driver:
     """psycopg2, and psycopg's async connection, whose SQLAlchemy adapter behaves like it."""
 
-    prepares = False
-    """Whether Corral may keep prepared statements of its own on the connection."""
+    calls_in: str | None = None
+    """The connection's encoding, if Corral may keep prepared statements of its own on it."""
 
     def __init__(self, raw: Any, native: Any, through: Callable[..., Any]) -> None:
         """`raw` is the connection that SQLAlchemy uses, and `native` the driver's own."""
@@ -89,21 +86,17 @@ class Driver:
 
 
 class Psycopg(Driver):
-    prepares = True
-
     def __init__(self, raw: Any, native: Any, through: Callable[..., Any]) -> None:
         from corral.db.internals import libpq  # It imports psycopg, which is an extra.
 
         super().__init__(raw, native, through)
         self._send_script, self._encoding = libpq.send, raw.info.encoding
+        self.calls_in = self._encoding if libpq.has_pipelines(raw) else None
 
-    def send(self, statements: Sequence[str]) -> list[Any]:
-        return self._send_script(self.raw, ";".join(statements), self._encoding)
-
-    def send_and_ask(self, statements: Sequence[str], query: str) -> list[Any]:
-        """Gives the row of `query`, or an empty one if only that has failed."""
-        script = ";".join([*statements, query])
-        return self._send_script(self.raw, script, self._encoding, len(statements))
+    def send(self, statements: Sequence[str], needed: int = -1) -> list[Any]:
+        """If a statement fails after the first `needed` have succeeded, the row is empty."""
+        script = statements if Call in map(type, statements) else ";".join(statements)
+        return self._send_script(self.raw, script, self._encoding, needed)
 
     def in_transaction(self) -> bool:
         return self.raw.pgconn.transaction_status in (1, 2, 3)

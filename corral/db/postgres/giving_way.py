@@ -12,19 +12,21 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping
-from typing import Any
+from typing import TYPE_CHECKING
 
 from sqlalchemy import text
 
-from corral.db.database import Database
-from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import PostgresLink
 from corral.model.errors import Unavailable
+
+if TYPE_CHECKING:
+    from corral.db.postgres.database import Postgres
 
 _TICK = 0.02
 _HARMLESS = 0.035  # A shared transaction that is younger has kept nobody waiting for long.
 _GRACE = 0.03  # how long a shared transaction has to end by itself
 _IDLE_SECONDS = 5
+_MOST_PATIENCE = 0.16  # how long a statement may go unexamined, where lately none waited for a lock
 
 # Each of Corral's transactions for a handler has read the holds, and that of a lane also the lanes.
 _LOCKS = """
@@ -41,11 +43,12 @@ _CANCEL = """
     WHERE pid = :pid AND locktype = 'advisory' AND (classid::int8 << 32 | objid::int8) = :key"""
 
 
-def watch(db: Database) -> threading.Event:
+def watch(db: Postgres) -> threading.Event:
     """Starts a thread that lives as long as `db` does. Set the event when a transaction begins."""
     is_busy = threading.Event()
 
-    def keep_watch(reference: weakref.ref[Database]) -> None:
+    def keep_watch(reference: weakref.ref[Postgres]) -> None:
+        patience = _TICK
         while True:
             if is_busy.wait(_IDLE_SECONDS):
                 time.sleep(_TICK)
@@ -55,7 +58,7 @@ def watch(db: Database) -> threading.Event:
             if watched.handlers.in_use:
                 is_busy.set()
                 try:
-                    _look(watched)
+                    patience = _look(watched, patience)
                 except Unavailable:  # The work itself notices an outage.
                     pass
                 except Exception as error:
@@ -71,17 +74,18 @@ def _warn_once(error: str) -> None:
     logging.getLogger("corral").warning("Corral could not see whether the app waits: %s", error)
 
 
-def _look(db: Database) -> None:
+def _look(db: Postgres, patience: float) -> float:
+    """Gives the next `patience`. On a busy machine many statements are slow, and none blocked."""
     now = time.monotonic()
     links = {
         link: link.generation
         for link in tuple(db.handlers.in_use)
         if isinstance(link, PostgresLink) and link.open and link.key
-        if _is_worth_a_look(link, now)
+        if _is_worth_a_look(link, now, patience)
     }
     if not links:
-        return
-    found, pids, lanes, handlers = _read_locks(db)
+        return patience
+    found, pids, lanes, handlers = db.ask(_LOCKS.format(schema=db.tables.schema))
     waits = {int(pid): blockers for pid, blockers in (found or {}).items()}
     outsiders = waits.keys() - set(lanes or ())
     for link, generation in links.items():
@@ -97,22 +101,13 @@ def _look(db: Database) -> None:
             with db.write(durable=False) as connection:
                 connection.execute(text("SET LOCAL ROLE NONE"))  # as which the link has logged in
                 connection.execute(text(_CANCEL), {"pid": pid, "key": link.key})
+    return _TICK if waits else min(2 * patience, _MOST_PATIENCE)
 
 
-def _is_worth_a_look(link: PostgresLink, now: float) -> bool:
+def _is_worth_a_look(link: PostgresLink, now: float, patience: float) -> bool:
     if link.can_give_way:
         return now - link.began > _HARMLESS
-    return now - (link.waiting_since or now) > _TICK
-
-
-def _read_locks(db: Database) -> list[Any]:
-    link, _ = db.bookkeeping.take()
-    try:
-        assert isinstance(link, PostgresLink)
-        link.start()
-        return link.send(Query(link.prepared.call(_LOCKS.format(schema=db.tables.schema), ())))
-    finally:
-        db.bookkeeping.give_back(link)
+    return now - (link.waiting_since or now) > patience
 
 
 def _blockers(waits: Mapping[int, list[int]], pid: int) -> set[int]:

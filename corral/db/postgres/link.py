@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -15,14 +14,15 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from corral.db.catalog import Catalog
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
-from corral.db.link import Link, NoRow
+from corral.db.link import Link
 from corral.db.postgres import outdated, sockets, statement_text
-from corral.db.postgres.drivers import Driver, Psycopg, Query, is_from_a_routine, sqlstate
-from corral.db.postgres.leftovers import Harm
-from corral.db.postgres.schema_changes import LOOKUPS, REWRITTEN, SchemaChanges
+from corral.db.postgres.catalog import SEND
+from corral.db.postgres.drivers import Driver, Psycopg, is_from_a_routine, sqlstate
+from corral.db.postgres.ending import Ending
+from corral.db.postgres.schema_changes import REWRITTEN, SchemaChanges
 from corral.db.postgres.streaming import StreamingCursor
-from corral.db.postgres.traces import Traces, restoring
-from corral.db.shortcuts.prepared import Prepared, must_find_a_row
+from corral.db.postgres.traces import Traces
+from corral.db.shortcuts.prepared import Prepared, Query, must_find_a_row
 from corral.db.shortcuts.set_based import SetBased
 
 # A commit runs every cursor WITH HOLD to its end, and this one fails. So the server itself refuses
@@ -46,11 +46,6 @@ _BEGINNING = """
                   AND NOT pg_is_other_temp_schema(connamespace)
                 GROUP BY 1 HAVING NOT bool_or(condeferred)) AS immediate)"""
 
-_RESET = ("RESET ALL", "RESET ROLE", "DISCARD TEMP", "DISCARD SEQUENCES")
-_UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
-_UNLOCK_IF_SERIALIZABLE = (
-    f"{_UNLOCK} WHERE pg_catalog.current_setting('transaction_isolation') = 'serializable'"
-)
 _CONFLICTS = ("40001", "40P01")
 _REMEMBERED_WRITES = 50
 PROMPT_SECONDS = 10.0
@@ -62,7 +57,7 @@ class PostgresLink(Link):
         self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver], catalog: Catalog
     ) -> None:
         self.traces, self.changes = Traces(self, catalog), SchemaChanges(self, catalog)
-        self.committed_at = -math.inf
+        self.ending = Ending(self)
         self.is_outdated = False
         """A migration has spoiled what it keeps prepared, and likely that of all other links."""
         super().__init__(record, engines)
@@ -73,19 +68,17 @@ class PostgresLink(Link):
         self.pid, self._role, role, times, settings = self.send_promptly(
             "BEGIN", Query(_ABOUT), "COMMIT"
         )
-        self.own.info[OWN_ROLE] = role
+        self.own.info.update({OWN_ROLE: role, SEND: self.send})
         self._session = {"pid": self.pid, "server": times[0], "opened": times[1]}
         self.orphans: list[dict[str, Any]] = []
         """Where it leaves word of its session, if the connection is lost."""
         self.is_pooled = self.pid != self.driver.backend_pid
         if self.is_pooled:
             self.driver.stop_preparing()
-        self.prepared = Prepared(self._prepare, self.driver.prepares and not self.is_pooled)
+        self.prepared = Prepared(self._prepare, None if self.is_pooled else self.driver.calls_in)
         self._set_based = SetBased(self.raw) if isinstance(self.driver, Psycopg) else None
-        self._reset: tuple[str, ...] = ()
-        """Makes it as new, but for what the app's listeners had set. Empty if nothing can."""
         if not (self.is_pooled or engines.has_own_creator):
-            self._reset = (*_RESET, *[restoring(settings or {})] * bool(settings))
+            self.ending.allow_reset(settings)
         self._successes = outdated.Successes(self.driver)
 
     def start(self) -> None:
@@ -96,13 +89,17 @@ class PostgresLink(Link):
         self.key: int | None = None
         """The advisory lock that marks a handler's transaction."""
         self.began = self.blocks_since = time.monotonic()
-        self._last: tuple[str, list[Any]] | None = None
-        self._has_ended = self._was_reset = self._needs_own_role = False
+        self._needs_own_role = False
+        self.ending.start()
         self.traces.clear()
         self._written: list[tuple[str, Any]] = []
 
     def _send(self, statements: Sequence[str]) -> list[Any]:
         return self.driver.send(statements)
+
+    def send(self, *statements: str) -> list[Any]:
+        self.ending.send_held()
+        return super().send(*statements)
 
     def _prepare(self, sql: str) -> None:
         self.call(self._send, [sql])
@@ -135,6 +132,7 @@ class PostgresLink(Link):
         return sql if isinstance(sql, str) else str(sql.as_string(self.driver.native))
 
     def prepare_for(self, sql: Any, args: Any, *, repeatable: bool = False) -> None:
+        self.ending.send_held()
         if self.bars_commits and not self.traces.is_reading:
             self.beginning.note(sql if repeatable and isinstance(sql, str) else None, args)
             self.traces.foresee(self._text(sql), args[0] if args else None)
@@ -159,12 +157,34 @@ class PostgresLink(Link):
             elif options or not (self._set_based and self._set_based.execute(cursor, sql, *args)):
                 self.through(cursor.executemany, sql, *args, **options)
         except Exception as error:
-            self.beginning.note(None)
-            if _GUARD in str(error) or "cursor WITH HOLD" in str(error):
-                raise refusal("COMMIT") from None
-            self.is_outdated |= self._successes.show_outdated(text, args, error)
+            self.note_failure(text, args, error)
             raise
         self._successes.add(text, args)
+
+    def note_failure(self, sql: str, args: Any, error: Exception) -> None:
+        self.beginning.note(None)
+        if _GUARD in str(error) or "cursor WITH HOLD" in str(error):
+            raise refusal("COMMIT") from None
+        self.is_outdated |= self._successes.show_outdated(sql, args, error)
+
+    def hold_back(self, table: str, sql: str, values: dict[str, Any]) -> bool:
+        is_watched = self.can_give_way or self.before_sql or self.at_commit
+        if is_watched or not (self.prepared.keeps and self._successes.has(sql, (values,))):
+            return False
+        from corral.db.postgres.held_update import HeldUpdate  # It imports psycopg, an extra.
+
+        self.beginning.use()
+        self.prepare_for(sql, (values,))
+        if not self.traces.is_plain_table(table):
+            return False
+        try:
+            self.ending.held = HeldUpdate(self, table, sql, values)
+        except Exception:  # A value can't be converted, as the plain way will say.
+            return False
+        self.note(sql)
+        if locking := statement_text.read(sql).locking:
+            self._written.append((locking, values))
+        return True
 
     def before_own(self, sql: str) -> None:
         if sql.startswith(("ROLLBACK", "DROP", "ALTER")):
@@ -173,7 +193,7 @@ class PostgresLink(Link):
     def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
         """It goes in the commit's round trip."""
         sql, names = must_find_a_row(update, tuple(values))
-        self._last = sql, [values[name] for name in names]
+        self.ending.receipt = sql, [values[name] for name in names]
 
     def checkpoint(self) -> Callable[[], None]:
         role, patience, immediate = self.send(Query(_BEGINNING))
@@ -191,10 +211,10 @@ class PostgresLink(Link):
         return again
 
     def forget_settings(self) -> bool:
-        engines = self._engines  # What the app's listeners have set would go too.
-        if not self._reset or engines.hears_checkout or engines.connect_listeners():
+        engines = self.engines  # What the app's listeners have set would go too.
+        if not self.ending.reset or engines.hears_checkout or engines.connect_listeners():
             return False
-        self.send(*self._reset)
+        self.send(*self.ending.reset)
         return True
 
     def take_role(self, role: str) -> None:
@@ -224,61 +244,14 @@ class PostgresLink(Link):
             self.send(self.changes.check_tables())
 
     def _send_commit(self) -> None:
-        self.beginning.use()
-        script = [self.prepared.call(*self._last)] if self._last else []
-        if self.bars_commits:
-            script += [self.changes.check_tables()] if self.has_snapshot else []
-            script.append("CLOSE ALL")
-        ending = self._ending_with("COMMIT")
-        try:
-            if self.key and len(ending) == 1 and isinstance(self.driver, Psycopg):
-                self._commit_and_ask(self.driver, [*script, *ending])
-            else:
-                self.send(*script, *ending)
-        except Exception as error:
-            if sqlstate(error) == "22012" and self._last and not is_from_a_routine(error):
-                raise NoRow from None
-            if self.traces.restoration() and sqlstate(error) == "42501":
-                self.traces.harm = Harm.PERMANENT  # It may be a setting that it can't restore.
-            raise
-        self._has_ended, self.committed_at = True, time.monotonic()
-
-    def _commit_and_ask(self, driver: Psycopg, script: list[str]) -> None:
-        """What the next transaction needs to know is read in the same round trip."""
-        query = self.beginning.recheck() if self._wants_recheck else None
-        query = query or self.prepared.call(f"SELECT {LOOKUPS}", ())
-        lookups, *row = self.call(driver.send_and_ask, script, query) or [None]
-        self.checked = row[1:] if row and row[0] else None
-        if not (self.is_pooled or self._engines.hears_checkin):  # Others' lookups go uncounted.
-            self.changes.committed(lookups)
+        self.ending.commit(self._wants_recheck)
 
     def _roll_back(self) -> None:
-        if not self._has_ended and self.in_transaction():
-            self.send(*self._ending_with("ROLLBACK"))
-        elif not self._has_ended and self.traces.harm:  # A commit that fails ends its script too.
-            self.used_up = True
-        if self.used_up and self.in_transaction():
-            self.hang_up()
-
-    def _ending_with(self, verb: str) -> list[str]:
-        """Ends the transaction, and takes its traces back before a pooler has the server again."""
-        harm = self.traces.harm
-        if harm and harm < Harm.PERMANENT and self._reset:
-            self._was_reset = True
-            return [verb, *self._reset, _UNLOCK]
-        if harm > Harm.UNREAD and self.is_pooled:
-            # A pooler closes a server connection whose client has left it in a transaction. It
-            # would keep one whose commit had failed, so what can fail comes before that.
-            self.used_up = True
-            checks = ["SET CONSTRAINTS ALL IMMEDIATE", _UNLOCK_IF_SERIALIZABLE]
-            return [*checks * (verb == "COMMIT"), verb, "BEGIN"]
-        self.used_up |= bool(harm) and not self.is_pooled
-        restoration = self.traces.restoration() if verb == "COMMIT" else []
-        return [verb, "BEGIN", *restoration, "COMMIT"] if restoration else [verb]
+        self.ending.roll_back()
 
     def _make_as_new(self) -> None:
         self.changes.end()
-        if self._was_reset and (listeners := self._engines.connect_listeners()):
+        if self.ending.was_reset and (listeners := self.engines.connect_listeners()):
             for listener in listeners:  # The reset took their settings too.
                 self.call(self.through, listener, self.raw, self._record)
             self.through(self.raw.commit)

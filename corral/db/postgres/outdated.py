@@ -28,9 +28,12 @@ class Successes:
         if self._driver.keeps_statements and len(self._hashes) < _MOST_STATEMENTS:
             self._hashes.add(_hash(sql, args))
 
+    def has(self, sql: str, args: Any) -> bool:
+        return _hash(sql, args) in self._hashes
+
     def show_outdated(self, sql: str, args: Any, error: BaseException) -> bool:
         """Whether `sql` fails for types with which it has worked before."""
-        if _hash(sql, args) not in self._hashes:
+        if not self.has(sql, args):
             return False
         is_mistyped = sqlstate(error) in _WRONG_TYPES and not is_from_a_routine(error)
         return is_mistyped or self._driver.has_outdated_types(sql, error)

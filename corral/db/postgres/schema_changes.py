@@ -10,7 +10,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from corral.db.postgres.catalog import VERSION
-from corral.db.postgres.drivers import Query
+from corral.db.shortcuts.prepared import Query
 
 if TYPE_CHECKING:
     from corral.db.catalog import Catalog
@@ -70,7 +70,7 @@ class SchemaChanges:
 
     def end(self) -> None:
         if self.is_assumed:
-            (version,) = self._link.send(Query(self._link.prepared.call(f"SELECT {VERSION}", ())))
+            (version,) = self._link.send(self._link.prepared.call(f"SELECT {VERSION}", (), Query))
             self._confirm(tuple(version))
 
     def _confirm(self, version: object) -> None:

@@ -16,8 +16,8 @@ from sqlalchemy import text
 
 from corral.db.database import Database
 from corral.db.postgres import sockets
-from corral.db.postgres.drivers import Query
 from corral.db.postgres.link import PostgresLink
+from corral.db.shortcuts.prepared import Query
 from corral.model.errors import Unavailable
 
 SECONDS = 10.0

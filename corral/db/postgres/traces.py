@@ -79,6 +79,11 @@ class Traces:
         if own is not NOTHING or reached is not NOTHING:
             self._note(own | reached | _named_by(own, parameters))
 
+    def is_plain_table(self, name: str) -> bool:
+        """Whether it is known to have no triggers or rules. A statement must have named it."""
+        found = self._schema and not self.harm and self._schema.named([name])
+        return bool(found and not any(each.acts for each in found))
+
     def restoration(self) -> list[str]:
         """The statements that take the named settings back."""
         changed = {name: value for name, value in self._found.items() if name in self._set}
@@ -108,7 +113,6 @@ class Traces:
 
     def _read_catalog(self, names: frozenset[str]) -> Leftovers:
         assert self._schema is not None
-        self._link.own.exec_driver_sql(_IMPATIENT)
         found = NOTHING
         for each in self._schema.reached(names | {IMPLICIT}):
             is_unread = each.is_temporary or (each.lasts and not each.is_table)
@@ -123,7 +127,7 @@ class Traces:
             return otherwise
         self.is_reading = True
         try:
-            with aside(link.own):
+            with aside(link.own, _IMPATIENT):
                 return read()
         except DBAPIError as refusal:
             if link.trouble:

@@ -13,22 +13,40 @@ from sqlalchemy import Select, Update
 _numbers = itertools.count()
 
 
-class Prepared:
-    def __init__(self, send: Callable[[str], object], keeps: bool) -> None:
-        """Unless it `keeps` them, as behind a pooler, each statement is sent whole."""
-        self._send, self._keeps = send, keeps
-        self._names: dict[str, str] = {}
+class Query(str):
+    """Marks the one statement of a script whose first row is wanted."""
 
-    def call(self, sql: str, values: Sequence[object]) -> str:
+
+class Call(Query):
+    """The name of a prepared statement, with its values as the protocol has them."""
+
+    values: Sequence[Any] | None
+    formats: Sequence[int] | None
+
+    @classmethod
+    def of(cls, name: str, values: Sequence[Any] | None, formats: Any = None) -> Call:
+        call = cls(name)
+        call.values, call.formats = values, formats
+        return call
+
+
+class Prepared:
+    def __init__(self, send: Callable[[str], object], encoding: str | None) -> None:
+        """Without the connection's `encoding`, as behind a pooler, each statement is sent whole."""
+        self._send, self._encoding = send, encoding
+        self._names: dict[str, str] = {}
+        self.keeps = encoding is not None
+
+    def call(self, sql: str, values: Sequence[object] = (), kind: type[str] = str) -> str:
         """The statement that runs `sql` with `values` in place of $1, $2 and so on."""
-        literals = [literal(value) for value in values]
-        if not self._keeps:
-            return re.sub(r"\$(\d+)", lambda number: literals[int(number[1]) - 1], sql)
+        if not (encoding := self._encoding):
+            return kind(re.sub(r"\$(\d+)", lambda number: literal(values[int(number[1]) - 1]), sql))
         if sql not in self._names:
             name = f"corral_{next(_numbers)}"
             self._send(f"PREPARE {name} AS {sql}")
             self._names[sql] = name
-        return f"EXECUTE {self._names[sql]}" + (f"({', '.join(literals)})" if literals else "")
+        texts = [None if value is None else str(value).encode(encoding) for value in values]
+        return Call.of(self._names[sql], texts)
 
     def forget(self) -> None:
         """Call it whenever psycopg may have deallocated these along with its own."""

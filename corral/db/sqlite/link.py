@@ -109,7 +109,7 @@ class SQLiteLink(Link):
     def _check_out(self, checkout: Checkout) -> None:
         """Some pragmas do nothing inside a transaction, so the listeners run outside of one."""
         self.send("ROLLBACK")
-        self.call(self._engines.fire_checkout, Checkout(self.raw, checkout.info))
+        self.call(self.engines.fire_checkout, Checkout(self.raw, checkout.info))
         self.send(*self._opening, SAVEPOINT)
 
     def begin(self, statements: Sequence[str]) -> list[Any]:
