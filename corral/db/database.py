@@ -256,6 +256,12 @@ class Database(ABC):
         finally:
             self.bookkeeping.give_back(link)
 
+    def on_a_link(self, run: Callable[[Any], list[Any]]) -> list[Any]:
+        """Gives what `run` does with one of Corral's own links. It is repeated on a stale one."""
+        link, row = self._begin(self.bookkeeping, False, run)
+        self.bookkeeping.give_back(link)
+        return row
+
     def enter(self, entry: Entry) -> tuple[Link, list[Any]]:
         """Begins a handler's transaction. Gives its link, and the row of the entry's checks."""
         return self._begin(self.handlers, entry.writes, lambda link: self._enter(link, entry))

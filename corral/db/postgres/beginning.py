@@ -77,7 +77,7 @@ class LateBeginning(Beginning):
         entry, link = self._entry, self._link
         if not entry.is_lazy:
             return self._begin(locks=True)
-        is_fresh = time.monotonic() - link.ending.committed_at < _FRESH_SECONDS
+        is_fresh = time.monotonic() - link.committed_at < _FRESH_SECONDS
         if entry.checked is not None and is_fresh and not entry.alone:
             self._checked = list(entry.checked)
         else:

@@ -43,7 +43,7 @@ from corral.db.postgres.rows.access import PostgresRows
 from corral.db.postgres.rows.restoring import PostgresRestorer
 from corral.db.postgres.server import PostgresServer
 from corral.db.rows.access import Rows
-from corral.db.shortcuts.prepared import Query, numbered
+from corral.db.shortcuts.prepared import numbered
 from corral.model.errors import Unavailable
 from corral.model.roles import Previewed, Roles
 from corral.model.tables import Moment, Tables
@@ -201,19 +201,7 @@ class Postgres(Database):
         """Runs one statement as a transaction, in one round trip. Gives its first row."""
 
         opening = (*self._opening("undurable" if writes else "read"), *_BY_INDEX)
-        return self.ask(sql, [values[name] for name in names], opening)
-
-    def ask(self, sql: str, values: Sequence[Any] = (), opening: Sequence[str] = ()) -> list[Any]:
-        """Gives the first row of one statement, for which `opening` may begin a transaction."""
-
-        def run(link: Any) -> list[Any]:
-            query = link.prepared.call(sql, values, Query)
-            row: list[Any] = link.begin((*opening, query, "COMMIT") if opening else [query])
-            return row
-
-        link, row = self._begin(self.bookkeeping, False, run)
-        self.bookkeeping.give_back(link)
-        return row
+        return self.on_a_link(lambda link: link.ask(sql, [values[name] for name in names], opening))
 
     def update_at_once(self, update: Update, values: Mapping[str, Any]) -> list[Mapping[Any, Any]]:
         """It takes one round trip, and changes nothing if it would break a unique index."""

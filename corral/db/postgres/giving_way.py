@@ -12,15 +12,12 @@ import threading
 import time
 import weakref
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
 
 from sqlalchemy import text
 
+from corral.db.database import Database
 from corral.db.postgres.link import PostgresLink
 from corral.model.errors import Unavailable
-
-if TYPE_CHECKING:
-    from corral.db.postgres.database import Postgres
 
 _TICK = 0.02
 _HARMLESS = 0.035  # A shared transaction that is younger has kept nobody waiting for long.
@@ -43,11 +40,11 @@ _CANCEL = """
     WHERE pid = :pid AND locktype = 'advisory' AND (classid::int8 << 32 | objid::int8) = :key"""
 
 
-def watch(db: Postgres) -> threading.Event:
+def watch(db: Database) -> threading.Event:
     """Starts a thread that lives as long as `db` does. Set the event when a transaction begins."""
     is_busy = threading.Event()
 
-    def keep_watch(reference: weakref.ref[Postgres]) -> None:
+    def keep_watch(reference: weakref.ref[Database]) -> None:
         patience = _TICK
         while True:
             if is_busy.wait(_IDLE_SECONDS):
@@ -74,7 +71,7 @@ def _warn_once(error: str) -> None:
     logging.getLogger("corral").warning("Corral could not see whether the app waits: %s", error)
 
 
-def _look(db: Postgres, patience: float) -> float:
+def _look(db: Database, patience: float) -> float:
     """Gives the next `patience`. On a busy machine many statements are slow, and none blocked."""
     now = time.monotonic()
     links = {
@@ -85,7 +82,8 @@ def _look(db: Postgres, patience: float) -> float:
     }
     if not links:
         return patience
-    found, pids, lanes, handlers = db.ask(_LOCKS.format(schema=db.tables.schema))
+    query = _LOCKS.format(schema=db.tables.schema)
+    found, pids, lanes, handlers = db.on_a_link(lambda link: link.ask(query))
     waits = {int(pid): blockers for pid, blockers in (found or {}).items()}
     outsiders = waits.keys() - set(lanes or ())
     for link, generation in links.items():

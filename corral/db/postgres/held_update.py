@@ -7,16 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm.exc import StaleDataError
 
-from corral.db.internals import libpq
-from corral.db.postgres.drivers import sqlstate
-
-if TYPE_CHECKING:
-    from corral.db.postgres.link import PostgresLink
+from corral.db.link import Link
 
 _COUNTED = (
     "WITH hit AS ({} RETURNING 1) "
@@ -26,39 +22,34 @@ _FOUND = re.compile(r"corral: rows found: (\d+)")
 
 
 class HeldUpdate:
-    def __init__(self, link: PostgresLink, table: str, sql: str, values: dict[str, Any]) -> None:
-        self._link, self._table, self._sql, self._values = link, table, sql, values
+    def __init__(self, link: Link, table: str, sql: str, values: dict[str, Any]) -> None:
+        from corral.db.internals import libpq  # It imports psycopg, which is an extra.
+
+        self._link, self._table, self.sql, self.values = link, table, sql, values
         self._call = libpq.as_call(link.raw, _COUNTED.format(sql), values)
-        self._has_failed = False
+        self.has_failed = False
 
-    def send_before(self, script: Sequence[str], needed: int = -1) -> list[Any]:
-        """As `Psycopg.send`. If the UPDATE fails, it does so as it would have in the flush."""
-        try:
-            return self._link.call(self._send, script, needed)
-        except Exception as error:
-            if not self._has_failed:
-                raise
-            if found := _FOUND.search(str(error)):
-                said = f"An UPDATE of {self._table} found {found[1]} of 1 rows."
-                raise StaleDataError(said) from None
-            dialect = self._link.own.dialect
-            base = dialect.loaded_dbapi.Error
-            raise DBAPIError.instance(
-                self._sql, self._values, error, base, hide_parameters=True, dialect=dialect
-            ) from error
-
-    def _send(self, script: Sequence[str], needed: int) -> list[Any]:
-        link, is_first = self._link, True
-        send: Callable[..., list[Any]] = link.driver.send
+    def send_before(
+        self, script: Sequence[str], needed: int, send: Callable[..., list[Any]]
+    ) -> list[Any]:
+        """As `send`, which is `Psycopg.send`. Until psycopg has prepared it, it goes by itself."""
+        self.has_failed = True
         try:
             if self._call:
                 return send([self._call, *script], needed + 1 if script else -1)
-            link.raw.execute(_COUNTED.format(self._sql), self._values, prepare=True)
-            is_first = False
+            self._link.raw.execute(_COUNTED.format(self.sql), self.values, prepare=True)
+            self.has_failed = False
             return send(script, needed) if script else []
         except Exception as error:
-            if is_first and not getattr(error, "place", 0):
-                self._has_failed = True
-                link.is_outdated |= sqlstate(error) == "0A000"  # A new rule forbids the WITH.
-                link.note_failure(self._sql, (self._values,), error)
+            self.has_failed &= not getattr(error, "place", 0)
             raise
+
+    def as_in_a_flush(self, error: Exception) -> Exception:
+        """What the flush would have raised for the driver's `error`."""
+        if found := _FOUND.search(str(error)):
+            return StaleDataError(f"An UPDATE of {self._table} found {found[1]} of 1 rows.")
+        dialect = self._link.own.dialect
+        base = dialect.loaded_dbapi.Error
+        return DBAPIError.instance(
+            self.sql, self.values, error, base, hide_parameters=True, dialect=dialect
+        )

@@ -5,24 +5,24 @@ from __future__ import annotations
 import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Literal
 
-from sqlalchemy import Update, func, select
+from sqlalchemy import func, select
 from sqlalchemy.pool import ConnectionPoolEntry
 
 from corral.db.catalog import Catalog
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
-from corral.db.link import Link
 from corral.db.postgres import outdated, sockets, statement_text
 from corral.db.postgres.catalog import SEND
 from corral.db.postgres.drivers import Driver, Psycopg, is_from_a_routine, sqlstate
-from corral.db.postgres.ending import Ending
+from corral.db.postgres.ending import RESET, EndingLink
+from corral.db.postgres.held_update import HeldUpdate
 from corral.db.postgres.schema_changes import REWRITTEN, SchemaChanges
 from corral.db.postgres.streaming import StreamingCursor
-from corral.db.postgres.traces import Traces
-from corral.db.shortcuts.prepared import Prepared, Query, must_find_a_row
+from corral.db.postgres.traces import Traces, restoring
+from corral.db.shortcuts.prepared import Prepared, Query
 from corral.db.shortcuts.set_based import SetBased
 
 # A commit runs every cursor WITH HOLD to its end, and this one fails. So the server itself refuses
@@ -52,14 +52,11 @@ PROMPT_SECONDS = 10.0
 OWN_ROLE = "corral role"
 
 
-class PostgresLink(Link):
+class PostgresLink(EndingLink):
     def __init__(
         self, record: ConnectionPoolEntry, engines: Engines, kind: type[Driver], catalog: Catalog
     ) -> None:
-        self.traces, self.changes = Traces(self, catalog), SchemaChanges(self, catalog)
-        self.ending = Ending(self)
-        self.is_outdated = False
-        """A migration has spoiled what it keeps prepared, and likely that of all other links."""
+        self.traces, self.changes = Traces(self, catalog), SchemaChanges(catalog)
         super().__init__(record, engines)
         self.driver = kind(self.raw, record.driver_connection, self.through)
         self.through(self.raw.commit)  # whatever the app's listeners for a new connection began
@@ -78,28 +75,20 @@ class PostgresLink(Link):
         self.prepared = Prepared(self._prepare, None if self.is_pooled else self.driver.calls_in)
         self._set_based = SetBased(self.raw) if isinstance(self.driver, Psycopg) else None
         if not (self.is_pooled or engines.has_own_creator):
-            self.ending.allow_reset(settings)
+            self._reset = (*RESET, restoring(settings)) if settings else RESET
         self._successes = outdated.Successes(self.driver)
 
     def start(self) -> None:
         super().start()
-        self.has_snapshot = self.bars_commits = False
         self.tag: str | None = None
         """The name of the call that has the link."""
-        self.key: int | None = None
-        """The advisory lock that marks a handler's transaction."""
         self.began = self.blocks_since = time.monotonic()
         self._needs_own_role = False
-        self.ending.start()
         self.traces.clear()
         self._written: list[tuple[str, Any]] = []
 
     def _send(self, statements: Sequence[str]) -> list[Any]:
         return self.driver.send(statements)
-
-    def send(self, *statements: str) -> list[Any]:
-        self.ending.send_held()
-        return super().send(*statements)
 
     def _prepare(self, sql: str) -> None:
         self.call(self._send, [sql])
@@ -113,6 +102,12 @@ class PostgresLink(Link):
             return self.send(*statements)
         finally:
             deadline.cancel()
+
+    def ask(self, sql: str, values: Sequence[Any] = (), opening: Sequence[str] = ()) -> list[Any]:
+        """Gives the first row of one statement, for which `opening` may begin a transaction."""
+        self.start()
+        query = self.prepared.call(sql, values, Query)
+        return self.send(*opening, query, "COMMIT") if opening else self.send(query)
 
     def cursor(self, *args: Any, **kwargs: Any) -> Any:
         if args or kwargs.get("server_side") or kwargs.get("name"):
@@ -132,7 +127,7 @@ class PostgresLink(Link):
         return sql if isinstance(sql, str) else str(sql.as_string(self.driver.native))
 
     def prepare_for(self, sql: Any, args: Any, *, repeatable: bool = False) -> None:
-        self.ending.send_held()
+        self._send_held()
         if self.bars_commits and not self.traces.is_reading:
             self.beginning.note(sql if repeatable and isinstance(sql, str) else None, args)
             self.traces.foresee(self._text(sql), args[0] if args else None)
@@ -157,11 +152,11 @@ class PostgresLink(Link):
             elif options or not (self._set_based and self._set_based.execute(cursor, sql, *args)):
                 self.through(cursor.executemany, sql, *args, **options)
         except Exception as error:
-            self.note_failure(text, args, error)
+            self._note_failure(text, args, error)
             raise
         self._successes.add(text, args)
 
-    def note_failure(self, sql: str, args: Any, error: Exception) -> None:
+    def _note_failure(self, sql: str, args: Any, error: Exception) -> None:
         self.beginning.note(None)
         if _GUARD in str(error) or "cursor WITH HOLD" in str(error):
             raise refusal("COMMIT") from None
@@ -171,14 +166,12 @@ class PostgresLink(Link):
         is_watched = self.can_give_way or self.before_sql or self.at_commit
         if is_watched or not (self.prepared.keeps and self._successes.has(sql, (values,))):
             return False
-        from corral.db.postgres.held_update import HeldUpdate  # It imports psycopg, an extra.
-
         self.beginning.use()
         self.prepare_for(sql, (values,))
         if not self.traces.is_plain_table(table):
             return False
         try:
-            self.ending.held = HeldUpdate(self, table, sql, values)
+            self._held = HeldUpdate(self, table, sql, values)
         except Exception:  # A value can't be converted, as the plain way will say.
             return False
         self.note(sql)
@@ -189,11 +182,6 @@ class PostgresLink(Link):
     def before_own(self, sql: str) -> None:
         if sql.startswith(("ROLLBACK", "DROP", "ALTER")):
             self.prepared.forget()
-
-    def before_commit(self, update: Update, values: Mapping[str, Any]) -> None:
-        """It goes in the commit's round trip."""
-        sql, names = must_find_a_row(update, tuple(values))
-        self.ending.receipt = sql, [values[name] for name in names]
 
     def checkpoint(self) -> Callable[[], None]:
         role, patience, immediate = self.send(Query(_BEGINNING))
@@ -212,9 +200,9 @@ class PostgresLink(Link):
 
     def forget_settings(self) -> bool:
         engines = self.engines  # What the app's listeners have set would go too.
-        if not self.ending.reset or engines.hears_checkout or engines.connect_listeners():
+        if not self._reset or engines.hears_checkout or engines.connect_listeners():
             return False
-        self.send(*self.ending.reset)
+        self.send(*self._reset)
         return True
 
     def take_role(self, role: str) -> None:
@@ -238,24 +226,6 @@ class PostgresLink(Link):
         self.send(f"SET LOCAL ROLE {self._role}")
         yield
         self.send(f"SET LOCAL ROLE {taken}")
-
-    def check_snapshot(self) -> None:
-        if self.has_snapshot:
-            self.send(self.changes.check_tables())
-
-    def _send_commit(self) -> None:
-        self.ending.commit(self._wants_recheck)
-
-    def _roll_back(self) -> None:
-        self.ending.roll_back()
-
-    def _make_as_new(self) -> None:
-        self.changes.end()
-        if self.ending.was_reset and (listeners := self.engines.connect_listeners()):
-            for listener in listeners:  # The reset took their settings too.
-                self.call(self.through, listener, self.raw, self._record)
-            self.through(self.raw.commit)
-            self.driver.use_autocommit()
 
     def in_transaction(self) -> bool:
         return self.driver.in_transaction()
@@ -290,7 +260,3 @@ class PostgresLink(Link):
             self.orphans.append(self._session)
         self.driver.before_close()
         super().close()
-
-    def hang_up(self) -> None:
-        """Makes the driver's call fail at once, as it would on a connection that was reset."""
-        sockets.hang_up(self.driver)

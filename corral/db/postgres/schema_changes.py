@@ -7,14 +7,7 @@ lookups. While the count stands still, the transaction has used nothing that has
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
-from corral.db.postgres.catalog import VERSION
-from corral.db.shortcuts.prepared import Query
-
-if TYPE_CHECKING:
-    from corral.db.catalog import Catalog
-    from corral.db.postgres.link import PostgresLink
+from corral.db.catalog import Catalog
 
 _COUNTS = " + ".join(
     f"pg_catalog.pg_stat_get_xact_numscans('pg_catalog.pg_{index}_index'::regclass)"
@@ -26,7 +19,7 @@ LOOKUPS = f"CASE WHEN pg_catalog.current_setting('track_counts') = 'on' THEN {_C
 # A table that was rewritten after a snapshot was taken looks empty in that snapshot. The catalog's
 # row is then as the snapshot saw it, while the function gives the table's present file.
 REWRITTEN = "corral: a migration has rewritten "
-_CHECK_TABLES = f"""
+CHECK_TABLES = f"""
     SELECT CAST('{REWRITTEN}' || relation::regclass AS int) FROM pg_catalog.pg_locks
     WHERE (SELECT ({LOOKUPS} = $1) IS NOT TRUE) AND pid = pg_backend_pid() AND relation >= 16384
       AND pg_relation_filenode(relation)
@@ -40,12 +33,15 @@ class SchemaChanges:
     that one has lookups, the version is read afterwards, and a new one costs the connection.
     """
 
-    def __init__(self, link: PostgresLink, catalog: Catalog) -> None:
-        self._link, self._catalog = link, catalog
+    def __init__(self, catalog: Catalog) -> None:
+        self._catalog = catalog
         self.version: object = None
         self.is_assumed = False
         """A transaction has relied on `version`, and nothing has confirmed that yet."""
-        self._lookups: int | None = None
+        self.was_wrong = False
+        """The link has run code that Corral has not read, which may have left anything on it."""
+        self.lookups: int | None = None
+        """As the transaction began."""
         self._is_unchanged = False
 
     @property
@@ -54,26 +50,16 @@ class SchemaChanges:
 
     def begin(self, version: list[object] | None, lookups: int | None) -> None:
         """Takes what was read as the transaction began. Without a `version`, that is assumed."""
-        self._lookups, self._is_unchanged = lookups, False
+        self.lookups, self._is_unchanged = lookups, False
         if version is None:
             self.is_assumed = True
         else:
-            self._confirm(tuple(version))
-
-    def check_tables(self) -> str:
-        """A statement that fails if the transaction has used a table that is newer than it."""
-        return self._link.prepared.call(_CHECK_TABLES, [self._lookups])
+            self.confirm(version)
 
     def committed(self, lookups: int | None) -> None:
-        if lookups is not None and lookups == self._lookups:
+        if lookups is not None and lookups == self.lookups:
             self._is_unchanged, self.is_assumed = True, False
 
-    def end(self) -> None:
-        if self.is_assumed:
-            (version,) = self._link.send(self._link.prepared.call(f"SELECT {VERSION}", (), Query))
-            self._confirm(tuple(version))
-
-    def _confirm(self, version: object) -> None:
-        if self.is_assumed and version != self.version:
-            self._link.used_up = True  # New code may have left anything on the connection.
-        self.version, self.is_assumed = version, False
+    def confirm(self, version: list[object]) -> None:
+        self.was_wrong |= self.is_assumed and tuple(version) != self.version
+        self.version, self.is_assumed = tuple(version), False
