@@ -10,11 +10,10 @@ from corral.api.run import Run
 from corral.bulk.statements.no_code import NoCode
 from corral.engine import roles
 from corral.model.errors import InvalidInput
-from corral.model.info import RunInfo
 from corral.model.waits import Wait, WaitKind
 from corral.ops import audit, no_code
 from corral.starter import common, flags, previews, running
-from corral.starter.common import Json, Local, RunId, chosen, person, run_named, say, warn
+from corral.starter.common import RunId, chosen, person, run_named, say, warn
 from corral.store import undo as stored
 from corral.store import workers
 
@@ -25,7 +24,60 @@ Set = Annotated[
 Yes = Annotated[bool, typer.Option("--yes", "-y", help="Begin without asking.")]
 
 
-@dataclass
+class _Dialog(running.Following):
+    """How a command asks before it starts its run."""
+
+    def ask(self, preview: list[str], needs: Wait | None, agreed: bool) -> None:
+        """`needs` names the role that the run's worker must have."""
+        self.choose_workers()
+        if needs:
+            self._check_workers(needs)
+        for line in preview:
+            self._tell(line)
+        try:
+            if not agreed:
+                typer.confirm("Begin?", abort=True, err=True)
+        except typer.Abort:
+            warn("Nothing was changed. To begin without this question, give --yes.")
+            raise typer.Exit(1) from None
+
+    def _check_workers(self, needs: Wait) -> None:
+        """With no worker alive, the run waits for one, as any run does."""
+        with chosen.app.reading() as (db, connection):
+            live, own = workers.live(db, connection), db.roles(connection)
+        is_own = needs.subject == (own.login if needs.kind is WaitKind.LOGIN else own.role)
+        if live.with_role(needs) or (is_own if self.works_here else not live.roles):
+            return
+        url = "this command's" if is_own else "that role's"
+        said = (
+            f"Only a worker with the role {needs.subject} may do this, and none is alive. "
+            f"Start one, with {url} database URL: {self._command('worker')}"
+        )
+        if not self.detach:
+            raise InvalidInput(f"Nothing was started. {said}")
+        warn(said)
+
+    def carry_out(self, start: Callable[[audit.Recording], Run[Any]]) -> None:
+        with audit.recording(chosen.app, person()) as session:
+            run = start(session)
+            session.record_start(run.id)
+        info = self.follow(run)
+        if self.detach or chosen.app.read(stored.remaining, info.id):
+            self._tell(f"\nTo undo it: {self._command('undo', info.id)}")
+        self.end(info)
+
+    def _command(self, *words: str) -> str:
+        return chosen.command(*words, *["--local"] * self.local)
+
+    def _tell(self, text: str) -> None:
+        """A script reads only the id or the JSON, so then the rest goes to standard error."""
+        (warn if self.json or self.detach else say)(text)
+
+
+_with_dialog = flags.grouped(dialog=_Dialog)
+
+
+@dataclass(kw_only=True)
 class _Change:
     """The flags that `modify`, `delete` and `copy` share."""
 
@@ -46,9 +98,7 @@ class _Change:
     context: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A carried value. Repeatable.")
     ] = None
-    detach: common.Detach = False
-    local: Local = False
-    json: Json = False
+    dialog: _Dialog
 
     def carry_out(self, change: NoCode, create: bool = False) -> None:
         if (self.where is None) != self.all_:
@@ -62,34 +112,32 @@ class _Change:
             "max_failures": self.max_failures,
             "context": flags.carried(self.context),
         }
-        app, dialog = (
-            chosen.app,
-            _Dialog(self.yes or self.dry_run, self.detach, self.local, self.json),
-        )
+        app = chosen.app
         preview = previews.of_change(app, change, options, create)
         with app.reading() as (db, connection):
             login = db.roles(connection).login
-        dialog.ask(preview.lines, Wait(kind=WaitKind.LOGIN, subject=login) if login else None)
-        dialog.carry_out(
+        needs = Wait(kind=WaitKind.LOGIN, subject=login) if login else None
+        self.dialog.ask(preview.lines, needs, self.yes or self.dry_run)
+        self.dialog.carry_out(
             lambda session: no_code.start(
                 app, session, preview.change, options, preview.session, create
             )
         )
 
 
-@flags.grouped(given=_Change)
+@flags.grouped(given=_with_dialog(_Change))
 def modify(table: Table, set_: Set = None, *, given: _Change) -> None:
     """Set columns in a table's rows. As in: modify product --set "price = price * 1.1" --all"""
     given.carry_out(NoCode("modify", table, given.where, tuple(set_ or ())))
 
 
-@flags.grouped(given=_Change)
+@flags.grouped(given=_with_dialog(_Change))
 def delete(table: Table, given: _Change) -> None:
     """Delete rows of a table. As in: delete session --where "expires < '2027-01-01'" """
     given.carry_out(NoCode("delete", table, given.where))
 
 
-@flags.grouped(given=_Change)
+@flags.grouped(given=_with_dialog(_Change))
 def copy(
     table: Table,
     into: Annotated[str, typer.Option(metavar="TABLE", help="Columns are matched by name.")],
@@ -104,6 +152,7 @@ def copy(
     given.carry_out(NoCode("copy", table, given.where, tuple(set_ or ()), into), create)
 
 
+@_with_dialog
 def undo(
     run: RunId,
     dry_run: common.DryRun = False,
@@ -111,68 +160,12 @@ def undo(
         bool, typer.Option("--force", help="Also overwrite values that have changed since.")
     ] = False,
     yes: Yes = False,
-    detach: common.Detach = False,
-    local: Local = False,
-    json: Json = False,
+    *,
+    dialog: _Dialog,
 ) -> None:
     """Take back the changes of a run that has ended. Later changes are left as they are."""
-    original, dialog = run_named(run), _Dialog(yes or dry_run, detach, local, json)
+    original = run_named(run)
     lines = previews.of_undo(chosen.app, original.id, force)
     role = chosen.app.read(roles.role_for_undo, original.id)
-    dialog.ask(lines, Wait(kind=WaitKind.ROLE, subject=role) if role else None)
+    dialog.ask(lines, Wait(kind=WaitKind.ROLE, subject=role) if role else None, yes or dry_run)
     dialog.carry_out(lambda session: original.undo(force=force, dry_run=dry_run, session=session))
-
-
-class _Dialog:
-    """How a command asks, and how it follows its run."""
-
-    def __init__(self, agreed: bool, detach: bool, local: bool, json: bool) -> None:
-        self._agreed, self._detach, self._local, self._json = agreed, detach, local, json
-        self._tell = warn if json or detach else say  # A script reads only the id or the JSON.
-
-    def ask(self, preview: list[str], needs: Wait | None) -> None:
-        """`needs` names the role that the run's worker must have."""
-        self._works_here = not self._detach and running.is_embedded(chosen.app, self._local)
-        if needs:
-            self._check_workers(needs)
-        for line in preview:
-            self._tell(line)
-        try:
-            if not self._agreed:
-                typer.confirm("Begin?", abort=True, err=True)
-        except typer.Abort:
-            warn("Nothing was changed. To begin without this question, give --yes.")
-            raise typer.Exit(1) from None
-
-    def _check_workers(self, needs: Wait) -> None:
-        """With no worker alive, the run waits for one, as any run does."""
-        with chosen.app.reading() as (db, connection):
-            live, own = workers.live(db, connection), db.roles(connection)
-        is_own = needs.subject == (own.login if needs.kind is WaitKind.LOGIN else own.role)
-        if live.with_role(needs) or (is_own if self._works_here else not live.roles):
-            return
-        worker = chosen.command("worker", *["--local"] * self._local)
-        url = "this command's" if is_own else "that role's"
-        said = (
-            f"Only a worker with the role {needs.subject} may do this, and none is alive. "
-            f"Start one, with {url} database URL: {worker}"
-        )
-        if not self._detach:
-            raise InvalidInput(f"Nothing was started. {said}")
-        warn(said)
-
-    def carry_out(self, start: Callable[[audit.Recording], Run[Any]]) -> None:
-        app = chosen.app
-        with audit.recording(app, person()) as session:
-            run = start(session)
-            session.record_start(run.id)
-        info = running.finish(app, run, self._works_here, self._detach, self._json)
-        if advice := self._advice(info):
-            self._tell(advice)
-        running.end(info, self._detach)
-
-    def _advice(self, info: RunInfo) -> str | None:
-        if not self._detach and not chosen.app.read(stored.remaining, info.id):
-            return None
-        command = chosen.command("undo", info.id, *["--local"] * self._local)
-        return f"\nTo undo it: {command}"

@@ -96,7 +96,6 @@ Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 Local = Annotated[bool, typer.Option("--local", help="Use the embedded Temporal server.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report changes, keep none.")]
-Detach = Annotated[bool, typer.Option("--detach", help="Print the run's id and exit.")]
 
 
 @dataclass

@@ -29,12 +29,7 @@ Csv = Annotated[
 Limit = Annotated[int | None, typer.Option(min=1, help="Default: 20 as text, or else all.")]
 
 
-def failures(
-    run: RunId,
-    to_csv: Csv = None,
-    limit: Limit = None,
-    json: Json = False,
-) -> None:
+def failures(run: RunId, to_csv: Csv = None, limit: Limit = None, json: Json = False) -> None:
     """List a run's failures, each with its item and error."""
     app = chosen.app
     info = run_named(run).info()

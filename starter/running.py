@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
@@ -54,17 +55,41 @@ def _file_format(
     return {name: value for name, value in given.items() if value is not None}
 
 
-@flags.grouped(given=flags.of_options(_OPTIONS, _HELP), file_format=_file_format)
+@dataclass
+class Following:
+    """The flags that say what follows a start."""
+
+    detach: Annotated[bool, typer.Option("--detach", help="Print the run's id and exit.")] = False
+    local: common.Local = False
+    json: Json = False
+
+    def choose_workers(self) -> None:
+        """Decides whether this command runs its own. Raises if Temporal can't be used."""
+        self.works_here = not self.detach and _is_embedded(chosen.app, self.local)
+
+    def follow(self, run: Run[Any]) -> RunInfo:
+        """Prints the run's id, or else its progress and its report."""
+        info = run.info()
+        if self.detach:
+            tell(self.json, details.document(chosen.app, info), run.id)
+            reports.warn_without_worker(info)
+            return info
+        warn(f"Run {run.id} of {info.task}")
+        return _watch(chosen.app, run, self.works_here, self.json)
+
+    def end(self, info: RunInfo) -> NoReturn:
+        raise typer.Exit(int(not self.detach and info.status is not Status.COMPLETE))
+
+
+@flags.grouped(then=Following, given=flags.of_options(_OPTIONS, _HELP), file_format=_file_format)
 def run(
     task: Annotated[str | None, typer.Argument(autocompletion=task_names)] = None,
     arguments: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE")] = None,
     schedule: Annotated[str | None, typer.Option(help="Start this schedule's run now.")] = None,
     over: Annotated[Path | None, typer.Option(help="A CSV, TSV, JSON Lines or xlsx list.")] = None,
     dry_run: common.DryRun = False,
-    detach: common.Detach = False,
-    local: common.Local = False,
-    json: Json = False,
     *,
+    then: Following,
     given: dict[str, Any],
     file_format: dict[str, Any],
 ) -> None:
@@ -73,9 +98,9 @@ def run(
     if schedule:
         if task is not None or over or dry_run or given or file_format:
             raise InvalidInput("A schedule names its own task, arguments and options. Give none.")
-        works_here = not detach and is_embedded(app, local)
+        then.choose_workers()
         started = starting.start_now(app, person(), schedule)
-        end(finish(app, started, works_here, detach, json), detach)
+        then.end(then.follow(started))
     if not task:
         raise InvalidInput("Name a task, or give --schedule. `corral tasks` lists the tasks.")
     found = app.get_task(task)
@@ -87,24 +112,9 @@ def run(
         given["dry_run"] = True
     found = found.using(**given)
     values = found.definition.signature.parse(flags.pairs(arguments or []))
-    works_here = not detach and is_embedded(app, local)
+    then.choose_workers()
     started = starting.start(app, person(), found, values, f"with {over.name}" if over else "")
-    end(finish(app, started, works_here, detach, json), detach)
-
-
-def end(info: RunInfo, detach: bool = False) -> NoReturn:
-    raise typer.Exit(int(not detach and info.status is not Status.COMPLETE))
-
-
-def finish(app: App, run: Run[Any], works_here: bool, detach: bool, json: bool) -> RunInfo:
-    """What follows a start: the run's id, or else its progress and its report."""
-    info = run.info()
-    if not detach:
-        warn(f"Run {run.id} of {info.task}")
-        return _watch(app, run, works_here, json)
-    tell(json, details.document(app, info), run.id)
-    reports.warn_without_worker(info)
-    return info
+    then.end(then.follow(started))
 
 
 def watch(
@@ -115,11 +125,10 @@ def watch(
     json: Json = False,
 ) -> None:
     """Show a run's progress until it ends."""
-    end(_watch(chosen.app, run_named(run), local, json))
+    Following().end(_watch(chosen.app, run_named(run), local, json))
 
 
-def is_embedded(app: App, local: bool) -> bool:
-    """Whether this command runs its own server and workers. Raises if Temporal can't be used."""
+def _is_embedded(app: App, local: bool) -> bool:
     from corral.runtime.connect import configured  # Temporal is slow to import.
 
     if not local and (server := configured()):
