@@ -24,7 +24,6 @@ from corral.web.views import (
     run,
     runs,
     schedules,
-    system,
     tasks,
 )
 from corral.web.visit import Authorize, Site, Visit
@@ -50,7 +49,7 @@ ROUTES: list[tuple[str, str, View]] = [
     ("POST", "/queues/{name}/{verb}", queues.steer),
     ("GET", "/schedules", schedules.index),
     ("POST", "/schedules/{name}/{verb}", schedules.steer),
-    ("GET", "/workers", system.workers),
+    ("GET", "/workers", overview.workers),
 ]
 
 _STATUSES = {InvalidInput: 422, RunNotFound: 404, WrongState: 409, Unavailable: 503}
@@ -71,6 +70,7 @@ def dashboard(app: App, *, authorize: Authorize) -> Starlette:
 
 
 def serving(site: Site) -> Starlette:
+    missing = _endpoint(site, _missing)
     return Starlette(
         routes=[
             *(
@@ -79,15 +79,12 @@ def serving(site: Site) -> Starlette:
             ),
             Mount("/static", StaticFiles(packages=[("corral.web", "static")])),
         ],
-        exception_handlers={404: _unrouted(site), 405: _unrouted(site)},
+        exception_handlers=dict.fromkeys((404, 405), lambda request, _: missing(request)),
     )
 
 
-def _unrouted(site: Site) -> Callable[[Request, Exception], Response]:
-    def missing(visit: Visit, **_: str) -> Response:
-        raise HTTPException(404, "There is no page at this address.")
-
-    return lambda request, _: _endpoint(site, missing)(request)
+def _missing(visit: Visit, **_: str) -> Response:
+    raise HTTPException(404, "There is no page at this address.")
 
 
 def _endpoint(site: Site, view: View) -> Callable[[Request], Response]:

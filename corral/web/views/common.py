@@ -35,14 +35,14 @@ def shown(visit: Visit, runs: list[RunInfo]) -> list[RunInfo]:
 
 
 def search(
-    visit: Visit, which: Search, most: int, before: int | None = None
+    visit: Visit, which: Search, most: int, before: int | None = None, *, soonest: bool = False
 ) -> tuple[list[RunInfo], int | None]:
-    """The newest runs that match, and the `before` of the next page if there may be one."""
-    which = narrowed(visit, which)
+    """A page of the newest or soonest matches, and the next page's `before` if it may exist."""
+    which, page_of = narrowed(visit, which), searches.soonest if soonest else searches.newest
     with visit.app.reading() as (db, connection):
-        rows, older = searches.newest(db, connection, which, most, before)
+        rows, further = page_of(db, connection, which, most, before)
         found = reading.infos(db, connection, rows, visit.app.now())
-    return shown(visit, found), older
+    return shown(visit, found), further
 
 
 def tasks_of(visit: Visit, queue: str) -> list[str]:

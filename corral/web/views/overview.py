@@ -1,4 +1,4 @@
-"""The first page: what needs a person, what is running, and the work of the last hours."""
+"""How things stand: what needs a person, what is running, the last hours, and the workers."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from corral.ops import health
 from corral.ops.words import counted
 from corral.store import events, overview, reading
 from corral.store.searches import Search
+from corral.store.workers import listed
 from corral.web.views import common, schedules
 from corral.web.visit import Visit
 
@@ -51,6 +52,15 @@ def show(visit: Visit) -> Response:
         bars=bars,
         top=_round_up(max(bar.done + bar.failed for bar in bars)),
         events=[each for each in latest if common.may_see(visit, each)][:4],
+    )
+
+
+def workers(visit: Visit) -> Response:
+    return visit.page(
+        "workers",
+        workers=visit.app.read(listed),
+        tasks=visit.visible(task.name for task in visit.app.registry),
+        findings=common.findings(visit),
     )
 
 

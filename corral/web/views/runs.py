@@ -5,10 +5,9 @@ from typing import Any
 from starlette.responses import Response
 
 from corral.model.errors import InvalidInput
-from corral.model.info import RunInfo, Status
+from corral.model.info import Status
 from corral.model.schedules import ScheduleInfo
 from corral.ops import selection
-from corral.store import reading, searches
 from corral.store.searches import Search
 from corral.web.views import common, schedules
 from corral.web.visit import Action, Visit
@@ -29,38 +28,23 @@ def filter_of(visit: Visit, given: dict[str, Any]) -> Search:
 
 def index(visit: Visit) -> Response:
     given = given_in(visit)
-    try:
-        which = filter_of(visit, given)
-    except InvalidInput as error:
-        return _page(visit, "runs", given, given, error=str(error))
-    return _page(
-        visit, "runs", given, given, *common.search(visit, which, PAGE, visit.number("before"))
-    )
+    return _page(visit, "runs", given, given)
 
 
 def due(visit: Visit) -> Response:
     given: dict[str, Any] = given_in(visit) | {"status": []}
-    scope = given | {"due_after": given["due_after"] or "now"}
+    return _page(visit, "due", given, given | {"due_after": given["due_after"] or "now"})
+
+
+def _page(visit: Visit, page: str, given: dict[str, Any], scope: dict[str, Any]) -> Response:
+    """`given` is what the form shows. `scope` is the filter for the list and for its actions."""
+    found, older, error = None, None, ""
     try:
-        which = common.narrowed(visit, filter_of(visit, scope))
-    except InvalidInput as error:
-        return _page(visit, "due", given, scope, error=str(error))
-    with visit.app.reading() as (db, connection):
-        rows, later = searches.soonest(db, connection, which, PAGE, visit.number("before"))
-        found = reading.infos(db, connection, rows, visit.app.now())
-    return _page(visit, "due", given, scope, common.shown(visit, found), later)
-
-
-def _page(
-    visit: Visit,
-    page: str,
-    given: dict[str, Any],
-    scope: dict[str, Any],
-    found: list[RunInfo] | None = None,
-    older: int | None = None,
-    error: str = "",
-) -> Response:
-    """`scope` is the filter for which actions on all that match are offered."""
+        which, before = filter_of(visit, scope), visit.number("before")
+    except InvalidInput as refusal:
+        error = str(refusal)
+    else:
+        found, older = common.search(visit, which, PAGE, before, soonest=page == "due")
     registry, tasks = visit.app.registry, {run.task for run in found or []}
     is_filtered = any(value for name, value in given.items() if name != "zone")
     verbs = [
