@@ -16,7 +16,14 @@ from corral.db.opening import DatabaseLike
 from corral.model.errors import InvalidInput
 from corral.store.steering import Steering
 from corral.tasks.registry import Registry
-from corral.tasks.scope import USE_AN_ACTION, Scope, in_dry_run, in_flow, scope
+from corral.tasks.scope import (
+    USE_AN_ACTION,
+    Scope,
+    in_dry_run,
+    in_flow,
+    refuse_other_connections,
+    scope,
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -68,14 +75,19 @@ class AppBase:
         with self.reading() as (db, connection):
             return query(db, connection, *args, **kwargs)
 
-    def writing(
-        self, session: object
-    ) -> contextlib.AbstractContextManager[tuple[Database, Connection]]:
+    @contextlib.contextmanager
+    def writing(self, session: object) -> Iterator[tuple[Database, Connection]]:
         """The transaction of `session`, of the handler that is running, or a new one."""
         if in_flow.get():
             raise InvalidInput(USE_AN_ACTION)
-        inside = self.scope()
-        return self.binding.writing(inside.session if inside and session is None else session)
+        binding, inside = self.binding, self.scope()
+        session = inside.session if inside and session is None else session
+        if session is not None:
+            yield binding.unprepared, binding.join(session)
+        else:
+            refuse_other_connections()
+            with binding.db.write() as connection:
+                yield binding.db, connection
 
     @contextlib.contextmanager
     def steering(self, session: object) -> Iterator[Steering]:

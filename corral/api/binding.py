@@ -1,11 +1,9 @@
-"""An app's database, and the choice of the transaction that a start or a command joins."""
+"""An app's database, and the check of a session that a start or a command joins."""
 
 from __future__ import annotations
 
-import contextlib
 import threading
 import weakref
-from collections.abc import Iterator
 from typing import Any
 
 from sqlalchemy import Connection, Engine
@@ -16,7 +14,7 @@ from corral.db.opening import DatabaseLike, open_database
 from corral.engine.threads import awaited, is_async
 from corral.model.errors import InvalidInput
 from corral.store import schema
-from corral.tasks.scope import USE_AN_ACTION, in_flow, refuse_other_connections
+from corral.tasks.scope import USE_AN_ACTION, in_flow
 
 
 class Binding:
@@ -38,17 +36,9 @@ class Binding:
                 self._prepared = True
         return self.unprepared
 
-    @contextlib.contextmanager
-    def writing(self, session: Any) -> Iterator[tuple[Database, Connection]]:
-        """The transaction of `session`, or else one that commits at the end of the block."""
-        if session is None:
-            refuse_other_connections()
-            with self.db.write() as connection:
-                yield self.db, connection
-        else:
-            yield self.unprepared, self._join(_connection_of(session))
-
-    def _join(self, connection: Connection) -> Connection:
+    def join(self, session: Any) -> Connection:
+        """The connection of a caller's session, once it is known to be on this database."""
+        connection = _connection_of(session)
         if connection.engine in self._known:
             return connection
         db = self.unprepared
