@@ -12,7 +12,7 @@ from corral.model.contract import MOST_COUNTED, ActivityResult, LineNotes, Progr
 from corral.model.errors import RunNotFound
 from corral.model.rows import RunRow
 from corral.model.waits import Wait, WaitKind
-from corral.store import holds, line_counts, reading, runs
+from corral.store import backlogs, holds, reading, runs
 
 
 def note(notes: LineNotes, job: RunRow) -> None:
@@ -35,9 +35,11 @@ def result(
     if then != "over" or notes.front or notes.failed_among:  # Most lines end with no query.
         with db.read() as connection:
             if notes.failed_among:
-                progress.failed = line_counts.failed(db, connection, line, *notes.failed_among)
+                progress.failed = backlogs.failed(db, connection, line, *notes.failed_among)
             if then != "over":
-                progress.jobs_waiting = line_counts.waiting(db, connection, line, MOST_COUNTED)
+                progress.jobs_waiting = backlogs.length(
+                    db, connection, line, MOST_COUNTED, head=False
+                )
             if front:
                 progress.status, progress.waiting_for = _wait(activity, connection, front)
             elif then == "over" and notes.front:

@@ -22,12 +22,11 @@ from corral.model.commands import Command, Entry
 from corral.model.errors import ActionFailed, InvalidInput
 from corral.model.faults import CallId, Fault
 from corral.model.options import ISOLATIONS, Settings
-from corral.model.rows import RunRow
+from corral.model.rows import Compensation, RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
 from corral.store import compensations, endings, journal, runs
 from corral.store.claims import Claim
-from corral.store.compensations import Compensation
 from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 

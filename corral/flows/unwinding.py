@@ -20,12 +20,11 @@ from corral.flows import waits
 from corral.flows.batch import call_action, obstacle_to_call
 from corral.flows.waits import AGAIN, Next
 from corral.model.faults import CallId, Fault
-from corral.model.rows import RunRow
+from corral.model.rows import Compensation, RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
 from corral.store import claims, compensations, endings, flow_runs, runs
 from corral.store.claims import Claim
-from corral.store.compensations import Compensation
 from corral.store.steering import Steering
 
 

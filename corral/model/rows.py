@@ -140,3 +140,15 @@ class LaneRow(Claimable):
     """Its part of a dry run's report."""
     exactness: str | None
     """An `Exactness`, once a transaction of a dry run has ended."""
+
+
+@dataclass(frozen=True)
+class Compensation:
+    run_id: str
+    iteration: int
+    """Its place among the flow's actions, from which its idempotency key is made."""
+    action: str
+    args: str
+    done_at: datetime | None = None
+    error: str | None = None
+    """Why it has failed, until it is done."""

@@ -1,6 +1,6 @@
 """Corral's tables: `corral_data.runs` and so on, or in SQLite `corral_runs`.
 
-The columns of runs and lanes are the fields of their classes in rows.py, which explains them.
+The columns of runs, lanes and compensations are the fields of their classes in rows.py.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from sqlalchemy import (
     text,
 )
 
-from corral.model.rows import LaneRow, RunRow
+from corral.model.rows import Compensation, LaneRow, RunRow
 
 Serial = BigInteger().with_variant(Integer(), "sqlite")
 
@@ -51,7 +51,7 @@ def _counter(name: str, kind: Any = BigInteger) -> Column[Any]:
     return Column(name, kind, nullable=False, server_default="0")
 
 
-def _columns_of(row: type[RunRow | LaneRow], *key: Column[Any]) -> list[Column[Any]]:
+def _columns_of(row: type, *key: Column[Any]) -> list[Column[Any]]:
     """A column for each field. A number that can't be None is a counter, which starts at 0."""
     types = {int: BigInteger, float: Double, bool: Boolean, datetime: Moment}
 
@@ -201,13 +201,7 @@ class Tables:
         )
 
         self.compensations = table(
-            "compensations",
-            run_id(),
-            part("iteration"),
-            _required("action"),
-            _required("args"),
-            Column("done_at", Moment),
-            Column("error", Text),
+            "compensations", *_columns_of(Compensation, run_id(), part("iteration"))
         )
 
         self.messages = table(

@@ -9,7 +9,7 @@ from corral.api.base import AppBase
 from corral.model.contract import workflow_id
 from corral.model.info import RunInfo
 from corral.model.options import Settings
-from corral.model.rows import RunRow
+from corral.model.rows import Compensation, RunRow
 from corral.ops.words import staying
 from corral.store import (
     compensations,
@@ -21,7 +21,6 @@ from corral.store import (
     undo,
     workers,
 )
-from corral.store.compensations import Compensation
 
 
 def settings(app: AppBase, run: RunRow) -> Settings:

@@ -23,7 +23,7 @@ from corral.model import contract
 from corral.model.errors import Unavailable
 from corral.runtime.connect import RPC_TIMEOUT
 from corral.runtime.presence import Presence
-from corral.store import requests
+from corral.store import rebuilds, requests
 
 _BUSY_SECONDS = 1
 _QUIET_SECONDS = 5
@@ -57,7 +57,7 @@ class Terminations:
 
     def _is_time(self) -> bool:
         if time.monotonic() - self._looked > _QUIET_SECONDS:
-            return requests.has_live_runs(self._db)
+            return bool(rebuilds.live_workflows(self._db, after="", most=1))
         return requests.has_moving_runs(self._db, self._clock.now())
 
     async def _look(self) -> None:

@@ -75,9 +75,17 @@ def in_order(
     return [front.run, *due, *(run for run in found if run not in due)][:most]
 
 
-def length(db: Database, connection: Connection, line: str, most: int) -> int:
+def length(db: Database, connection: Connection, line: str, most: int, *, head: bool = True) -> int:
+    """Counts a line's jobs up to `most`. `head` says whether the one that has begun counts."""
     runs = db.tables.runs
     jobs = select(runs.c.stage).where(runs.c.workflow == line, runs.c.stage.is_not(None))
-    return connection.execute(
-        select(func.count()).select_from(jobs.limit(most).subquery())
-    ).scalar_one()
+    jobs = jobs if head else jobs.where(text("stage IN ('later', 'ready')"))
+    count = select(func.count()).select_from(jobs.limit(most).subquery())
+    return connection.execute(count).scalar_one()
+
+
+def failed(db: Database, connection: Connection, line: str, first: int, last: int) -> int:
+    """Counts a line's jobs with a `seq` from `first` to `last` that are failed now."""
+    runs = db.tables.runs
+    query = select(func.count()).select_from(runs).filter_by(status="failed", workflow=line)
+    return connection.execute(query.where(runs.c.seq.between(first, last))).scalar_one()

@@ -3,25 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Select, select
 
 from corral.db.database import Database
-
-
-@dataclass(frozen=True)
-class Compensation:
-    run_id: str
-    iteration: int
-    """Its place among the flow's actions, from which its idempotency key is made."""
-    action: str
-    args: str
-    done_at: datetime | None = None
-    error: str | None = None
-    """Why it has failed, until it is done."""
+from corral.model.rows import Compensation
 
 
 def add(db: Database, connection: Connection, new: Sequence[Compensation]) -> None:

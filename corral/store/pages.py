@@ -89,11 +89,9 @@ def clear(db: Database, connection: Connection, run_id: str) -> None:
 
 def whole_list(db: Database, run_id: str) -> Iterator[Page]:
     """It is read from one snapshot, so that pruning can't leave half of it."""
-    pages = db.tables.pages
-    query = select(pages.c.content).where(pages.c.run_id == run_id).order_by(pages.c.first)
     with db.read() as connection:
         runs.get(db, connection, run_id)
-        for content in connection.scalars(query, execution_options={"yield_per": 4}):
+        for content in contents(db, connection, run_id):
             yield Page(**json.loads(content))
 
 

@@ -59,13 +59,6 @@ def last_termination(db: Database) -> datetime | None:
     return at
 
 
-def has_live_runs(db: Database) -> bool:
-    runs = db.tables.runs
-    first = select(runs.c.workflow).where(runs.c.stage.is_not(None)).order_by(runs.c.workflow)
-    with db.read() as connection:
-        return connection.scalar(first.limit(1)) is not None
-
-
 def has_moving_runs(db: Database, now: datetime) -> bool:
     """Whether any run is at work, or has a timer that is about to fire."""
     runs, outbox = db.tables.runs, db.tables.outbox
