@@ -52,7 +52,7 @@ class _Known:
 class Catalog(ABC):
     """Remembers what it has read until the schema changes. All of a process's threads share it.
 
-    A name stands for every object that bears it in any schema, whatever the search path is.
+    A name stands for every object of that name in any schema, whatever the search path is.
     """
 
     def __init__(self) -> None:

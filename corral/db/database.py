@@ -4,23 +4,19 @@ from __future__ import annotations
 
 import contextlib
 import os
+import random
 import threading
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, Literal
 
 from sqlalchemy import (
     URL,
-    ColumnElement,
     Connection,
     Engine,
-    Insert,
     Select,
-    Table,
-    TableValuedAlias,
     Update,
     make_url,
 )
@@ -28,17 +24,12 @@ from sqlalchemy.exc import ArgumentError
 from sqlalchemy.orm import Session, sessionmaker
 from sqlalchemy.pool import ConnectionPoolEntry
 
-from corral.db.catalog import Catalog
+from corral.db.dialect import Dialect
 from corral.db.internals.engines import Engines
 from corral.db.link import Link
 from corral.db.pool import Pool
-from corral.db.rows.access import Rows
-from corral.db.rows.restoring import Restorer
-from corral.db.server import Server
 from corral.model import limits
 from corral.model.errors import InvalidInput, Unavailable
-from corral.model.roles import Previewed, Roles
-from corral.model.tables import Tables
 from corral.model.text import printable, without_passwords
 
 Access = Literal["read", "write", "undurable"]
@@ -79,22 +70,14 @@ class Entry:
 class GateClosed(Exception):
     """Another transaction has the gate or the rows that this one needs. It may try again."""
 
+    @staticmethod
+    def pause(waited: float) -> float:
+        """The seconds until the next try, for a transaction that has `waited` so long."""
+        return random.uniform(0.001, 0.003 + min(waited / 4, 0.05))
 
-class Database(ABC):
-    """`engine` lends its settings, its listeners and its way to connect, but never its pool."""
 
-    tables: Tables
-    catalog: Catalog
-    name: str
-    """The name of the database's dialect in SQLAlchemy."""
-    drivers: tuple[str, ...]
-    """The drivers that it works with. The first is used where only a URL is given."""
-    async_drivers: tuple[str, ...]
-    """Those of them that an async app can use."""
-    one_writer = False
-    """Whether only one transaction can write at a time."""
-    is_local = False
-    """Whether it is a file on this machine, so that the embedded Temporal server suits it."""
+class Database(Dialect):
+    """It uses the settings, listeners and connection arguments of `engine`, but not its pool."""
 
     def __init__(self, engine: Engine, sessions: sessionmaker[Any] | None) -> None:
         self.engine = engine
@@ -109,11 +92,6 @@ class Database(ABC):
         self._connecting = threading.Lock()
         self._has_connected = False
 
-    @staticmethod
-    @abstractmethod
-    def own_url(url: URL) -> URL:
-        """`url` with the first of the drivers, for an Engine that Corral makes itself."""
-
     @abstractmethod
     def _link(self, record: ConnectionPoolEntry) -> Link: ...
 
@@ -123,51 +101,6 @@ class Database(ABC):
 
     @abstractmethod
     def _enter(self, link: Link, entry: Entry) -> list[Any]: ...
-
-    @abstractmethod
-    def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
-        """An INSERT that does nothing where a row has the same values in the `unless` columns."""
-
-    @abstractmethod
-    def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> Rows:
-        """The app's rows in the transaction of `connection`. `cache` keeps their tables' shapes."""
-
-    @abstractmethod
-    def restorer(self, rows: Rows) -> Restorer:
-        """Records `rows`, and writes them back for an undo."""
-
-    @abstractmethod
-    def texts(self, parameter: str) -> TableValuedAlias:
-        """A table with the column `value`, made of a parameter that is a JSON array of texts."""
-
-    @abstractmethod
-    def watch_uncounted(self, link: Link) -> Callable[[], bool]:
-        """Gives a function that tells whether rows may since have changed that no counter sees."""
-
-    def roles(self, connection: Connection) -> Roles:
-        return Roles()
-
-    def read_session(self, link: Link, sql: str, tables: Sequence[str]) -> Previewed:
-        """What has decided the rows that a preview of `sql` has just read on `link`."""
-        return Previewed(list(tables))
-
-    def restore_session(self, link: Link, session: Previewed) -> bool:
-        """Makes the transaction like the preview's. False if that takes a new connection."""
-        return True
-
-    def own_role(self, connection: Connection) -> str | None:
-        """The role that one of Corral's connections had as it opened, whichever it has now."""
-        return None
-
-    def acting_as(
-        self, connection: Connection, role: str | None, search_path: str | None = None
-    ) -> contextlib.AbstractContextManager[None]:
-        """Has the block's SQL run with that role, and with that search path if one is given."""
-        return contextlib.nullcontext()
-
-    def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
-        """`column IN (few)`, written so that the rows are looked up by that column."""
-        return column.in_(few)
 
     def finds(self, query: Select[Any], values: Mapping[str, Any]) -> bool:
         """Whether a query of one whole number has a row. It is cheap enough to poll with."""
@@ -179,60 +112,12 @@ class Database(ABC):
         with self.write(durable=False) as connection:
             return list(connection.execute(update, values).mappings())
 
-    @abstractmethod
-    def server(self) -> Server: ...
-
-    @abstractmethod
-    def place(self, connection: Connection) -> str:
-        """A text that differs between this database and a copy of it."""
-
-    @abstractmethod
-    def folder(self, identity: str) -> Path:
-        """Where the embedded server keeps its files."""
-
-    @abstractmethod
-    def is_reached_by(self, connection: Connection) -> bool | None:
-        """Whether a caller's connection is on this database. None if only Corral's tables tell."""
-
-    @abstractmethod
-    def evict(self, connection: Connection, tags: Iterable[str]) -> None:
-        """Ends the handlers' transactions that bear `tags`, and waits for their locks to go."""
-
-    def is_busy(self, connection: Connection, tag: str) -> bool:
-        """Whether a call that bears `tag` is under way here, or is in a transaction anywhere."""
-        return False
-
-    def calls(self) -> dict[str, float]:
-        """The tags of this process's calls, and for how many seconds each has held a snapshot."""
-        return {}
-
     def drop_suspect_links(self, lost: Link) -> None:
-        """The other links may be as dead as the one that was lost, or their statements as stale."""
+        """Closes the other links, which whatever broke `lost` may have broken too."""
         self.handlers.close_idle()
 
-    def has_writer(self) -> bool:
-        """Whether a worker is writing now, where that keeps it from recording that it lives."""
-        return False
-
-    def blocks_own_writes(self, connection: Connection) -> bool:
-        """Whether a caller's transaction may keep Corral's own connections from writing."""
-        return False
-
-    def check_exists(self) -> None:  # noqa: B027 (a server's database is never made by accident)
-        """Refuses a database that connecting would make."""
-
-    def left_clean(self) -> contextlib.AbstractContextManager[None]:
-        """Takes back what a test stores during the block, where tests share the database."""
-        return contextlib.nullcontext()
-
-    def set_up(self) -> None:  # noqa: B027 (most databases need nothing)
-        """Makes the database fit for Corral, at the first use."""
-
-    def before_migration(self, connection: Connection) -> None:  # noqa: B027
-        """Keeps other migrations out until the transaction ends, and makes room for the tables."""
-
     def _wait_to_write(self) -> Callable[[], None] | None:
-        """Waits for the right to write, where there is one writer. Gives the way to return it."""
+        """Waits for the right to write, where there is one writer. Gives a function to free it."""
         return None
 
     def read(self) -> contextlib.AbstractContextManager[Connection]:
@@ -270,11 +155,15 @@ class Database(ABC):
         self, pool: Pool, writes: bool, begin: Callable[[Link], list[Any]]
     ) -> tuple[Link, list[Any]]:
         while True:
-            with contextlib.ExitStack() as stack:
-                if writes and (leave := self._wait_to_write()):
-                    stack.callback(leave)
+            leave = self._wait_to_write() if writes else None
+            try:
                 link, is_new = self._take(pool)
-                link.on_end.append(stack.pop_all().close)
+            except BaseException:
+                if leave:
+                    leave()
+                raise
+            if leave:
+                link.on_end.append(leave)
             try:
                 return link, begin(link)
             except BaseException as error:
@@ -290,14 +179,14 @@ class Database(ABC):
     def _take(self, pool: Pool) -> tuple[Link, bool]:
         try:
             return pool.take(_CONNECTION_PATIENCE if pool is self.handlers else None)
-        except Unavailable:  # The server may have no connection left but this process's idle ones.
+        except Unavailable:  # This process's idle connections may be what fills the server.
             self.handlers.close_idle()
             self.bookkeeping.close_idle(keep=1)
             raise
 
     def _raise_if_outage(self, link: Link, error: BaseException) -> None:
         if link.trouble == "lost":
-            self.close()  # The idle connections are likely to be as dead.
+            self.close()  # The idle connections are probably lost too.
         if link.trouble or (link.error and link.is_outage(link.error)):
             raise self.unavailable(link.error or error) from None
 

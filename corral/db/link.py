@@ -1,7 +1,7 @@
 """A link: one connection that Corral has opened, and whose transactions only Corral ends.
 
 Corral's own SQL uses `own`. The app's code is lent a connection with the app's listeners, on which
-commit only sets a savepoint, so that nothing can part a handler's work from its receipt.
+commit only sets a savepoint, so that a handler's work can't commit without its receipt.
 """
 
 from __future__ import annotations
@@ -40,14 +40,13 @@ class Link(TransactionState, ABC):
         self.raw: Any = record.dbapi_connection
         self.native = record.driver_connection
         self.through = engines.through
-        self.mutex: contextlib.AbstractContextManager[Any] = contextlib.nullcontext()
         self.own = engines.own(GuardedConnection(self, for_app=False))
         self._wants_recheck = False
         self.on_end: list[Callable[[], None]] = []
         self.waiting_since: float | None = None
-        """When the driver's call that is under way began."""
+        """When the driver's call that is under way began. The watching threads read it."""
         self.cancelled_at = -math.inf
-        """When its statement was last cancelled for the app's sake."""
+        """When its statement was last cancelled to unblock the app. Only giving_way.py sets it."""
         self.hand_over: Callable[[Callable[[], Any]], Any] | None = None
         """Set while an async handler runs. It moves a blocking call off the event loop."""
         self._lent: tuple[Checkout, Connection] | None = None
@@ -59,7 +58,7 @@ class Link(TransactionState, ABC):
 
     @abstractmethod
     def classify(self, error: BaseException) -> Literal["conflict", "lost"] | None:
-        """Whether a driver's error is a conflict or a lost connection, which nobody caused."""
+        """Whether a driver's error is a conflict or a lost connection, and so nobody's fault."""
 
     @abstractmethod
     def is_outage(self, error: BaseException) -> bool:
@@ -105,18 +104,17 @@ class Link(TransactionState, ABC):
         return self.call_here(work, *args, **kwargs)
 
     def call_here(self, work: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
-        with self.mutex:
-            if self.dead:
-                raise Ended("This call timed out or was cancelled, and can't use the database.")
-            outer, self.waiting_since = self.waiting_since, time.monotonic()
-            try:
-                return work(*args, **kwargs)
-            except Exception as error:  # noted, in case the handler swallows it
-                self.error = error
-                self.trouble = self.classify(error) or self.trouble
-                raise
-            finally:
-                self.waiting_since = outer and time.monotonic()
+        if self.dead:
+            raise Ended("This call timed out or was cancelled, and can't use the database.")
+        outer, self.waiting_since = self.waiting_since, time.monotonic()
+        try:
+            return work(*args, **kwargs)
+        except Exception as error:  # noted, in case the handler swallows it
+            self.error = error
+            self.trouble = self.classify(error) or self.trouble
+            raise
+        finally:
+            self.waiting_since = outer and time.monotonic()
 
     def send(self, *statements: str) -> list[Any]:
         """Runs Corral's own `statements`, in as few round trips as the driver allows."""
@@ -251,5 +249,5 @@ class Link(TransactionState, ABC):
 
     def close(self) -> None:
         self.dead = True
-        with self.mutex, contextlib.suppress(Exception):
+        with contextlib.suppress(Exception):
             self.engines.through(self._record.close)

@@ -1,4 +1,4 @@
-"""A bounded set of links, which narrows itself when the server has fewer connections to give."""
+"""A bounded set of links, whose limit drops for a while when the server refuses a connection."""
 
 from __future__ import annotations
 
@@ -18,12 +18,15 @@ class NoRoom(Exception):
 
 
 class Pool:
+    """`_changed` guards all of its state. Other threads may read a copy of `in_use`."""
+
     def __init__(self, connect: Callable[[], Link], size: int) -> None:
         self._connect = connect
         self.size = size
         self.in_use: set[Link] = set()
         self._idle: list[Link] = []
         self._inherited: list[Link] = []
+        self._retired: set[Link] = set()
         self._connecting = 0
         self._narrow: tuple[int, float] = (size, 0)
         self._pid = os.getpid()
@@ -73,7 +76,7 @@ class Pool:
     def give_back(self, link: Link) -> None:
         reusable = link.end()
         with self._changed:
-            if reusable := reusable and link in self.in_use:
+            if reusable := reusable and link in self.in_use and link not in self._retired:
                 self._idle.append(link)
             self.forget(link)
         if not reusable:
@@ -83,7 +86,13 @@ class Pool:
         """Frees the place of a link, which a stuck thread may never give back."""
         with self._changed:
             self.in_use.discard(link)
+            self._retired.discard(link)
             self._changed.notify()
+
+    def retire_those_in_use(self) -> None:
+        """Each is closed when it is given back."""
+        with self._changed:
+            self._retired |= self.in_use
 
     def close_idle(self, keep: int = 0) -> None:
         with self._changed:

@@ -44,6 +44,8 @@ _AT_ONCE = Beginning()
 
 
 class TransactionState(ABC):
+    """The thread that has taken the link from its pool owns each field that names no other."""
+
     raw: Any
     """The driver's connection, or SQLAlchemy's adapter of an async one."""
     native: Any = None
@@ -53,11 +55,11 @@ class TransactionState(ABC):
 
     def __init__(self) -> None:
         self.dead = False
-        """The call has timed out or was cancelled, so the link may not be used again."""
+        """The call timed out or was cancelled, so the link is unusable. Any thread may set it."""
         self.used_up = False
         """The app's code has changed the connection in a way that only closing it undoes."""
         self.generation = 0
-        """It counts the transactions, so that a connection kept from an earlier one is refused."""
+        """Counts the transactions, so that a connection kept from an earlier one is refused."""
         self.statements = 0
         """How many statements the app's code has run."""
         self.start()
@@ -73,11 +75,11 @@ class TransactionState(ABC):
         self.shared = False
         """The savepoint covers several handlers' work, which none of them may roll back."""
         self.holds_many = False
-        """It holds the locks of several items, though the one that is under way may be alone."""
+        """It holds the locks of several items that each have a savepoint, as in a dry run."""
         self.entangled = False
-        """One of those handlers has tried to roll back."""
+        """A handler has tried to roll back while the savepoint was `shared`."""
         self.give_way = False
-        """The app waits for this transaction, so it should begin no further call."""
+        """The app waits for this transaction, so it should end. A watching thread sets it."""
         self.committing = False
         self.checked: list[Any] | None = None
         """The row of the entry's checks, as it was just after the commit."""
@@ -87,7 +89,7 @@ class TransactionState(ABC):
         self.sent: set[str] = set()
         """The app's statements so far. A "?" stands for any that could not be kept."""
         self.before_sql: list[Callable[[str], None]] = []
-        """They are told of each of the app's statements before that runs."""
+        """Each is called with each of the app's statements, before that runs."""
         self.at_commit: Callable[[], None] | None = None
         """It runs just before the true commit, after all of the app's hooks that could write."""
 

@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import dataclasses
 import math
-import random
 import time
 
 from corral.db.database import Entry, GateClosed
@@ -83,7 +82,7 @@ def _enter(
                 if is_exclusive:
                     link.on_end.append(lambda: worker.scheduler.leave_gate(activity.ticket))
                 return link
-            activity.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
+            activity.sleep(GateClosed.pause(waited))
         if activity.stopping.is_set() or reason is Reason.SLOT:
             raise NoRoom
         if reason is Reason.STARVING:

@@ -87,7 +87,8 @@ class HandlerSession(NoticesLookups):
     def flush_strictly(self, *, last: bool = False) -> None:
         """Also raises the SQL error that a handler swallowed without rolling back.
 
-        `last` says that the work is complete, and Corral has no further use for its objects.
+        `last` says that the work is complete, and Corral has no further use for its objects. The
+        link may then keep an UPDATE back until the next statement or the commit.
         """
         if last:
             self.announce_commit()

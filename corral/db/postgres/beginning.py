@@ -7,7 +7,6 @@ server from other clients. So a call is only checked at first, and its first sta
 from __future__ import annotations
 
 import functools
-import random
 import threading
 import time
 from collections.abc import Sequence
@@ -25,10 +24,10 @@ from corral.db.shortcuts.prepared import Query, numbered
 from corral.db.state import Beginning, Ended
 from corral.model.text import digest
 
-_GATE_SECONDS = 30  # The gate only saves repeats, so a call that is under way then does without.
+_GATE_SECONDS = 30  # Then a call that has begun ignores the gate, which only spares it repeats.
 _MOST_REPEATED = 50
 _FRESH_SECONDS = 0.05  # A connection that has been idle for longer is tried before a call begins.
-# A transaction keeps its lock on each table that it has read.
+# Its locks show whether a transaction has read any table.
 _HAS_ONLY_SET = """
     SELECT (pg_current_xact_id_if_assigned() IS NULL AND NOT EXISTS (
         SELECT FROM pg_catalog.pg_locks LEFT JOIN pg_catalog.pg_class AS c ON c.oid = relation
@@ -50,12 +49,12 @@ def _query(checks: Select[Any], gate: str | None, version: str | None) -> tuple[
     """
     sql, names = numbered(checks)
     tag, key = f"${len(names) + 1}", f"${len(names) + 2}"
-    patience, watched = (f"${len(names) + bool(gate) + n}" for n in (2, 3))
+    timeout, watched = (f"${len(names) + bool(gate) + n}" for n in (2, 3))
     passes = f"pg_try_advisory_xact_lock_shared({tag}::int8)"
     passes += f" AND {gate}({key}::int8)" if gate else ""
     about = ""
     if version:  # The settings are read before the timeout is set, and the lookups counted last.
-        limit = f"set_config('idle_in_transaction_session_timeout', {patience}, true)"
+        limit = f"set_config('idle_in_transaction_session_timeout', {timeout}, true)"
         about = f"{traces.VALUES.format(names=watched)}, {version}, length({limit}),"
     return f"SELECT {about} {LOOKUPS}, ({passes})::int, checks.* FROM ({sql}) AS checks", names
 
@@ -142,7 +141,7 @@ class LateBeginning(Beginning):
                 if self._to_repeat:
                     link.send(f"RELEASE {SAVEPOINT}", SAVEPOINT)
             except Exception:
-                link.trouble = "lost"  # It is no fault of the handler's, which may not go on.
+                link.trouble = "lost"  # This stops the handler, and counts no failure against it.
                 link.hang_up()
                 raise
 
@@ -155,7 +154,7 @@ class LateBeginning(Beginning):
             except GateClosed:
                 link.send("ROLLBACK")
                 link.error = link.trouble = link.key = None
-                time.sleep(random.uniform(0.001, 0.003 + min(waited / 4, 0.05)))
+                time.sleep(GateClosed.pause(waited))
 
     def _checks(self, *, locks: bool, begins: bool) -> str:
         entry, link = self._entry, self._link

@@ -82,9 +82,9 @@ _FUNCTIONS = """
       AND NOT (lanname = 'c' AND proname ~ '^(uuid_generate_|gen_random_)')
 """
 _LONGEST_NAME = 63
-# The planner overrates these queries, and would spend seconds compiling them. A handler's timeout
-# is not meant for them.
-_UNHURRIED = ("SET LOCAL jit = off", "SET LOCAL statement_timeout = 0")
+# The planner overestimates these queries' cost, and would spend seconds on JIT compilation. A
+# statement_timeout that a handler has set is not meant for them.
+_NO_JIT_OR_TIMEOUT = ("SET LOCAL jit = off", "SET LOCAL statement_timeout = 0")
 SEND = "corral send"
 """In a connection's `info`, its link's `send`. After a cursor's rollback, psycopg prepares anew."""
 
@@ -105,7 +105,7 @@ class PostgresCatalog(Catalog):
         return tuple(connection.exec_driver_sql(f"SELECT {VERSION}").scalar_one())
 
     def read(self, connection: Connection, names: Collection[str]) -> list[tuple[str, Facts]]:
-        with aside(connection, *_UNHURRIED):
+        with aside(connection, *_NO_JIT_OR_TIMEOUT):
             return list(self._read(connection, names))
 
     def _read(self, connection: Connection, names: Collection[str]) -> Iterator[tuple[str, Facts]]:

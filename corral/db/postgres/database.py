@@ -252,8 +252,7 @@ class Postgres(Database):
 
     def drop_suspect_links(self, lost: Link) -> None:
         if isinstance(lost, PostgresLink) and lost.is_outdated:
-            for link in tuple(self.handlers.in_use):
-                link.used_up = True
+            self.handlers.retire_those_in_use()
         super().drop_suspect_links(lost)
 
     def is_reached_by(self, connection: Connection) -> bool | None:

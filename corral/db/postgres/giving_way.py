@@ -20,7 +20,7 @@ from corral.db.postgres.link import PostgresLink
 from corral.model.errors import Unavailable
 
 _TICK = 0.02
-_HARMLESS = 0.035  # A shared transaction that is younger has kept nobody waiting for long.
+_HARMLESS = 0.035  # A younger shared transaction can't have kept the app waiting for long.
 _GRACE = 0.03  # how long a shared transaction has to end by itself
 _IDLE_SECONDS = 5
 _MOST_PATIENCE = 0.16  # how long a statement may go unexamined, where lately none waited for a lock
@@ -97,7 +97,7 @@ def _look(db: Database, patience: float) -> float:
         if is_deadlocked or (is_overdue and link.waiting_since and not link.committing):
             link.cancelled_at = time.monotonic()
             with db.write(durable=False) as connection:
-                connection.execute(text("SET LOCAL ROLE NONE"))  # as which the link has logged in
+                connection.execute(text("SET LOCAL ROLE NONE"))  # the login role, which may cancel
                 connection.execute(text(_CANCEL), {"pid": pid, "key": link.key})
     return _TICK if waits else min(2 * patience, _MOST_PATIENCE)
 

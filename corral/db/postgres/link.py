@@ -68,7 +68,7 @@ class PostgresLink(EndingLink):
         self.own.info.update({OWN_ROLE: role, SEND: self.send})
         self._session = {"pid": self.pid, "server": times[0], "opened": times[1]}
         self.orphans: list[dict[str, Any]] = []
-        """Where it leaves word of its session, if the connection is lost."""
+        """Its session is added here if the connection is lost, for silence.py to end it."""
         self.is_pooled = self.pid != self.driver.backend_pid
         if self.is_pooled:
             self.driver.stop_preparing()
@@ -82,7 +82,7 @@ class PostgresLink(EndingLink):
         super().start()
         self.tag: str | None = None
         """The name of the call that has the link."""
-        self.began = self.blocks_since = time.monotonic()
+        self.began = self.blocks_since = time.monotonic()  # giving_way.py owns the second.
         self._needs_own_role = False
         self.traces.clear()
         self._written: list[tuple[str, Any]] = []
@@ -184,13 +184,13 @@ class PostgresLink(EndingLink):
             self.prepared.forget()
 
     def checkpoint(self) -> Callable[[], None]:
-        role, patience, immediate = self.send(Query(_BEGINNING))
+        role, timeout, immediate = self.send(Query(_BEGINNING))
         was_switched = self.traces.may_have_other_role
 
         def again() -> None:
             self.send(
                 f"SET LOCAL ROLE {role}",
-                f"SET LOCAL idle_in_transaction_session_timeout = '{patience}'",
+                f"SET LOCAL idle_in_transaction_session_timeout = '{timeout}'",
                 "SET CONSTRAINTS ALL DEFERRED",
                 *[f"SET CONSTRAINTS {immediate} IMMEDIATE"] * bool(immediate),
             )

@@ -41,7 +41,7 @@ def watch(db: Database) -> list[dict[str, Any]]:
         while (watched := reference()) is not None:
             with contextlib.suppress(Exception):  # With no new connection, nothing can be learned.
                 _hang_up_on_silent(watched)
-            if orphans:  # It runs aside, since its own connection may be silent too.
+            if orphans:  # In another thread, since the connection for this may be silent too.
                 threading.Thread(target=_end, args=[watched, orphans], daemon=True).start()
             del watched
             time.sleep(SECONDS / 2)
@@ -54,7 +54,9 @@ def _end(db: Database, orphans: list[dict[str, Any]]) -> None:
     some = [orphans.pop() for _ in range(len(orphans))]
     try:
         with db.write(durable=False) as connection:
-            connection.execute(text("SET LOCAL ROLE NONE"))  # as which the links have logged in
+            connection.execute(
+                text("SET LOCAL ROLE NONE")
+            )  # the login role, which may end its sessions
             for session in some:
                 connection.execute(text(_END), session)
     except Unavailable:
@@ -77,5 +79,5 @@ def _hang_up_on_silent(db: Database) -> None:
         (at_work,) = fresh.send_promptly("SET ROLE NONE", Query(_AT_WORK.format(pids=pids)))
         for link, since in waiting.items():
             if link.pid not in (at_work or ()) and link.waiting_since == since:
-                db.close()  # The idle connections are likely to be as silent.
+                db.close()  # The idle connections are probably silent too.
                 link.hang_up()

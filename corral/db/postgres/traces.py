@@ -33,7 +33,7 @@ _RESTORE = """
     FROM json_each_text({}) WHERE coalesce(current_setting(key, true), '') <> value"""
 _SET_BY_CORRAL = ("role", "idle_in_transaction_session_timeout")
 # A name may also be that of a table which the call never uses, and which a migration has locked.
-_IMPATIENT = "SET LOCAL lock_timeout = '50ms'"
+_SHORT_LOCK_TIMEOUT = "SET LOCAL lock_timeout = '50ms'"
 _MOST_WATCHED = 100
 
 
@@ -66,7 +66,7 @@ class Traces:
         self._schema = self._catalog.open(self._link.own, version)
 
     def foresee(self, sql: str, parameters: Any) -> None:
-        """Comes before each statement that may run the app's code."""
+        """Notes what a statement that is about to run may leave on the connection."""
         if (
             self._schema is None
             or self.is_reading
@@ -127,7 +127,7 @@ class Traces:
             return otherwise
         self.is_reading = True
         try:
-            with aside(link.own, _IMPATIENT):
+            with aside(link.own, _SHORT_LOCK_TIMEOUT):
                 return read()
         except DBAPIError as refusal:
             if link.trouble:

@@ -13,7 +13,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from corral.db.blocking import directly
 from corral.db.guard import refusal
 from corral.db.internals.engines import Checkout, Engines, sqlite3_connection
-from corral.db.link import SAVEPOINT, Link
+from corral.db.link import SAVEPOINT, Link, R
 
 BUSY_SECONDS = 30
 _OUTAGES = {
@@ -46,10 +46,10 @@ class SQLiteLink(Link):
 
     def __init__(self, record: ConnectionPoolEntry, engines: Engines) -> None:
         # Even under aiosqlite, the standard library's connection is used, which needs no loop.
+        self._mutex = threading.RLock()
         super().__init__(record, engines)
         self.through = directly
         self.raw = raw = sqlite3_connection(record.driver_connection)
-        self.mutex = threading.RLock()
         self._is_apps = False
         self._refused: str | None = None
         raw.commit()  # whatever the app's listeners for a new connection began
@@ -86,6 +86,10 @@ class SQLiteLink(Link):
         if (sets and not self.setting_up) or makes_temporary or action in _OUTLIVE_THE_TRANSACTION:
             self.used_up = True
         return sqlite3.SQLITE_OK
+
+    def call_here(self, work: Callable[..., R], /, *args: Any, **kwargs: Any) -> R:
+        with self._mutex:
+            return super().call_here(work, *args, **kwargs)
 
     def _send(self, statements: Sequence[str]) -> list[Any]:
         # The driver keeps compiled statements by their text, and the app must never be given these.
@@ -137,7 +141,7 @@ class SQLiteLink(Link):
 
     def close(self) -> None:
         self.dead = True
-        with self.mutex:
+        with self._mutex:
             with contextlib.suppress(sqlite3.Error):
                 self.raw.set_progress_handler(None, 0)
                 self.raw.execute("ROLLBACK")  # Closing alone keeps the lock while a cursor lives.
