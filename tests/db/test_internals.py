@@ -86,3 +86,9 @@ def test_a_script_goes_to_libpq_without_a_cursor(database):
         assert libpq.send(raw, "SELECT 1; SELECT 2, NULL; RESET ALL", "utf-8") == [2, None]
         with pytest.raises(engine.dialect.loaded_dbapi.errors.DivisionByZero):
             libpq.send(raw, "SELECT 1 / 0", "utf-8")
+        query, values = "SELECT 6 / %(n)s", {"n": 2}
+        assert libpq.as_call(raw, query, values) is None
+        raw.execute(query, values, prepare=True)
+        assert libpq.send(raw, ["SELECT 1", libpq.as_call(raw, query, values)], "utf-8") == [3]
+        failing = ["SELECT 1", libpq.as_call(raw, query, {"n": 0}), "SELECT 2"]
+        assert libpq.send(raw, failing, "utf-8", needed=1) == []
