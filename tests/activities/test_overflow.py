@@ -78,6 +78,7 @@ def test_slow_jobs_delay_none_that_were_claimed_with_them(app, kit, jobs):
     assert complete(app) == MANY
 
 
+@pytest.mark.long
 @on_postgres
 def test_a_burst_that_fills_every_slot_does_not_starve_another(app, kit, jobs):
     enough = threading.Event()

@@ -177,6 +177,7 @@ def test_a_line_at_full_speed_heeds_timed_paused_and_retried_jobs(app, kit, jobs
     assert timed.info().started_at >= runs["e"].info().finished_at
 
 
+@pytest.mark.long
 @on_both
 def test_no_job_is_stranded_as_its_line_goes_idle(app, kit, jobs):
     ended = [threading.Semaphore(0) for _ in range(4)]

@@ -157,6 +157,7 @@ def test_on_sqlite_the_app_can_write_start_and_pause_during_a_run(
     engine.dispose()
 
 
+@pytest.mark.long
 @on_both
 def test_small_work_passes_a_long_run(app, kit):
     @app.bulk(concurrency=40)
@@ -278,6 +279,7 @@ def test_items_an_hour_apart_hold_no_worker_in_between(app, skipping):
     assert [round((each - due[0]).total_seconds() / 3600) for each in due] == [0, 1, 2]
 
 
+@pytest.mark.long
 @on_both
 def test_a_long_list_in_small_steps_has_short_histories(app, kit, corral_temporal):
     @app.bulk(over=range(4000))
@@ -288,6 +290,7 @@ def test_a_long_list_in_small_steps_has_short_histories(app, kit, corral_tempora
     assert max(len(each.events) for each in histories(corral_temporal, app)) < 500
 
 
+@pytest.mark.long
 @on_postgres
 def test_a_parent_with_a_long_history_drains_its_lanes_and_continues(
     app, kit, corral_temporal, monkeypatch

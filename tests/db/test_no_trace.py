@@ -64,6 +64,7 @@ def contents(states):
     return first
 
 
+@pytest.mark.long
 @on_drivers("psycopg", "psycopg2", "asyncpg")
 def test_a_poolers_servers_are_as_they_were_after_any_call(app, corral, database, driver):
     sql(database, *ROUTINES)

@@ -102,6 +102,7 @@ def test_a_cancel_that_has_not_committed_holds_up_no_other_run(app, kit):
     kit.finish(run, expect="cancelled")
 
 
+@pytest.mark.long
 @on_postgres
 def test_paced_runs_hold_no_slot_between_their_items(app, kit):
     calls, times = [], []

@@ -195,6 +195,7 @@ def test_two_workers_keep_to_a_shared_rate_and_use_it_through_a_kill(database, c
     assert jobs[0].info().status == "complete"
 
 
+@pytest.mark.long
 @on_postgres
 def test_a_killed_workers_share_comes_back(database, corral, fleet):
     kit = corral(metered.app, Base.metadata, database=database)

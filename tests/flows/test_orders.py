@@ -56,6 +56,7 @@ def die(run):
     raise Abandoned
 
 
+@pytest.mark.long
 @on_both
 def test_a_cancel_after_each_commit_leaves_all_moved_or_all_back(shop, monkeypatch):
     *early, last = at_each_commit(shop, monkeypatch, "after", lambda run: run.cancel())
@@ -63,6 +64,7 @@ def test_a_cancel_after_each_commit_leaves_all_moved_or_all_back(shop, monkeypat
     assert len(early) >= 6
 
 
+@pytest.mark.long
 @on_postgres
 def test_a_cancel_just_before_each_commit_puts_all_back(shop, monkeypatch):
     endings = at_each_commit(shop, monkeypatch, "before", lambda run: run.cancel())

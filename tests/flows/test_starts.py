@@ -119,6 +119,7 @@ def test_started_runs_work_side_by_side(app, kit):
     assert run.result() == {0, 1, 2}
 
 
+@pytest.mark.long
 @on_postgres
 def test_a_flow_waits_for_a_thousand_runs_in_a_short_history(app, kit, corral_temporal):
     @app.action

@@ -33,6 +33,7 @@ def python(fleet):
     return python
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "page", [page for page in PAGES[1:] if blocks(page, "python")], ids=lambda page: page.stem
 )
@@ -42,6 +43,7 @@ def test_a_pages_python(page, python, tmp_path):
     python(*(["-m", "pytest"] if "def test_" in code else []), "page.py")
 
 
+@pytest.mark.long
 def test_the_readme(python, fleet, tmp_path):
     (tmp_path / "shop.py").write_text(blocks(PAGES[0], "python")[0])
     lines = "".join(blocks(PAGES[0], "sh")).splitlines()

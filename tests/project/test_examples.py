@@ -3,8 +3,12 @@
 import shutil
 import sys
 
+import pytest
+
 from tests.drivers import on_drivers, sql, url_for
 from tests.fleet import ROOT
+
+pytestmark = pytest.mark.long
 
 CLIENT = """
 from fastapi.testclient import TestClient

@@ -18,6 +18,8 @@ from tests.servers import HOST, free_port
 from tests.shop import Base, balances, numbers, open_accounts, texts
 from tests.support import histories, on_postgres, until, workflow_of
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def app():

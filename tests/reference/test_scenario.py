@@ -21,6 +21,8 @@ from tests.reference.deployment import REGION
 from tests.reference.models import Ticket
 from tests.support import on_postgres, until
 
+pytestmark = pytest.mark.long
+
 OWN = {"tenant_id": UUID(ACME)}
 NEW_TICKET = (
     OWN

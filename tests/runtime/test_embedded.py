@@ -16,6 +16,8 @@ from tests.programs import is_open
 from tests.shop import balances, open_accounts
 from tests.support import on_postgres, until
 
+pytestmark = pytest.mark.long
+
 
 @pytest.fixture
 def alone(fleet):

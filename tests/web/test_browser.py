@@ -20,9 +20,12 @@ from tests.workflows.test_web_ui import OFF_THE_NETWORK
 
 PATIENCE_MS = 30_000
 
-pytestmark = pytest.mark.parametrize(
-    ("site", "database"), [("alone", "sqlite"), ("mounted", "postgresql")], indirect=True
-)
+pytestmark = [
+    pytest.mark.long,
+    pytest.mark.parametrize(
+        ("site", "database"), [("alone", "sqlite"), ("mounted", "postgresql")], indirect=True
+    ),
+]
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ from tests.workflows.handles import Handle
 
 PATIENCE_MS = 90_000
 
-pytestmark = on_postgres
+pytestmark = [pytest.mark.long, on_postgres]
 
 
 @pytest.fixture(scope="module")
