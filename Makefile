@@ -23,8 +23,8 @@ quick: .venv/dev
 test: compiled
 	$(BIN)/pytest -n 4 --dist worksteal -m "not long" $(ARGS)
 
-# Faults, installs, the Compose stack, browsers, the docs' code, the oracles at full length, and any
-# other test that takes more than about seven seconds of processor time.
+# Faults, installs, the Compose stack, browsers, the docs' code, the oracles at full length, and
+# most other tests that take five seconds of processor time or more.
 test-long: compiled
 	$(BIN)/pytest -n 3 --dist worksteal -m long $(ARGS)
 

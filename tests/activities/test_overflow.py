@@ -203,6 +203,7 @@ def test_chains_that_fall_due_together_each_make_their_steps_once(app, kit):
     assert steps == [(chain, left) for chain in range(MANY) for left in range(3)]
 
 
+@pytest.mark.long
 @on_postgres
 def test_jobs_that_keep_coming_never_overlap_as_lines_change_paths(app, kit, jobs):
     inside, overlaps = collections.defaultdict(threading.Lock), []

@@ -66,6 +66,7 @@ def test_a_row_that_several_lines_change_shows_its_final_value(app, kit, tmp_pat
     assert (counts(info), info.workload.transactions) == ({"account": (0, 11, 0)}, 1)
 
 
+@pytest.mark.long
 @on_drivers("pysqlite", "psycopg", "psycopg2", "asyncpg")
 def test_each_item_sees_those_before_it_but_not_the_failed_ones(app, corral, database, driver):
     @app.bulk(over=range(120), database_only=True)

@@ -66,6 +66,7 @@ def test_a_slow_handler_gets_past_a_row_that_the_app_writes_all_the_time(app, ki
     assert balances(kit) == [1_000_000 + next(writes)]
 
 
+@pytest.mark.long
 @on_postgres
 def test_jobs_of_many_keys_all_get_past_a_row_that_they_upsert(app, kit):
     upsert = text("""INSERT INTO account VALUES (1, 1, true)

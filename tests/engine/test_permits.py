@@ -63,6 +63,7 @@ def test_every_kind_of_call_and_every_retry_counts_against_the_rate(app, kit):
     assert busiest(calls) <= 13
 
 
+@pytest.mark.long
 @on_postgres
 def test_no_more_calls_than_the_concurrency_are_under_way_over_all_runs(app, kit):
     few, under_way, seen = app.limit("few", concurrency=3), set(), []

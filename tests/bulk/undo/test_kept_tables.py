@@ -30,6 +30,7 @@ def test_a_search_table_stays_in_step_when_its_trigger_also_stamps_the_recorded_
     assert shop.dump() == before
 
 
+@pytest.mark.long
 @on_both
 def test_an_audit_trigger_needs_no_flag_and_its_rows_stay(shop, fleet):
     key = "serial" if shop.on_postgres else "INTEGER"

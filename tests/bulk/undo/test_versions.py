@@ -52,6 +52,7 @@ def test_each_undo_of_an_undo_moves_the_version_on(shop):
     assert seen == [(100, 3), (95, 4), (100, 5)]
 
 
+@pytest.mark.long
 @on_both
 def test_the_modify_command_and_its_undo_raise_the_version_of_a_known_model(shop, fleet):
     fleet.environment["CORRAL_APP"] = "tests.bulk.undo.wallets:app"
