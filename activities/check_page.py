@@ -11,14 +11,15 @@ import time
 
 from temporalio import activity
 
-_OPEN_SECONDS = 300
+from corral.model import timing
+
 _closing: dict[str, float] = {}
 """By execution, when its page is taken to be closed again."""
 
 
 def page_opened(execution: str) -> None:
     now = time.monotonic()
-    _closing[execution] = now + _OPEN_SECONDS
+    _closing[execution] = now + timing.UI_PAGE_OPEN
     for each, closes in list(_closing.items()):
         if closes < now:
             _closing.pop(each, None)

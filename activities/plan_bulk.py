@@ -12,7 +12,8 @@ from corral.bulk.listing import take_list
 from corral.engine import deploys
 from corral.engine.activity import Activity
 from corral.engine.watchdog import blocking_activity
-from corral.model.contract import LANE_PATIENCE, ActivityResult
+from corral.model import timing
+from corral.model.contract import ActivityResult
 from corral.model.roles import Refused
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
@@ -90,7 +91,7 @@ def _lanes(ranges: Ranges, running: int) -> _Plan:
         return _Plan()
     free, due = ranges.free(ranges.width)
     busy = [lane.lane for lane in lanes if lane.next < lane.end]
-    far = ranges.now + timedelta(seconds=LANE_PATIENCE)
+    far = ranges.now + timedelta(seconds=timing.LANE_PATIENCE)
     if lanes and (slot := ranges.next_slot(lanes[0])) > far:
         return _Plan(until=slot)
     if due and due > far:

@@ -8,12 +8,11 @@ from corral.engine import jobs, line_reports
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
 from corral.engine.watchdog import blocking_activity
+from corral.model import timing
 from corral.model.contract import ActivityResult, Then
 from corral.model.rows import RunRow
 from corral.store import lines, outbox
 from corral.store.claims import Claim
-
-_BACKUP_TIMER_SECONDS = 1
 
 
 @blocking_activity
@@ -65,7 +64,7 @@ class _OwnLine:
         self.then, self.blocked = "wait", blocked
         if until and not run.wait:
             # When thousands of timers fire at once, such rows let the overflow do the work sooner.
-            late = until + timedelta(seconds=_BACKUP_TIMER_SECONDS)
+            late = until + timedelta(seconds=timing.BACKUP_TIMER)
             backup = outbox.row(run.workflow, run.kind, "timer", late)
             with activity.db.write(durable=False) as connection:
                 outbox.add(activity.db, connection, [backup])

@@ -13,7 +13,8 @@ from corral.engine import deploys, roles
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
 from corral.engine.watchdog import blocking_activity
-from corral.model.contract import LANE_PATIENCE, ActivityResult, Progress, Then
+from corral.model import timing
+from corral.model.contract import ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
 from corral.model.faults import Fault
 from corral.model.pages import Page
@@ -39,7 +40,7 @@ def work_lane(activity: Activity) -> ActivityResult:
                 lane.work(claim, due)
             except Parked:  # Its parent starts it again when its turn at the limit nears.
                 return lane.result("over")
-        elif due is None or due > activity.clock.now() + timedelta(seconds=LANE_PATIENCE):
+        elif due is None or due > activity.clock.now() + timedelta(seconds=timing.LANE_PATIENCE):
             return lane.result("over")
         elif lane.is_left_to_others or not activity.waits(due):
             return lane.result("wait", due)

@@ -19,15 +19,13 @@ from corral.engine.activity import Activity
 from corral.engine.overflow import Overflow
 from corral.engine.threads import in_thread
 from corral.engine.watchdog import attend, heartbeats
+from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
 
-_TICK_SECONDS = 0.02
 _BUSY = 0.5  # the share of a core above which another thread would only get in the way
 _QUICK_THREADS = 3  # the most that it starts while runs keep beginning
 _SPARE_THREADS = 48  # beyond the slots, for calls that wait without one, as at a limit
-_LINGER_SECONDS = 1
-_STALLED_SECONDS = 0.3
 
 
 @temporal.defn
@@ -68,7 +66,10 @@ class _Pool:
         """
         overflow, threads, taken, may_wait = self._overflow, self.threads, 0, True
         idle_since = moved = time.monotonic()
-        while not self._lead.worker.draining and time.monotonic() - idle_since < _LINGER_SECONDS:
+        while (
+            not self._lead.worker.draining
+            and time.monotonic() - idle_since < timing.OVERFLOW_LINGER
+        ):
             is_full = self._scheduler.free <= 0
             moved = moved if is_full and overflow.taken == taken else time.monotonic()
             with contextlib.suppress(Unavailable):
@@ -79,7 +80,7 @@ class _Pool:
                     self._start(1)
             taken, used, began = overflow.taken, time.process_time(), time.monotonic()
             if threads or not overflow.claimed:
-                await asyncio.sleep(_TICK_SECONDS * (1 if overflow.claimed else 5))
+                await asyncio.sleep(timing.OVERFLOW_TICK * (1 if overflow.claimed else 5))
             for ended in [each for each in threads if each.done()]:
                 del threads[ended]
                 may_wait = ended.result().progress.waiting_for is None
@@ -104,6 +105,6 @@ class _Pool:
         self._overflow.renew()
         if not is_full:
             self._overflow.refill()
-        elif stalled_for > _STALLED_SECONDS:  # Another worker may have a free slot.
+        elif stalled_for > timing.OVERFLOW_STALL:  # Another worker may have a free slot.
             self._overflow.share()
         return is_full and self._overflow.has_more()

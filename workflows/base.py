@@ -14,13 +14,13 @@ from temporalio.exceptions import ActivityError, ApplicationError
 
 from corral.activities.check_page import check_page
 from corral.engine.watchdog import Defined
+from corral.model import timing
 from corral.model.contract import ActivityResult, Progress, WorkflowInput
 from corral.workflows import ui_text
 from corral.workflows.receiver import Receiver
 
 _MOST_EVENTS = 4000
 _MOST_BYTES = 20 * 2**20
-_RECURSION_SECONDS = 300
 _BEFORE = "Progress before this execution"
 
 
@@ -107,7 +107,7 @@ class Steered(Receiver):
         The buttons of a page in Temporal's UI act on one execution, so it waits while one is open.
         """
         age = workflow.time() - workflow.info().start_time.timestamp()
-        is_time = history_is_long() or (recurs and age > _RECURSION_SECONDS)
+        is_time = history_is_long() or (recurs and age > timing.CONTINUE_AS_NEW)
         if not is_time or self.rung or workflow.time() < self._page_closes:
             return history_is_long(times=2)
         with contextlib.suppress(ActivityError):

@@ -23,6 +23,7 @@ from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.permits import Permit
 from corral.engine.transaction import Redo, Transaction
+from corral.model import timing
 from corral.model.faults import CallId, Fault
 from corral.model.pages import Page
 from corral.model.roles import Refused
@@ -32,7 +33,6 @@ from corral.store.claims import Claim
 
 _SHARED_TRIES = 2
 _LOGGED_FAILURES = 20
-_CLAIM_SECONDS = 2  # The next claim sees what has been adjusted, and asks the throttles.
 
 Failed = dict[str, Any]
 """A row of the table of failures."""
@@ -68,7 +68,7 @@ class Batches:
         """
         lane, faults = self._lane, self._faults
         self._end = min(lane.end, self._page.end, lane.next + most if most else lane.end)
-        ends = time.monotonic() + _CLAIM_SECONDS
+        ends = time.monotonic() + timing.LANE_CLAIM
         for call in list(faults):
             if not (call.start < lane.end and lane.next < call.stop):
                 del faults[call]

@@ -13,8 +13,9 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.bulk.sizer import Rule, Sizer
-from corral.engine.activity import SECONDS, Activity
+from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
+from corral.model import timing
 from corral.model.faults import Fault
 from corral.model.options import Settings
 from corral.model.pages import Page
@@ -77,7 +78,7 @@ class Executor(ABC):
     @functools.cached_property
     def learned(self) -> dict[str, Any]:
         """What this worker's executors of the run have lately found out about its tables."""
-        run, period = self.run, int(time.monotonic() // SECONDS)
+        run, period = self.run, int(time.monotonic() // timing.ACTIVITY)
         return _learned(self.activity.worker.id, run.id, run.epoch, run.args, run.options, period)
 
     @abstractmethod

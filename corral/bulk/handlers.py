@@ -24,6 +24,7 @@ from corral.db.catalog import Schema
 from corral.db.internals import hooks
 from corral.engine.activity import Abandoned
 from corral.engine.transaction import Redo, Transaction
+from corral.model import timing
 from corral.model.errors import InvalidInput
 from corral.model.faults import CallId
 from corral.model.pages import Page
@@ -32,8 +33,6 @@ from corral.sources import iterables, selects
 from corral.tasks import carrying
 
 TOGETHER, IN_TURN, ALONE = "together", "in turn", "alone"
-
-_TRANSACTION_SECONDS = 0.5
 
 
 class HandlerExecutor(Executor):
@@ -113,7 +112,7 @@ class HandlerExecutor(Executor):
         self, transaction: Transaction, batch: Batch, schema: Schema, applied: Applied
     ) -> None:
         session, link = transaction.session, transaction.link
-        ends, context = transaction.watch.began + _TRANSACTION_SECONDS, carrying.Snapshot()
+        ends, context = transaction.watch.began + timing.SHARED_TRANSACTION, carrying.Snapshot()
         settings = hooks.settings(session)
         infos = [(info, info.copy()) for info in (session.info, session.connection().info)]
         for position, following in zip(batch.positions, [*batch.positions[1:], None], strict=True):
@@ -170,7 +169,7 @@ class HandlerExecutor(Executor):
         )
         infos = session.info, session.connection().info
         at_first, session.reached = tuple(info.copy() for info in infos), False
-        ends, raised = watch.began + _TRANSACTION_SECONDS, []
+        ends, raised = watch.began + timing.SHARED_TRANSACTION, []
         for position, item in zip(batch.positions, loaded, strict=True):
             if item is GONE:
                 applied.skipped += 1

@@ -13,11 +13,9 @@ import time
 from collections.abc import Iterator
 
 from corral.engine.contention import COST, Record
+from corral.model import timing
 from corral.model.rates import Limit
 
-_TIMED_SECONDS = 0.08
-_LIMITED_SECONDS = 0.05  # A transaction takes no more calls than a limit allows in this time.
-_WARY_SECONDS = 10  # For this long after the app had to wait, transactions grow only slowly.
 _FIRST_TIMED = 16  # Nothing is known yet of how wide the rows or how slow the triggers are.
 _TIMED_GROWTH = 8
 
@@ -49,7 +47,7 @@ class Sizer:
         if rule is Rule.CAUTIOUS and record.credit >= 0:  # In debt, lanes take turns anyway.
             sizes.append(1 + record.credit // COST)
         if limit and limit.rate:
-            sizes.append(int(_LIMITED_SECONDS / limit.spacing))
+            sizes.append(int(timing.LIMITED_BATCH / limit.spacing))
         if self.is_wary:
             sizes.append(record.unobtrusive_size)
         return max(1, min(sizes))
@@ -65,7 +63,7 @@ class Sizer:
     def app_waited(self, harmless_size: int) -> None:
         record = self._record
         size = min(harmless_size, record.unobtrusive_size) if self.is_wary else harmless_size
-        record.unobtrusive_size, record.wary_until = max(1, size), time.monotonic() + _WARY_SECONDS
+        record.unobtrusive_size, record.wary_until = max(1, size), time.monotonic() + timing.WARY
 
     def app_did_not_wait(self, items: int) -> None:
         if items >= (size := self._record.unobtrusive_size) > 0:
@@ -78,6 +76,6 @@ class Sizer:
         took = time.perf_counter() - began
         # Smaller ranges would not shorten what each one costs anyway, such as a slow subquery.
         self._quickest = min(self._quickest, took)
-        allowed = max(_TIMED_SECONDS, 2 * self._quickest)
+        allowed = max(timing.STATEMENT_RANGE, 2 * self._quickest)
         if took > allowed or items >= self._timed_size:
             self._timed_size = max(1, min(int(items * allowed / took), items * _TIMED_GROWTH))

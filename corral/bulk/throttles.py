@@ -5,13 +5,13 @@ from __future__ import annotations
 import inspect
 import time
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
 from corral.engine.transaction import Transaction
-from corral.model import limits
+from corral.model import limits, timing
 from corral.model.errors import InvalidInput
 from corral.model.faults import CallId
 from corral.model.options import Settings
@@ -21,10 +21,7 @@ from corral.model.waits import Wait, WaitKind
 from corral.store import outbox, runs
 from corral.store.claims import Claim
 
-_CLEAR_SECONDS = 1  # how long an answer that the way is clear holds good
-_CHECK_SECONDS = 10
 _ANY_CHECK = CallId(name="check")
-_SHORTEST_WAIT, _LONGEST_WAIT = timedelta(seconds=1), timedelta(seconds=20)
 
 
 def held_by(run: RunRow) -> Wait | None:
@@ -40,7 +37,7 @@ def holds_until(activity: Activity, claim: Claim[LaneRow], settings: Settings) -
     if claim.row.crashes >= limits.CRASHES:  # Its item must fail before anything can be asked.
         return None
     wait = _ask(activity, claim, settings)
-    record.unthrottled_until = 0 if wait else time.monotonic() + _CLEAR_SECONDS
+    record.unthrottled_until = 0 if wait else time.monotonic() + timing.THROTTLE_CLEAR
     if not (wait or was_held):
         return None
     db, now = activity.db, activity.clock.now()
@@ -53,7 +50,8 @@ def holds_until(activity: Activity, claim: Claim[LaneRow], settings: Settings) -
         if not wait:
             outbox.wake(db, connection, run.workflow, run.kind)  # It starts the other lanes again.
     claim.run.wait = run.wait
-    return now + min(max((now - since) / 10, _SHORTEST_WAIT), _LONGEST_WAIT) if wait else None
+    shortest, longest = timing.THROTTLE_WAITS
+    return now + min(max((now - since) / 10, shortest), longest) if wait else None
 
 
 def _ask(activity: Activity, claim: Claim[LaneRow], settings: Settings) -> Wait | None:
@@ -70,7 +68,7 @@ def _ask(activity: Activity, claim: Claim[LaneRow], settings: Settings) -> Wait 
         transaction.finish()
 
     timed_out = next((call for call in activity.faults if call.name), None)
-    rules = Settings(**vars(settings) | {"timeout": _CHECK_SECONDS, "dry_run": False})
+    rules = Settings(**vars(settings) | {"timeout": timing.THROTTLE_TIMEOUT, "dry_run": False})
     seconds = activity.workload.seconds
     fault = activity.faults.pop(timed_out) if timed_out else None
     fault = fault or transact(activity, [claim], rules, body, call=_ANY_CHECK, writes=False)

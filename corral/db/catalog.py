@@ -11,9 +11,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.db import sql_text
+from corral.model import timing
 
-_TRUSTED_SECONDS = 5
-_RENEWED_SECONDS = 4  # Then one thread reads anew, so that all of them need not a second later.
 _MOST_NAMES = 10_000
 
 
@@ -75,9 +74,9 @@ class Catalog(ABC):
         version, now, known = version or self.version(connection), time.monotonic(), self._known
         if version != known.version or len(known.facts) + len(known.verdicts) > _MOST_NAMES:
             self._known = known = _Known(version, now)
-        elif now - known.since > _TRUSTED_SECONDS:
+        elif now - known.since > timing.CATALOG_TRUST:
             self._known = known = _Known(version, now, in_use=list(known.facts))
-        elif now - known.since > _RENEWED_SECONDS and not known.is_being_renewed:
+        elif now - known.since > timing.CATALOG_RENEWAL and not known.is_being_renewed:
             known.is_being_renewed = True
             return Schema(self, connection, _Known(version, now, in_use=list(known.facts)))
         return Schema(self, connection, known)

@@ -28,13 +28,12 @@ from corral.db.dialect import Dialect
 from corral.db.internals.engines import Engines
 from corral.db.link import Link
 from corral.db.pool import Pool
-from corral.model import limits
+from corral.model import limits, timing
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.text import printable, without_passwords
 
 Access = Literal["read", "write", "undurable"]
 
-_CONNECTION_PATIENCE = 3
 _WRONG_LOOP = (
     "Corral opens its connections on an event loop of its own, where the Engine's creator does not "
     "work. Have the creator make one connector for each loop, as docs/connections.md shows."
@@ -178,7 +177,7 @@ class Database(Dialect):
 
     def _take(self, pool: Pool) -> tuple[Link, bool]:
         try:
-            return pool.take(_CONNECTION_PATIENCE if pool is self.handlers else None)
+            return pool.take(timing.CONNECTION_PATIENCE if pool is self.handlers else None)
         except Unavailable:  # This process's idle connections may be what fills the server.
             self.handlers.close_idle()
             self.bookkeeping.close_idle(keep=1)

@@ -21,11 +21,11 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from corral.db.guard import GuardedConnection
 from corral.db.internals.engines import Checkout, Engines
 from corral.db.state import Ended, TransactionState
+from corral.model import timing
 
 R = TypeVar("R")
 
 SAVEPOINT = "SAVEPOINT corral_handler"
-_CANCEL_SECONDS = 2
 
 
 class NoRow(Exception):
@@ -71,7 +71,7 @@ class Link(TransactionState, ABC):
     @property
     def was_cancelled(self) -> bool:
         """A cancel may arrive late, and so stop a statement of the next transaction."""
-        return time.monotonic() - self.cancelled_at < _CANCEL_SECONDS
+        return time.monotonic() - self.cancelled_at < timing.LATE_CANCEL
 
     def _send_commit(self) -> None:
         self.send("COMMIT")

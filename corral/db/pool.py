@@ -8,9 +8,8 @@ import time
 from collections.abc import Callable
 
 from corral.db.link import Link
+from corral.model import timing
 from corral.model.errors import Unavailable
-
-_NARROW_SECONDS = 10
 
 
 class NoRoom(Exception):
@@ -65,7 +64,7 @@ class Pool:
         except Unavailable:
             if not (width := len(self.in_use) + len(self._idle)):
                 raise
-            self._narrow = width, time.monotonic() + _NARROW_SECONDS
+            self._narrow = width, time.monotonic() + timing.NARROW_POOL
         finally:
             with self._changed:
                 self._connecting -= 1

@@ -18,6 +18,7 @@ from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.scheduler import Reason, Request
 from corral.engine.worker import WorkerState, log
+from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import RunNotFound, Unavailable
 from corral.model.faults import CallId, Faults
@@ -30,11 +31,6 @@ from corral.store.runs import Fenced
 
 C = TypeVar("C", bound=Claim[Claimable])
 
-SECONDS = 5
-"""Long enough to hide Temporal's cost, and short enough to keep its UI up to date."""
-TAKEN_SECONDS = 2
-_SHORT_WAIT = 1  # A shorter timer of Temporal's may take this long.
-_SLOT_PATIENCE = {True: 3, False: 30}  # with and without other workers that could take the work
 
 _standing = operator.attrgetter("tag", "row.calls", "row.attempt")
 
@@ -88,7 +84,7 @@ class Activity:
         self.ticket = worker.scheduler.ticket()
         self._abandoned = False
         self._fresh = True
-        self._ends = time.monotonic() + SECONDS
+        self._ends = time.monotonic() + timing.ACTIVITY
         self._mutex = threading.Lock()
 
     def run(self, work: Callable[[Activity], ActivityResult]) -> ActivityResult:
@@ -102,7 +98,7 @@ class Activity:
                 except Fenced:
                     self.forget()
                 except Taken:
-                    again = self.clock.now().timestamp() + TAKEN_SECONDS
+                    again = self.clock.now().timestamp() + timing.TAKEN_RETRY
                     return ActivityResult("wait", again, Progress("calculating"))
                 except RunNotFound:  # It has ended, and was pruned.
                     return ActivityResult("over", progress=Progress("pruned"))
@@ -163,7 +159,7 @@ class Activity:
     @property
     def slot_patience(self) -> float:
         """How long to wait for a slot before Temporal may give the work to another worker."""
-        return _SLOT_PATIENCE[self.worker.peers > 0]
+        return timing.SLOT_PATIENCE if self.worker.peers else timing.LONE_SLOT_PATIENCE
 
     def take_slot(self, request: Request | None = None) -> None:
         """Waits for a slot in which to claim work. It raises `NoRoom` if none comes soon."""
@@ -183,9 +179,9 @@ class Activity:
     def waits(self, due: datetime) -> bool:
         """Sleeps until `due` if that is too soon for a timer of Temporal's. True if it is."""
         left = (due - self.clock.now()).total_seconds()
-        if left <= _SHORT_WAIT and not self.over:
+        if left <= timing.SHORTEST_TIMER and not self.over:
             self.sleep(left)
-        return left <= _SHORT_WAIT
+        return left <= timing.SHORTEST_TIMER
 
     def result(
         self, run_id: str, then: Then = "again", until: datetime | None = None

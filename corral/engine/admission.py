@@ -15,15 +15,10 @@ from corral.db.pool import NoRoom
 from corral.engine.activity import Activity
 from corral.engine.permits import Permit
 from corral.engine.scheduler import Reason, Request
+from corral.model import timing
 from corral.model.rows import Claimable
 from corral.store.claims import SUSPECT, Claim
 from corral.store.runs import Fenced
-
-STARVING_SECONDS = 30
-_GATE_SECONDS = 2
-_GATE_PATIENCE = 0.5
-_ALONE_PATIENCE = 3
-_ROWS_SECONDS = 30
 
 
 def enter(
@@ -35,10 +30,10 @@ def enter(
     """
     patience = {
         Reason.SLOT: math.inf if repeat else activity.slot_patience,
-        Reason.GATE: _GATE_PATIENCE,
-        Reason.ALONE: _ALONE_PATIENCE,
+        Reason.GATE: timing.GATE_TICK,
+        Reason.ALONE: timing.ALONE_PATIENCE,
     }
-    request = Request(claim.run.task, time.monotonic() + STARVING_SECONDS, patience=patience)
+    request = Request(claim.run.task, time.monotonic() + timing.STARVING, patience=patience)
     while True:
         asked = request
         if permit:  # It does not wait for a starving call while it has a permit that one may need.
@@ -61,7 +56,9 @@ def _enter(
     worker, began = activity.worker, max(time.monotonic(), request.not_before)
     while True:
         waited = max(0, time.monotonic() - began)
-        gate, is_exclusive = _gate(activity, claim, is_overdue=repeat and waited > _GATE_SECONDS)
+        gate, is_exclusive = _gate(
+            activity, claim, is_overdue=repeat and waited > timing.REPEAT_GATE_PATIENCE
+        )
         if is_exclusive or claim.is_suspect:
             # Work that was under way in crashes runs alone, so that a further crash is its own.
             own_gate = gate if is_exclusive else None
@@ -74,7 +71,7 @@ def _enter(
             reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
         if reason is None:
             _count_crash_ahead(activity, claim)
-            rows = entry.rows if waited < _ROWS_SECONDS else ()
+            rows = entry.rows if waited < timing.ROW_LOCK_PATIENCE else ()
             gated = dataclasses.replace(
                 entry, gate=gate, alone=is_exclusive, rows=rows, checked=claim.take_check()
             )

@@ -21,7 +21,7 @@ from corral.engine import admission
 from corral.engine.activity import Activity, Workload
 from corral.engine.permits import Permit
 from corral.engine.transaction import SIGNALS, Redo, Transaction
-from corral.model import limits
+from corral.model import limits, timing
 from corral.model.faults import UNNAMED, CallId, Fault
 from corral.model.options import Settings
 from corral.model.rows import Claimable
@@ -106,7 +106,7 @@ def transact(
             else:
                 record.conflicted(transaction.calls, locks[-1] if locks else None)
                 if troubles[trouble] >= _STARVING_CONFLICTS and claim.row is run:
-                    until = time.monotonic() + admission.STARVING_SECONDS
+                    until = time.monotonic() + timing.STARVING
                     worker.scheduler.starve(activity.ticket, run.task, until)
                 rows = [*(each for each in entry.rows if each not in locks), *locks]
                 entry = dataclasses.replace(entry, rows=rows)

@@ -13,8 +13,9 @@ from typing import Protocol
 
 from corral.db.pool import NoRoom
 from corral.engine import deploys, steps, ticks
-from corral.engine.activity import TAKEN_SECONDS, Activity
+from corral.engine.activity import Activity
 from corral.engine.permits import Parked
+from corral.model import timing
 from corral.model.rows import RunRow
 from corral.model.schedules import CHAIN_PREFIX
 from corral.model.transitions import Transition
@@ -97,7 +98,7 @@ def _take_over(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] |
                 return Blocked(run, deploys.leave(activity, connection, run, wait))
             return claims.of_run(activity.db, connection, run, owner, activity.clock.now())
     except Taken:
-        return Blocked(run, activity.clock.now() + timedelta(seconds=TAKEN_SECONDS))
+        return Blocked(run, activity.clock.now() + timedelta(seconds=timing.TAKEN_RETRY))
 
 
 def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:

@@ -18,6 +18,7 @@ from datetime import UTC, datetime, timedelta
 from corral.engine import jobs
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
+from corral.model import timing
 from corral.model.rows import RunRow
 from corral.store import claims, lines, outbox
 from corral.store.claims import Claim, Owner
@@ -25,12 +26,6 @@ from corral.store.runs import Fenced
 
 _MOST_CLAIMED = 32
 _SHARED_LINES = 10
-_SHARING_SECONDS = 0.25
-_BATCH_SECONDS = 0.2
-_RENEW_SECONDS = 2
-_STAY_SECONDS = 15
-_LEAVING_SECONDS = 0.5
-_POLL_SECONDS = 0.05
 _NO_HURRY = timedelta(days=1)  # The relay hands such rows on whenever it has nothing more urgent.
 
 
@@ -96,10 +91,10 @@ class Overflow:
         activity.release()
         activity.forget()
         activity.claim, name, now = None, run.workflow, time.monotonic()
-        has_stayed = now - self._lines[name].came > _STAY_SECONDS
+        has_stayed = now - self._lines[name].came > timing.OVERFLOW_STAY
         if blocked or lines.ends_with(run):
             self._leaving.append((name, blocked))
-        elif has_stayed and now - self._moved_out_at > _LEAVING_SECONDS:
+        elif has_stayed and now - self._moved_out_at > timing.OVERFLOW_LEAVING:
             self._moved_out_at = now
             self._leaving.append((name, Blocked(run, activity.clock.now())))
         else:
@@ -119,10 +114,10 @@ class Overflow:
 
     def renew(self) -> None:
         """Keeps the lease on all of its rows. It does nothing if that was done lately."""
-        if time.monotonic() - self._renewed_at > _RENEW_SECONDS:
+        if time.monotonic() - self._renewed_at > timing.OVERFLOW_RENEWAL:
             with self._mutex:
                 self._let_go()
-                self._set_lease(self._lines, datetime.now(UTC) + outbox.LEASE)
+                self._set_lease(self._lines, datetime.now(UTC) + timing.OUTBOX_LEASE)
                 self._renewed_at = time.monotonic()
 
     def share(self) -> None:
@@ -145,7 +140,7 @@ class Overflow:
         shares = self._activity.worker.peers > 0 and not self._has_let_go
         most, self._has_let_go = _SHARED_LINES if shares else _MOST_CLAIMED, False
         wakes = outbox.lease(self._db, "overflow", self._activity.clock.now(), most, self._group)
-        pause = _POLL_SECONDS if not wakes else _SHARING_SECONDS * shares
+        pause = timing.OVERFLOW_POLL if not wakes else timing.OVERFLOW_SHARING * shares
         self._next_poll = time.monotonic() + pause
         for wake in wakes:
             if (line := self._lines.get(wake.workflow)) is None:
@@ -157,7 +152,7 @@ class Overflow:
     def _claim(self) -> None:
         """It claims what the threads will begin in a moment, at their last pace."""
         activity, now = self._activity, time.monotonic()
-        was_quick, self._claimed_at = now - self._claimed_at < _BATCH_SECONDS, now
+        was_quick, self._claimed_at = now - self._claimed_at < timing.OVERFLOW_BATCH, now
         self._batch = min(2 * self._batch, _MOST_CLAIMED) if was_quick else max(1, self._batch // 2)
         most = min(max(self._batch, activity.worker.scheduler.free), len(self._unclaimed))
         left = dict.fromkeys(self._unclaimed.popleft() for _ in range(most))

@@ -18,16 +18,15 @@ from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.activity import Activity
 from corral.engine.worker import WorkerState
+from corral.model import timing
 from corral.model.errors import Unavailable
 from corral.model.rates import Limit
 from corral.model.rows import Claimable
 from corral.store import permits, workers
 from corral.store.claims import Claim
 
-_POLL_SECONDS = 0.05
 _NEAR = 3
 _LATE_TRIES = 3
-_LONGEST_NUDGE = 0.03
 
 
 class Parked(Exception):
@@ -65,11 +64,11 @@ class Permit:
     @property
     def longest_pause(self) -> float:
         """How long `pace` may keep the transaction idle."""
-        return max(each.spacing for each in self._calls) + 2 * permits.PATIENCE
+        return max(each.spacing for each in self._calls) + 2 * timing.PERMIT_PATIENCE
 
     def take(self) -> float:
         """Waits for a place at each limit. Gives the `time.monotonic` at which a call may begin."""
-        ends = time.monotonic() + permits.PATIENCE
+        ends = time.monotonic() + timing.PERMIT_PATIENCE
         self._worker.permits.add(self._asker.worker)
         self._used = dict.fromkeys(self._calls, 0)
         while True:
@@ -96,10 +95,10 @@ class Permit:
             if place <= 0:
                 return
             if place > _NEAR:
-                time.sleep(min(place * _POLL_SECONDS / 4, 0.5))
+                time.sleep(min(place * timing.PERMIT_POLL / 4, 0.5))
                 continue
             with self._worker.permit_freed:
-                self._worker.permit_freed.wait(_POLL_SECONDS)
+                self._worker.permit_freed.wait(timing.PERMIT_POLL)
 
     def admits(self, link: Link) -> bool:
         """False if the transaction has begun so late that its call would crowd other calls.
@@ -122,7 +121,7 @@ class Permit:
                 worker.last_calls[limit.name] = max(at, now) + others
         # Right after a late call, a moment's wait is cheaper than asking for another time.
         close = max((at - now - limit.spacing / 2 for limit, at in free.items()), default=0)
-        time.sleep(min(max(close, 0), _LONGEST_NUDGE))
+        time.sleep(min(max(close, 0), timing.PERMIT_NUDGE))
         link.on_end.append(lambda: self._worker.permits.discard(self._asker.worker))
         return True
 

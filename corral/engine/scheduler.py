@@ -15,7 +15,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
-_RECHECK_SECONDS = 0.1
+from corral.model import timing
 
 
 class Reason(enum.Enum):
@@ -101,7 +101,7 @@ class Scheduler:
                     self._admit()
                     return reason
                 early = request.not_before - began if reason is Reason.PERMIT else math.inf
-                ticket.admitted.wait(min(early, _RECHECK_SECONDS))
+                ticket.admitted.wait(min(early, timing.SCHEDULER_TICK))
                 waited[reason] += time.monotonic() - began
                 self._admit()  # Some reasons end with time, and there may be more slots again.
         return None

@@ -19,6 +19,7 @@ from corral.db.link import Link, NoRow
 from corral.engine import around, async_sessions, confinement, coroutines
 from corral.engine.activity import Abandoned, Activity, Watch
 from corral.engine.session import HandlerSession, open_session
+from corral.model import timing
 from corral.model.context import AsyncContext, Context, Work
 from corral.model.errors import InvalidInput
 from corral.model.faults import CallId, Fault
@@ -29,8 +30,6 @@ from corral.store.runs import Fenced
 from corral.tasks import carrying, tracing
 from corral.tasks.definition import Definition
 from corral.tasks.scope import Scope, scope
-
-_KEEP_ALIVE_SECONDS = 5  # The server ends a transaction that is idle for a timeout and 10 seconds.
 
 
 class Redo(Exception):
@@ -146,7 +145,7 @@ class Transaction:
     def begin_call(self, call: CallId) -> None:
         """What fails or times out from now on is charged to `call`."""
         self.watch.began, self.watch.call = self._clock.ticks(), call
-        is_idle = self.watch.began - self._kept_alive > _KEEP_ALIVE_SECONDS
+        is_idle = self.watch.began - self._kept_alive > timing.KEEP_ALIVE
         if is_idle and not (self.link.error or self.link.beginning.is_unused):
             self._kept_alive = self.watch.began
             self.link.send("SELECT 1")

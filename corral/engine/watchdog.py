@@ -19,13 +19,10 @@ from temporalio.exceptions import ApplicationError
 from corral.engine.activity import Abandoned, Activity, Watch
 from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, current, log
+from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult
 from corral.model.errors import Unavailable
 from corral.model.faults import CallId, Fault
-
-HEARTBEAT_SECONDS = 2
-_TICK = 0.1
-_FENCE_SECONDS = 1
 
 Work = Callable[[Activity], ActivityResult]
 Defined = Callable[[ActivityInput], Coroutine[Any, Any, ActivityResult]]
@@ -49,7 +46,7 @@ async def heartbeats() -> AsyncIterator[WorkerState]:
 
     async def beat() -> None:
         while True:
-            await asyncio.sleep(HEARTBEAT_SECONDS)
+            await asyncio.sleep(timing.HEARTBEAT)
             temporalio.activity.heartbeat()
 
     worker, beating = current.get(), asyncio.ensure_future(beat())
@@ -84,7 +81,7 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
     try:
         while not thread.done():
             try:
-                await asyncio.wait([thread], timeout=_TICK)
+                await asyncio.wait([thread], timeout=timing.WATCHDOG_TICK)
                 if (watch := activity.watch) is None:
                     continue
                 call, taken = watch.call, worker.registry.clock.ticks() - watch.began
@@ -96,7 +93,7 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
                     is_fenced, check = check.result() and watch is suspected, None
                     if is_fenced and await _end(activity, watch):
                         return None
-                if not check and min(taken, time.monotonic() - checked) > _FENCE_SECONDS:
+                if not check and min(taken, time.monotonic() - checked) > timing.CLAIM_CHECK:
                     checked, suspected = time.monotonic(), watch
                     check = asyncio.ensure_future(
                         in_thread(functools.partial(_fenced, activity, watch))

@@ -19,15 +19,13 @@ from corral.db.blocking import background_loop
 from corral.db.database import Database
 from corral.engine.contention import Contention
 from corral.engine.scheduler import Scheduler
+from corral.model import timing
 from corral.model.faults import Fault
 from corral.model.rows import RunRow
 from corral.model.waits import Wait
 from corral.tasks.registry import Registry
 
 log = logging.getLogger("corral")
-
-_LATE = timedelta(seconds=2)
-_BEHIND_SECONDS = 5
 
 
 class WorkerState:
@@ -62,8 +60,8 @@ class WorkerState:
 
     def note_arrival(self, waited: timedelta) -> None:
         """Notes for how long an activity has waited in Temporal before it came to this worker."""
-        if waited > _LATE:
-            self._behind_until = time.monotonic() + _BEHIND_SECONDS
+        if waited > timing.TEMPORAL_LATE:
+            self._behind_until = time.monotonic() + timing.TEMPORAL_BEHIND
 
     @property
     def temporal_is_behind(self) -> bool:

@@ -12,7 +12,7 @@ from typing import Any
 from corral.engine.worker import WorkerState
 from corral.flows.batch import obstacle_to_call
 from corral.flows.flow import SIDE_BY_SIDE, Flow
-from corral.model import limits
+from corral.model import limits, timing
 from corral.model.commands import Command, Entry, Reply
 from corral.model.errors import InvalidInput
 from corral.model.faults import Fault
@@ -20,7 +20,6 @@ from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 from corral.tasks.scope import in_flow
 
-_SLICE = 0.3  # Temporal reports a deadlock if workflow code runs for two seconds
 _FOREIGN = (
     "A flow may await only the methods of `flow`. Use flow.sleep to wait, "
     f"and an action for anything outside. {SIDE_BY_SIDE}"
@@ -76,7 +75,7 @@ class Script:
         )
         began = time.monotonic()
         while replay.position < len(self._journal):
-            if time.monotonic() - began > _SLICE:
+            if time.monotonic() - began > timing.FLOW_SLICE:
                 return Command("look")
             entry = Entry.read(self._journal[replay.position])
             did = _described(registry, entry.point, entry.actions)

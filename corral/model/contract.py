@@ -14,8 +14,6 @@ DOORBELL = "doorbell"
 
 WORKFLOW_TYPES = {kind: its.workflow_type for kind, its in KINDS.items()} | {"overflow": "Overflow"}
 
-LANE_PATIENCE = 30
-"""A lane that would wait for more seconds than this ends. Its parent starts it again."""
 
 RETRY_JOB = "retry_failed_job"
 DROP_JOB = "drop_failed_job"

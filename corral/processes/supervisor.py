@@ -13,11 +13,11 @@ import time
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
+from corral.model import timing
 from corral.model.errors import Unavailable
 from corral.model.limits import SLOTS
 
 READY = b"ready"
-_RESPAWN_SECONDS = 1
 
 log = logging.getLogger("corral")
 
@@ -75,7 +75,7 @@ class Supervisor:
         for number, child in enumerate(self._children):
             status = child.process.poll()
             child.listen()
-            if status is None or time.monotonic() - child.started_at < _RESPAWN_SECONDS:
+            if status is None or time.monotonic() - child.started_at < timing.RESPAWN:
                 continue
             why = child.output.removeprefix(READY).decode(errors="replace")
             if not self.ready and not child.output.startswith(READY) and status > 0:

@@ -7,7 +7,6 @@ import contextlib
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from datetime import timedelta
 from typing import Any
 from urllib.parse import quote
 
@@ -21,9 +20,6 @@ from corral.db.database import Database
 from corral.model.errors import InvalidInput, Unavailable
 from corral.runtime import embedded
 from corral.store import identities
-
-RPC_TIMEOUT = timedelta(seconds=5)
-"""How long a background loop waits for one answer from Temporal."""
 
 
 @dataclass

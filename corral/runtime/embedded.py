@@ -19,11 +19,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from corral.model import timing
 from corral.model.errors import Unavailable
 from corral.runtime import keeper
 from corral.runtime.keeper import is_held
-
-_STOP_SECONDS = 15
 
 
 def installed(name: str, variable: str) -> str | None:
@@ -86,7 +85,7 @@ def server(folder: Path, settings: Sequence[str] = ()) -> Iterator[tuple[str, st
                 addresses = running(folder) or _start(folder, settings)
             yield addresses
     finally:
-        deadline = time.monotonic() + _STOP_SECONDS  # the last user sees it out
+        deadline = time.monotonic() + timing.EMBEDDED_STOP  # the last user sees it out
         while (
             running(folder) and not is_held(folder / keeper.USERS) and time.monotonic() < deadline
         ):

@@ -16,9 +16,8 @@ from collections.abc import Iterable, Sequence
 from temporalio.client import Client
 
 from corral.engine.worker import WorkerState
-from corral.model import contract
+from corral.model import contract, timing
 from corral.model.kinds import CALLED_IN_SEQUENCE
-from corral.runtime.connect import RPC_TIMEOUT
 from corral.store import lines, outbox
 from corral.store.outbox import Wake
 from corral.workflows.ui_text import plain
@@ -29,8 +28,6 @@ _STARTS_A_SECOND = 8
 _ROWS = 1000
 _MOST_SIGNALS = 40  # few enough to send before the lease on their rows ends
 _AT_ONCE = 8
-_POLL_SECONDS = 0.04
-_CHORE_SECONDS = 0.5
 
 
 class Relay:
@@ -50,7 +47,7 @@ class Relay:
             self._deliver(due)
             if time.monotonic() > self._next_chores:
                 self._do_chores(is_idle=not due)
-            stopping.wait(0 if len(due) == _ROWS else _POLL_SECONDS / (4 if due else 1))
+            stopping.wait(0 if len(due) == _ROWS else timing.RELAY_POLL / (4 if due else 1))
 
     def _do_chores(self, *, is_idle: bool) -> None:
         now = self._worker.registry.clock.now()
@@ -60,7 +57,7 @@ class Relay:
             self._deliver(outbox.lease(self._db, "early", now, 1))
         if next(self._chores) % 4 == 0:  # Its workflow or its worker may have been lost.
             self._ring([], outbox.unattended_overflows(self._db))
-        self._next_chores = time.monotonic() + (0 if len(timers) == _ROWS else _CHORE_SECONDS)
+        self._next_chores = time.monotonic() + (0 if len(timers) == _ROWS else timing.RELAY_CHORES)
 
     def _may_start(self) -> float:
         counted, self._counted = self._counted, time.monotonic()
@@ -102,7 +99,7 @@ class Relay:
     def _ring(self, wakes: Iterable[Wake], overflows: Iterable[str]) -> None:
         todo = [(each.workflow, each.kind) for each in wakes]
         for group in overflows:  # Its activities look for more by themselves, for a second or so.
-            if time.monotonic() - self._rung.get(group, -1) > _CHORE_SECONDS:
+            if time.monotonic() - self._rung.get(group, -1) > timing.RELAY_CHORES:
                 self._rung[group] = time.monotonic()
                 todo.append((f"{group}/overflow", "overflow"))
         left = iter(todo)
@@ -127,7 +124,7 @@ class Relay:
             start_signal=contract.DOORBELL,
             start_signal_args=[self._worker.peers + 1] if is_overflow else [],
             static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
-            rpc_timeout=RPC_TIMEOUT,
+            rpc_timeout=timing.RPC_TIMEOUT,
         )
 
 

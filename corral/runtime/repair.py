@@ -12,18 +12,14 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, log
-from corral.model import contract
+from corral.model import contract, timing
 from corral.model.waits import Wait, WaitKind
 from corral.runtime import terminations
-from corral.runtime.connect import RPC_TIMEOUT
 from corral.runtime.presence import Presence
 from corral.store import rebuilds
 
 _DUE_WORKFLOWS = 25
 _OTHER_WORKFLOWS = 2  # a run needs no workflow until it is due, so these are checked slowly
-_PAUSE_SECONDS = 3
-_RING_SECONDS = 60  # between nudges of one workflow, doubling after each
-_LONGEST_RING_SECONDS = 3600
 _STUCK_ATTEMPTS = 3
 
 
@@ -45,7 +41,7 @@ class Repair:
         self._nudged = {
             name: (at, gap) for name, (at, gap) in self._nudged.items() if began - at < 2 * gap
         }
-        await asyncio.sleep(0.2 if any(lost) else max(_PAUSE_SECONDS, min(20 * took, 20)))
+        await asyncio.sleep(0.2 if any(lost) else max(timing.REPAIR_PAUSE, min(20 * took, 20)))
 
     def _next_names(self) -> dict[str, bool]:
         """The next workflows to check, each with whether it is due."""
@@ -83,7 +79,7 @@ class Repair:
         """Also reports or nudges one that runs without moving, and pauses a terminated one."""
         handle = self._client.get_workflow_handle(contract.workflow_id(name, self._identity))
         try:
-            found = await handle.describe(rpc_timeout=RPC_TIMEOUT)
+            found = await handle.describe(rpc_timeout=timing.RPC_TIMEOUT)
             if found.status == WorkflowExecutionStatus.RUNNING:
                 state = found.raw_description
                 busy = state.pending_activities or state.pending_children
@@ -91,7 +87,7 @@ class Repair:
                     await in_thread(lambda: rebuilds.report_stuck(self._db, name, why))
                 elif due and not busy and self._may_nudge(name):
                     # After a restore or a failover, its timer may rest on rows that were lost.
-                    await handle.signal(contract.DOORBELL, rpc_timeout=RPC_TIMEOUT)
+                    await handle.signal(contract.DOORBELL, rpc_timeout=timing.RPC_TIMEOUT)
                 return True
             if found.status == WorkflowExecutionStatus.TERMINATED:
                 await in_thread(lambda: terminations.pause(self._db, [found]))
@@ -102,9 +98,9 @@ class Repair:
 
     def _may_nudge(self, name: str) -> bool:
         now = time.monotonic()
-        at, gap = self._nudged.get(name, (-math.inf, _RING_SECONDS / 2))
+        at, gap = self._nudged.get(name, (-math.inf, timing.FIRST_NUDGE / 2))
         if now - at >= gap:
-            self._nudged[name] = now, min(2 * gap, _LONGEST_RING_SECONDS)
+            self._nudged[name] = now, min(2 * gap, timing.LONGEST_NUDGE)
         return now - at >= gap
 
 

@@ -11,7 +11,7 @@ import contextlib
 import functools
 import time
 from collections.abc import Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from temporalio.client import Client, WorkflowExecution
 from temporalio.service import RPCError, RPCStatusCode
@@ -19,15 +19,11 @@ from temporalio.service import RPCError, RPCStatusCode
 from corral.db.database import Database
 from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, log
-from corral.model import contract
+from corral.model import contract, timing
 from corral.model.errors import Unavailable
-from corral.runtime.connect import RPC_TIMEOUT
 from corral.runtime.presence import Presence
 from corral.store import rebuilds, requests
 
-_BUSY_SECONDS = 1
-_QUIET_SECONDS = 5
-_INDEX_LAG = timedelta(seconds=30)
 _AT_ONCE = 200
 
 
@@ -47,7 +43,7 @@ class Terminations:
             await self._look()
 
     async def round(self) -> None:
-        await asyncio.sleep(_BUSY_SECONDS)
+        await asyncio.sleep(timing.TERMINATIONS_BUSY)
         if self._presence.is_leader and await in_thread(self._is_time):
             try:
                 await self._look()
@@ -56,7 +52,7 @@ class Terminations:
                     raise
 
     def _is_time(self) -> bool:
-        if time.monotonic() - self._looked > _QUIET_SECONDS:
+        if time.monotonic() - self._looked > timing.TERMINATIONS_QUIET:
             return bool(rebuilds.live_workflows(self._db, after="", most=1))
         return requests.has_moving_runs(self._db, self._clock.now())
 
@@ -65,8 +61,8 @@ class Terminations:
         query = f"TaskQueue = '{contract.task_queue(self._identity)}'"
         query += " AND ExecutionStatus = 'Terminated'"
         if since := self._since or await in_thread(lambda: requests.last_termination(self._db)):
-            query += f" AND CloseTime > '{(since - _INDEX_LAG).isoformat()}'"
-        listed = self._client.list_workflows(query, rpc_timeout=RPC_TIMEOUT)
+            query += f" AND CloseTime > '{(since - timing.VISIBILITY_LAG).isoformat()}'"
+        listed = self._client.list_workflows(query, rpc_timeout=timing.RPC_TIMEOUT)
         found = [each async for each in listed if not each.parent_id]  # A lane's parent handles it.
         new = [each for each in found if each.run_id not in self._seen]
         new.sort(key=lambda each: each.close_time or began)  # A restart goes on from the latest.

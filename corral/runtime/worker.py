@@ -23,9 +23,8 @@ from corral.activities.work_overflow import work_overflow
 from corral.db.database import Database
 from corral.engine import confinement, permits
 from corral.engine.threads import in_thread
-from corral.engine.watchdog import HEARTBEAT_SECONDS
 from corral.engine.worker import WorkerState, current, log
-from corral.model import contract, limits
+from corral.model import contract, limits, timing
 from corral.runtime.presence import Presence
 from corral.runtime.reconciling import Reconciler
 from corral.runtime.relay import Relay
@@ -33,7 +32,7 @@ from corral.runtime.repair import Repair
 from corral.runtime.terminations import Terminations
 from corral.runtime.ui_visits import UiVisits
 from corral.runtime.upgrade import retire_former_workflows
-from corral.store import identities, workers
+from corral.store import identities
 from corral.tasks.registry import Registry
 from corral.workflows.action import Action
 from corral.workflows.bulk import BulkRun
@@ -47,8 +46,6 @@ WORKFLOWS = [Action, BulkRun, Chain, FlowRun, Lane, QueueLine]
 _ACTIVITIES = [check_page, plan_bulk, steer, step_flow, work_jobs, work_lane]
 _WAITING_ACTIVITIES = 200  # An activity that sleeps or waits for a slot costs only a thread.
 _MOST_POLLERS = 8
-_FAREWELL_SECONDS = 5
-_TENDING_SECONDS = 0.5
 
 
 class Worker:
@@ -95,7 +92,7 @@ class Worker:
             for chore in chores:
                 chore.cancel()
             with contextlib.suppress(Exception):
-                await asyncio.wait_for(in_thread(presence.sign_out), _FAREWELL_SECONDS)
+                await asyncio.wait_for(in_thread(presence.sign_out), timing.SHUTDOWN)
             WORKERS.remove(entry)
 
     def _temporal(
@@ -115,7 +112,7 @@ class Worker:
             activity_task_poller_behavior=sdk.PollerBehaviorAutoscaling(1, _MOST_POLLERS, 1),
             max_cached_workflows=500,
             sticky_queue_schedule_to_start_timeout=timedelta(seconds=2),
-            max_heartbeat_throttle_interval=timedelta(seconds=HEARTBEAT_SECONDS),
+            max_heartbeat_throttle_interval=timedelta(seconds=timing.HEARTBEAT),
             graceful_shutdown_timeout=timedelta(days=7),
             # It would keep each lane in the process that began it, and let it pass those waiting.
             disable_eager_activity_execution=True,
@@ -131,15 +128,15 @@ class Worker:
             await in_thread(lambda: relay.run(self._stopping))
 
         async def beat() -> None:
-            await asyncio.sleep(workers.BEAT_SECONDS)
+            await asyncio.sleep(timing.WORKER_BEAT)
             await in_thread(presence.sign_in)
 
         async def reconcile() -> None:
-            await asyncio.sleep(workers.BEAT_SECONDS)
+            await asyncio.sleep(timing.WORKER_BEAT)
             await in_thread(self._schedules.round)
 
         async def tend() -> None:
-            await asyncio.sleep(_TENDING_SECONDS)
+            await asyncio.sleep(timing.PERMIT_UPKEEP)
             if self.state.registry.limits:
                 await in_thread(lambda: permits.tend(self.state))
 
@@ -183,4 +180,4 @@ class Worker:
             for activity in self.state.activities:
                 activity.stopping.set()
             await asyncio.sleep(0.02)
-        await asyncio.wait(closing, timeout=_FAREWELL_SECONDS)  # Temporal may be down.
+        await asyncio.wait(closing, timeout=timing.SHUTDOWN)  # Temporal may be down.

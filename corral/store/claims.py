@@ -33,6 +33,7 @@ from sqlalchemy.exc import IntegrityError
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model import timing
 from corral.model.roles import Previewed
 from corral.model.rows import Claimable, LaneRow, RunRow
 from corral.model.tables import Moment
@@ -42,7 +43,6 @@ from corral.store.runs import Fenced, change, updating
 
 Row = TypeVar("Row", bound=Claimable, covariant=True)
 
-_CHECK_SECONDS = 0.005
 SUSPECT = 2
 """After this many crashes, work runs alone, so that the next crash is known to be its own."""
 
@@ -97,7 +97,7 @@ class Claim(Generic[Row]):
 
     def note_check(self, found: Sequence[Any] | None) -> None:
         """Notes the row of `checks`, which came with another statement's round trip just now."""
-        self._checked = found, time.monotonic() + _CHECK_SECONDS
+        self._checked = found, time.monotonic() + timing.FRESH_CHECK
 
     def take_check(self) -> Sequence[Any] | None:
         """That row, once, if it is as recent as one would be that was read now."""

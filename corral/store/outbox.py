@@ -6,7 +6,7 @@ It takes no lock and sends no notification, so callers' transactions commit side
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Sequence
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import (
@@ -26,6 +26,7 @@ from sqlalchemy import (
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model import timing
 from corral.model.queues import Queues
 from corral.model.tables import Moment
 from corral.store import lines
@@ -36,7 +37,6 @@ of a run that a flow may be waiting for."""
 
 Which = Literal["due", "early", "timers", "overflow"]
 
-LEASE = timedelta(seconds=8)
 AT_ONCE = datetime(1970, 1, 1, tzinfo=UTC)
 """The due time of a row that is due now, whatever the clocks of callers and workers say."""
 
@@ -104,11 +104,16 @@ def has_free(db: Database, which: Which, now: datetime, group: str | None = None
 def lease(
     db: Database, which: Which, now: datetime, most: int, group: str | None = None
 ) -> list[Wake]:
-    """Takes rows for `LEASE`: those that are due, those that are not yet, or an overflow's."""
+    """Leases rows: those that are due, those that are not yet, or an overflow's."""
     if not has_free(db, which, now, group):
         return []
     real_now = datetime.now(UTC)
-    given = {"now": now, "real_now": real_now, "group": group, "until": real_now + LEASE}
+    given = {
+        "now": now,
+        "real_now": real_now,
+        "group": group,
+        "until": real_now + timing.OUTBOX_LEASE,
+    }
     leased = db.update_at_once(_lease(db, which), given | {"most": most})
     return sorted(Wake(*(each[name] for name in Wake._fields)) for each in leased)
 

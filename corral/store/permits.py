@@ -17,17 +17,15 @@ from sqlalchemy import Connection, Executable, Text, bindparam, exists, func, se
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model import timing
 from corral.model.rates import Limit
 from corral.model.rows import RunRow
 from corral.store import holds, outbox, runs
 
 State = Literal["calling", "waiting", "woken", "parked"]
 
-PATIENCE = 5
-"""The most seconds for which a thread waits."""
 _MOST_THREADS = 32
-_WOKEN_SECONDS, _MOST_WOKEN = 2, 16  # how far one task's parked rows may fill the waitlist
-_NO_SHOW = timedelta(seconds=15)
+_MOST_WOKEN = 16  # of one task's parked rows, at a time
 
 
 class Entry(NamedTuple):
@@ -66,9 +64,9 @@ class Waitlist:
         if mine is None or mine.state == "parked":
             first = self._parked(1, task=asker.run.task)
             is_behind = first and first[0].holder != asker.holder
-            if is_behind or not self._has_room(others, PATIENCE, _MOST_THREADS):
+            if is_behind or not self._has_room(others, timing.PERMIT_PATIENCE, _MOST_THREADS):
                 return "parked"
-        elif (self.free_at - self._now).total_seconds() > 2 * PATIENCE:
+        elif (self.free_at - self._now).total_seconds() > 2 * timing.PERMIT_PATIENCE:
             return "parked"
         if self._concurrency is None or _ahead(others, mine) < self._concurrency:
             return "calling"
@@ -93,7 +91,11 @@ class Waitlist:
             # Other tasks may keep the waitlist full by themselves, so each gets at least one row.
             if most and len(self._entries) >= most and (counts[task] or not is_moving):
                 break
-            room = (_WOKEN_SECONDS, _MOST_WOKEN) if counts[task] else (PATIENCE, _MOST_THREADS)
+            room = (
+                (timing.PERMITS_WOKEN, _MOST_WOKEN)
+                if counts[task]
+                else (timing.PERMIT_PATIENCE, _MOST_THREADS)
+            )
             if not self._has_room(self._entries, *room):
                 break
             woken.append(entry := parked[task].pop(0))
@@ -248,7 +250,7 @@ def remove(db: Database, connection: Connection, entries: Collection[Entry]) -> 
 
 
 def has_not_come(entry: Entry, now: datetime) -> bool:
-    return entry.state == "woken" and now - entry.at > _NO_SHOW
+    return entry.state == "woken" and now - entry.at > timing.PERMIT_NO_SHOW
 
 
 def remove_stopped(db: Database, connection: Connection, name: str) -> None:

@@ -12,6 +12,7 @@ from sqlalchemy import Connection, Executable, Row, bindparam, select
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model import timing
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
@@ -20,11 +21,7 @@ from corral.store import authors, changes, claims, endings, holds, pages, runs, 
 from corral.store.claims import Claim
 from corral.store.steering import Steering
 
-_RESERVE = timedelta(seconds=0.25)  # how far ahead a lane may take an item that has an interval
-_RANGE_SECONDS = 1
-_SHORTEST_SHARED_SECONDS = 0.02
 _SINGLE_ITEMS = 100
-_PACED_SHARED_SECONDS = 0.1  # Items that are due within this time may share a transaction.
 
 
 @dataclass
@@ -76,7 +73,7 @@ class Ranges:
         """With an interval, how many items a claim is good for. They share a transaction."""
         if not self.settings.interval:
             return None
-        return max(1, min(self.most_shared, int(_PACED_SHARED_SECONDS / self.settings.interval)))
+        return max(1, min(self.most_shared, int(timing.PACED_BATCH / self.settings.interval)))
 
     @staticmethod
     def first_busy(lanes: list[LaneRow]) -> LaneRow:
@@ -135,7 +132,7 @@ class Ranges:
             self.db, self.connection, lane, claims.tag(lane.run_id, lane.lane), owner
         )
         due = self.next_slot(lane)
-        if due > self.now + _RESERVE:
+        if due > self.now + timing.PACED_AHEAD:
             return None, due
         taken = self._take(lane)
         if taken is None:
@@ -227,8 +224,8 @@ class Ranges:
         rate = handled / max(lane.seconds, handled * self._spacing, 1e-6)
         size = (self.total - self.run.handed) / (2 * self.width)
         if self.most_shared > 1:
-            size = max(size, min(rate * _SHORTEST_SHARED_SECONDS, 30 * handled))
-        return max(1, int(min(size, rate * _RANGE_SECONDS, self._most)))
+            size = max(size, min(rate * timing.SHORTEST_RANGE, 30 * handled))
+        return max(1, int(min(size, rate * timing.RANGE, self._most)))
 
     def _set_run(self, **columns: Any) -> None:
         runs.annotate(self.db, self.connection, self.run, **columns)

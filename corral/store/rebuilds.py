@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Collection
-from datetime import datetime, timedelta
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Select, and_, exists, or_, select
 
 from corral.db.database import Database
-from corral.model import limits
+from corral.model import limits, timing
 from corral.model.queues import Queues
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
@@ -18,7 +18,6 @@ from corral.store import holds, journal, lines, outbox, reading
 from corral.store.runs import is_not_behind_a_head
 from corral.store.steering import Steering
 
-_GRACE = timedelta(seconds=2)
 _RUNS_A_ROUND = 5000
 
 
@@ -43,7 +42,7 @@ def due_workflows(
     """
     runs, messages = db.tables.runs, db.tables.messages
     mail = exists().where(messages.c.run_id == runs.c.id, messages.c.refused.is_(None))
-    due = and_(runs.c.scheduled_at < now - _GRACE, runs.c.endless.is_not(True))
+    due = and_(runs.c.scheduled_at < now - timing.REPAIR_GRACE, runs.c.endless.is_not(True))
     query = _names_after(db, after).where(
         or_(due, and_(runs.c.awaits.is_not(None), mail)),
         or_(runs.c.next_at.is_(None), runs.c.next_at < now),

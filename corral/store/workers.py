@@ -11,13 +11,11 @@ from typing import Any
 from sqlalchemy import Connection, or_, select
 
 from corral.db.database import Database
+from corral.model import timing
 from corral.model.roles import Roles
 from corral.model.waits import FOR_A_WORKER, Wait, WaitKind
 from corral.store import outbox
 
-BEAT_SECONDS = 3
-_LATELY = timedelta(seconds=8)
-_SILENCE = timedelta(seconds=20)
 _FORGOTTEN = timedelta(days=1)
 
 
@@ -54,14 +52,16 @@ class LiveWorkers:
 def live(db: Database, connection: Connection) -> LiveWorkers:
     found = connection.execute(select(db.tables.workers)).all()
     now = datetime.now(UTC)
-    alive = [each for each in found if now - each.seen_at < _SILENCE]
+    alive = [each for each in found if now - each.seen_at < timing.WORKER_DEAD]
     if not alive and db.has_writer():
         alive = list(found)  # On SQLite, a slow handler blocks its own worker's heartbeat.
     return LiveWorkers(
         tasks={each.id: frozenset(json.loads(each.tasks)) for each in alive},
         roles={each.id: Roles(each.login, each.role) for each in alive},
         ui=next((each.ui for each in alive if each.ui), None),
-        leader=min((each.id for each in alive if now - each.seen_at < _LATELY), default=None),
+        leader=min(
+            (each.id for each in alive if now - each.seen_at < timing.WORKER_RECENT), default=None
+        ),
         retrying={
             workflow: Wait.model_validate(wait)
             for each in alive
@@ -100,7 +100,7 @@ def listed(db: Database, connection: Connection) -> list[WorkerInfo]:
 def is_alive(db: Database, connection: Connection, worker: str) -> bool:
     """It has a shorter timeout than `live`, because a takeover waits for the answer."""
     seen_at = connection.scalar(select(db.tables.workers.c.seen_at).filter_by(id=worker))
-    return seen_at is not None and datetime.now(UTC) - seen_at < _LATELY
+    return seen_at is not None and datetime.now(UTC) - seen_at < timing.WORKER_RECENT
 
 
 def has_call(db: Database, connection: Connection, worker: str, tag: str) -> bool:

@@ -229,8 +229,8 @@ def test_jobs_that_keep_coming_never_overlap_as_lines_change_paths(app, kit, job
 def test_a_chain_that_stays_busy_moves_to_a_workflow_of_its_own(
     app, kit, corral_temporal, monkeypatch
 ):
-    monkeypatch.setattr("corral.engine.overflow._STAY_SECONDS", 0)
-    monkeypatch.setattr("corral.engine.activity.SECONDS", 0.2)
+    monkeypatch.setattr("corral.model.timing.OVERFLOW_STAY", 0)
+    monkeypatch.setattr("corral.model.timing.ACTIVITY", 0.2)
     enough = threading.Event()
 
     @app.chain(max_iterations=None)

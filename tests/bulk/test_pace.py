@@ -6,7 +6,7 @@ from sqlalchemy import create_engine, make_url, select, text
 from sqlalchemy.orm import Session
 
 from corral import App, Context, InvalidInput, WrongState, replica_lag
-from corral.bulk import throttles
+from corral.model import timing
 from corral.model.waits import WaitKind
 from tests.servers import Postgres, Replica
 from tests.shop import Account, Base, balances, open_accounts
@@ -122,7 +122,7 @@ def test_a_throttle_holds_a_run_and_says_why_even_when_it_raises(database, corra
 
 
 def test_a_throttle_that_hangs_holds_the_run(app, kit, monkeypatch):
-    monkeypatch.setattr(throttles, "_CHECK_SECONDS", 0.2)
+    monkeypatch.setattr(timing, "THROTTLE_TIMEOUT", 0.2)
     answered = threading.Event()
 
     @app.bulk(throttle=[lambda session: answered.wait(60) and None])

@@ -4,7 +4,7 @@ import pytest
 from sqlalchemy import update
 
 from corral import Unavailable
-from corral.db.postgres import link, silence
+from corral.model import timing
 from tests.shop import Entry, numbers
 
 pytestmark = pytest.mark.long
@@ -12,8 +12,8 @@ pytestmark = pytest.mark.long
 
 @pytest.fixture(autouse=True)
 def _impatient(monkeypatch):
-    monkeypatch.setattr(silence, "SECONDS", 0.5)
-    monkeypatch.setattr(link, "PROMPT_SECONDS", 2)
+    monkeypatch.setattr(timing, "SILENT_CONNECTION", 0.5)
+    monkeypatch.setattr(timing, "PROMPT_ANSWER", 2)
 
 
 def test_a_rollback_that_never_arrives_leaves_no_row_locked(app, proxied):

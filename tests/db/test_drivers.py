@@ -13,7 +13,7 @@ from sqlalchemy.ext.asyncio import create_async_engine
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from corral import App, InvalidInput
-from corral.db.postgres import silence
+from corral.model import timing
 from tests.chaos.proxy import Proxy
 from tests.drivers import backends, engine_for, on_drivers, sql, url_for
 from tests.pooler import pooler
@@ -170,7 +170,7 @@ def test_a_handler_whose_connection_is_lost_gets_sqlalchemys_error(app, corral, 
 def test_a_long_answer_over_a_slow_link_is_not_taken_for_silence(
     app, corral, database, driver, monkeypatch
 ):
-    monkeypatch.setattr(silence, "SECONDS", 1)
+    monkeypatch.setattr(timing, "SILENT_CONNECTION", 1)
 
     @app.action
     def read(ctx) -> int:

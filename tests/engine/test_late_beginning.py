@@ -10,9 +10,8 @@ from sqlalchemy.orm import sessionmaker
 from starlette.testclient import TestClient
 
 from corral.db.database import Entry as Wanted
-from corral.db.postgres import beginning
 from corral.db.state import Ended
-from corral.model import limits
+from corral.model import limits, timing
 from corral.ops import health
 from corral.store import claims, runs
 from corral.web import dashboard
@@ -215,7 +214,7 @@ def test_doctor_and_the_dashboard_name_a_call_that_has_long_held_a_snapshot(app,
 def test_a_commit_can_check_for_the_next_call_which_then_sends_nothing(
     app, kit, database, monkeypatch
 ):
-    monkeypatch.setattr(beginning, "_FRESH_SECONDS", 60)
+    monkeypatch.setattr(timing, "FRESH_CONNECTION", 60)
     open_accounts(kit, 1)
     db = app.binding.db
     checks = select(Account.balance).where(Account.id == bindparam("id"))

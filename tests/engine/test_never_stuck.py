@@ -10,8 +10,7 @@ import pytest
 from sqlalchemy import make_url, select, text
 
 from corral import App
-from corral.db.postgres import silence
-from corral.engine import activity
+from corral.model import timing
 from tests.drivers import backends, role, sleepers, sql
 from tests.servers import HOST
 from tests.shop import Account, Base, Entry, balances, open_accounts
@@ -165,7 +164,7 @@ class Firewall(contextlib.ExitStack):
 
 
 def test_work_goes_on_when_open_connections_fall_silent(app, corral, database, monkeypatch):
-    monkeypatch.setattr(silence, "SECONDS", 2)
+    monkeypatch.setattr(timing, "SILENT_CONNECTION", 2)
 
     def write(ctx):
         ctx.session.add(Entry())
@@ -198,7 +197,8 @@ def test_an_around_that_hangs_times_out(app, kit, kind):
 
 
 def test_a_timeout_is_recorded_though_another_call_has_taken_the_slot(app, kit, monkeypatch):
-    monkeypatch.setattr(activity, "_SLOT_PATIENCE", {True: 5, False: 5})
+    for name in ("SLOT_PATIENCE", "LONE_SLOT_PATIENCE"):
+        monkeypatch.setattr(timing, name, 5)
     gates, calls = [Gate(), Gate()], []
 
     @app.action(timeout=3)

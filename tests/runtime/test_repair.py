@@ -68,7 +68,7 @@ def test_a_terminate_while_no_worker_runs_holds_against_a_doorbell(
 
 @on_both
 def test_a_lost_workflow_is_rebuilt_until_three_rebuilds_bring_no_progress(app, kit, monkeypatch):
-    monkeypatch.setattr("corral.runtime.repair._PAUSE_SECONDS", 0.1)
+    monkeypatch.setattr("corral.model.timing.REPAIR_PAUSE", 0.1)
     started = []
 
     async def start_nothing(relay, name, kind):

@@ -8,7 +8,7 @@ from sqlalchemy import select
 from temporalio.api.enums.v1 import EventType
 
 from corral import Flow, Next
-from corral.engine.watchdog import HEARTBEAT_SECONDS
+from corral.model import timing
 from tests.shop import Account, open_accounts
 from tests.support import histories, on_postgres, until
 
@@ -35,7 +35,7 @@ def actions(found):
                     event.event_time.ToDatetime()
                     - history.events[begun - 1].event_time.ToDatetime()
                 )
-                counts["heartbeats"] += int(took.total_seconds() / HEARTBEAT_SECONDS)
+                counts["heartbeats"] += int(took.total_seconds() / timing.HEARTBEAT)
     return +counts
 
 
@@ -103,8 +103,8 @@ def test_work_costs_few_actions(app, kit, corral_temporal, starts, work, most):
 
 @on_postgres
 def test_waiting_costs_no_action(app, kit, corral_temporal, monkeypatch):
-    monkeypatch.setattr("corral.runtime.repair._PAUSE_SECONDS", 0.05)
-    monkeypatch.setattr("corral.runtime.repair._RING_SECONDS", 0.05)
+    monkeypatch.setattr("corral.model.timing.REPAIR_PAUSE", 0.05)
+    monkeypatch.setattr("corral.model.timing.FIRST_NUDGE", 0.05)
     queue = app.queue("jobs", key="key", on_failure="hold")
     job = queue.task(name="job")(lambda ctx, key: 1 / key)
 

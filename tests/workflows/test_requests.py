@@ -130,7 +130,7 @@ def test_a_line_counts_a_failed_job_only_while_it_is_failed(app, kit, handle):
 def test_a_chain_continues_as_new_but_not_under_an_open_page(
     app, kit, handle, corral_temporal, monkeypatch
 ):
-    monkeypatch.setattr("corral.workflows.base._RECURSION_SECONDS", 0)
+    monkeypatch.setattr("corral.model.timing.CONTINUE_AS_NEW", 0)
 
     @app.chain
     def step(ctx) -> Next:

@@ -20,7 +20,7 @@ from corral.bulk.executor import Applied, Executor
 from corral.bulk.sizer import Rule, Sizer
 from corral.engine.activity import Activity
 from corral.engine.transaction import Redo, Transaction
-from corral.model import limits
+from corral.model import limits, timing
 from corral.model.exactness import Exactness
 from corral.model.faults import CallId, Fault
 from corral.model.pages import Page
@@ -28,7 +28,6 @@ from corral.model.rows import LaneRow
 from corral.store import changes, outcomes
 from corral.store.claims import Claim
 
-_SECONDS = 0.5  # A transaction that has only some of the list begins no further part after this.
 _RESTARTS = 20
 
 
@@ -88,7 +87,7 @@ class DryBatches(Batches):
         parts = PartBatches(activity, rehearsal, self._executor, self._pages, self._due)
         seconds = limits.ONE_WRITER_SECONDS if activity.db.one_writer else limits.DRY_RUN_SECONDS
         try:
-            parts.rehearse(batch, seconds if is_whole else _SECONDS, is_whole=is_whole)
+            parts.rehearse(batch, seconds if is_whole else timing.SPLIT_DRY_RUN, is_whole=is_whole)
             if rehearsal.is_broken:
                 self._restart(batch)
             report, has_uncounted = rehearsal.end(confirms=is_whole and self._can_read)

@@ -24,11 +24,11 @@ from corral.bulk.statements.ranged import Ranged
 from corral.bulk.statements.watching import shared_table
 from corral.db.rows.access import Key, Rows
 from corral.db.rows.observing import Change
+from corral.model import timing
 from corral.model.errors import InvalidInput
 
 _SAMPLE = 256
 _FIRST = 16
-_SECONDS = 2  # The sample is smaller where one statement would hold its locks for longer than this.
 _TRIES = 3
 
 Changes = dict[str, Change]
@@ -69,7 +69,7 @@ class _Trial:
             began = time.monotonic()
             with self._observer.rehearsal():
                 self._succeeds(self._keys[:_FIRST])
-            affordable = int(_FIRST * _SECONDS / (time.monotonic() - began))
+            affordable = int(_FIRST * timing.STATEMENT_TRIAL / (time.monotonic() - began))
             del self._keys[max(_FIRST, affordable) :]
 
     def repeated(self, step: Callable[[list[Key]], str | None]) -> str | None:

@@ -27,6 +27,7 @@ from corral.db.rows.catalog import Catalog, Table
 from corral.db.rows.writes import Row, Step
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
+from corral.model import timing
 from corral.model.errors import RunNotFound
 from corral.model.faults import Fault
 from corral.model.pages import Page
@@ -37,7 +38,6 @@ from corral.store.undo import Record
 
 _ITEMS_IN_A_PAGE = 1000
 _REMEMBERED_ROWS = 1000
-_NARROWING_SECONDS = 0.1  # A transaction ends after looking for failing items for this long.
 
 
 class UndoExecutor(Executor):
@@ -111,7 +111,7 @@ class UndoExecutor(Executor):
     ) -> list[Step]:
         db, link, is_dry = self.activity.db, transaction.link, self.settings.dry_run
         assumed = undo.from_json(self._remembered or "[]") if is_dry else []
-        recorded, ends = wanted_by(self.settings.undoable), time.monotonic() + _NARROWING_SECONDS
+        recorded, ends = wanted_by(self.settings.undoable), time.monotonic() + timing.UNDO_NARROWING
         undoing = TakingBack(db.restorer(rows), recorded, self._findings, self._force, assumed)
 
         def goes_on() -> bool:

@@ -22,11 +22,10 @@ from corral.db.postgres.link import BAR_COMMITS, PostgresLink
 from corral.db.postgres.schema_changes import LOOKUPS
 from corral.db.shortcuts.prepared import Query, numbered
 from corral.db.state import Beginning, Ended
+from corral.model import timing
 from corral.model.text import digest
 
-_GATE_SECONDS = 30  # Then a call that has begun ignores the gate, which only spares it repeats.
 _MOST_REPEATED = 50
-_FRESH_SECONDS = 0.05  # A connection that has been idle for longer is tried before a call begins.
 # Its locks show whether a transaction has read any table.
 _HAS_ONLY_SET = """
     SELECT (pg_current_xact_id_if_assigned() IS NULL AND NOT EXISTS (
@@ -76,7 +75,7 @@ class LateBeginning(Beginning):
         entry, link = self._entry, self._link
         if not entry.is_lazy:
             return self._begin(locks=True)
-        is_fresh = time.monotonic() - link.committed_at < _FRESH_SECONDS
+        is_fresh = time.monotonic() - link.committed_at < timing.FRESH_CONNECTION
         if entry.checked is not None and is_fresh and not entry.alone:
             self._checked = list(entry.checked)
         else:
@@ -150,7 +149,9 @@ class LateBeginning(Beginning):
         while True:
             waited = time.monotonic() - began
             try:
-                return self._begin(locks=waited < min(_GATE_SECONDS, self._entry.timeout / 2))
+                return self._begin(
+                    locks=waited < min(timing.LATE_GATE_PATIENCE, self._entry.timeout / 2)
+                )
             except GateClosed:
                 link.send("ROLLBACK")
                 link.error = link.trouble = link.key = None

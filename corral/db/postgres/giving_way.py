@@ -17,13 +17,8 @@ from sqlalchemy import text
 
 from corral.db.database import Database
 from corral.db.postgres.link import PostgresLink
+from corral.model import timing
 from corral.model.errors import Unavailable
-
-_TICK = 0.02
-_HARMLESS = 0.035  # A younger shared transaction can't have kept the app waiting for long.
-_GRACE = 0.03  # how long a shared transaction has to end by itself
-_IDLE_SECONDS = 5
-_MOST_PATIENCE = 0.16  # how long a statement may go unexamined, where lately none waited for a lock
 
 # Each of Corral's transactions for a handler has read the holds, and that of a lane also the lanes.
 _LOCKS = """
@@ -45,10 +40,10 @@ def watch(db: Database) -> threading.Event:
     is_busy = threading.Event()
 
     def keep_watch(reference: weakref.ref[Database]) -> None:
-        patience = _TICK
+        patience = timing.LOCK_POLL
         while True:
-            if is_busy.wait(_IDLE_SECONDS):
-                time.sleep(_TICK)
+            if is_busy.wait(timing.LOCK_WATCH_IDLE):
+                time.sleep(timing.LOCK_POLL)
             if (watched := reference()) is None:
                 return
             is_busy.clear()
@@ -92,19 +87,21 @@ def _look(db: Database, patience: float) -> float:
         blocked = {each for each in outsiders if pid in _blockers(waits, each)} - {pid}
         if blocked and link.can_give_way and not link.give_way:
             link.give_way, link.blocks_since = True, now
-        is_overdue = blocked and link.can_give_way and now - link.blocks_since > _GRACE
+        is_overdue = (
+            blocked and link.can_give_way and now - link.blocks_since > timing.GIVE_WAY_GRACE
+        )
         is_deadlocked = (blocked - set(handlers or ())) & _blockers(waits, pid)
         if is_deadlocked or (is_overdue and link.waiting_since and not link.committing):
             link.cancelled_at = time.monotonic()
             with db.write(durable=False) as connection:
                 connection.execute(text("SET LOCAL ROLE NONE"))  # the login role, which may cancel
                 connection.execute(text(_CANCEL), {"pid": pid, "key": link.key})
-    return _TICK if waits else min(2 * patience, _MOST_PATIENCE)
+    return timing.LOCK_POLL if waits else min(2 * patience, timing.LONGEST_LOCK_POLL)
 
 
 def _is_worth_a_look(link: PostgresLink, now: float, patience: float) -> bool:
     if link.can_give_way:
-        return now - link.began > _HARMLESS
+        return now - link.began > timing.HARMLESS_TRANSACTION
     return now - (link.waiting_since or now) > patience
 
 

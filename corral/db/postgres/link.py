@@ -24,6 +24,7 @@ from corral.db.postgres.streaming import StreamingCursor
 from corral.db.postgres.traces import Traces, restoring
 from corral.db.shortcuts.prepared import Prepared, Query
 from corral.db.shortcuts.set_based import SetBased
+from corral.model import timing
 
 # A commit runs every cursor WITH HOLD to its end, and this one fails. So the server itself refuses
 # any commit until Corral has closed it.
@@ -48,7 +49,6 @@ _BEGINNING = """
 
 _CONFLICTS = ("40001", "40P01")
 _REMEMBERED_WRITES = 50
-PROMPT_SECONDS = 10.0
 OWN_ROLE = "corral role"
 
 
@@ -95,7 +95,7 @@ class PostgresLink(EndingLink):
 
     def send_promptly(self, *statements: str) -> list[Any]:
         """Hangs up unless the answer comes soon. Nobody else watches a link that is in no pool."""
-        deadline = threading.Timer(PROMPT_SECONDS, self.hang_up)
+        deadline = threading.Timer(timing.PROMPT_ANSWER, self.hang_up)
         deadline.daemon = True
         deadline.start()
         try:

@@ -18,10 +18,8 @@ from corral.db.database import Database
 from corral.db.postgres import sockets
 from corral.db.postgres.link import PostgresLink
 from corral.db.shortcuts.prepared import Query
+from corral.model import timing
 from corral.model.errors import Unavailable
-
-SECONDS = 10.0
-"""How long no byte may move for a call, before the server is asked whether it is at work."""
 
 # In the middle of a pipeline, a session that waits for its client still counts as active.
 _AT_WORK = """SELECT json_agg(pid) FROM pg_stat_activity WHERE pid IN ({pids}) AND (
@@ -44,7 +42,7 @@ def watch(db: Database) -> list[dict[str, Any]]:
             if orphans:  # In another thread, since the connection for this may be silent too.
                 threading.Thread(target=_end, args=[watched, orphans], daemon=True).start()
             del watched
-            time.sleep(SECONDS / 2)
+            time.sleep(timing.SILENT_CONNECTION / 2)
 
     threading.Thread(target=keep_watch, args=[weakref.ref(db)], daemon=True).start()
     return orphans
@@ -68,8 +66,8 @@ def _hang_up_on_silent(db: Database) -> None:
         link: since
         for link in (*db.bookkeeping.in_use, *db.handlers.in_use)
         if isinstance(link, PostgresLink) and not link.is_pooled
-        if (since := link.waiting_since) and time.monotonic() - since > SECONDS
-        if sockets.is_still(link.driver, SECONDS)
+        if (since := link.waiting_since) and time.monotonic() - since > timing.SILENT_CONNECTION
+        if sockets.is_still(link.driver, timing.SILENT_CONNECTION)
     }
     if not waiting:
         return

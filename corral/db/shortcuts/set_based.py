@@ -17,9 +17,9 @@ from typing import Any
 from uuid import UUID
 
 from corral.db.sql_text import folded
+from corral.model import timing
 
 FEWEST_ROWS = 16
-_CATALOG_SECONDS = 5
 
 _NAME = r'(?:\w+|"[^"%]+")'
 _TABLE = rf"{_NAME}(?:\.{_NAME})?"
@@ -103,8 +103,8 @@ class SetBased:
         return True
 
     def _is_plain(self, shape: _Shape) -> bool:
-        read_at, facts = self._tables.get(shape.table, (-_CATALOG_SECONDS, None))
-        if time.monotonic() - read_at >= _CATALOG_SECONDS:
+        read_at, facts = self._tables.get(shape.table, (-timing.CATALOG_TRUST, None))
+        if time.monotonic() - read_at >= timing.CATALOG_TRUST:
             facts = self._raw.execute(_CATALOG, [shape.table]).fetchone()
             self._tables[shape.table] = time.monotonic(), facts
         if facts is None:

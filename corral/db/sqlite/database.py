@@ -22,11 +22,12 @@ from corral.db.internals.engines import sqlite3_connection
 from corral.db.link import SAVEPOINT, Link
 from corral.db.rows.access import Rows
 from corral.db.sqlite.catalog import SQLiteCatalog
-from corral.db.sqlite.link import BUSY_SECONDS, SQLiteLink, is_locked
+from corral.db.sqlite.link import SQLiteLink, is_locked
 from corral.db.sqlite.rows.access import SQLiteRows
 from corral.db.sqlite.rows.restoring import SQLiteRestorer
 from corral.db.sqlite.server import SQLiteLibrary
-from corral.db.sqlite.turnstile import SHORT_SPELL, Turnstile
+from corral.db.sqlite.turnstile import Turnstile
+from corral.model import timing
 from corral.model.errors import InvalidInput
 from corral.model.tables import Tables
 
@@ -77,7 +78,7 @@ class SQLite(Database):
         link.begin((*_OPENINGS["write" if entry.writes else "read"], SAVEPOINT))
         self._must_write.discard(entry.tag)
         if entry.gate and self._turnstile.is_crowded:  # SQLite can't tell who waits just now.
-            timer = threading.Timer(SHORT_SPELL, setattr, (link, "give_way", True))
+            timer = threading.Timer(timing.SQLITE_SHORT_TURN, setattr, (link, "give_way", True))
             link.on_end.append(timer.cancel)
             timer.start()
         row = list(link.own.execute(entry.checks, entry.values).one())
@@ -135,7 +136,7 @@ class SQLite(Database):
 
     def set_up(self) -> None:
         """Lets the app read while a handler writes. The file remembers it."""
-        deadline = time.monotonic() + BUSY_SECONDS
+        deadline = time.monotonic() + timing.SQLITE_BUSY
         with contextlib.closing(self.connect()) as link:
             while True:
                 try:

@@ -14,8 +14,8 @@ from corral.db.blocking import directly
 from corral.db.guard import refusal
 from corral.db.internals.engines import Checkout, Engines, sqlite3_connection
 from corral.db.link import SAVEPOINT, Link, R
+from corral.model import timing
 
-BUSY_SECONDS = 30
 _OUTAGES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -58,7 +58,7 @@ class SQLiteLink(Link):
             raw.autocommit = True
         raw.set_progress_handler(lambda: self.dead, 20_000)
         raw.set_authorizer(self._authorize)
-        raw.execute(f"PRAGMA busy_timeout = {BUSY_SECONDS * 1000}")
+        raw.execute(f"PRAGMA busy_timeout = {timing.SQLITE_BUSY * 1000}")
 
     def start(self) -> None:
         super().start()

@@ -17,11 +17,7 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-SPELL = 0.6
-GAP = 0.115
-SHORT_SPELL = 0.05
-_SHORT_GAP = 0.03
-_CROWDED_SECONDS = 60
+from corral.model import timing
 
 
 class Turnstile:
@@ -60,11 +56,13 @@ class Turnstile:
 
         try:
             now = time.monotonic()
-            rested = now - self._last_left > GAP
+            rested = now - self._last_left > timing.SQLITE_GAP
             fcntl.flock(lock, fcntl.LOCK_EX)
             if rested:
                 self._spell_began = now
-            elif now - self._spell_began > (SHORT_SPELL if self.is_crowded else SPELL):
+            elif now - self._spell_began > (
+                timing.SQLITE_SHORT_TURN if self.is_crowded else timing.SQLITE_TURN
+            ):
                 self._leave_a_gap()  # under the file lock, so that no other worker takes it
                 fcntl.flock(lock, fcntl.LOCK_UN)
                 time.sleep(0.002)  # now Corral's other processes may go first
@@ -78,13 +76,13 @@ class Turnstile:
     def _leave_a_gap(self) -> None:
         """A long gap still comes now and then, for a writer that has missed the short ones."""
         written, now = self._last_write(), time.monotonic()
-        if self.is_crowded and now - self._last_long_gap < 2 * SPELL:
-            time.sleep(_SHORT_GAP)
+        if self.is_crowded and now - self._last_long_gap < 2 * timing.SQLITE_TURN:
+            time.sleep(timing.SQLITE_SHORT_GAP)
         else:
             self._last_long_gap = now
-            time.sleep(GAP)
+            time.sleep(timing.SQLITE_GAP)
         if self._last_write() != written:
-            self._crowded_until = now + _CROWDED_SECONDS
+            self._crowded_until = now + timing.SQLITE_CROWDED
 
     def _last_write(self) -> int:
         try:
