@@ -31,6 +31,12 @@ _SPARE_THREADS = 48  # beyond the slots, for calls that wait without one, as at 
 @temporal.defn
 async def work_overflow(given: ActivityInput) -> ActivityResult:
     async with heartbeats() as worker:
+        if any(
+            each.input.workflow == given.workflow and not each.stopping.is_set()
+            for each in worker.activities
+        ):  # Temporal has given this process two, so another process may have none.
+            await asyncio.sleep(timing.OVERFLOW_SHARING)
+            return ActivityResult("again" if worker.peers else "over")
         lead = Activity(worker, given)
         pool = _Pool(lead, overflow := Overflow(lead))
         worker.activities.add(lead)
