@@ -1,7 +1,7 @@
 """Works on the lines, lone actions or chains that woke faster than Temporal can start workflows.
 
-Runs are claimed in batches, and a pool of threads works through them. Its size is fixed, but it
-starts a thread only when those at work are all held up, since more threads make quick calls slower.
+Runs are claimed in batches, and a pool of threads works through them: one thread for each slot, and
+some spare ones for calls that wait without a slot, as at a limit. Threads start as there is work.
 """
 
 from __future__ import annotations
@@ -23,9 +23,7 @@ from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
 
-_BUSY = 0.5  # the share of a core above which another thread would only get in the way
-_QUICK_THREADS = 3  # the most that it starts while runs keep beginning
-_SPARE_THREADS = 48  # beyond the slots, for calls that wait without one, as at a limit
+_SPARE_THREADS = 48
 
 
 @temporal.defn
@@ -61,7 +59,7 @@ class _Pool:
 
     def __init__(self, lead: Activity, overflow: Overflow) -> None:
         self._lead, self._overflow, self._scheduler = lead, overflow, lead.worker.scheduler
-        self._size = lead.db.handlers.size + _SPARE_THREADS
+        self._slots = lead.db.handlers.size
         self.threads: dict[asyncio.Future[ActivityResult], Activity] = {}
 
     async def run(self) -> None:
@@ -82,21 +80,19 @@ class _Pool:
                 tend = functools.partial(self._tend, is_full, time.monotonic() - moved)
                 lacks_slot = await in_thread(tend)
                 none_waits = all(each.ticket.has_slot for each in threads.values())
-                if lacks_slot and none_waits and (may_wait or threads):
+                has_all = len(threads) >= self._slots
+                if lacks_slot and none_waits and not has_all and (may_wait or threads):
                     self._start(1)
-            taken, used, began = overflow.taken, time.process_time(), time.monotonic()
-            if threads or not overflow.claimed:
-                await asyncio.sleep(timing.OVERFLOW_TICK * (1 if overflow.claimed else 5))
+            self._start(min(len(overflow.claimed), self._scheduler.free))
+            taken = overflow.taken
+            await asyncio.sleep(timing.OVERFLOW_TICK * (1 if overflow.claimed else 5))
             for ended in [each for each in threads if each.done()]:
                 del threads[ended]
                 may_wait = ended.result().progress.waiting_for is None
-            has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
-            if overflow.taken == taken or (has_time and len(threads) < _QUICK_THREADS):
-                self._start(min(len(overflow.claimed), self._scheduler.free, len(threads) or 2))
             idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
 
     def _start(self, count: int) -> None:
-        for _ in range(min(count, self._size - len(self.threads))):
+        for _ in range(min(count, self._slots + _SPARE_THREADS - len(self.threads))):
             activity = Activity(self._lead.worker, self._lead.input)
             activity.name, activity.stopping = self._lead.name, self._lead.stopping
             self.threads[asyncio.ensure_future(attend(activity, self._work))] = activity
