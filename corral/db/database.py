@@ -28,6 +28,7 @@ from corral.db.dialect import Dialect
 from corral.db.internals.engines import Engines
 from corral.db.link import Link
 from corral.db.pool import Pool
+from corral.db.state import Checked
 from corral.model import limits, timing
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.text import printable, without_passwords
@@ -62,8 +63,8 @@ class Entry:
     """Statements of an earlier try. The rows that they wrote are locked beforehand."""
     is_lazy: bool = False
     """It may begin only at its first statement, if the first of the checks is still the same."""
-    checked: Sequence[Any] | None = None
-    """The row of the checks, if it was read a moment ago. A lazy entry may then send nothing."""
+    checked: Checked | None = None
+    """If the checks were read a moment ago, a lazy entry need not read them again."""
 
 
 class GateClosed(Exception):

@@ -4,11 +4,18 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar
 
 R = TypeVar("R")
 
 _KEPT_STATEMENTS = 1000
+
+
+class Checked(NamedTuple):
+    """The row of a transaction's checks, and the `time.monotonic` at which it was read."""
+
+    row: list[Any]
+    at: float
 
 
 class Ended(Exception):
@@ -81,7 +88,7 @@ class TransactionState(ABC):
         self.give_way = False
         """The app waits for this transaction, so it should end. A watching thread sets it."""
         self.committing = False
-        self.checked: list[Any] | None = None
+        self.checked: Checked | None = None
         """The row of the entry's checks, as it was just after the commit."""
         self.error: Exception | None = None
         """The last SQL error that was not rolled back."""

@@ -73,7 +73,7 @@ def _enter(
             _count_crash_ahead(activity, claim)
             rows = entry.rows if waited < timing.ROW_LOCK_PATIENCE else ()
             gated = dataclasses.replace(
-                entry, gate=gate, alone=is_exclusive, rows=rows, checked=claim.take_check()
+                entry, gate=gate, alone=is_exclusive, rows=rows, checked=claim.checked
             )
             if link := _begin(activity, claim, gated):
                 if is_exclusive:
@@ -109,7 +109,6 @@ def _count_crash_ahead(activity: Activity, claim: Claim[Claimable]) -> None:
         with activity.db.write(durable=False) as connection:
             claim.write(connection, crashes=max(claim.row.crashes, SUSPECT) + 1)
         claim.committed()
-        claim.note_check(None)
         claim.has_counted_crash = True
 
 

@@ -209,7 +209,9 @@ class Transaction:
         self._count_time()
         receipt |= workload.added_to(self._claim.row)
         receipt["transactions"] += int(workload.calls > 0)
-        goes_on = self._is_lazy and "owner" not in receipt  # Another such call is likely to follow.
+        # The commit checks for the claim's next call, unless the app's code may yet pause the run.
+        has_later_code = self._arounds or self.session.dispatch.after_commit
+        goes_on = self._is_lazy and "owner" not in receipt and not has_later_code
         try:
             with link.as_sqlalchemy():
                 link.resume_own_role()
@@ -220,7 +222,7 @@ class Transaction:
                     link.before_commit(*self._claim.receipt(receipt))
                 through = None if self._settings.dry_run else self.session.commit_truly
                 link.commit(through, recheck=goes_on)
-                self._claim.note_check(link.checked)
+                self._claim.checked = link.checked
         except NoRow:
             raise Fenced from None
         finally:

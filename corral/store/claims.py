@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import secrets
 import time
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Generic, TypeVar
@@ -33,7 +33,7 @@ from sqlalchemy.exc import IntegrityError
 
 from corral.db.caching import per_database
 from corral.db.database import Database
-from corral.model import timing
+from corral.db.state import Checked
 from corral.model.roles import Previewed
 from corral.model.rows import Claimable, LaneRow, RunRow
 from corral.model.tables import Moment
@@ -93,16 +93,8 @@ class Claim(Generic[Row]):
         self.checks = _checks(db, self._table, *self._key)
         """A query for the row's epoch and the number of holds on the run."""
         self.values = {**self._key, **holds.parameters(run)}
-        self._checked: tuple[Sequence[Any] | None, float] = None, 0
-
-    def note_check(self, found: Sequence[Any] | None) -> None:
-        """Notes the row of `checks`, which came with another statement's round trip just now."""
-        self._checked = found, time.monotonic() + timing.FRESH_CHECK
-
-    def take_check(self) -> Sequence[Any] | None:
-        """That row, once, if it is as recent as one would be that was read now."""
-        (found, expires), self._checked = self._checked, (None, 0)
-        return found if time.monotonic() < expires else None
+        self.checked: Checked | None = None
+        """The row of `checks`, if it came with the claim or with the last commit."""
 
     @property
     def is_suspect(self) -> bool:
@@ -110,6 +102,7 @@ class Claim(Generic[Row]):
 
     def receipt(self, columns: Mapping[str, Any]) -> tuple[Update, dict[str, Any]]:
         """The UPDATE that writes `columns` and raises the epoch. Call `committed` afterwards."""
+        self.checked = None
         self._written = {"crashes": 0, **columns, "epoch": self.row.epoch + 1}
         return self._update(self._written, epoch=self.row.epoch)
 
@@ -239,10 +232,11 @@ def of_next_runs(
 ) -> list[Claim[RunRow]]:
     """Claims, in one statement, each workflow's next run that has nothing in its way."""
     given = lines.parameters(workflows, now) | {"new_owner": owner.name, "epoch_step": epoch_step()}
+    began = time.monotonic()
     found = (RunRow(**each) for each in db.update_at_once(_claim_next(db, order), given))
     claimed = [Claim(db, run, run) for run in found]
     for claim in claimed:
-        claim.note_check((claim.row.epoch, 0))
+        claim.checked = Checked([claim.row.epoch, 0], began)
     return claimed
 
 

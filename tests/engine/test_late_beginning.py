@@ -3,14 +3,26 @@
 import contextlib
 import dataclasses
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from sqlalchemy import bindparam, event, func, literal_column, make_url, select, text, update
+from sqlalchemy import (
+    bindparam,
+    create_engine,
+    event,
+    func,
+    literal_column,
+    make_url,
+    select,
+    text,
+    update,
+)
 from sqlalchemy.orm import sessionmaker
 from starlette.testclient import TestClient
 
 from corral.db.database import Entry as Wanted
-from corral.db.state import Ended
+from corral.db.state import Checked, Ended
 from corral.model import limits, timing
 from corral.ops import health
 from corral.store import claims, runs
@@ -214,7 +226,8 @@ def test_doctor_and_the_dashboard_name_a_call_that_has_long_held_a_snapshot(app,
 def test_a_commit_can_check_for_the_next_call_which_then_sends_nothing(
     app, kit, database, monkeypatch
 ):
-    monkeypatch.setattr(timing, "FRESH_CONNECTION", 60)
+    for name in ("FRESH_CONNECTION", "FRESH_CHECK"):
+        monkeypatch.setattr(timing, name, 60)
     open_accounts(kit, 1)
     db = app.binding.db
     checks = select(Account.balance).where(Account.id == bindparam("id"))
@@ -223,16 +236,21 @@ def test_a_commit_can_check_for_the_next_call_which_then_sends_nothing(
     link.send("SELECT 1")
     sql(database, "UPDATE account SET balance = 7")  # The transaction's snapshot misses it.
     link.commit(recheck=True)
-    assert (row, link.checked) == ([0], [7])
+    assert (row, link.checked.row) == ([0], [7])
     db.handlers.give_back(link)
 
-    link, row = db.enter(dataclasses.replace(entry, checked=[6]))
+    link, row = db.enter(dataclasses.replace(entry, checked=Checked([6], time.monotonic() - 61)))
+    assert row == [7]
+    db.handlers.give_back(link)
+    entry = dataclasses.replace(entry, checked=Checked([6], time.monotonic()))
+
+    link, row = db.enter(entry)
     assert row == [6]
     with pytest.raises(Ended):  # The first statement checks again.
         link.send("SELECT 1")
     db.handlers.give_back(link)
 
-    link, row = db.enter(dataclasses.replace(entry, checked=[6]))  # on an untried connection
+    link, row = db.enter(entry)  # on an untried connection
     assert row == [7]
     db.handlers.give_back(link)
 
@@ -246,3 +264,29 @@ def test_a_commit_stands_though_the_check_after_it_fails(app, kit):
     link.commit(recheck=True)
     assert (link.checked, balances(kit)) == (None, [1])
     db.handlers.give_back(link)
+
+
+@on_postgres
+def test_no_step_begins_after_a_hook_of_the_last_commit_has_paused_the_chain(
+    app, corral, database, monkeypatch
+):
+    for name in ("FRESH_CONNECTION", "FRESH_CHECK"):
+        monkeypatch.setattr(timing, name, 60)
+    sessions, steps = sessionmaker(create_engine(database)), []
+    kit = corral(app, database=sessions)
+
+    @app.chain
+    def step(ctx):
+        steps.append(ctx.iteration)
+        ctx.session.execute(text("SELECT 1"))
+        return step.next() if ctx.iteration < 5 else None
+
+    @event.listens_for(sessions, "after_commit")
+    def pause(_):
+        if len(steps) == 3:
+            with ThreadPoolExecutor() as other:
+                other.submit(run.pause).result()
+
+    run = step.start()
+    kit.settle()
+    assert (run.info().status, steps) == ("paused", [1, 2, 3])

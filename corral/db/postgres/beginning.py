@@ -75,9 +75,10 @@ class LateBeginning(Beginning):
         entry, link = self._entry, self._link
         if not entry.is_lazy:
             return self._begin(locks=True)
-        is_fresh = time.monotonic() - link.committed_at < timing.FRESH_CONNECTION
-        if entry.checked is not None and is_fresh and not entry.alone:
-            self._checked = list(entry.checked)
+        now, known = time.monotonic(), None if entry.alone else entry.checked
+        is_connected = now - link.committed_at < timing.FRESH_CONNECTION
+        if known and is_connected and now - known.at < timing.FRESH_CHECK:
+            self._checked = known.row
         else:
             _, passed, *self._checked = link.send(self.recheck())
             if not passed:

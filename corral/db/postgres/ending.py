@@ -19,6 +19,7 @@ from corral.db.postgres.leftovers import Harm
 from corral.db.postgres.schema_changes import CHECK_TABLES, LOOKUPS, SchemaChanges
 from corral.db.postgres.traces import Traces
 from corral.db.shortcuts.prepared import Prepared, Query, must_find_a_row
+from corral.db.state import Checked
 
 RESET = ("RESET ALL", "RESET ROLE", "DISCARD TEMP", "DISCARD SEQUENCES")
 _UNLOCK = "SELECT pg_catalog.pg_advisory_unlock_all()"
@@ -117,7 +118,8 @@ class EndingLink(Link):
             if self._held
             else self.call(driver.send, script, needed)
         )
-        self.checked = row[2:] if row[2:] and row[1] else None  # The second says the gate is open.
+        if row[2:] and row[1]:  # The second value says that the gate is open.
+            self.checked = Checked(row[2:], time.monotonic())
         if row and not (self.is_pooled or self.engines.hears_checkin):  # Those look up uncounted.
             self.changes.committed(row[0])
 
