@@ -32,7 +32,7 @@ from corral.store.runs import Fenced
 C = TypeVar("C", bound=Claim[Claimable])
 
 
-_standing = operator.attrgetter("tag", "row.calls", "row.attempt")
+_standing = operator.attrgetter("tag", "row.calls", "row.attempt", "run.ending")
 
 
 class Abandoned(BaseException):
@@ -131,7 +131,7 @@ class Activity:
     def note_claim(self, claim: C) -> C:
         """Makes a claim that has committed the activity's own."""
         if self.claim and _standing(self.claim) != _standing(claim):
-            self.forget()  # A receipt whose answer was lost may have recorded them.
+            self.forget()  # They were recorded though the answer was lost, or no longer apply.
         self.claim, self._fresh = claim, False
         return claim
 

@@ -4,9 +4,10 @@ import gc
 import pytest
 
 from corral import ActionFailed, Flow, InvalidInput, RunInfo, WrongState
+from corral.model import timing
 from corral.store import compensations
 from tests.shop import Entry, texts
-from tests.support import Gate, on_both, on_postgres, until, with_temporal, workflow_of
+from tests.support import Gate, on_both, on_postgres, time_out, until, with_temporal, workflow_of
 
 
 @pytest.fixture
@@ -178,3 +179,27 @@ def test_a_cancel_drops_the_code_quietly_and_its_finally_block_does_nothing(app,
     gc.collect()
     kit.settle()
     assert texts(kit) == []
+
+
+@on_postgres
+def test_an_action_that_times_out_as_its_flow_is_cancelled_fails_no_compensation(
+    app, kit, write, monkeypatch
+):
+    monkeypatch.setattr(timing, "CLAIM_CHECK", 10_000)  # The timeout is noticed before the cancel.
+    gate = Gate()
+    hang = app.action(name="hang")(lambda ctx: gate.hold())
+
+    @app.flow
+    async def order(flow: Flow):
+        flow.compensate(write, "undo a")
+        await flow.call(write, "a")
+        await flow.call(hang)
+
+    run = order.start()
+    kit.work()
+    gate.await_arrival()
+    run.cancel()
+    time_out(app)
+    kit.finish(run, expect="cancelled")
+    gate.open()
+    assert texts(kit) == ["a", "undo a"]
