@@ -5,13 +5,13 @@ from datetime import date
 
 import pytest
 from sqlalchemy import NullPool, create_engine, event, func, make_url, select, text
-from sqlalchemy.orm import Session
+from sqlalchemy.orm import Session, sessionmaker
 
 from tests.chaos.proxy import Proxy
 from tests.drivers import engine_for, on_drivers, role, sql, url_for
 from tests.pooler import pooler, server_states
 from tests.shop import Account, Base, Entry, balances, open_accounts
-from tests.support import on_postgres
+from tests.support import on_postgres, until
 
 SIZE = 3
 CONNECT = "SET work_mem = '9MB'; SET statement_timeout = '1h'; SET pool.name = 'shop'"
@@ -236,3 +236,17 @@ def test_settings_that_are_named_by_many_parameters_are_taken_back(app, corral, 
         with contextlib.closing(corral(app, database=engine)) as kit:
             kit.run(meddle)
         assert server_states(pooled, SIZE, CUSTOM) == found
+
+
+@on_postgres
+def test_the_apps_hooks_hear_of_a_commit_after_which_a_setting_is_restored(app, corral, database):
+    sessions, heard = sessionmaker(create_engine(database)), []
+    kit = corral(app, database=sessions)
+
+    @app.action
+    def travel(ctx):
+        event.listen(ctx.session, "after_commit", heard.append)
+        ctx.session.execute(text("SET TIME ZONE 'Asia/Tokyo'"))
+
+    kit.run(travel)
+    assert until(lambda: len(heard), 30) == 1

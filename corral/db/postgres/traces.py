@@ -29,7 +29,7 @@ _READ_VALUES = text(f"SELECT {VALUES.format(names=':names')}")
 
 # NULL resets a setting. Where that gives the former value, the setting follows the server's again.
 _RESTORE = """
-    SELECT set_config(key, nullif(value, set_config(key, NULL, false)), false)
+    SELECT to_json(set_config(key, nullif(value, set_config(key, NULL, false)), false))
     FROM json_each_text({}) WHERE coalesce(current_setting(key, true), '') <> value"""
 _SET_BY_CORRAL = ("role", "idle_in_transaction_session_timeout")
 # A name may also be that of a table which the call never uses, and which a migration has locked.
