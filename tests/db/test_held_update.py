@@ -11,7 +11,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
 from corral.db.postgres.held_update import HeldUpdate
 from corral.db.postgres.link import PostgresLink
-from tests.drivers import backends, sql
+from tests.drivers import backends, role, sql
 from tests.support import on_postgres, until
 
 pytestmark = on_postgres
@@ -139,3 +139,23 @@ def test_one_that_waits_for_the_apps_lock(app, corral, database, held, then):
             run.cancel()
     kit.finish(run, expect="cancelled" if is_cancelled else "complete")
     assert sql(database, "SELECT number FROM thing ORDER BY id") == [2] * 5 + [11 - is_cancelled]
+
+
+def test_a_row_that_a_policy_refuses_fails_its_item_at_the_first_call(app, corral, database, held):
+    with role(database) as url:
+        kit, calls = corral(app, Base.metadata, database=url), []
+        kit.add(*(Thing(id=n) for n in range(12)))
+        sql(
+            database,
+            "ALTER TABLE thing ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+            "CREATE POLICY small ON thing USING (true) WITH CHECK (number < 10)",
+        )
+
+        @app.bulk(over=select(Thing).order_by(Thing.id), concurrency=1)
+        def change(ctx, thing):
+            calls.append(thing.id)
+            thing.number = thing.id + 2 if thing.id == 10 else 2
+
+        assert kit.finish(change.start(), expect="failed").failed == 1
+        assert (calls, any(held)) == (list(range(12)), True)
+        kit.close()

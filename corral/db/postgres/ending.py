@@ -47,6 +47,7 @@ class EndingLink(Link):
         self.has_snapshot = self.bars_commits = self._has_ended = self._was_reset = False
         self.key: int | None = None
         """The advisory lock that marks a handler's transaction."""
+        self._needs_own_role = False
         self._held: HeldUpdate | None = None
         self._receipt: tuple[str, list[Any]] | None = None
 
@@ -68,6 +69,7 @@ class EndingLink(Link):
                 return held.send_before(script, needed, self.driver.send)
             except Exception as error:
                 if held.has_failed:
+                    self._needs_own_role = False  # A denial is the app's, whatever role it has.
                     self.is_outdated |= sqlstate(error) == "0A000"  # A new rule forbids its WITH.
                     self._note_failure(held.sql, (held.values,), error)
                 raise

@@ -83,7 +83,6 @@ class PostgresLink(EndingLink):
         self.tag: str | None = None
         """The name of the call that has the link."""
         self.began = self.blocks_since = time.monotonic()  # giving_way.py owns the second.
-        self._needs_own_role = False
         self.traces.clear()
         self._written: list[tuple[str, Any]] = []
 
