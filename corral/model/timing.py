@@ -109,5 +109,4 @@ TERMINATIONS_BUSY = 1  # Terminate is an emergency stop, so it is looked for thi
 TERMINATIONS_QUIET = 5  # While all runs sleep, this is soon enough.
 VISIBILITY_LAG = timedelta(seconds=30)  # Temporal's index of workflows may be this far behind.
 RESPAWN = 1  # A process that dies at once is not restarted in a tight loop.
-EMBEDDED_START = 60  # The embedded server may take this long to start on a busy machine.
-EMBEDDED_STOP = 15  # Its last user waits this long for it to stop.
+EMBEDDED_STOP = 15  # The embedded server's last user waits this long for it to stop.

@@ -14,8 +14,6 @@ import sys
 import time
 from pathlib import Path
 
-from corral.model import timing
-
 ALIVE = "keeper.lock"
 USERS = "users.lock"
 DOOR = "door.lock"  # held to become a user, and to stop the server
@@ -23,6 +21,7 @@ ADDRESSES = "addresses.json"
 
 _HOST = "127.0.0.1"
 _USUAL_UI_PORT = 8233
+_START_SECONDS = 60  # A busy machine may take this long to start the server.
 _PR_SET_PDEATHSIG = 1
 
 
@@ -92,7 +91,7 @@ def _launch(
     assert server.stdout is not None
     said = b""
     while f":{port}".encode() not in said:
-        ready, _, _ = select.select([server.stdout], [], [], timing.EMBEDDED_START)
+        ready, _, _ = select.select([server.stdout], [], [], _START_SECONDS)
         if not ready or not (more := os.read(server.stdout.fileno(), 4096)):
             server.kill()
             server.wait()
