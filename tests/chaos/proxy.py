@@ -13,7 +13,6 @@ from typing import Literal
 
 from tests.servers import HOST
 
-_COMMIT = (b"QCOMMIT\0", b";COMMIT\0", b";COMMIT;")
 _WRITE = b"BEGIN ISOLATION LEVEL READ COMMITTED"
 _HANDLER = b"SAVEPOINT corral_handler"
 _LATE_SECONDS = 0.3
@@ -121,12 +120,12 @@ class Proxy:
                 self.silence_at, connection.is_silent = None, True
             if connection.is_silent:
                 continue
-            script = data[:1] + data[5:] if data[:1] == b"Q" else b""
-            if script.startswith(b"QBEGIN"):
+            statements = list(_statements(data))
+            if statements and statements[0].startswith(b"BEGIN"):
                 of_handler = True if _HANDLER in data else False if _WRITE in data else None
                 sent.clear()
             sent += data
-            if any(each in script for each in _COMMIT) and (cut := self._take(of_handler, sent)):
+            if b"COMMIT" in statements and (cut := self._take(of_handler, sent)):
                 _hang_up(client)
                 if cut.when == "late":
                     time.sleep(_LATE_SECONDS)
@@ -145,6 +144,16 @@ class Proxy:
             if cut:
                 self._armed.remove(cut)
         return cut
+
+
+def _statements(request):
+    """The SQL of a request's messages: a simple query's script, or a pipeline's statements."""
+    while len(request) > 5 and (length := int.from_bytes(request[1:5])) >= 4:
+        kind, body, request = request[:1], request[5 : 1 + length], request[1 + length :]
+        if kind == b"Q":
+            yield from body.rstrip(b"\0").split(b";")
+        elif kind == b"P":  # The statement's name comes first.
+            yield from body.split(b"\0")[1:2]
 
 
 def _pass_answers(connection, bytes_per_second):
