@@ -1,7 +1,8 @@
 """Works on the lines, lone actions or chains that woke faster than Temporal can start workflows.
 
 Runs are claimed in batches, and a pool of threads works through them: one thread for each slot, and
-some spare ones for calls that wait without a slot, as at a limit. Threads start as there is work.
+some spare ones for calls that wait without a slot, as at a limit. It starts more than a few only
+when those are all held up, since sixteen threads make quick jobs a seventh slower than two do.
 """
 
 from __future__ import annotations
@@ -24,6 +25,8 @@ from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
 
 _SPARE_THREADS = 48
+_QUICK_THREADS = 3  # the most that it starts while runs keep beginning
+_BUSY = 0.5  # the share of a core above which another thread would only get in the way
 
 
 @temporal.defn
@@ -83,12 +86,15 @@ class _Pool:
                 has_all = len(threads) >= self._slots
                 if lacks_slot and none_waits and not has_all and (may_wait or threads):
                     self._start(1)
-            self._start(min(len(overflow.claimed), self._scheduler.free))
-            taken = overflow.taken
-            await asyncio.sleep(timing.OVERFLOW_TICK * (1 if overflow.claimed else 5))
+            taken, used, began = overflow.taken, time.process_time(), time.monotonic()
+            if threads or not overflow.claimed:
+                await asyncio.sleep(timing.OVERFLOW_TICK * (1 if overflow.claimed else 5))
             for ended in [each for each in threads if each.done()]:
                 del threads[ended]
                 may_wait = ended.result().progress.waiting_for is None
+            has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
+            if overflow.taken == taken or (has_time and len(threads) < _QUICK_THREADS):
+                self._start(min(len(overflow.claimed), self._scheduler.free, len(threads) or 2))
             idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
 
     def _start(self, count: int) -> None:

@@ -51,7 +51,7 @@ OVERFLOW_BATCH = 0.2  # It claims no more than its threads will begin in this ti
 OVERFLOW_RENEWAL = 2  # It renews its lease this often, well before that runs out.
 OVERFLOW_STAY = 15  # A line that is busy for longer moves to a workflow, to show in the UI.
 OVERFLOW_LEAVING = 0.5  # One line moves in this time, since Temporal starts workflows slowly.
-OVERFLOW_TICK = 0.02  # It starts threads this often for the runs that it has claimed.
+OVERFLOW_TICK = 0.02  # If no run begins for this long, more threads are started.
 OVERFLOW_STALL = 0.3  # After this long with no free slot, it leaves its claims to others.
 OVERFLOW_LINGER = 1  # It stays this long when empty, to spare Temporal a new start.
 
