@@ -59,7 +59,8 @@ class Transaction:
         arounds: bool = True,
     ) -> None:
         self._activity, self._settings = activity, settings
-        self.begun = [claim := claims[0]]
+        self._claim = claim = claims[0]
+        self.begun = [claim]
         """The claims that it has worked for so far. Calls are now made for the last."""
         self._clock = activity.registry.clock
         self._arounds = activity.registry.arounds if arounds else []
@@ -76,10 +77,6 @@ class Transaction:
         self.is_done = False
         """Whether it has committed, or has read all that it was for."""
         self.error: BaseException | None = None
-
-    @property
-    def _claim(self) -> Claim[Claimable]:
-        return self.begun[-1]
 
     def run(self, body: Callable[[Transaction], None]) -> Fault | None:
         """Runs `body`, which ends with `commit` or `finish`. Gives its error as a fault."""
@@ -199,7 +196,7 @@ class Transaction:
         with self.link.in_own_role():
             self._claim.write(self.own, **receipt)
         self.begun.append(claim := self.watch.claims[len(self.begun)])
-        self.scope.run, self._tick = claim.run, claim.run.tick
+        self._claim, self.scope.run, self._tick = claim, claim.run, claim.run.tick
         self.link.set_savepoint()  # The next handler's rollback must not undo this receipt.
 
     def commit(self, also: Callable[[Connection], None] | None = None, /, **receipt: Any) -> None:

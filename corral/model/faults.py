@@ -28,7 +28,7 @@ class CallId(NamedTuple):
 
     @classmethod
     def at(cls, place: int) -> CallId:
-        return cls(place, place + 1)
+        return tuple.__new__(cls, (place, place + 1, ""))  # Each bulk item pays for this.
 
     @property
     def is_one_call(self) -> bool:
