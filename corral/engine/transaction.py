@@ -80,16 +80,15 @@ class Transaction:
 
     def run(self, body: Callable[[Transaction], None]) -> Fault | None:
         """Runs `body`, which ends with `commit` or `finish`. Gives its error as a fault."""
-        link = self.link
-        try:
-            with self._activity.watching(self.watch):
-                link.guarded = True
-                run = self._claim.run
+        link, run = self.link, self._claim.run
+        with self._activity.watching(self.watch):
+            link.guarded = True
+            try:
                 return carrying.restored(self._activity.registry, run.context).run(self._run, body)
-        finally:
-            link.guarded = False
-            with contextlib.suppress(Exception):
-                self.session.retire()
+            finally:
+                link.guarded = False
+                with contextlib.suppress(Exception):
+                    self.session.retire()
 
     def _run(self, body: Callable[[Transaction], None]) -> Fault | None:
         guard: contextlib.AbstractContextManager[None] = contextlib.nullcontext()

@@ -137,6 +137,7 @@ class Kit:
                 break
             self._skip_to(due)
         info = run.wait(max(0, deadline - time.monotonic()))
+        self._await_hooks(run, deadline)
         if info.status != expect:
             failures = "".join(
                 f"\n\nItem {each.item!r}: {each.traceback or each.error}"
@@ -146,6 +147,15 @@ class Kit:
                 f"{info.task} ended {info.status}, not {expect}. {info.error or ''}{failures}"
             )
         return info
+
+    def _await_hooks(self, run: Run[Any], deadline: float) -> None:
+        """A run is final at its last commit, while `after_commit` hooks and the like go on."""
+        activities = self.work().state.activities
+        while time.monotonic() < deadline and any(
+            watch and watch.link.committing and any(its.run.id == run.id for its in watch.claims)
+            for watch in [each.watch for each in tuple(activities)]
+        ):
+            time.sleep(0.005)
 
     def advance(self, duration: Duration) -> None:
         """Moves time on, and works on everything that falls due on the way, in order."""

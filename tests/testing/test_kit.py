@@ -2,11 +2,12 @@
 
 import contextlib
 import gc
+import time
 import weakref
 from decimal import Decimal
 
 import pytest
-from sqlalchemy import create_engine, select
+from sqlalchemy import create_engine, event, select
 from sqlalchemy.orm import sessionmaker
 
 from corral import App, InvalidInput, Next
@@ -88,3 +89,16 @@ def test_a_kit_that_is_closed_leaves_its_database_to_be_freed(tmp_path, corral_t
         database = weakref.ref(app.binding.db)
     del kit
     until(lambda: gc.collect() is not None and database() is None, 60)
+
+
+def test_run_returns_only_once_the_hooks_after_the_commit_have_ended(app, kit):
+    heard = []
+
+    def slow_hook(session):
+        time.sleep(0.5)
+        heard.append("committed")
+
+    kit.run(
+        app.action(name="hook")(lambda ctx: event.listen(ctx.session, "after_commit", slow_hook))
+    )
+    assert heard == ["committed"]
