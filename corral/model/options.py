@@ -142,7 +142,13 @@ class TaskOptions(StartOptions, total=False):
     limit: Annotated[Any, Option(None, "A limit on the calls, from app.limit.")]
 
 
-class ChainTaskOptions(TaskOptions, ChainOptions, total=False):
+class HandlerOptions(TaskOptions, total=False):
+    database_only: Annotated[
+        StrictBool, Option(False, "The handler has no effect outside the database.")
+    ]
+
+
+class ChainTaskOptions(HandlerOptions, ChainOptions, total=False):
     pass
 
 
@@ -153,11 +159,8 @@ class StatementTaskOptions(TaskOptions, StatementOptions, total=False):
     ]
 
 
-class BulkTaskOptions(StatementTaskOptions, BulkOptions, total=False):
+class BulkTaskOptions(HandlerOptions, StatementTaskOptions, BulkOptions, total=False):
     recheck: Annotated[StrictBool, Option(True, "Skips rows that no longer match.")]
-    database_only: Annotated[
-        StrictBool, Option(False, "The handler has no effect outside the database.")
-    ]
 
 
 class _EveryOption(BulkTaskOptions, ChainOptions, total=False):
@@ -165,8 +168,8 @@ class _EveryOption(BulkTaskOptions, ChainOptions, total=False):
 
 
 _ALLOWED: dict[str, tuple[Any, Any]] = {  # in using(), and in the decorator
-    "action": (StartOptions, TaskOptions),
-    "job": (StartOptions, TaskOptions),
+    "action": (StartOptions, HandlerOptions),
+    "job": (StartOptions, HandlerOptions),
     "flow": (StartOptions, TaskOptions),
     "chain": (ChainOptions, ChainTaskOptions),
     "bulk": (BulkOptions, BulkTaskOptions),
