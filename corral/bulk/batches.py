@@ -18,10 +18,10 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.sizer import Rule
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.permits import Permit
+from corral.engine.sizer import Rule
 from corral.engine.transaction import Redo, Transaction
 from corral.model import timing
 from corral.model.faults import CallId, Fault

@@ -12,8 +12,8 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from corral.bulk.sizer import Rule, Sizer
 from corral.engine.activity import Activity
+from corral.engine.sizer import Rule, Sizer
 from corral.engine.transaction import Transaction
 from corral.model import timing
 from corral.model.faults import Fault

@@ -11,68 +11,38 @@ quickest of three ways, and moves down for good once the rules in sharing.py are
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
 from typing import Any
 
-from sqlalchemy import Executable
-
-from corral.bulk import sharing
-from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.items import GONE, MappedRows, Values, rechecks, source_of
-from corral.bulk.sizer import Rule
+from corral.bulk.calling import CallingExecutor
+from corral.bulk.executor import Applied, Batch
+from corral.bulk.items import GONE
 from corral.db.catalog import Schema
 from corral.db.internals import hooks
+from corral.engine import sharing
 from corral.engine.activity import Abandoned
+from corral.engine.sizer import Rule
 from corral.engine.transaction import Redo, Transaction
+from corral.engine.turns import Turns
 from corral.model import timing
-from corral.model.errors import InvalidInput
 from corral.model.faults import CallId
 from corral.model.pages import Page
 from corral.model.rows import LaneRow
-from corral.sources import iterables, selects
 from corral.tasks import carrying
 
 TOGETHER, IN_TURN, ALONE = "together", "in turn", "alone"
 
 
-class HandlerExecutor(Executor):
-    def pages(self, transaction: Transaction) -> Iterator[Page]:
-        definition, session = self.definition, transaction.session
-        source = source_of(definition, self.run.args, session)
-        if isinstance(source, Executable):
-            item_type, recheck = definition.signature.item_type, rechecks(definition, self.settings)
-            return selects.pages(source, session, item_type, definition.name, recheck)
-        return iterables.paged(source, definition.signature.item_type, definition.name)
-
+class HandlerExecutor(CallingExecutor):
     def prepare(self, page: Page, lane: LaneRow) -> None:
-        if self.settings.dry_run and not self.settings.database_only:
-            raise InvalidInput(
-                f"{self.run.task} is no longer database_only, so its dry run has ended."
-            )
-        self._items: Values | MappedRows = (
-            Values(self.definition.signature.item_type)
-            if page.key_types is None
-            else MappedRows(self.definition, self.run, self.settings, page)
-        )
+        super().prepare(page, lane)
         self._way = lane.sharing or TOGETHER
-        args = self._read_arguments()
-        is_fixed = sharing.is_immutable(args.values())
-        self._arguments: Callable[[], dict[str, Any]] = (
-            args.copy if is_fixed else self._read_arguments
-        )
-
-    def _read_arguments(self) -> dict[str, Any]:
-        return self.definition.signature.read(self.run.args)
-
-    def reads_first(self, page: Page) -> bool:
-        return page.key_types is not None
 
     def size_rule(self, lane: LaneRow) -> Rule:
         if lane.sharing is None or self._way == ALONE:
             return Rule.ONE  # The first item shows what the handler does.
         # In a dry run, a conflict repeats all the parts, however small each of them is.
         is_free = self.activity.db.one_writer or self.settings.in_order or self.settings.dry_run
-        return Rule.CAUTIOUS if self._way == IN_TURN and not is_free else Rule.FULL
+        return Rule.FULL if is_free else Rule.GROWING
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         applied, link = Applied(), transaction.link
@@ -81,7 +51,7 @@ class HandlerExecutor(Executor):
         else:
             transaction.session.connection()
             schema = self.activity.db.catalog.open(transaction.own)
-            if not sharing.may_share(transaction.session, schema, link.sent):
+            if sharing.obstacle(transaction.session, schema, link.sent):
                 self._way = ALONE
                 raise Redo
             loaded = self._load_ahead(transaction, batch, schema) if self._way == TOGETHER else None
@@ -111,30 +81,13 @@ class HandlerExecutor(Executor):
     def _in_turn(
         self, transaction: Transaction, batch: Batch, schema: Schema, applied: Applied
     ) -> None:
-        session, link = transaction.session, transaction.link
-        ends, context = transaction.watch.began + timing.SHARED_TRANSACTION, carrying.Snapshot()
-        settings = hooks.settings(session)
-        infos = [(info, info.copy()) for info in (session.info, session.connection().info)]
+        turns = Turns(transaction)
         for position, following in zip(batch.positions, [*batch.positions[1:], None], strict=True):
-            link.sent.clear()
             transaction.begin_call(CallId.at(position))
             self._one(transaction, batch, position, applied)
-            if following is None:
-                return
-            if (
-                transaction.watch.began > ends
-                or link.give_way
-                or hooks.pending_mappers(session)  # A listener has left more for the commit.
-                or context.is_outdated()
-                or hooks.settings(session) != settings
-                or sharing.leaves_something(schema, link.sent)
-            ):
+            if following is not None and turns.next():
                 applied.end = following
                 return
-            session.expunge_all()
-            for info, at_first in infos:
-                info.clear()
-                info.update(at_first)
 
     def _load_ahead(
         self, transaction: Transaction, batch: Batch, schema: Schema

@@ -6,7 +6,7 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
@@ -16,16 +16,23 @@ from corral.model import timing
 _MOST_NAMES = 10_000
 
 
+class Trigger(NamedTuple):
+    name: str
+    code: str
+    is_deferred: bool = False
+
+
 @dataclass(frozen=True)
 class Facts:
     """What is true of one table, view or function."""
 
+    name: str
     is_table: bool
     """It has rows, as a view does too."""
     acts: bool = False
     """Using it may read or write other rows: it has triggers or rules, or is a view or function."""
     lasts: bool = False
-    """Using it may leave something until the transaction ends, such as a deferred check."""
+    """Using it may leave something until the transaction ends, as a temporary table may."""
     code: str = ""
     """The SQL that it runs: its body, or its triggers, rules, policies, defaults and checks."""
     unique: frozenset[str] = frozenset()
@@ -35,6 +42,15 @@ class Facts:
     followers: frozenset[str] = frozenset()
     """The tables whose rows a foreign key changes when its own rows change."""
     is_temporary: bool = False
+    is_counted: bool = False
+    """It is a table whose rows only the database's own counted writes change, with no rules."""
+    keys: frozenset[str] = frozenset()
+    """The columns, in lower case, of its foreign keys."""
+    defers: bool = False
+    """A write may leave a constraint or a trigger for the commit."""
+    policies: str = ""
+    """The conditions of its row security."""
+    triggers: tuple[Trigger, ...] = ()
 
 
 @dataclass
@@ -62,9 +78,7 @@ class Catalog(ABC):
         """A value that is quick to read, and changes when a trigger or the like is added."""
 
     @abstractmethod
-    def read(
-        self, connection: Connection, names: Collection[str]
-    ) -> Iterable[tuple[str, Facts]]: ...
+    def read(self, connection: Connection, names: Collection[str]) -> Iterable[Facts]: ...
 
     def remembers(self, version: object) -> bool:
         return version == self._known.version
@@ -103,8 +117,8 @@ class Schema:
         if new := [name for name in names if name not in known.facts]:
             former, known.in_use = known.in_use, []
             read: dict[str, list[Facts]] = {name: [] for name in (*new, *former)}
-            for name, facts in self._catalog.read(self._connection, list(read)):
-                read[name].append(facts)
+            for facts in self._catalog.read(self._connection, list(read)):
+                read[facts.name].append(facts)
             known.facts.update(read)
             self._catalog.share(known)
         return [facts for name in names for facts in known.facts[name]]

@@ -141,6 +141,10 @@ class Link(TransactionState, ABC):
         """Gives a function that puts the role and the deferred constraints as they are now."""
         return lambda: None
 
+    def deferred_check(self) -> Callable[[], None] | None:
+        """Gives a function that does now what constraints have left for the commit, if it can."""
+        return None
+
     def forget_settings(self) -> bool:
         """Takes back what the app's code has set, within the transaction. False if it can't."""
         return False

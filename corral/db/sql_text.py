@@ -54,7 +54,7 @@ _UPDATE_SET = re.compile(
 )
 _LASTING_WORDS = re.compile(
     r"(?i)\b(?:set|reset|pragma|attach|create|alter|drop|discard|into\s+temp\w*|execute|prepare"
-    r"|listen|(?:ref)?cursor)\b"
+    r"|listen|(?:ref)?cursor|truncate|refresh)\b"
 )
 _LASTING_NAMES = re.compile(
     r"(?i)\b(?:set_config|pg_settings|setseed|xmin|cmin|txid_\w+|pg_\w*xact_id\w*|pg_stat_xact\w+"
@@ -67,7 +67,8 @@ _ORDINARY = re.compile(
 _SAVEPOINT = re.compile(
     r'(?i)\s*(savepoint|release|rollback\s+(?:\w+\s+)??to)\b\s*(?:savepoint\s+)?"?([^\s";]+)'
 )
-_WRITING = re.compile(r"(?i)\b(?:insert|update|delete|merge|replace|defer\w*)\b")
+_WRITING = re.compile(r"(?i)\b(?:insert|update|delete|merge|replace|defer\w*|constraints)\b")
+_REPLACING = re.compile(r"(?i)\bor\s+replace\b|\breplace\s+into\b")
 _RUNS_STRINGS = re.compile(r"(?i)\b(?:execute|do)\b")
 _SELECT = re.compile(r"(?i)\bselect\b")
 _WRITE = re.compile(rf"(INSERT|UPDATE|DELETE) (?:INTO |FROM )?(?:{_NAME}\.)?({_NAME}) ")
@@ -213,9 +214,21 @@ def may_last(sql: str) -> bool:
 
 @functools.lru_cache(maxsize=256)
 def may_write(sql: str) -> bool:
-    """Whether it may change rows, or defer the checks of constraints."""
+    """Whether it may change rows, or when constraints are checked."""
     words = " ; ".join(each.bare for each in readings(sql))
     return bool(_WRITING.search(sql if _RUNS_STRINGS.search(words) else words))
+
+
+@functools.lru_cache(maxsize=256)
+def may_replace(sql: str) -> bool:
+    """Whether it may delete rows by SQLite's REPLACE, for which no trigger fires."""
+    return bool(_REPLACING.search(without_comments(sql, SQLITE)))
+
+
+def mentions(sql: str, table: str) -> int:
+    """How often it may read or write `table`. A name before a dot only qualifies a column."""
+    name = re.escape(table).replace('"', '""')
+    return len(re.findall(rf'(?i)(?<![\w$]){name}(?![\w$]|"?\.)', sql))
 
 
 def is_ordinary(sql: str) -> bool:

@@ -23,6 +23,8 @@ class Record:
     """All of a run's lanes in a process write it, with no lock, since it only steers the speed."""
 
     credit: int = 0
+    proven_size: int = 4
+    """The most items in a transaction that runs beside others."""
     last_conflict: Lock | None = None
     hot_row: Lock | None = None
     unobtrusive_size: int = 0
@@ -36,6 +38,7 @@ class Record:
 
     def conflicted(self, calls: int, on: Lock | None) -> None:
         self.credit -= COST * calls
+        self.proven_size = max(1, min(self.proven_size, calls) // 2)
         if on == self.last_conflict:
             self.hot_row = on
         self.last_conflict = on

@@ -68,7 +68,7 @@ class Transaction:
         self._is_lazy = link.beginning.is_unused
         self._async_session: Any = None
         self._tick = claim.run.tick
-        self.link = link
+        self.db, self.link = activity.db, link
         self.own = link.own
         """Corral's connection in the same transaction, on which no listener of the app's fires."""
         self.watch = Watch(link, claims, settings.timeout, self._clock.ticks(), call)

@@ -135,7 +135,9 @@ class LaneRow(Claimable):
     ended_at: datetime | None
     """When its last item ended, in a run with an interval."""
     sharing: str | None
-    """What its executor has learned about how far the items may share a transaction."""
+    """In an undo, the rows that items in several of its transactions have written."""
+    way: str | None
+    """A `Sharing`, once a handler has been called."""
     changes: str | None
     """Its part of a dry run's report."""
     exactness: str | None

@@ -3,9 +3,9 @@
 import pytest
 from sqlalchemy import NullPool, create_engine
 
-from corral.bulk import sharing
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.sqlite.catalog import SQLiteCatalog
+from corral.engine import sharing
 from tests.support import on_both, on_postgres
 
 TABLES = [
@@ -91,20 +91,21 @@ def test_only_writes_whose_order_cannot_matter_are_flushed_together(schema):
 
 
 @on_both
-def test_a_deferred_check_lasts_however_it_is_reached(schema):
-    now = schema()
-    for sql in (insert("late"), delete("pet"), delete("owner"), "CREATE TEMP TABLE t (n int)"):
-        assert sharing.leaves_something(now, [sql]), sql
-    assert not sharing.leaves_something(
-        now, [change("plain"), "select n from seen", insert("tree")]
-    )
+def test_a_deferred_check_is_found_however_it_is_reached(schema):
+    now = schema("ALTER TABLE late ADD n int")
+    for sql in (insert("late"), change("late", "pet_id"), delete("pet"), delete("owner")):
+        assert sharing.deferring(now, [sql]), sql
+    harmless = [change("late"), "select n from late", "select n from seen", insert("tree")]
+    assert not sharing.deferring(now, harmless)
+    assert not sharing.leftover(now, harmless)
+    assert sharing.leftover(now, ["CREATE TEMP TABLE t (n int)"])
 
 
 def test_a_trigger_that_is_added_later_is_noticed_at_once(schema):
     assert independent(schema(), change("tag"))
     now = schema("CREATE TRIGGER t AFTER UPDATE ON tag BEGIN DELETE FROM late; END")
     assert not independent(now, change("tag"))
-    assert sharing.leaves_something(now, [change("tag")])
+    assert sharing.deferring(now, [change("tag")]) == "late"
     now = schema("CREATE TABLE last_wins (id int PRIMARY KEY ON CONFLICT REPLACE)")
     assert not independent(now, insert("last_wins"))
 
@@ -140,7 +141,7 @@ def test_code_in_the_database_is_followed(schema):
     assert independent(now, insert("usual"), change("split"))
     for sql in (change("tag"), insert("numbered"), change("guarded"), change("ruled")):
         assert not independent(now, sql), sql
-        assert not sharing.leaves_something(now, [sql]), sql
+        assert not sharing.leftover(now, [sql]), sql
     for sql in (change("child"), "SELECT set_config('a.b', '1', true)", "SELECT txid_current()"):
-        assert sharing.leaves_something(now, [sql]), sql
+        assert sharing.leftover(now, [sql]), sql
     assert not independent(schema(trigger("part", "adds")), change("split"))

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 from sqlalchemy.orm import sessionmaker
 
-from corral.bulk import sharing
+from corral.engine import sharing
 from tests.bulk.worlds import engine_for
 from tests.oracle.compare import TRAPS, Oracle, Program, programs, with_trap
 from tests.oracle.deployments import DRIVERS, Deployments

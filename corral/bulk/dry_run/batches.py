@@ -17,8 +17,8 @@ from corral.bulk.batches import Batches, Failed
 from corral.bulk.dry_run.parts import PartBatches
 from corral.bulk.dry_run.rehearsal import READING, Rehearsal
 from corral.bulk.executor import Applied, Executor
-from corral.bulk.sizer import Rule, Sizer
 from corral.engine.activity import Activity
+from corral.engine.sizer import Rule, Sizer
 from corral.engine.transaction import Redo, Transaction
 from corral.model import limits, timing
 from corral.model.exactness import Exactness
@@ -95,7 +95,7 @@ class DryBatches(Batches):
             link.shared = shared
         failed = list(parts.failed.values())
         exactness = Exactness.UNCOUNTED if has_uncounted else self._judge(parts, is_whole)
-        progress = ("next", "done", "skipped", "failed", "sharing", "ended_at")
+        progress = ("next", "done", "skipped", "failed", "sharing", "way", "ended_at")
         receipt = {name: getattr(lane, name) for name in progress}
         receipt["exactness"] = self._with_earlier(exactness)
         receipt["changes"] = json.dumps(changes.merged([json.loads(lane.changes or "{}"), report]))

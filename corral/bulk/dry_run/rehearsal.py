@@ -12,9 +12,9 @@ from typing import Any
 
 from sqlalchemy import event
 
-from corral.bulk import sharing
 from corral.bulk.dry_run.samples import Place, Samples, Values
 from corral.db.link import SAVEPOINT
+from corral.engine import sharing
 from corral.engine.activity import Activity
 from corral.engine.transaction import SIGNALS, Reconnect, Transaction
 from corral.model.errors import InvalidInput
@@ -101,7 +101,7 @@ class Rehearsal:
         """Whether the last part may have left state, such as SET LOCAL, that a commit would end."""
         schema = self._activity.db.catalog.open(self.link.own)
         makes = any("CREATE" in sql.upper() for sql in self._opening)
-        return makes or sharing.leaves_something(schema, self._sent, defers=False)
+        return makes or sharing.leftover(schema, self._sent) is not None
 
     def end(self, *, confirms: bool) -> tuple[dict[str, dict[str, Any]], bool]:
         """Rolls back. Gives the report, and whether some changes could not be counted.

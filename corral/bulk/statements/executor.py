@@ -10,7 +10,6 @@ from sqlalchemy.exc import DBAPIError
 
 from corral.bulk.dry_run.samples import show
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.sizer import Rule
 from corral.bulk.statements import trial
 from corral.bulk.statements.checks import check_hooks, checked, statement_of
 from corral.bulk.statements.ranged import Ranged
@@ -22,6 +21,7 @@ from corral.db.rows.access import Key, Rows, as_items, as_keys
 from corral.db.rows.catalog import Table
 from corral.db.rows.writes import TooLarge, TriggerWrites, Unrecordable
 from corral.engine.activity import Activity
+from corral.engine.sizer import Rule
 from corral.engine.transaction import Redo, Transaction
 from corral.model import limits
 from corral.model.errors import InvalidInput

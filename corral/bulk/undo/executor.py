@@ -14,7 +14,6 @@ from sqlalchemy import Connection
 
 from corral.bulk.dry_run.samples import show
 from corral.bulk.executor import Applied, Batch, Executor
-from corral.bulk.sizer import Rule
 from corral.bulk.undo import fingerprints, samples
 from corral.bulk.undo.changes import Conflict
 from corral.bulk.undo.items import record_of
@@ -26,6 +25,7 @@ from corral.db.rows.access import Rows
 from corral.db.rows.catalog import Catalog, Table
 from corral.db.rows.writes import Row, Step
 from corral.engine.activity import Activity
+from corral.engine.sizer import Rule
 from corral.engine.transaction import Transaction
 from corral.model import timing
 from corral.model.errors import RunNotFound

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Collection, Iterator
+from typing import Any
 
 from sqlalchemy import Connection, text
 
-from corral.db.catalog import Catalog, Facts
+from corral.db.catalog import Catalog, Facts, Trigger
 
 # A function that is replaced keeps its oid, but its row gets a new xmin. Languages up to 13 are C.
 VERSION = """json_build_array(
@@ -35,41 +36,49 @@ _TABLES = """
         UNION SELECT name, inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid
     )
     SELECT name::text,
-      relkind IN ('v', 'f') OR (relhasrules AND relkind <> 'm')
-        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal),
-      relkind = 'f' OR relpersistence = 't'
-        OR EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tgdeferrable)
-        OR EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND NOT indimmediate),
+      relkind IN ('v', 'f') OR (relhasrules AND relkind <> 'm') AS is_rewritten,
+      relkind = 'f' AS is_foreign, relpersistence = 't' AS is_temporary,
+      EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tginitdeferred) AS defers,
+      (SELECT json_agg(json_build_array(
+                tgname,
+                replace(substring(pg_get_triggerdef(oid) FROM ' FOR EACH (.*)'), ' EXECUTE ', ' '),
+                tginitdeferred) ORDER BY tgname)
+       FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal) AS triggers,
       array_to_string(ARRAY(
-        SELECT replace(substring(pg_get_triggerdef(oid) FROM ' FOR EACH (.*)'), ' EXECUTE ', ' ')
-          FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal
-        UNION ALL SELECT substring(pg_get_ruledef(oid) FROM '[[:space:]]DO[[:space:]](.*)')
+        SELECT concat(pg_get_expr(polqual, c.oid), ' ', pg_get_expr(polwithcheck, c.oid))
+        FROM pg_policy WHERE polrelid = c.oid
+      ), ' ') AS policies,
+      array_to_string(ARRAY(
+        SELECT substring(pg_get_ruledef(oid) FROM '[[:space:]]DO[[:space:]](.*)')
           FROM pg_rewrite WHERE ev_class = c.oid AND relkind <> 'm'
-        UNION ALL SELECT concat(pg_get_expr(polqual, c.oid), ' ', pg_get_expr(polwithcheck, c.oid))
-          FROM pg_policy WHERE polrelid = c.oid
         UNION ALL SELECT pg_get_expr(adbin, c.oid) FROM pg_attrdef WHERE adrelid = c.oid
         UNION ALL SELECT pg_get_constraintdef(oid) FROM pg_constraint
           WHERE conrelid = c.oid AND contype = 'c'
         UNION ALL SELECT pg_get_constraintdef(k.oid)
           FROM pg_attribute JOIN pg_constraint AS k ON contypid = atttypid
           WHERE attrelid = c.oid AND NOT attisdropped
-      ), ' '),
+      ), ' ') AS other_code,
+      ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_constraint ON conrelid = attrelid
+            WHERE attrelid = c.oid AND contype = 'f'
+              AND (attnum = ANY (conkey)
+                   OR EXISTS (SELECT FROM pg_attribute AS g WHERE g.attrelid = c.oid
+                              AND g.attgenerated <> '' AND g.attnum = ANY (conkey)))) AS key_columns,
       ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_index ON indrelid = attrelid
             WHERE attrelid = c.oid AND (indisunique OR indisexclusion)
               AND (attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL
                    OR EXISTS (SELECT FROM pg_attribute AS g WHERE g.attrelid = c.oid
-                              AND g.attgenerated <> '' AND g.attnum = ANY (indkey)))),
+                              AND g.attgenerated <> '' AND g.attnum = ANY (indkey)))) AS uniques,
       ARRAY(SELECT (SELECT relname::text FROM pg_class WHERE oid = confrelid)
-            FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f'),
+            FROM pg_constraint WHERE conrelid = c.oid AND contype = 'f') AS parents,
       ARRAY(SELECT (SELECT relname::text FROM pg_class WHERE oid = conrelid)
             FROM pg_trigger JOIN pg_constraint AS k ON k.oid = tgconstraint
             WHERE tgrelid = c.oid AND confrelid = c.oid
-              AND NOT (confdeltype IN ('a', 'r') AND confupdtype IN ('a', 'r'))),
-      relpersistence = 't'
+              AND NOT (confdeltype IN ('a', 'r') AND confupdtype IN ('a', 'r'))) AS followers
     FROM family JOIN pg_class AS c USING (oid)
 """
 
-# What a volatile function in another language does can't be read, so it may do anything.
+# What a volatile function in another language does can't be read, so it may do anything. The ones
+# that are left out come with PostgreSQL, and only make a UUID or stamp a row with the time.
 _FUNCTIONS = """
     SELECT proname::text, provolatile <> 'i',
            provolatile = 'v' AND lanname NOT IN ('sql', 'plpgsql'),
@@ -79,7 +88,7 @@ _FUNCTIONS = """
     FROM pg_proc AS p JOIN pg_language AS l ON l.oid = prolang
     WHERE proname = ANY (CAST(:names AS text[])::name[]) AND prokind <> 'a'
       AND pronamespace <> 'pg_catalog'::regnamespace
-      AND NOT (lanname = 'c' AND proname ~ '^(uuid_generate_|gen_random_)')
+      AND NOT (lanname = 'c' AND proname ~ '^(uuid_generate_|gen_random_|moddatetime$)')
 """
 _LONGEST_NAME = 63
 # The planner overestimates these queries' cost, and would spend seconds on JIT compilation. A
@@ -104,18 +113,34 @@ class PostgresCatalog(Catalog):
     def version(self, connection: Connection) -> object:
         return tuple(connection.exec_driver_sql(f"SELECT {VERSION}").scalar_one())
 
-    def read(self, connection: Connection, names: Collection[str]) -> list[tuple[str, Facts]]:
+    def read(self, connection: Connection, names: Collection[str]) -> list[Facts]:
         with aside(connection, *_NO_JIT_OR_TIMEOUT):
             return list(self._read(connection, names))
 
-    def _read(self, connection: Connection, names: Collection[str]) -> Iterator[tuple[str, Facts]]:
+    def _read(self, connection: Connection, names: Collection[str]) -> Iterator[Facts]:
         given = {"names": [name for name in names if len(name.encode()) <= _LONGEST_NAME]}
-        tables = connection.execute(text(_TABLES), given)
-        for name, acts, lasts, code, unique, parents, followers, temporary in tables:
-            unique, parents = (frozenset(map(str.lower, each)) for each in (unique, parents))
-            followers = frozenset(followers)
-            yield name, Facts(True, acts, lasts, code, unique, parents, followers, temporary)
+        yield from map(_table, connection.execute(text(_TABLES), given))
         for name, acts, lasts, code in connection.execute(text(_FUNCTIONS), given):
-            yield name, Facts(False, acts, lasts, code)
+            yield Facts(name, False, acts, lasts, code)
         if IMPLICIT in names:
-            yield IMPLICIT, Facts(False, code=connection.scalar(text(_IMPLICIT)) or "")
+            yield Facts(IMPLICIT, False, code=connection.scalar(text(_IMPLICIT)) or "")
+
+
+def _table(row: Any) -> Facts:
+    triggers = tuple(Trigger(*each) for each in row.triggers or ())
+    return Facts(
+        row.name,
+        is_table=True,
+        acts=row.is_rewritten or bool(triggers),
+        lasts=row.is_foreign or row.is_temporary,
+        code=" ".join([*(each.code for each in triggers), row.policies, row.other_code]),
+        unique=frozenset(map(str.lower, row.uniques)),
+        parents=frozenset(map(str.lower, row.parents)),
+        followers=frozenset(row.followers),
+        is_temporary=row.is_temporary,
+        is_counted=not (row.is_rewritten or row.is_temporary),
+        keys=frozenset(map(str.lower, row.key_columns)),
+        defers=row.defers,
+        policies=row.policies,
+        triggers=triggers,
+    )

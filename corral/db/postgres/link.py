@@ -36,16 +36,20 @@ _ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)), to_json
                    (SELECT json_object_agg(name, current_setting(name)) FROM pg_catalog.pg_settings
                     WHERE source = 'session' AND name !~ '^transaction_(iso|read|defer)')"""
 
-# A constraint is set by its name, which those of several tables may share.
 _BEGINNING = """
     SELECT to_json(quote_ident(current_user)),
-           to_json(current_setting('idle_in_transaction_session_timeout')),
-           (SELECT to_json(string_agg(name, ', ')) FROM (
-                SELECT connamespace::regnamespace || '.' || quote_ident(conname) AS name
-                FROM pg_catalog.pg_constraint
-                WHERE condeferrable AND has_schema_privilege(connamespace, 'USAGE')
-                  AND NOT pg_is_other_temp_schema(connamespace)
-                GROUP BY 1 HAVING NOT bool_or(condeferred)) AS immediate)"""
+           to_json(current_setting('idle_in_transaction_session_timeout'))"""
+
+# A constraint is set by its name, which those of several tables may share.
+_IMMEDIATE = """
+    SELECT to_json(string_agg(name, ', ') FILTER (WHERE can_be_named)),
+           to_json(bool_and(can_be_named) IS NOT false)
+    FROM (SELECT connamespace::regnamespace || '.' || quote_ident(conname) AS name,
+                 bool_and(NOT condeferred
+                          AND has_schema_privilege(connamespace, 'USAGE')) AS can_be_named
+          FROM pg_catalog.pg_constraint
+          WHERE condeferrable AND NOT pg_is_other_temp_schema(connamespace)
+          GROUP BY 1 HAVING NOT bool_and(condeferred)) AS immediate"""
 
 _CONFLICTS = ("40001", "40P01")
 _REMEMBERED_WRITES = 50
@@ -183,19 +187,34 @@ class PostgresLink(EndingLink):
             self.prepared.forget()
 
     def checkpoint(self) -> Callable[[], None]:
-        role, timeout, immediate = self.send(Query(_BEGINNING))
+        role, timeout = self.send(Query(_BEGINNING))
+        deferring, _ = self._deferring()
         was_switched = self.traces.may_have_other_role
 
         def again() -> None:
             self.send(
                 f"SET LOCAL ROLE {role}",
                 f"SET LOCAL idle_in_transaction_session_timeout = '{timeout}'",
-                "SET CONSTRAINTS ALL DEFERRED",
-                *[f"SET CONSTRAINTS {immediate} IMMEDIATE"] * bool(immediate),
+                *deferring,
             )
             self.traces.may_have_other_role = was_switched
 
         return again
+
+    def deferred_check(self) -> Callable[[], None] | None:
+        deferring, is_exact = self._deferring()
+
+        def check() -> None:
+            with self.as_sqlalchemy():
+                self.send("SET CONSTRAINTS ALL IMMEDIATE", *deferring)
+
+        return check if is_exact else None
+
+    def _deferring(self) -> tuple[list[str], bool]:
+        """Statements that put constraints as a transaction finds them, and whether they put all."""
+        immediate, is_exact = self.send(Query(_IMMEDIATE))
+        named = [f"SET CONSTRAINTS {immediate} IMMEDIATE"] * bool(immediate)
+        return ["SET CONSTRAINTS ALL DEFERRED", *named], is_exact
 
     def forget_settings(self) -> bool:
         engines = self.engines  # What the app's listeners have set would go too.

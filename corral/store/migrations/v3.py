@@ -1,4 +1,4 @@
-"""Version 3: what a checked undo keeps, how exact a dry run is, roles, and workers' calls."""
+"""Version 3: what a checked undo keeps, how a lane has worked, roles, and workers' calls."""
 
 import json
 
@@ -9,7 +9,7 @@ from corral.store.migrations.builder import Builder, counter, part, required, ru
 
 def upgrade(build: Builder) -> None:
     _extend_undo(build)
-    build.add_columns("lanes", Column("exactness", Text))
+    build.add_columns("lanes", Column("exactness", Text), Column("way", Text))
     _add_roles(build)
     build.add_columns("workers", Column("calls", Text))
     _adopt_runs_in_flight(build)

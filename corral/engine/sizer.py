@@ -1,4 +1,4 @@
-"""Says how many items a lane's next transaction takes.
+"""Says how many items the next shared transaction takes.
 
 It is told how each transaction went: that it committed, how long it took, that it failed or
 conflicted, and whether the app had to wait for it.
@@ -12,7 +12,7 @@ import math
 import time
 from collections.abc import Iterator
 
-from corral.engine.contention import COST, Record
+from corral.engine.contention import Record
 from corral.model import timing
 from corral.model.rates import Limit
 
@@ -26,7 +26,7 @@ class Rule(enum.Enum):
     ONE = "Each item has a transaction of its own."
     FULL = "It takes as many as it may."
     TIMED = "It can't be ended early, so it takes as many as are done in a short time."
-    CAUTIOUS = "It may conflict, so it risks no more repeats than the run has credit for."
+    GROWING = "It may conflict, so it doubles with each commit, and a conflict halves it."
 
 
 class Sizer:
@@ -44,8 +44,8 @@ class Sizer:
         record, sizes = self._record, [1 if rule is Rule.ONE else self._size, most]
         if rule is Rule.TIMED:
             sizes.append(self._timed_size)
-        if rule is Rule.CAUTIOUS and record.credit >= 0:  # In debt, lanes take turns anyway.
-            sizes.append(1 + record.credit // COST)
+        if rule is Rule.GROWING and record.credit >= 0:  # In debt, lanes take turns anyway.
+            sizes.append(record.proven_size)
         if limit and limit.rate:
             sizes.append(int(timing.LIMITED_BATCH / limit.spacing))
         if self.is_wary:
@@ -55,6 +55,12 @@ class Sizer:
     def committed(self, items: int, most: int) -> None:
         if items >= self._size:
             self._size = min(2 * self._size, most)
+        if items >= (record := self._record).proven_size and record.credit >= 0:
+            record.proven_size = min(2 * record.proven_size, most)
+
+    def ended_early(self, items: int) -> None:
+        """The transaction had room for only so many, so the next loads few more than that."""
+        self._size = items
 
     def failed(self, items: int) -> None:
         """The transaction kept conflicting, or failed and no one item is known to be the cause."""

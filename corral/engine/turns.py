@@ -1,0 +1,62 @@
+"""Keeps apart the calls that take turns in one transaction, as if each had its own."""
+
+from __future__ import annotations
+
+import functools
+import time
+from collections.abc import Callable
+
+from corral.db.internals import hooks
+from corral.engine import sharing
+from corral.engine.transaction import Transaction
+from corral.model import timing
+from corral.tasks import carrying
+
+IS_DUE = "the transaction's age"
+"""The cause that ends a transaction when its time is up, or when the app waits for it."""
+
+
+class Turns:
+    def __init__(self, transaction: Transaction) -> None:
+        """It is made once the app's hooks have set the transaction up, before the first call."""
+        self._session, self._link = session, link = transaction.session, transaction.link
+        connection = session.connection()
+        self.schema = transaction.db.catalog.open(transaction.own)
+        self.obstacle = sharing.obstacle(session, self.schema, link.sent)
+        """Why no calls may share this transaction, if that is so."""
+        self.ends = time.monotonic() + timing.SHARED_TRANSACTION
+        self._context, self._settings = carrying.Snapshot(), hooks.settings(session)
+        self._infos = [(info, info.copy()) for info in (session.info, connection.info)]
+        link.sent.clear()
+
+    def next(self) -> str | None:
+        """Comes after a call and its flush. Gives a cause if that call must be the last.
+
+        Otherwise it checks the deferred constraints, whose error is the call's, and empties the
+        session for the next call.
+        """
+        session, link = self._session, self._link
+        if link.give_way or time.monotonic() > self.ends:
+            return IS_DUE
+        if hooks.pending_mappers(session):
+            return "a listener that leaves changes for the commit"
+        if self._context.is_outdated():
+            return "a context variable that a call sets"
+        if hooks.settings(session) != self._settings:
+            return "a call's change to its session's options or listeners"
+        if cause := sharing.leftover(self.schema, link.sent):
+            return cause
+        if table := sharing.deferring(self.schema, link.sent):
+            if self._check_deferred is None or sharing.defers_twice(self.schema, link.sent):
+                return f"a deferred constraint on `{table}`"
+            self._check_deferred()
+        link.sent.clear()
+        session.expunge_all()
+        for info, at_first in self._infos:
+            info.clear()
+            info.update(at_first)
+        return None
+
+    @functools.cached_property
+    def _check_deferred(self) -> Callable[[], None] | None:
+        return self._link.deferred_check()
