@@ -11,7 +11,7 @@ from dataclasses import replace
 from benchmarks.load import Load
 
 # Enough for several chunks or ranges, or for a few single jobs in each worker.
-WARM_UP_ITEMS = dict.fromkeys(("modify", "copy", "delete", "hooks", "file"), 4_000)
+WARM_UP_ITEMS = dict.fromkeys(("modify", "copy", "delete", "triggers", "hooks", "file"), 4_000)
 
 
 def main() -> None:

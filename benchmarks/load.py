@@ -12,7 +12,8 @@ Kind = Literal[
     "modify",
     "copy",
     "delete",
-    "hooks",  # modify, under a trigger and a flush hook
+    "triggers",  # modify, under a stamp trigger, an audit trigger and a soft-delete hook
+    "hooks",  # the same, and a flush hook
     "paced",  # modify, one item each millisecond
     "file",
     "action",
@@ -43,6 +44,10 @@ class Load:
     @property
     def ids(self) -> range:
         return range(self.first_id, self.first_id + (self.keys or self.items))
+
+    @property
+    def has_triggers(self) -> bool:
+        return self.kind in ("triggers", "hooks")
 
     @property
     def per_account(self) -> int:

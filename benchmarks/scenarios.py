@@ -43,6 +43,31 @@ def undo(title: str, load: Load) -> Scenario:
     )
 
 
+def sharing(ordinary: Scenario, lead: float) -> Scenario:
+    """The same jobs with `database_only`, against the same peers."""
+    ours, *others = ordinary.entrants
+    peers = {each.system: each.fewer for each in others if not each.is_corral}
+    return race(f"{ordinary.title}, `database_only`", ours.load, peers, lead=lead, tasks="shared")
+
+
+def live_with_triggers() -> Scenario:
+    load, hooked = Load("triggers", 300_000, writers=4), Load("hooks", 300_000, writers=4)
+    ours = [
+        corral(load, "by handler", "triggers"),
+        corral(hooked, "with a flush hook", "hooks"),
+        corral(hooked, "with `batch=1000`", "batch"),
+    ]
+    return Scenario(
+        "Four clients write while {items} rows with triggers change",
+        [*ours, other("celery", load)],
+        [
+            *(Comparison(each.label, figure="write_p999_ms", high=50) for each in ours),
+            Comparison("Celery", figure="write_p999_ms"),
+        ],
+        repeats=1,
+    )
+
+
 def live() -> Scenario:
     load = Load("modify", MILLION, writers=4)
     ours = [corral(load, "by handler"), corral(load, "by statement", "statements")]
@@ -59,12 +84,55 @@ def live() -> Scenario:
     )
 
 
+ACTIONS = race(
+    "{items} lone actions", Load("action", 2_000), {"baseline": 100, **SINGLE}, lead=1.25
+)
+CHAIN = race(
+    "Chain, {items} steps", Load("chain", 3_000, 1), {"baseline": None, "dbos": 600}, lead=1.5
+)
+# Celery has no ordering by key.
+QUEUES = {
+    1: race(
+        "Queue, 1 key, {items} jobs",
+        Load("queue", 2_000, keys=1),
+        {"baseline": None, "dbos": 50, "procrastinate": 500, "pgqueuer": 300},
+        lead=2,
+    ),
+    20: race(
+        "Queue, 20 keys, {items} jobs",
+        Load("queue", 2_000, keys=20),
+        {"baseline": None, "dbos": 300, "procrastinate": 600, "pgqueuer": None},
+        lead=1,
+    ),
+    1000: race(
+        "Queue, {items} keys, a job each",
+        Load("queue", 1_000),
+        {"baseline": 100, "dbos": 300, "procrastinate": None, "pgqueuer": None},
+        lead=1.25,
+    ),
+}
+
 SCENARIOS = {
+    "triggers": race(
+        "`database_only`, modify {items} rows with two triggers and a soft-delete hook",
+        Load("triggers", 100_000),
+        {**CHUNKED, "baseline": 5_000},
+        lead=0.9,
+        tasks="triggers",
+    ),
     "hooks": race(
-        "Trigger and flush hook, modify {items} rows",
-        Load("hooks", 10_000),
-        dict.fromkeys(("baseline", "celery", "pgqueuer")),
+        "The same with a flush hook too",
+        Load("hooks", 100_000),
+        {**CHUNKED, "baseline": 5_000},
+        keeps=3,
         tasks="hooks",
+    ),
+    "hooks-batch": race(
+        "The same with a flush hook and `batch=1000`",
+        Load("hooks", 100_000),
+        {name: fewer for name, fewer in CHUNKED.items() if name != "baseline"},
+        lead=1,
+        tasks="batch",
     ),
     "bulk": race(
         "Bulk with defaults, {items} rows",
@@ -73,9 +141,8 @@ SCENARIOS = {
         lead=1.5,
         keeps=0.9,
     ),
-    "actions": race(
-        "{items} lone actions", Load("action", 2_000), {"baseline": 100, **SINGLE}, lead=1.25
-    ),
+    "actions": ACTIONS,
+    "shared-actions": sharing(ACTIONS, 2),
     **{
         kind: race(
             f"`database_only`, {kind} {{items}} rows",
@@ -84,30 +151,16 @@ SCENARIOS = {
             lead=lead,
             keeps=0.9,
         )
-        for kind, lead in {"modify": 1.4, "copy": 1, "delete": 1}.items()
+        for kind, lead in {"modify": 1.4, "copy": 1.2, "delete": 1}.items()
     },
-    "chain": race(
-        "Chain, {items} steps", Load("chain", 3_000, 1), {"baseline": None, "dbos": 600}, lead=1.5
-    ),
-    # Celery has no ordering by key.
-    "queue-1": race(
-        "Queue, 1 key, {items} jobs",
-        Load("queue", 2_000, keys=1),
-        {"baseline": None, "dbos": 50, "procrastinate": 500, "pgqueuer": 300},
-        lead=2,
-    ),
-    "queue-20": race(
-        "Queue, 20 keys, {items} jobs",
-        Load("queue", 2_000, keys=20),
-        {"baseline": None, "dbos": 300, "procrastinate": 600, "pgqueuer": None},
-        lead=1,
-    ),
-    "queue-1000": race(
-        "Queue, {items} keys, a job each",
-        Load("queue", 1_000),
-        {"baseline": 100, "dbos": 300, "procrastinate": None, "pgqueuer": None},
-        lead=1.25,
-    ),
+    "chain": CHAIN,
+    "shared-chain": sharing(CHAIN, 2),
+    "queue-1": QUEUES[1],
+    "shared-queue-1": sharing(QUEUES[1], 5),
+    "queue-20": QUEUES[20],
+    "shared-queue-20": sharing(QUEUES[20], 2),
+    "queue-1000": QUEUES[1000],
+    "shared-queue-1000": sharing(QUEUES[1000], 2),
     "queue-20000": race(
         "Queue, {items} keys, a job each",
         Load("queue", 20_000),
@@ -129,6 +182,7 @@ SCENARIOS = {
         repeats=1,
     ),
     "live": live(),
+    "live-triggers": live_with_triggers(),
     "statement-modify": statement("modify", {"Corral": 0.6, "undoable": 0.4}),
     "statement-copy": statement("copy", {"Corral": 0.35}),
     "statement-delete": statement("delete", {"Corral": 0.15}),
@@ -197,6 +251,12 @@ SCENARIOS = {
         for kind in ("modify", "copy", "delete")
     },
     "growth": growth("`database_only`, modify {items} rows", Load("modify", MILLION)),
+    "triggers-growth": growth(
+        "`database_only`, modify {items} rows with triggers", Load("triggers", MILLION), "triggers"
+    ),
+    "shared-growth": growth(
+        "Queue, 20 keys, {items} jobs, `database_only`", Load("queue", 40_000, keys=20), "shared"
+    ),
     "file-growth": growth("CSV file, insert {items} rows", Load("file", MILLION)),
     "statement-growth": growth(
         "Statement, modify {items} rows", Load("modify", MILLION), "statements"

@@ -20,14 +20,13 @@ FILL = f"""
     WITH RECURSIVE ids (id) AS ({IDS})
     INSERT INTO accounts SELECT id, 'Account ' || id, 0, 0, 0 FROM ids
 """
-TRIGGER = """
-    CREATE OR REPLACE FUNCTION audit() RETURNS trigger LANGUAGE plpgsql AS $$
-    BEGIN INSERT INTO copies VALUES (NEW.id, NEW.name, NEW.balance); RETURN NULL; END $$;
-    CREATE TRIGGER audit AFTER UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION audit()
+PRODUCTION = """
+    ALTER TABLE accounts ADD IF NOT EXISTS updated_at timestamptz,
+                         ADD IF NOT EXISTS deleted_at timestamptz
 """
-AUDITED = """
+TRIGGERS = """
     CREATE OR REPLACE FUNCTION stamp() RETURNS trigger LANGUAGE plpgsql AS $$
-    BEGIN NEW.touches = OLD.touches + 1; RETURN NEW; END $$;
+    BEGIN {stamp}; RETURN NEW; END $$;
     CREATE OR REPLACE FUNCTION log_change() RETURNS trigger LANGUAGE plpgsql AS $$
     BEGIN
         INSERT INTO changes (account_id, balance) VALUES (NEW.id, NEW.balance);
@@ -61,10 +60,11 @@ def fill(load: Load) -> None:
     create()
     with _connect() as connection:
         connection.execute(text(FILL), {"first": load.ids[0], "last": load.ids[-1]})
-        if load.kind == "hooks":
-            connection.execute(text(TRIGGER))
+        if load.has_triggers:
+            connection.execute(text(PRODUCTION))
+            connection.execute(text(TRIGGERS.format(stamp="NEW.updated_at = now()")))
         if load.audited:
-            connection.execute(text(AUDITED))
+            connection.execute(text(TRIGGERS.format(stamp="NEW.touches = OLD.touches + 1")))
     settle()
     if load.kind == "file":
         with CSV_FILE.open("w", newline="") as file:
@@ -114,17 +114,19 @@ def check(load: Load, *, writes: int = 0, undone: bool = False) -> None:
     balance = 0 if copied or undone else load.per_account
     left = 0 if load.kind == "delete" and not undone else rows
     changes = rows * (1 + undone) if load.audited else 0
-    copies = rows if copied or load.kind == "hooks" else 0
+    touches = writes + changes + rows * (load.kind == "hooks")
+    changes += (rows + writes) * load.has_triggers
+    copies = rows if copied else 0
     expected = {
         "count(*) FROM accounts": left,
         f"count(*) FROM accounts WHERE balance <> {balance} OR out_of_order > 0": 0,
-        "coalesce(sum(touches), 0) FROM accounts": rows
-        if load.kind == "hooks"
-        else writes + changes,
+        "coalesce(sum(touches), 0) FROM accounts": touches,
         "count(*) FROM changes": changes,
         "count(*) FROM copies": copies,
         "count(*) FROM copies JOIN accounts USING (id, name, balance)": copies,
     }
+    if load.has_triggers:
+        expected["count(updated_at) FROM accounts"] = rows
     with _connect() as connection:
         for query, count in expected.items():
             found = connection.scalar(text(f"SELECT {query}"))

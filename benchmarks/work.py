@@ -3,10 +3,19 @@
 import os
 import sys
 from collections.abc import Iterator
+from datetime import datetime
 from pathlib import Path
 
 from sqlalchemy import create_engine, event, func, select
-from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column, sessionmaker
+from sqlalchemy.orm import (
+    DeclarativeBase,
+    Mapped,
+    ORMExecuteState,
+    Session,
+    mapped_column,
+    sessionmaker,
+    with_loader_criteria,
+)
 
 from benchmarks.load import Load
 
@@ -17,7 +26,7 @@ LINES = int(os.environ["BENCHMARK_LINES"])  # 0 where jobs need no order
 CHUNK = 1_000
 
 engine = create_engine(URL, pool_size=16)
-hooked_sessions = sessionmaker(engine)
+SESSIONS = {kind: sessionmaker(engine) for kind in ("triggers", "hooks")}
 
 
 class Base(DeclarativeBase):
@@ -50,7 +59,33 @@ class Change(Base):
     balance: Mapped[int]
 
 
-@event.listens_for(hooked_sessions, "before_flush")
+class ProductionBase(DeclarativeBase):
+    pass
+
+
+class ProductionAccount(ProductionBase):
+    """The same table, with the columns that it gets together with its triggers."""
+
+    __tablename__ = "accounts"
+
+    id: Mapped[int] = mapped_column(primary_key=True, autoincrement=False)
+    name: Mapped[str]
+    balance: Mapped[int]
+    out_of_order: Mapped[int]
+    touches: Mapped[int]
+    updated_at: Mapped[datetime | None]
+    deleted_at: Mapped[datetime | None]
+
+
+@event.listens_for(SESSIONS["triggers"], "do_orm_execute")
+@event.listens_for(SESSIONS["hooks"], "do_orm_execute")
+def hide_deleted(state: ORMExecuteState) -> None:
+    if state.is_select and not (state.is_column_load or state.is_relationship_load):
+        shown = with_loader_criteria(ProductionAccount, ProductionAccount.deleted_at.is_(None))
+        state.statement = state.statement.options(shown)
+
+
+@event.listens_for(SESSIONS["hooks"], "before_flush")
 def touch(session: Session, *_: object) -> None:
     for account in session.dirty:
         account.touches += 1
@@ -76,7 +111,7 @@ def post(session: Session, account_id: int, place: int) -> None:
     account.balance += 1
 
 
-HANDLERS = {"modify": modify, "hooks": modify, "copy": copy, "delete": delete}
+HANDLERS = {"modify": modify, "triggers": modify, "hooks": modify, "copy": copy, "delete": delete}
 
 # A kind, an account, and then a chunk's last account or the job's place in its line.
 Job = tuple[str, int, int]
@@ -99,15 +134,15 @@ def jobs(load: Load) -> Iterator[Job]:
 
 def perform(kind: str, account_id: int, number: int) -> None:
     """Do one job in one transaction."""
-    with hooked_sessions() if kind == "hooks" else Session(engine) as session, session.begin():
+    with SESSIONS[kind]() if kind in SESSIONS else Session(engine) as session, session.begin():
         if kind == "post":
             post(session, account_id, number)
         elif kind == "each":
             modify(session, session.get_one(Account, account_id))
         else:
-            handler = HANDLERS[kind]
+            handler, model = HANDLERS[kind], ProductionAccount if kind in SESSIONS else Account
             for account in session.scalars(
-                select(Account).where(Account.id.between(account_id, number))
+                select(model).where(model.id.between(account_id, number))
             ):
                 handler(session, account)
 

@@ -1,4 +1,4 @@
-"""A bulk run whose sessions have a flush hook, on a table that has a trigger."""
+"""A bulk run whose sessions have a flush hook and a soft-delete hook, on a table with triggers."""
 
 from sqlalchemy import select
 
@@ -6,17 +6,17 @@ from benchmarks import work
 from benchmarks.load import Figures, Load
 from benchmarks.timing import timed
 from benchmarks.with_corral.common import installer, workers
-from benchmarks.work import Account
+from benchmarks.work import ProductionAccount
 from corral import App, Context
 
 WORKERS = workers(__name__)
 install = installer(__name__)
 
-app = App(work.hooked_sessions)
+app = App(work.SESSIONS["hooks"])
 
 
-@app.bulk(over=select(Account), database_only=True)
-def modify(ctx: Context, account: Account) -> None:
+@app.bulk(over=select(ProductionAccount), database_only=True)
+def modify(ctx: Context, account: ProductionAccount) -> None:
     work.modify(ctx.session, account)
 
 

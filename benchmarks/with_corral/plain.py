@@ -12,15 +12,16 @@ from temporalio.client import Client
 from benchmarks import work
 from benchmarks.load import Figures, Load
 from benchmarks.timing import timed
-from benchmarks.with_corral.common import installer, latencies, start_many, workers
+from benchmarks.with_corral import jobs
+from benchmarks.with_corral.common import installer, latencies, workers
 from benchmarks.work import Account, Copy
-from corral import App, Context, Next
+from corral import App, Context
 
 WORKERS = workers(__name__)
 install = installer(__name__)
 
 app = App()
-ledger = app.queue("ledger", key="account_id")
+start_jobs = jobs.define(app)
 
 
 class Row(BaseModel):
@@ -54,38 +55,15 @@ def insert(ctx: Context, row: Row) -> None:
     ctx.session.add(Copy(id=row.id, name=row.name, balance=row.balance))
 
 
-@app.chain(max_iterations=None)
-def step(ctx: Context, account_id: int, place: int, steps: int) -> Next | None:
-    work.post(ctx.session, account_id, place)
-    if place + 1 == steps:
-        return None
-    return step.next(account_id=account_id, place=place + 1, steps=steps)
-
-
-@ledger.task
-def post(ctx: Context, account_id: int, place: int) -> None:
-    work.post(ctx.session, account_id, place)
-
-
-@app.action
-def credit(ctx: Context, account_id: int) -> None:
-    work.modify(ctx.session, ctx.session.get_one(Account, account_id))
-
-
 @app.action
 def clock(ctx: Context, number: int) -> float:
     return time.time()
 
 
 def start(load: Load) -> Callable[[], object]:
-    if load.kind == "queue":
-        jobs = ({"account_id": key, "place": place} for _, key, place in work.jobs(load))
-        run = start_many(post, jobs)[-1]
-    elif load.kind == "action":
-        run = start_many(credit, ({"account_id": key} for key in load.ids))[-1]
-    elif load.kind == "chain":
-        run = step.start(account_id=load.first_id, place=0, steps=load.items)
-    elif load.kind == "file":
+    if load.kind in ("queue", "action", "chain"):
+        return start_jobs(load)
+    if load.kind == "file":
         run = insert.using(over=work.CSV_FILE).start()
     elif load.kind == "paced":
         run = modify.using(interval=0.001).start()

@@ -62,7 +62,8 @@ _TABLES = """
             WHERE attrelid = c.oid AND contype = 'f'
               AND (attnum = ANY (conkey)
                    OR EXISTS (SELECT FROM pg_attribute AS g WHERE g.attrelid = c.oid
-                              AND g.attgenerated <> '' AND g.attnum = ANY (conkey)))) AS key_columns,
+                              AND g.attgenerated <> '' AND g.attnum = ANY (conkey)))
+      ) AS key_columns,
       ARRAY(SELECT attname::text FROM pg_attribute JOIN pg_index ON indrelid = attrelid
             WHERE attrelid = c.oid AND (indisunique OR indisexclusion)
               AND (attnum = ANY (indkey) OR indexprs IS NOT NULL OR indpred IS NOT NULL
