@@ -7,8 +7,9 @@ from typing import Any
 
 from corral.bulk import executors, throttles
 from corral.bulk.batches import Batches
-from corral.bulk.dry_run.batches import DryBatches
+from corral.bulk.dry_run.batches import DryBatches, DryLists
 from corral.bulk.executor import Executor
+from corral.bulk.lists import Lists
 from corral.engine import deploys, roles
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
@@ -48,7 +49,8 @@ def work_lane(activity: Activity) -> ActivityResult:
 
 
 def _work(run: RunRow) -> tuple[Any, ...]:
-    return run.task, run.args, run.context, run.step, run.option("dry_run"), run.option("undoable")
+    options = map(run.option, ("dry_run", "undoable", "batch"))
+    return run.task, run.args, run.context, run.step, *options
 
 
 class _Lane:
@@ -121,14 +123,16 @@ class _Lane:
             return self._fail(run, error)
         activity.sleep((due - activity.clock.now()).total_seconds())
         try:
-            if run.option("dry_run"):
-                return DryBatches(activity, claim, self._executor, ahead, due).work(self._most)
-            return Batches(activity, claim, self._executor, self._page, due).work(self._most)
+            real, dry = (
+                (Lists, DryLists) if self._executor.settings.batch else (Batches, DryBatches)
+            )
+            kind = dry if run.option("dry_run") else real
+            return kind(activity, claim, self._executor, ahead, due).work(self._most)
         except Refused as error:
             return self._fail(run, error)
 
     def _turn_to(self, run: RunRow, lane: LaneRow) -> list[Page]:
-        """Gives the pages of the lane's range. Only a dry run's range may have several."""
+        """Gives the pages of the lane's range. Only that of a dry run or of lists has several."""
         if not self._page.first <= lane.next < self._page.end:
             self._page = self._read_page(run, lane.next)
         ahead = [self._page]

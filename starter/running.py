@@ -33,6 +33,7 @@ _HELP = {
     "timeout": _DURATION,
     "concurrency": "Transactions at a time.",
     "commit_every": "Most items in a transaction.",
+    "batch": "Most items in a call.",
     "interval": _DURATION,
     "in_order": "One item at a time.",
     "keep_results": "Store what each call returns.",

@@ -144,7 +144,7 @@ class Run(Generic[R]):
             changes = options.checked(run.kind, given)
             registry = self._app.registry
             cap = registry.cap_of(run, changes) if registry.find(run.task, "chain") else None
-            steering.retry(self.id, changes, cap, registry.max_depth)
+            steering.retry(self.id, changes | registry.for_retry(run), cap, registry.max_depth)
 
     def undo(
         self, force: bool = False, dry_run: bool = False, *, session: AnySession | None = None

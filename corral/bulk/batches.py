@@ -10,14 +10,16 @@ import functools
 import itertools
 import json
 import logging
+import math
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection
 
 from corral.bulk.executor import Applied, Batch, Executor
+from corral.db.link import Link
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone, transact
 from corral.engine.permits import Permit
@@ -25,7 +27,7 @@ from corral.engine.sizer import Rule
 from corral.engine.transaction import Redo, Transaction
 from corral.model import timing
 from corral.model.faults import CallId, Fault
-from corral.model.pages import Page
+from corral.model.pages import Page, page_of
 from corral.model.roles import Refused
 from corral.model.rows import LaneRow
 from corral.store import outcomes
@@ -46,10 +48,12 @@ class Batches:
         activity: Activity,
         claim: Claim[LaneRow],
         executor: Executor,
-        page: Page,
+        pages: list[Page],
         due: datetime,
     ) -> None:
-        self._activity, self._claim, self._executor, self._page = activity, claim, executor, page
+        """`pages` hold the lane's whole range."""
+        self._activity, self._claim, self._executor = activity, claim, executor
+        self._pages, self._page = pages, pages[0]
         self._lane, self._faults = claim.row, activity.faults
         self._settings = settings = executor.definition.settings(claim.run)
         self._due = due if settings.interval else claim.run.scheduled_at
@@ -57,26 +61,29 @@ class Batches:
         self._alone = executor.alone
         self._applied = Applied()
         self._sizer, self._most = executor.sizer, executor.most_shared(settings)
-        self._end = claim.row.end
+        self._end, self._gaps = claim.row.end, claim.row.left_out
+        self._logged: Fault | None = None
         self._has_crashed = claim.is_suspect
         """Whether workers have died on this range. Its items then share no transaction."""
 
     def work(self, most: int | None = None) -> None:
         """Returns when the range or the activity ends, or a failure needs a look at the run.
 
-        `most` is the number of items that are due, in a run with an interval.
+        `most` is the number of calls that are due, in a run with an interval.
         """
         lane, faults = self._lane, self._faults
-        self._end = min(lane.end, self._page.end, lane.next + most if most else lane.end)
+        self._end, self._gaps = min(lane.end, self._end_of(most)), lane.left_out
         ends = time.monotonic() + timing.LANE_CLAIM
         for call in list(faults):
             if not (call.start < lane.end and lane.next < call.stop):
                 del faults[call]
-            elif not call.is_one_call:  # Their flush timed out, and one of them is the cause.
-                self._alone.update(range(call.start, call.stop))
-        for index, error in self._page.errors.items():
-            if lane.next <= (position := self._page.first + int(index)) < lane.end:
-                faults.add(Fault(error, call=CallId.at(position)))
+            elif not call.is_one_call:
+                self._note_timeout(call)
+        for page in self._pages:
+            for index, error in page.errors.items():
+                position = page.first + int(index)
+                if lane.next <= position < lane.end and position not in self._gaps:
+                    faults.add(Fault(error, call=CallId.at(position)))
         while lane.next < self._end and (CallId.at(lane.next) in faults or self._has_time()):
             unfinished = lane.next - lane.done - lane.skipped
             self._attempt(self._next_batch())
@@ -84,6 +91,17 @@ class Batches:
                 return
             if not (most or faults or self._has_crashed) and time.monotonic() > ends:
                 return
+
+    def page_of(self, position: int) -> Page:
+        return page_of(self._pages, position)
+
+    def _end_of(self, calls: int | None) -> int:
+        """How far the lane may go with so many calls, or with any number."""
+        return min(self._page.end, self._lane.next + calls) if calls else self._page.end
+
+    def _note_timeout(self, call: CallId) -> None:
+        """The flush of these items timed out, and one of them is the cause."""
+        self._alone.update(range(call.start, call.stop))
 
     def _has_time(self) -> bool:
         """An item with an interval goes on regardless, or it would lose its reserved time."""
@@ -108,7 +126,7 @@ class Batches:
 
     def _attempt(self, batch: range) -> None:
         before = self._lane.done, self._lane.failed
-        if len(self._faults.of_items(batch)) == len(batch):
+        if not self._todo(batch):
             self._commit_failures(*self._receipt(batch, Applied()))
             return self._passed(batch, *before)
         try:
@@ -123,19 +141,28 @@ class Batches:
             self._passed(range(batch.start, self._lane.next), *before)
         elif isinstance(fault.exception, Refused):
             raise fault.exception
-        elif len(batch) == 1:
+        else:
+            self._blame(batch, fault)
+        return None
+
+    def _todo(self, batch: range) -> Sequence[int]:
+        """The positions that are not known to fail."""
+        others = self._gaps.union(self._faults.of_items(batch))
+        return [each for each in batch if each not in others] if others else batch
+
+    def _blame(self, batch: range, fault: Fault) -> None:
+        if len(batch) == 1:
             self._faults[CallId.at(batch.start)] = fault
         elif fault.call.is_one_call and fault.raised:
             self._alone.add(fault.call.start)
         else:  # The flush or the commit failed, and no one item is known to be the cause.
             self._shrink(batch)
-        return None
 
     def _transact(self, batch: range, body: Callable[[Transaction], None]) -> Fault | None:
         activity, claim, settings = self._activity, self._claim, self._settings
-        calls = len(batch) - len(self._faults.of_items(batch))
+        calls = math.ceil(len(self._todo(batch)) / (settings.batch or 1))
         permit = Permit.of(activity, claim, settings.limit, calls)
-        is_lazy = len(batch) == 1 and not self._executor.reads_first(self._page)
+        is_lazy = len(batch) <= (settings.batch or 1) and not self._executor.reads_first(self._page)
         return transact(
             activity,
             [claim],
@@ -152,28 +179,31 @@ class Batches:
             self._shrink(batch)
             raise Redo
         link = transaction.link
-        link.shared = len(batch) > 1
+        self._mark(link, batch)
         try:
             self._apply(batch, transaction)
         except Exception:
-            if link.shared and link.was_cancelled and link.open and link.trouble != "lost":
+            if link.can_give_way and link.was_cancelled and link.open and link.trouble != "lost":
                 link.trouble = None  # As a conflict, it would slow the whole run down.
                 self._sizer.app_waited(len(batch) // 4)
                 raise Redo from None
             raise
         finally:
-            if link.shared and link.give_way:
-                self._sizer.app_waited(min(len(batch), transaction.calls or len(batch)) // 2)
+            if link.can_give_way and link.give_way:
+                begun = transaction.calls * (self._settings.batch or 1) or len(batch)
+                self._sizer.app_waited(min(len(batch), begun) // 2)
         if not link.give_way:
             self._sizer.app_did_not_wait(len(batch))
+
+    def _mark(self, link: Link, batch: range) -> None:
+        link.shared = len(batch) > 1
 
     def _apply(self, batch: range, transaction: Transaction) -> None:
         # The time that the app's hooks have taken does not count towards the items' timeout.
         transaction.begin_call(transaction.watch.call)
         transaction.act_as_previewed()
-        failing = self._faults.of_items(batch)
-        todo = [each for each in batch if each not in failing] if failing else list(batch)
-        work = Batch(self._page, todo, self._due, self._stops_at_failure, sorted(failing))
+        todo, failing = list(self._todo(batch)), sorted(self._faults.of_items(batch))
+        work = Batch(self._page, todo, self._due, self._stops_at_failure, failing, self._pages)
         self._applied = applied = self._executor.apply(transaction, work)
         receipt, failed = self._receipt(range(batch.start, applied.end or batch.stop), applied)
         self._commit(transaction, receipt, failed, applied)
@@ -208,7 +238,8 @@ class Batches:
             for position, fault in (self._faults.of_items(batch) | applied.failed).items()
             if position in batch
         ]
-        done = lane.done + len(batch) - applied.skipped - len(failed)
+        gaps = len(self._gaps.intersection(batch)) if self._gaps else 0
+        done = lane.done + len(batch) - gaps - applied.skipped - len(failed)
         receipt = {"next": batch.stop, "done": done, **applied.columns}
         if applied.skipped or failed:
             receipt["skipped"] = lane.skipped + applied.skipped
@@ -218,15 +249,16 @@ class Batches:
         return receipt, failed
 
     def _failure(self, position: int, fault: Fault, now: datetime) -> Failed:
-        index, attempt = position - self._page.first, self._lane.attempt + 1
+        page = self.page_of(position)
+        index, attempt = position - page.first, self._lane.attempt + 1
         wait = fault.wait(attempt, self._settings.retries)
         return {
             "run_id": self._lane.run_id,
             "position": position,
             "due": None if wait is None else now + timedelta(seconds=wait),
             "attempt": attempt,
-            "line": self._page.lines[index] if self._page.lines else None,
-            "item": json.dumps(self._page.items[index]),
+            "line": page.lines[index] if page.lines else None,
+            "item": json.dumps(page.items[index]),
             "error": self._activity.db.scrub(fault.error),
             "traceback": fault.traceback,
         }
@@ -241,9 +273,13 @@ class Batches:
             del self._faults[call]
 
     def _log(self, position: int, fault: Fault) -> None:
+        if fault is self._logged:  # The items of a list have failed with one error.
+            return
+        self._logged = fault
         lane, run, worker = self._lane, self._claim.run, self._activity.worker
         is_final = fault.wait(lane.attempt + 1, self._settings.retries) is None
         level = logging.ERROR if is_final else logging.WARNING
-        level = level if lane.failed <= _LOGGED_FAILURES else logging.DEBUG
+        most = _LOGGED_FAILURES * (1 if fault.call.is_one_call else self._settings.batch or 1)
+        level = level if lane.failed <= most else logging.DEBUG
         said = self._activity.db.scrub(fault.error)
         worker.log(level, run, said, item=position + 1, fault=None if fault.retry else fault)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -24,9 +24,10 @@ from corral.model.rows import LaneRow, RunRow
 
 @dataclass
 class Batch:
-    """The items for one transaction. They are all on one page, in the list's order."""
+    """The items for one transaction, in the list's order."""
 
     page: Page
+    """It holds all of them, unless they are the list for one call."""
     positions: list[int]
     """Their places in the list. Items that are known to fail are left out."""
     due: datetime
@@ -34,6 +35,8 @@ class Batch:
     """Whether no item may be applied after one that fails."""
     failing: list[int] = field(default_factory=list)
     """The places of the items that were left out, whose failures this transaction records."""
+    pages: Sequence[Page] = ()
+    """The pages of the lane's whole range."""
 
     def items(self) -> list[Any]:
         first, last = (self.positions[end] - self.page.first for end in (0, -1))

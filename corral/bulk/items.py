@@ -89,21 +89,21 @@ class MappedRows:
 
     def tables(self, session: Session) -> Collection[str] | None:
         """The tables that `many` reads. None if a row's load may depend on other rows."""
-        loader = self._loader(session)
+        loader = self.loader(session)
         return loader.tables if loader.is_plain else None
 
     def one(self, session: Session, page: Page, position: int) -> Any:
-        loader = self._loader(session)
+        loader = self.loader(session)
         (key,) = keys.keys_of(loader.mapper, page, [page.items[position - page.first]])
         row = loader.one(session, key)
         return GONE if row is None else row
 
     def many(self, session: Session, page: Page, positions: Sequence[int]) -> list[Any] | None:
-        loader, stored = self._loader(session), [page.items[p - page.first] for p in positions]
+        loader, stored = self.loader(session), [page.items[p - page.first] for p in positions]
         rows = loader.many(session, keys.keys_of(loader.mapper, page, stored))
         return rows and [GONE if row is None else row for row in rows]
 
-    def _loader(self, session: Session) -> Loader:
+    def loader(self, session: Session) -> Loader:
         """Built at first use, so that a function in `over` sees the run's carried values."""
         if self._built is None:
             trial = session.begin_nested() if _takes_session(self._definition) else None

@@ -46,7 +46,7 @@ class Link(TransactionState, ABC):
         self.waiting_since: float | None = None
         """When the driver's call that is under way began. The watching threads read it."""
         self.cancelled_at = -math.inf
-        """When its statement was last cancelled to unblock the app. Only giving_way.py sets it."""
+        """When its statement was last cancelled to unblock the app."""
         self.hand_over: Callable[[Callable[[], Any]], Any] | None = None
         """Set while an async handler runs. It moves a blocking call off the event loop."""
         self._lent: tuple[Checkout, Connection] | None = None

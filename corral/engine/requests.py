@@ -101,7 +101,7 @@ def _of_line(activity: Activity, steering: Steering, request: Request) -> tuple[
     if request.name == DROP_JOB:
         steering.cancel(front.id)
         return "dropped the failed job of", f"Job {front.id} is cancelled, and the rest go on."
-    steering.retry(front.id, {}, None, activity.registry.max_depth)
+    steering.retry(front.id, activity.registry.for_retry(front), None, activity.registry.max_depth)
     return "retried the failed job of", f"Job {front.id} is tried again."
 
 

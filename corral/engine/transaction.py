@@ -153,14 +153,25 @@ class Transaction:
         due: datetime,
         item: tuple[Any, ...],
         args: Mapping[str, Any],
+        places: str = "",
     ) -> Any:
-        """Calls a handler, plain or async, and gives what it returns."""
+        """Calls a handler, plain or async, and gives what it returns.
+
+        `places` names the items of a list in the call's idempotency key.
+        """
         run, worker = self._claim.run, self._activity.worker
         self.calls += 1
         self._activity.workload.calls += 1
         self.scope.item = iteration
         self.link.beginning.before_call()
-        place = (run.id, self._claim.row.attempt + 1, iteration, run.total, self._tick or due)
+        place = (
+            run.id,
+            self._claim.row.attempt + 1,
+            iteration,
+            run.total,
+            self._tick or due,
+            places,
+        )
         if definition.is_async:
             value = definition.fn(AsyncContext(self._view(), *place), *item, **args)
             value = coroutines.run(worker.loop, self.watch, value)

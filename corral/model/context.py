@@ -24,15 +24,17 @@ class BaseContext(Generic[S]):
     attempt: int
     """1, plus the number of times that this handler has raised for this item or step."""
     iteration: int
-    """The step's or item's place, from 1."""
+    """The step's or item's place, from 1. With `batch`, that of the first item in the call."""
     total: int | None
     """The length of a bulk run's list."""
     scheduled_at: datetime
+    _places: str = ""
+    """With `batch`, it names the places of all the items in the call."""
 
     @property
     def idempotency_key(self) -> str:
-        """The same on every attempt at this item or step, for outside services."""
-        return f"{self.run_id}-{self.iteration}"
+        """The same on every attempt at this item, list or step, for outside services."""
+        return f"{self.run_id}-{self._places or self.iteration}"
 
 
 class Context(BaseContext["Session"]):

@@ -25,10 +25,12 @@ class CallId(NamedTuple):
     start: int = 0
     stop: int = 0
     name: str = ""
+    gone: tuple[int, ...] = ()
+    """Where one call has a list, the places whose rows were gone, so that it did not get them."""
 
     @classmethod
     def at(cls, place: int) -> CallId:
-        return tuple.__new__(cls, (place, place + 1, ""))  # Each bulk item pays for this.
+        return tuple.__new__(cls, (place, place + 1, "", ()))  # Each bulk item pays for this.
 
     @property
     def is_one_call(self) -> bool:

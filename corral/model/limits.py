@@ -9,6 +9,7 @@ CARRIED_BYTES = 64 * KB  # the value of one carried variable
 STARTS_AT_ONCE = 10_000_000
 LIST_ITEMS = 50_000_000
 LIST_BYTES = 4096 * MB
+CALL_ITEMS = 100_000  # the most that `batch` gives to one call
 STATEMENT_ROWS = 10_000  # the most in one transaction of a statement or an undo
 UNDO_BYTES = 100 * MB  # the old and new values of one item, or of one shared transaction
 UNDO_ROWS = 1_000_000

@@ -31,8 +31,8 @@ class Option:
     description: str
     scope: Literal["start", "run", "fixed"] = "run"
     """`start`: only the start uses it. `run`: it is stored with the run if `using` gave it, and
-    otherwise follows the code. `fixed`: a switch that stays as it was at the start, wherever it
-    was given, so that no deploy can turn a dry run into a real one."""
+    otherwise follows the code. `fixed`: it stays as it was at the start, wherever it was
+    given, so that no deploy can turn a dry run into a real one."""
     in_forms: bool = True
     takes: Any = Any
     """What a person types for it, such as `int` or `timedelta`. It is read from the annotation."""
@@ -130,6 +130,11 @@ class BulkOptions(StatementOptions, total=False):
     over: Annotated[Any, Option(None, "The list of items.", "start")]
     in_order: Annotated[StrictBool, Option(False, "One item at a time, in order.", "fixed")]
     keep_results: Annotated[StrictBool, Option(False, "Stores what each call returns.", "fixed")]
+    batch: Annotated[
+        int,
+        _between(1, limits.CALL_ITEMS),
+        Option(None, "The most items in the list that one call gets.", "fixed"),
+    ]
 
 
 class TaskOptions(StartOptions, total=False):
@@ -254,6 +259,19 @@ def check_together(options: Mapping[str, Any]) -> None:
             )
 
 
+def check_batch(task: str, declared: int | None, given: int | None) -> None:
+    """A start may ask for shorter lists than the decorator, and for nothing else."""
+    if given and not declared:
+        raise InvalidInput(
+            f"{task} takes one item at a time. To have it take lists, give batch in its decorator."
+        )
+    if given and declared and given > declared:
+        raise InvalidInput(
+            f"{task} takes up to {declared:,} items in a call, so batch can't be {given:,}. "
+            "Raise it in the decorator."
+        )
+
+
 class Settings(SimpleNamespace):
     """Every option as an attribute, with the value that governs a run. Durations are seconds."""
 
@@ -262,7 +280,7 @@ class Settings(SimpleNamespace):
         values = {name: option.default for name, option in OPTIONS.items()}
         if given.get("in_order"):
             values["max_failures"] = 0
-        values |= {"commit_every": 1000, **given}
+        values |= {"commit_every": max(1000, given.get("batch") or 0), **given}
         if not given.get("database_only"):
             values["commit_every"] = 1
         return cls(**values)

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import bisect
 import json
+import operator
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -36,3 +39,8 @@ class Page:
             if fields[name] is None:
                 del fields[name]
         return json.dumps(fields, separators=(",", ":"))
+
+
+def page_of(pages: Sequence[Page], position: int) -> Page:
+    """The one of some consecutive pages that holds `position`."""
+    return pages[bisect.bisect(pages, position, key=operator.attrgetter("first")) - 1]

@@ -129,6 +129,8 @@ class LaneRow(Claimable):
     lane: int
     next: int
     end: int
+    gaps: str | None
+    """As JSON, the positions that are no part of the range, where a list is called again."""
     done: int
     failed: int
     skipped: int
@@ -142,6 +144,10 @@ class LaneRow(Claimable):
     """Its part of a dry run's report."""
     exactness: str | None
     """An `Exactness`, once a transaction of a dry run has ended."""
+
+    @property
+    def left_out(self) -> frozenset[int]:
+        return frozenset(json.loads(self.gaps or "[]"))
 
 
 @dataclass(frozen=True)

@@ -42,11 +42,12 @@ class Loader:
         written = shape.texts(terms)
         enclosed = dml.with_conditions(matching, [Grouping(and_(*terms))]) if written else matching
         if self._rechecks:
-            self._tries = [_narrowed(enclosed, self._key)]
+            self._selects = [(enclosed, self._key)]
         else:
-            self._tries = [_narrowed(self._base, keys.columns(self.mapper.class_))]
+            self._selects = [(self._base, keys.columns(self.mapper.class_))]
             if len(dml.options(self._base)) < len(dml.options(query)):
-                self._tries.insert(0, _narrowed(enclosed, self._key))
+                self._selects.insert(0, (enclosed, self._key))
+        self._tries = [_narrowed(*each) for each in self._selects]
         self.is_plain = len(self._tries) == 1 and shape.is_plain(self._base, entity)
         """Whether `many` gives the rows that `one` would."""
         has_or = self._rechecks and any("or" in sql_text.names(each) for each in written)
@@ -72,6 +73,25 @@ class Loader:
         found = {instance_state(row).identity: row for row in loaded}
         rows = [found.pop(key, None) for key in wanted]
         return None if found else rows  # the database matches keys that Python tells apart
+
+    def at_once(self, session: Session, wanted: Sequence[Key]) -> list[Any] | None:
+        """As `many`, for any select, where nothing is written until all the rows are loaded."""
+        if self._compares_rows:
+            return None
+        found: dict[Any, Any] = {}
+        for statement, key in self._selects:
+            if missing := [each for each in dict.fromkeys(wanted) if each not in found]:
+                condition, values = among(session.connection().dialect, key, missing)
+                rows = _load(session, statement.where(condition), values)
+                found |= {instance_state(row).identity: row for row in rows}
+        if self._unenclosed is not None or not found.keys() <= set(wanted):
+            return [found[key] if key in found else self.one(session, key) for key in wanted]
+        return list(map(found.get, wanted))
+
+    @functools.cached_property
+    def _compares_rows(self) -> bool:
+        """Whether a window or DISTINCT ON makes a row depend on which others are asked for."""
+        return any(shape.compares_rows(statement) for statement, _ in self._selects)
 
     @functools.cached_property
     def tables(self) -> set[str]:

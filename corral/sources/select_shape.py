@@ -7,6 +7,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Select, SelectBase, Table, TableSample, inspect
+from sqlalchemy.dialects import postgresql
+from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.orm import Mapper
 from sqlalchemy.sql import elements, functions, visitors
 
@@ -18,6 +20,7 @@ from corral.model.errors import InvalidInput
 _LAZY = ("select", True, "raise", "raise_on_sql", "dynamic", "write_only", "noload", None)
 _LIMITS = re.compile(r"(\s*(LIMIT|OFFSET)\s+\d+)+\s*", re.IGNORECASE)
 _CHANCE = re.compile(r"\b(random\w*|gen_random_uuid|tablesample)\b", re.IGNORECASE)
+_ACROSS_ROWS = re.compile(r"\b(OVER|DISTINCT\s+ON)\b", re.IGNORECASE)
 _OPERATIONS = (
     *(elements.BindParameter, elements.Null, elements.True_, elements.False_, elements.Case),
     *(elements.OperatorExpression, elements.UnaryExpression, elements.Grouping, elements.Tuple),
@@ -99,6 +102,16 @@ def texts(terms: Iterable[Any]) -> list[str]:
         elif isinstance(each, elements.BinaryExpression) and hasattr(each.operator, "opstring"):
             found.append(each.operator.opstring)
     return found
+
+
+def compares_rows(query: Select[Any]) -> bool:
+    """Whether it has a window or DISTINCT ON, in its loader options too."""
+    dialect: Any = postgresql.dialect
+    try:
+        sql = str(query.compile(dialect=dialect()))
+    except SQLAlchemyError:  # It has a construct that only another database knows.
+        return True
+    return bool(_ACROSS_ROWS.search(sql))
 
 
 def draws_at_random(term: Any) -> bool:

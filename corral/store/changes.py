@@ -48,7 +48,7 @@ def why_split(settings: Settings, total: int) -> Exactness | None:
     if total > settings.commit_every:
         return Exactness.LONG
     is_paced = settings.interval or (settings.limit and settings.limit.rate)
-    return Exactness.PACED if is_paced and total > 1 else None
+    return Exactness.PACED if is_paced and total > (settings.batch or 1) else None
 
 
 def caveat(db: Database, connection: Connection, run: RunRow, found_any: bool) -> str | None:

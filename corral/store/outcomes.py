@@ -133,7 +133,8 @@ def scheduled(db: Database, run_id: str, interval: float, limit: int) -> list[Sc
         first = connection.execute(waiting.order_by("position").limit(limit))
         due = {each.position: each.due for each in first}
         for lane in connection.execute(select(lanes).where(lanes.c.run_id == run.id)):
-            due |= dict.fromkeys(range(lane.next, lane.end)[:limit])
+            its = itertools.filterfalse(lane.left_out.__contains__, range(lane.next, lane.end))
+            due |= dict.fromkeys(itertools.islice(its, limit))
         for ahead, position in enumerate(range(run.handed, run.total or 0)[:limit]):
             due[position] = (run.next_at or run.scheduled_at) + timedelta(seconds=interval * ahead)
         found, page = [], Page([])

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+import math
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
@@ -17,11 +18,12 @@ from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
 from corral.model.transitions import Transition
-from corral.store import authors, changes, claims, endings, holds, pages, runs, undo
+from corral.store import authors, changes, claims, endings, holds, outcomes, pages, runs, undo
 from corral.store.claims import Claim
 from corral.store.steering import Steering
 
 _SINGLE_ITEMS = 100
+_LISTED_ITEMS = 1000
 
 
 @dataclass
@@ -37,6 +39,11 @@ class Ranges:
     @property
     def total(self) -> int:
         return self.run.total or 0
+
+    @property
+    def _per_call(self) -> int:
+        """Ranges end at multiples of this, so that each list is the same whoever claims it."""
+        return int(self.settings.batch or 1)
 
     @property
     def width(self) -> int:
@@ -70,9 +77,11 @@ class Ranges:
 
     @property
     def per_claim(self) -> int | None:
-        """With an interval, how many items a claim is good for. They share a transaction."""
+        """With an interval, how many calls a claim is good for. They share a transaction."""
         if not self.settings.interval:
             return None
+        if self.settings.batch:
+            return 1
         return max(1, min(self.most_shared, int(timing.PACED_BATCH / self.settings.interval)))
 
     @staticmethod
@@ -115,9 +124,9 @@ class Ranges:
         return bool(holds.of(self.db, self.connection, self.run))
 
     def free(self, most: int) -> tuple[int, datetime | None]:
-        """How many items no lane has, counted up to `most`, and when the first of them is due."""
+        """How many calls no lane has, counted up to `most`, and when the first of them is due."""
         waiting = self._waiting(most)
-        fresh = self.total - self.run.handed
+        fresh = math.ceil((self.total - self.run.handed) / self._per_call)
         if waiting and (self.settings.in_order or not fresh):
             due = waiting[0].due
         else:
@@ -165,7 +174,7 @@ class Ranges:
             return max(slot, self.now - others * interval)
         return slot if slot and interval and slot >= self.now - interval / 10 else self.now
 
-    def _take(self, lane: LaneRow) -> dict[str, int] | None:
+    def _take(self, lane: LaneRow) -> dict[str, Any] | None:
         in_order, handed = self.settings.in_order, self.run.handed
         has_range = lane.next < lane.end
         if has_range and not in_order:
@@ -173,26 +182,40 @@ class Ranges:
         if lane.lane >= self.width:
             return None
         waiting = self._waiting(1 if in_order else self.per_claim or self._most)
-        if has_range and not (waiting and lane.end == handed):
+        if has_range and not (waiting and waiting[0].position < lane.next):
             return {}
         if waiting and waiting[0].due <= self.now:
             if has_range:  # An earlier item goes first, so the range is given back.
-                self._set_run(handed=lane.next)
-            return self._take_waiting(waiting)
+                self._give_back(lane)
+            take = self._take_list if self.settings.batch else self._take_waiting
+            return {"gaps": None} | take(waiting)
         if (waiting and in_order) or handed == self.total:
             return None
-        end = min(
-            handed + self._size(lane), pages.end(self.db, self.connection, lane.run_id, handed)
-        )
-        end = self.total if self._is_one_range else end
+        end = self.total if self._is_one_range else self._end(handed, self._size(lane))
         self._set_run(handed=end)
-        return {"next": handed, "end": end, "attempt": 0}
+        return {"next": handed, "end": end, "attempt": 0, "gaps": None}
+
+    def _end(self, first: int, calls: int) -> int:
+        """Where a range of up to so many calls ends. Only lists go on into another page."""
+        if self.settings.batch:
+            return min((first // self._per_call + calls) * self._per_call, self.total)
+        return min(first + calls, pages.end(self.db, self.connection, self.run.id, first))
+
+    def _give_back(self, lane: LaneRow) -> None:
+        """What remains of a list that was called again goes back to the items that wait."""
+        if lane.end == self.run.handed and not (lane.gaps or lane.attempt):
+            return self._set_run(handed=lane.next)
+        row = {"run_id": lane.run_id, "due": self.now, "attempt": lane.attempt}
+        row |= {"item": "null", "error": "", "traceback": ""}  # Only a final failure shows these.
+        positions = set(range(lane.next, lane.end)) - lane.left_out
+        rows = [row | {"position": each} for each in positions]
+        return outcomes.add_failures(self.db, self.connection, rows)
 
     def _waiting(self, most: int) -> list[Row[Any]]:
         query = _waiting(self.db, self.settings.in_order)
         return list(self.connection.execute(query, {"id": self.run.id, "most": most}))
 
-    def _take_waiting(self, waiting: list[Row[Any]]) -> dict[str, int]:
+    def _take_waiting(self, waiting: list[Row[Any]]) -> dict[str, Any]:
         """Takes the first, and those right behind it that are due for the same attempt."""
         first = waiting[0]
         limit = pages.end(self.db, self.connection, self.run.id, first.position)
@@ -210,25 +233,45 @@ class Ranges:
         )
         return {"next": first.position, "end": end, "attempt": first.attempt}
 
+    def _take_list(self, waiting: list[Row[Any]]) -> dict[str, Any]:
+        """Takes the first, and the others of its list, which have all been given the same time."""
+        first, failures = waiting[0], self.db.tables.failures
+        its = failures.delete().filter_by(run_id=self.run.id, due=first.due, attempt=first.attempt)
+        its = its.where(
+            failures.c.position.between(first.position, self._end(first.position, 1) - 1)
+        )
+        positions = self.connection.scalars(its.returning(failures.c.position)).all()
+        return {"attempt": first.attempt} | range_of(positions)
+
     @property
     def _most(self) -> int:
+        """The most calls in a range."""
+        if self.settings.batch:
+            return max(1, min(_SINGLE_ITEMS, _LISTED_ITEMS // self._per_call))
         return max(self.most_shared, _SINGLE_ITEMS)
 
     def _size(self, lane: LaneRow) -> int:
-        """Ranges shrink towards the list's end, so that the lanes finish together."""
+        """In calls. Ranges shrink towards the list's end, so that the lanes finish together."""
         if undo.original_of(self.run) and not self.per_claim:
             return self.total  # An undo's dry run is most exact in one transaction.
-        handled = lane.done + lane.failed + lane.skipped
+        handled = (lane.done + lane.failed + lane.skipped) / self._per_call
         if self.per_claim or not handled:
             return (self.per_claim or 1) if handled else 1
         rate = handled / max(lane.seconds, handled * self._spacing, 1e-6)
-        size = (self.total - self.run.handed) / (2 * self.width)
-        if self.most_shared > 1:
+        size = (self.total - self.run.handed) / (2 * self.width * self._per_call)
+        if self.most_shared > 1 and not self.settings.batch:
             size = max(size, min(rate * timing.SHORTEST_RANGE, 30 * handled))
         return max(1, int(min(size, rate * timing.RANGE, self._most)))
 
     def _set_run(self, **columns: Any) -> None:
         runs.annotate(self.db, self.connection, self.run, **columns)
+
+
+def range_of(positions: Collection[int]) -> dict[str, Any]:
+    """The columns of a lane whose range has just these items."""
+    first, end = min(positions), max(positions) + 1
+    gaps = sorted(set(range(first, end)).difference(positions))
+    return {"next": first, "end": end, "gaps": json.dumps(gaps) if gaps else None}
 
 
 def adjust(steering: Steering, run: RunRow, interval: float, given: Mapping[str, Any]) -> None:

@@ -40,13 +40,14 @@ def define(
     name = given.get("name") or label(getattr(fn, "__name__", None), "A task's name")
     leading = KINDS[kind].leading_parameters if mode == "handler" else ()
     _check_function(KINDS[kind], name, fn, leading)
-    signature = Signature(fn, name, leading)
+    signature = Signature(fn, name, leading, takes_lists="batch" in given)
     if queue and queue.key is not None and queue.key not in signature.parameters:
         raise InvalidInput(
             f"{name} has no argument {queue.key}, which names the line in the queue "
             f"{queue.name}. Add that parameter."
         )
     _check_over(name, given.get("over"), signature)
+    signature.check_list()
     if (limit := given.get("limit")) is not None and limit not in registry.limits.values():
         raise InvalidInput(f"limit must be what this app's app.limit(...) gave, not {limit!r}.")
     on_finish = _on_finish(registry, given["on_finish"]) if given.get("on_finish") else None

@@ -79,6 +79,9 @@ class Definition:
         if stored is None:
             return self.options
         own = from_a_row(json.loads(stored))
+        # Only the code says whether the handler takes a list. A run from before it did gets lists
+        # of one, whose idempotency keys are those that the items had.
+        own["batch"] = (own.get("batch") or 1) if self.signature.takes_lists else None
         return {**self.options, **dict.fromkeys(FIXED_AT_THE_START, False), **own}
 
     def key_of(self, arguments: Mapping[str, str]) -> str | None:

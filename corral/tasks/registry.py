@@ -72,6 +72,12 @@ class Registry:
         found = self.by_name.get(name)
         return [each for each, other in self.by_name.items() if other is found] or [name]
 
+    def for_retry(self, run: RunRow) -> dict[str, Any]:
+        """A retry takes up a smaller `batch`, since the size may be why the lists have failed."""
+        definition = self.find(run.task, "bulk")
+        batch = definition and definition.options.get("batch")
+        return {"batch": batch} if batch and batch < (run.option("batch") or 0) else {}
+
     def cap_of(self, chain: RunRow, *later: Mapping[str, Any]) -> int | None:
         """The most steps that a chain may make. The cap of its first task covers every step."""
         first = self.find(chain.task, "chain")

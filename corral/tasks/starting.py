@@ -51,6 +51,8 @@ class Start(contextlib.ExitStack):
         super().__init__()
         self._registry, self._definition, self._now = registry, definition, now
         self._options = every = {**definition.options, **given}
+        options.check_batch(definition.name, definition.options.get("batch"), given.get("batch"))
+        definition.signature.check_list()
         self.dedupe_key: str | None = None if every.get("dry_run") else every.get("dedupe_key")
         self._parent = parent.id if parent else None
         self._depth = parent.depth + 1 if parent else 0

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import inspect
 from sqlalchemy.orm import InstanceState, Session
 
+from corral.bulk.list_calls import places_of
 from corral.engine import steps
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
@@ -36,17 +37,29 @@ def call(
         raise InvalidInput(f"{definition.name} is a {definition.option_kind}, which needs run().")
     if is_bulk and not args:
         raise InvalidInput(f"Give the item for {definition.name} before its arguments.")
+    settings, total = definition.settings(None, given), is_bulk or None
+    if signature.takes_lists:
+        if not (isinstance(args[0], list) and 0 < len(args[0]) <= settings.batch):
+            raise InvalidInput(
+                f"{definition.name} takes a list of 1 to {settings.batch:,} items. "
+                "Give that before its arguments."
+            )
+        total = len(args[0])
     now, stored = worker.registry.clock.now(), join(signature.store(args[is_bulk:], kwargs))
-    new = starts.NewRun(
-        definition.name, definition.kind, stored, now, now, {}, total=is_bulk or None
-    )
+    new = starts.NewRun(definition.name, definition.kind, stored, now, now, {}, total=total)
     new.context = carrying.capture(worker.registry, given.get("context"))
     with db.write(durable=False) as connection:
         run = starts.add_unlisted(db, connection, new)
     outcomes = []
 
     def body(transaction: Transaction) -> None:
-        if is_bulk:
+        if signature.takes_lists:
+            items = [_item(definition, transaction.session, each) for each in args[0]]
+            places, arguments = places_of(range(len(items))), signature.read(stored)
+            outcomes.append(transaction.call(definition, 1, now, (items,), arguments, places))
+            if settings.keep_results:
+                signature.results(outcomes[-1], len(args[0]))
+        elif is_bulk:
             item = _item(definition, transaction.session, args[0])
             outcomes.append(transaction.call(definition, 1, now, (item,), signature.read(stored)))
         else:

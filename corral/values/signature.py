@@ -10,7 +10,7 @@ import operator
 import sys
 import types
 import typing
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, MutableSequence, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -39,11 +39,36 @@ def parameters_of(fn: Callable[..., Any]) -> Mapping[str, inspect.Parameter]:
     return _signature(fn).parameters
 
 
+def _element(hint: Any) -> Any:
+    """The type of a list's elements. None if no list fits `hint`."""
+    if typing.get_origin(hint) is typing.Annotated:
+        return _element(typing.get_args(hint)[0])
+    if hint in (Any, object):
+        return Any
+    lists = (list, MutableSequence, Sequence, Collection, Iterable)
+    if (typing.get_origin(hint) or hint) not in lists:
+        return None
+    element = next(iter(typing.get_args(hint)), Any)
+    return types.NoneType if element is None else element
+
+
+def _shown(hint: Any) -> str:
+    return hint.__name__ if isinstance(hint, type) else str(hint)
+
+
 class Signature:
     """Describes `fn`. Corral supplies its `leading` parameters, and the caller the rest."""
 
-    def __init__(self, fn: Callable[..., Any], task: str, leading: Sequence[str]) -> None:
-        self._fn = fn
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        task: str,
+        leading: Sequence[str],
+        *,
+        takes_lists: bool = False,
+    ) -> None:
+        """With `takes_lists`, `item_type` and `result` describe one element of a list."""
+        self._fn, self.takes_lists = fn, takes_lists
         self._task = task
         every = list(parameters_of(fn).values())
         self._leading = every[: len(leading)]
@@ -93,6 +118,8 @@ class Signature:
         kept = [
             each for each in (typing.get_args(hint) if is_union else [hint]) if each is not Next
         ]
+        if self.takes_lists:
+            kept = [_element(each) for each in kept if _element(each)] or [Any]
         hint = functools.reduce(operator.or_, kept) if kept else None
         return Codec(hint, f"The result of {self._task}")
 
@@ -102,7 +129,37 @@ class Signature:
 
     @property
     def item_type(self) -> Any:
-        return self._hints.get(self.item_name, Any) if len(self._leading) > 1 else Any
+        hint = self._hints.get(self.item_name, Any) if len(self._leading) > 1 else Any
+        if not self.takes_lists or self._leading[1].annotation is inspect.Parameter.empty:
+            return hint
+        if (element := _element(hint)) is None:
+            raise InvalidInput(
+                f"{self._task} has batch, so it is given a list, but {self.item_name} is annotated "
+                f"as {_shown(hint)}. Annotate it as list[{_shown(hint)}]."
+            )
+        return self.assumed.get(self.item_name, Any) if element is Any else element
+
+    def check_list(self) -> None:
+        """Refuses an item that should be a list and is none, once its annotation is defined."""
+        try:
+            is_known = self.takes_lists and self._hints
+        except InvalidInput:
+            return
+        if is_known:
+            _ = self.item_type
+
+    def results(self, returned: object, items: int) -> list[str]:
+        """The JSON of each value that a call with a list of so many `items` has returned."""
+        if not isinstance(returned, list | tuple):
+            found = "None" if returned is None else f"a {type(returned).__name__}"
+        elif len(returned) != items:
+            found = f"a list of {len(returned):,}"
+        else:
+            return [self.result.store(each) for each in returned]
+        raise InvalidInput(
+            f"With keep_results, {self._task} must return a list with one value for each of its "
+            f"items. It was given {items:,}, and returned {found}."
+        )
 
     def store(
         self, args: Sequence[object], kwargs: Mapping[str, object], limit: int = limits.VALUE_BYTES
@@ -167,10 +224,9 @@ class Signature:
         for name, each in self.parameters.items():
             hint = each.annotation
             hint = hint.__forward_arg__ if isinstance(hint, typing.ForwardRef) else hint
-            shown = hint.__name__ if isinstance(hint, type) else hint
             parts.append(
                 name
-                + ("" if hint is each.empty else f": {shown}")
+                + ("" if hint is each.empty else f": {_shown(hint)}")
                 + ("" if each.default is each.empty else f" = {each.default!r}")
             )
         return f"{self._task}({', '.join(parts)})"

@@ -106,6 +106,8 @@ def option_fields(kind: str, now: options.Settings) -> list[Field]:
             continue
         if name == "commit_every" and not now.database_only:
             continue
+        if name == "batch" and not now.batch:
+            continue
         value, is_duration = getattr(now, name), declared.takes is timedelta
         made = Field(name, forms.label_of(name), hint=declared.description)
         made.convert = partial(_option, kind, name, is_duration)

@@ -14,9 +14,10 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.bulk.batches import Batches, Failed
-from corral.bulk.dry_run.parts import PartBatches
+from corral.bulk.dry_run.parts import PartBatches, PartLists
 from corral.bulk.dry_run.rehearsal import READING, Rehearsal
 from corral.bulk.executor import Applied, Executor
+from corral.bulk.lists import Lists
 from corral.engine.activity import Activity
 from corral.engine.sizer import Rule, Sizer
 from corral.engine.transaction import Redo, Transaction
@@ -33,6 +34,7 @@ _RESTARTS = 20
 
 class DryBatches(Batches):
     WITH_AROUNDS = False  # Each savepoint runs them, so that their writes are counted too.
+    PARTS = PartBatches
 
     def __init__(
         self,
@@ -42,9 +44,8 @@ class DryBatches(Batches):
         pages: list[Page],
         due: datetime,
     ) -> None:
-        """`pages` hold the lane's whole range."""
-        super().__init__(activity, claim, executor, pages[0], due)
-        self._pages, self._whole = pages, range(claim.run.total or 0)
+        super().__init__(activity, claim, executor, pages, due)
+        self._whole = range(claim.run.total or 0)
         self._most, self._restarts = int(self._settings.commit_every), 0
         # The executor's own sizer is for the parts.
         self._sizer = Sizer(activity.worker.contention.of(claim.run.id), self._most)
@@ -80,11 +81,11 @@ class DryBatches(Batches):
 
     def _apply(self, batch: range, transaction: Transaction) -> None:
         activity, link, is_whole = self._activity, transaction.link, batch == self._whole
-        link.holds_many = shared = link.shared
+        shared, link.holds_many = link.shared, link.can_give_way
         claim = copy.copy(self._claim)
         claim.row = lane = dataclasses.replace(self._lane)
         rehearsal = Rehearsal(activity, transaction, claim, self._settings)
-        parts = PartBatches(activity, rehearsal, self._executor, self._pages, self._due)
+        parts = self.PARTS(activity, rehearsal, self._executor, self._pages, self._due)
         seconds = limits.ONE_WRITER_SECONDS if activity.db.one_writer else limits.DRY_RUN_SECONDS
         try:
             parts.rehearse(batch, seconds if is_whole else timing.SPLIT_DRY_RUN, is_whole=is_whole)
@@ -105,7 +106,7 @@ class DryBatches(Batches):
     def _restart(self, batch: range) -> None:
         self._restarts += 1
         if self._restarts > _RESTARTS:
-            self._sizer.failed(len(batch))
+            super()._shrink(batch)
             self._split = self._split or Exactness.SPLIT
         raise Redo
 
@@ -132,3 +133,9 @@ class DryBatches(Batches):
         is_whole = len(failed) == len(self._whole)
         exactness = Exactness.EXACT if is_whole else self._split or Exactness.SPLIT
         super()._commit_failures(receipt | {"exactness": self._with_earlier(exactness)}, failed)
+
+
+class DryLists(DryBatches, Lists):
+    """With `batch`, a list that does not fit into one transaction gets one for each call."""
+
+    PARTS = PartLists

@@ -10,12 +10,14 @@ from typing import Any
 from corral.bulk.batches import Batches, Failed
 from corral.bulk.dry_run.rehearsal import Rehearsal
 from corral.bulk.executor import Applied, Executor
+from corral.bulk.lists import Lists
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
 from corral.model import limits
 from corral.model.exactness import Exactness
 from corral.model.faults import CallId, Fault, Faults
 from corral.model.pages import Page
+from corral.store import ranges
 
 
 class PartBatches(Batches):
@@ -29,8 +31,8 @@ class PartBatches(Batches):
         pages: list[Page],
         due: datetime,
     ) -> None:
-        super().__init__(activity, rehearsal.claim, executor, pages[0], due)
-        self._rehearsal, self._pages, self._link = rehearsal, pages, rehearsal.link
+        super().__init__(activity, rehearsal.claim, executor, pages, due)
+        self._rehearsal, self._link = rehearsal, rehearsal.link
         self._faults = Faults(activity.faults)
         self._began = self._ends = time.monotonic()
         self._is_whole = self._has_begun = self._is_unchecked = False
@@ -49,29 +51,31 @@ class PartBatches(Batches):
             again = [each for each in waiting if each["attempt"] <= self._settings.retries]
             is_their_turn = self._settings.in_order or lane.next == batch.stop
             if is_whole and again and is_their_turn:
-                self._try_again(again[0]["position"], again[0]["attempt"])
+                self._try_again(self._first_call(again), again[0]["attempt"])
             elif lane.next == batch.stop or (waiting and self._settings.in_order):
                 return
             else:
                 self._work_until(batch.stop)
 
-    def page_of(self, position: int) -> Page:
-        return next(each for each in self._pages if position < each.end)
+    def _first_call(self, waiting: list[Failed]) -> list[int]:
+        """The positions that are tried again together."""
+        return [waiting[0]["position"]]
 
     def _work_until(self, end: int) -> None:
         self._page, self._lane.end = self.page_of(self._lane.next), end
         self._faults.update(self._activity.faults)
         self.work()
 
-    def _try_again(self, position: int, attempt: int) -> None:
-        lane = self._lane
-        place = lane.next, lane.attempt
-        lane.next, lane.attempt = position, attempt
-        failure, fault = self.failed.pop(position), self.faults.pop(position)
-        self._work_until(position + 1)
-        if lane.next == position:  # There was no time left for it.
-            self.failed[position], self.faults[position] = failure, fault
-        lane.next, lane.attempt = place
+    def _try_again(self, positions: list[int], attempt: int) -> None:
+        lane, again = self._lane, ranges.range_of(positions)
+        place = lane.next, lane.attempt, lane.gaps
+        lane.next, lane.attempt, lane.gaps = again["next"], attempt, again["gaps"]
+        former = {each: (self.failed.pop(each), self.faults.pop(each)) for each in positions}
+        self._work_until(again["end"])
+        for position, (failure, fault) in former.items():
+            if position >= lane.next:  # The work has stopped before it.
+                self.failed[position], self.faults[position] = failure, fault
+        lane.next, lane.attempt, lane.gaps = place
 
     def _has_time(self) -> bool:
         """The first items are always done, so that each transaction makes progress."""
@@ -102,7 +106,7 @@ class PartBatches(Batches):
 
     def _body(self, batch: range, tries: Iterator[int], transaction: Transaction) -> None:
         """Conflicts, and giving way to the app, are left to the enclosing transaction."""
-        transaction.link.shared = len(batch) > 1
+        self._mark(transaction.link, batch)
         self._rehearsal.begin(transaction)
         self._apply(batch, transaction)
 
@@ -133,3 +137,9 @@ class PartBatches(Batches):
 
     def _log(self, position: int, fault: Fault) -> None:
         self.faults[position] = fault
+
+
+class PartLists(PartBatches, Lists):
+    def _first_call(self, waiting: list[Failed]) -> list[int]:
+        fault = self.faults[waiting[0]["position"]]
+        return [each["position"] for each in waiting if self.faults[each["position"]] is fault]

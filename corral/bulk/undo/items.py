@@ -42,6 +42,8 @@ class ItemRecorder:
         self._objects: list[Any] = []
         self._owners: list[int] = []
         self._calling = False
+        self._list_name: list[Any] = []
+        """Holds the name of the list, if one call has several items."""
 
     def begin_item(self, item: Any) -> None:
         """All that is written from now on is `item`'s. The earlier items' work must be flushed."""
@@ -58,6 +60,24 @@ class ItemRecorder:
         self._calling = True
         self._items.append(item)
         self._own(given)
+
+    def begin_list(self, name: Any, items: list[Any], given: list[Any]) -> None:
+        """Begins the one call for `items`, whose handler gets `given`.
+
+        They stay items of their own if each changes only its own row. Otherwise they are one item,
+        of this name.
+        """
+        self._list_name, self._items = [name], list(items)
+        self._objects, self._owners = list(given), list(range(len(given)))
+
+    def _is_separable(self, step: Step) -> bool:
+        """Whether its rows could be taken back in any order, and any one of them be left."""
+        table = self._catalog[step.table]
+        if step.verb != "changed":
+            return step.verb == "deleted" and all(each.parent != table.id for each in table.parents)
+        changed = trimmed(step, len(table.key))
+        columns = set(changed.columns[len(table.key) :] if changed else ())
+        return all(map(columns.isdisjoint, table.uniques))
 
     def _added(self, _: Session, state: Any) -> None:
         if self._calling:
@@ -87,7 +107,7 @@ class ItemRecorder:
 
     def collect_late(self, shared: bool) -> None:
         """Collects commit hooks' writes. In a shared commit they count as an item of their own."""
-        if shared:
+        if shared or (self._list_name and self._objects):
             self._items.append("the commit")
         self._objects = []
         self.collect()
@@ -103,7 +123,12 @@ class ItemRecorder:
                 width, known = len(self._catalog[step.table].key), owners.get(step.table, {})
                 spelled = _spelled(Columns.of(step.rows).lists[:width])
                 step.owners = [known.get(key, NOBODY) for key in spelled]
-            if not trace(self._catalog, steps):
+            is_traced = trace(self._catalog, steps)
+            if self._list_name and not (is_traced and all(map(self._is_separable, steps))):
+                self._items, self._objects = self._list_name, []
+                for step in steps:
+                    step.owners = [0] * len(step.rows)
+            elif not is_traced:
                 raise Untraceable
         self._keep(steps)
 

@@ -9,7 +9,7 @@ from corral.store.migrations.builder import Builder, counter, part, required, ru
 
 def upgrade(build: Builder) -> None:
     _extend_undo(build)
-    build.add_columns("lanes", Column("exactness", Text), Column("way", Text))
+    build.add_columns("lanes", Column("gaps", Text), Column("exactness", Text), Column("way", Text))
     _add_roles(build)
     build.add_columns("workers", Column("calls", Text))
     _adopt_runs_in_flight(build)
