@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from datetime import timedelta
 
 from corral.engine import jobs, line_reports
@@ -49,8 +50,14 @@ class _OwnLine:
                 self.then = "over"
         return None
 
+    def take_more(self, wanted: Callable[[RunRow], bool], most: int) -> list[Claim[RunRow]]:
+        return []
+
+    def note(self, activity: Activity, job: RunRow) -> None:
+        line_reports.note(activity.input.line, job)
+
     def give_back(self, activity: Activity, run: RunRow, blocked: Blocked | None) -> None:
-        line_reports.note(activity.input.line, run)
+        self.note(activity, run)
         if blocked:
             self._wait(activity, blocked)
         elif lines.ends_with(run):

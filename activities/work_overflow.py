@@ -71,14 +71,14 @@ class _Pool:
         While the process has no free slot, one thread waits for its turn at them. If the only
         thread waits in vain, the activity ends, so that it can come back in another worker.
         """
-        overflow, threads, taken, may_wait = self._overflow, self.threads, 0, True
+        overflow, threads, moves, may_wait = self._overflow, self.threads, 0, True
         idle_since = moved = time.monotonic()
         while (
             not self._lead.worker.draining
             and time.monotonic() - idle_since < timing.OVERFLOW_LINGER
         ):
             is_full = self._scheduler.free <= 0
-            moved = moved if is_full and overflow.taken == taken else time.monotonic()
+            moved = moved if is_full and overflow.moves == moves else time.monotonic()
             with contextlib.suppress(Unavailable):
                 tend = functools.partial(self._tend, is_full, time.monotonic() - moved)
                 lacks_slot = await in_thread(tend)
@@ -86,14 +86,14 @@ class _Pool:
                 has_all = len(threads) >= self._slots
                 if lacks_slot and none_waits and not has_all and (may_wait or threads):
                     self._start(1)
-            taken, used, began = overflow.taken, time.process_time(), time.monotonic()
+            moves, used, began = overflow.moves, time.process_time(), time.monotonic()
             if threads or not overflow.claimed:
                 await asyncio.sleep(timing.OVERFLOW_TICK * (1 if overflow.claimed else 5))
             for ended in [each for each in threads if each.done()]:
                 del threads[ended]
                 may_wait = ended.result().progress.waiting_for is None
             has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
-            if overflow.taken == taken or (has_time and len(threads) < _QUICK_THREADS):
+            if overflow.moves == moves or (has_time and len(threads) < _QUICK_THREADS):
                 self._start(min(len(overflow.claimed), self._scheduler.free, len(threads) or 2))
             idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
 
@@ -101,6 +101,7 @@ class _Pool:
         for _ in range(min(count, self._slots + _SPARE_THREADS - len(self.threads))):
             activity = Activity(self._lead.worker, self._lead.input)
             activity.name, activity.stopping = self._lead.name, self._lead.stopping
+            activity.habits = self._lead.habits
             self.threads[asyncio.ensure_future(attend(activity, self._work))] = activity
 
     def _work(self, activity: Activity) -> ActivityResult:

@@ -42,6 +42,10 @@ def time_out(app):
     app.clock.ahead += 601
 
 
+def runs_table(kit):
+    return kit.app.binding.unprepared.tables.runs.fullname
+
+
 class Gate:
     """Holds a handler at a point until the test lets it go."""
 

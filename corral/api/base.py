@@ -60,6 +60,8 @@ class AppBase:
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[tuple[Database, Connection]]:
+        if inside := self.scope():
+            inside.before_using_runs()
         db = self.binding.db
         with db.read() as connection:
             yield db, connection
@@ -91,8 +93,9 @@ class AppBase:
 
     @contextlib.contextmanager
     def steering(self, session: object) -> Iterator[Steering]:
+        if inside := self.scope():
+            inside.before_using_runs()
         with self.writing(session) as (db, connection):
-            inside = self.scope()
             yield Steering(
                 db, connection, self.now(), not in_dry_run(), inside.run.id if inside else None
             )

@@ -112,6 +112,22 @@ class Database(Dialect):
         with self.write(durable=False) as connection:
             return list(connection.execute(update, values).mappings())
 
+    def read_at_once(
+        self, query: Select[Any], values: Mapping[str, Any]
+    ) -> list[Mapping[Any, Any]]:
+        """Runs `query` as a transaction of its own, and gives its rows in any order."""
+        with self.read() as connection:
+            return list(connection.execute(query, values).mappings())
+
+    def update_each(
+        self, link: Link, update: Update, key: Sequence[str], rows: Sequence[Mapping[str, Any]]
+    ) -> int:
+        """Runs `update` with each of `rows`, and gives the number of rows that it found.
+
+        `update` matches each column in `key`, the first of them unique, to the value `its_<name>`.
+        """
+        return link.own.execute(update, rows).rowcount
+
     def drop_suspect_links(self, lost: Link) -> None:
         """Closes the other links, which whatever broke `lost` may have broken too."""
         self.handlers.close_idle()

@@ -110,8 +110,15 @@ class Dialect(ABC):
     def evict(self, connection: Connection, tags: Iterable[str]) -> None:
         """Ends the handlers' transactions that have `tags`, and waits for their locks to go."""
 
+    def add_tag(self, link: Link, tag: str) -> bool:
+        """Gives a handler's transaction a further tag. False while `is_busy` has barred it."""
+        return True
+
     def is_busy(self, connection: Connection, tag: str) -> bool:
-        """Whether a call with `tag` is under way here, or is in a transaction anywhere."""
+        """Whether a call with `tag` is under way here, or is in a transaction anywhere.
+
+        If there is none, none can begin until the transaction of `connection` ends.
+        """
         return False
 
     def calls(self) -> dict[str, float]:

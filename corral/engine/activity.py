@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 from corral.db.database import impatient
 from corral.db.link import Link
 from corral.db.pool import NoRoom
+from corral.engine.company import Company, Habits
 from corral.engine.scheduler import Reason, Request
 from corral.engine.worker import WorkerState, log
 from corral.model import timing
@@ -80,6 +81,9 @@ class Activity:
         self.workload: Workload = Workload(**vars(former.workload)) if former else Workload()
         self.stopping: threading.Event = former.stopping if former else threading.Event()
         self.claim: Claim[Any] | None = former.claim if former else None
+        self.habits: Habits = former.habits if former else Habits(worker.contention, given.workflow)
+        self.company: Company | None = former.company if former else None
+        """The runs that it has taken for a shared transaction, in place of `claim`."""
         self.watch: Watch | None = None
         self.ticket = worker.scheduler.ticket()
         self._abandoned = False

@@ -92,15 +92,17 @@ def _gate(activity: Activity, claim: Claim[Claimable], is_overdue: bool) -> tupl
     """The name of the call's gate, if it has one, and whether it needs the gate to itself.
 
     A bulk run's lanes share its gate, and take turns at it while the run is in debt for conflicts.
-    Other calls pass a gate only while they starve. It is that of their task.
+    So do the shared transactions of a queue or task. Other calls pass a gate only while they
+    starve. It is that of their task.
     """
     run, worker = claim.run, activity.worker
-    if claim.row is run:
+    if claim.row is run and not claim.sharing_in:
         is_starving = worker.scheduler.is_starving(activity.ticket)
         return f"gate {run.task}" if is_starving else None, is_starving
     if is_overdue:
         return None, False
-    return f"gate {run.id}", worker.contention.of(run.id).credit < 0
+    name = claim.sharing_in or run.id
+    return f"gate {name}", worker.contention.of(name).credit < 0
 
 
 def _count_crash_ahead(activity: Activity, claim: Claim[Claimable]) -> None:

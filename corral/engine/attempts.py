@@ -70,7 +70,8 @@ def transact(
     if claim.row.crashes >= limits.CRASHES and not claim.has_counted_crash:
         return Fault(_CRASHED, call=call)
     worker, run = activity.worker, claim.run
-    record = worker.contention.of(run.id, is_lane=claim.row is not run)
+    takes_turns = claim.row is not run or claim.sharing_in is not None
+    record = worker.contention.of(claim.sharing_in or run.id, is_lane=takes_turns)
     troubles = {"conflict": 0, "lost": 0}
     entry = Entry(
         *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
@@ -88,7 +89,7 @@ def transact(
             if transaction.is_done:
                 record.committed(transaction.calls, settings.commit_every, locks)
                 if writes:
-                    _committed(activity, transaction.begun, fault)
+                    _committed(activity, claims, fault)
                 return None
             assert fault and transaction.error
             if isinstance(transaction.error, SIGNALS) and not (
@@ -111,6 +112,8 @@ def transact(
                 rows = [*(each for each in entry.rows if each not in locks), *locks]
                 entry = dataclasses.replace(entry, rows=rows)
                 activity.sleep(random.uniform(0, min(0.002 * (2 ** troubles[trouble] - 2), 0.25)))
+            if claim.sharing_in:  # Its jobs are gathered anew, in a smaller company.
+                return fault
             if troubles[trouble] == most:
                 said = f"{why} The last error was {fault.error}"
                 return Fault(said, fault.traceback, fault.call, exception=fault.exception)

@@ -6,13 +6,13 @@ So every promise holds for both. A lone action or a chain counts as a line with 
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Protocol
 
 from corral.db.pool import NoRoom
-from corral.engine import deploys, steps, ticks
+from corral.engine import deploys, gathering, shared_jobs, steps, ticks
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
 from corral.model import timing
@@ -39,12 +39,27 @@ class Lines(Protocol):
     def take(self, activity: Activity) -> Claim[RunRow] | None:
         """The next claimed run, or None when the thread is to stop."""
 
+    def take_more(self, wanted: Callable[[RunRow], bool], most: int) -> list[Claim[RunRow]]:
+        """Runs of other lines that are claimed already, to share a transaction with the last."""
+
+    def note(self, activity: Activity, job: RunRow) -> None:
+        """Is told of a job that has committed behind its line's head, without being taken."""
+
     def give_back(self, activity: Activity, run: RunRow, blocked: Blocked | None) -> None:
         """Follows the work on a run that `take` gave, unless an outage or a timeout ended that."""
 
 
 def work_through(activity: Activity, source: Lines) -> None:
+    _disband(activity, source)  # A slow call or an outage may have interrupted one.
     while claim := source.take(activity):
+        if company := gathering.gather(activity, claim, source.take_more):
+            try:
+                shared_jobs.work(activity, company)
+            except NoRoom:
+                _disband(activity, source)
+                raise
+            _disband(activity, source)
+            continue
         blocked = None
         try:
             blocked = work(activity, claim)
@@ -54,6 +69,17 @@ def work_through(activity: Activity, source: Lines) -> None:
             source.give_back(activity, claim.run, None)
             raise
         source.give_back(activity, claim.run, blocked)
+
+
+def _disband(activity: Activity, source: Lines) -> None:
+    """Gives back the lines of a shared transaction that has ended, in whatever way."""
+    if company := activity.company:
+        shared_jobs.settle(activity, company)
+        for head, *behind in company.lines:
+            source.give_back(activity, head.claim.run, None)
+            for job in behind:
+                if job.claim.run.stage is None:
+                    source.note(activity, job.claim.run)
 
 
 def claim_next(
@@ -102,7 +128,10 @@ def _take_over(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] |
 
 
 def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:
-    """Calls the run's handler until the run ends or waits, or the activity's time is over."""
+    """Calls the run's handler until the run ends or waits, or the activity's time is over.
+
+    It also stops once a chain's next steps can share a transaction.
+    """
     run = activity.note_claim(claim).row
     while run.owner:
         if wait := deploys.obstacle(activity.registry, run):
@@ -116,6 +145,6 @@ def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:
             claim.committed()
             activity.release()
             return Blocked(run)
-        if activity.over:
+        if activity.over or (run.owner and gathering.may_lead(activity, run)):
             break
     return None

@@ -11,7 +11,7 @@ import collections
 import contextlib
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
@@ -64,6 +64,11 @@ class Overflow:
     def is_empty(self) -> bool:
         return not self._lines
 
+    @property
+    def moves(self) -> int:
+        """A number that rises as long as calls keep beginning."""
+        return self.taken + self._activity.habits.shared_calls
+
     def has_more(self) -> bool:
         """Whether a further thread might find work."""
         now = self._activity.clock.now()
@@ -87,6 +92,20 @@ class Overflow:
         self.taken += 1
         return claim
 
+    def take_more(self, wanted: Callable[[RunRow], bool], most: int) -> list[Claim[RunRow]]:
+        found: list[Claim[RunRow]] = []
+        others: list[Claim[RunRow]] = []
+        with contextlib.suppress(IndexError):
+            while len(found) < most:
+                claim = self.claimed.popleft()
+                (found if wanted(claim.run) else others).append(claim)
+        self.claimed.extendleft(reversed(others))
+        self.taken += len(found)
+        return found
+
+    def note(self, activity: Activity, job: RunRow) -> None:
+        self.taken += 1
+
     def give_back(self, activity: Activity, run: RunRow, blocked: Blocked | None) -> None:
         activity.release()
         activity.forget()
@@ -106,7 +125,9 @@ class Overflow:
             while not self.claimed and not self._activity.stopping.is_set():
                 self._let_go()
                 may_poll = self._has_let_go or time.monotonic() > self._next_poll
-                if may_poll and len(self._unclaimed) < self._batch:
+                if may_poll and len(self._unclaimed) < max(
+                    self._batch, self._activity.habits.demand
+                ):
                     self._lease()
                 if not self._unclaimed:
                     return
@@ -138,7 +159,8 @@ class Overflow:
     def _lease(self) -> None:
         """While none of its lines ends, it takes few and seldom, so that other workers get some."""
         shares = self._activity.worker.peers > 0 and not self._has_let_go
-        most, self._has_let_go = _SHARED_LINES if shares else _MOST_CLAIMED, False
+        most = _SHARED_LINES if shares else max(_MOST_CLAIMED, self._activity.habits.demand)
+        self._has_let_go = False
         wakes = outbox.lease(self._db, "overflow", self._activity.clock.now(), most, self._group)
         pause = timing.OVERFLOW_POLL if not wakes else timing.OVERFLOW_SHARING * shares
         self._next_poll = time.monotonic() + pause
@@ -154,7 +176,8 @@ class Overflow:
         activity, now = self._activity, time.monotonic()
         was_quick, self._claimed_at = now - self._claimed_at < timing.OVERFLOW_BATCH, now
         self._batch = min(2 * self._batch, _MOST_CLAIMED) if was_quick else max(1, self._batch // 2)
-        most = min(max(self._batch, activity.worker.scheduler.free), len(self._unclaimed))
+        wanted = max(self._batch, activity.worker.scheduler.free, activity.habits.demand)
+        most = min(wanted, len(self._unclaimed))
         left = dict.fromkeys(self._unclaimed.popleft() for _ in range(most))
         for name in left:
             self._lines[name].was_woken = False

@@ -7,6 +7,8 @@ import logging
 from datetime import timedelta
 from typing import Any
 
+from sqlalchemy import Connection
+
 from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone
 from corral.engine.transaction import Transaction
@@ -17,15 +19,22 @@ from corral.store import endings
 from corral.store.claims import Claim
 
 
-def commit_end(
-    activity: Activity, transaction: Transaction, run: RunRow, ending: Transition, **columns: Any
+def commit(
+    activity: Activity, transaction: Transaction, run: RunRow, receipt: dict[str, Any]
 ) -> None:
-    now = activity.clock.now()
-    follow_up = functools.partial(endings.follow_up, activity.db, run=run, now=now)
-    transaction.commit(
-        follow_up if endings.has_follow_up(run) else None,
-        **endings.final_columns(run, ending, now, **columns),
-    )
+    """If the receipt ends the run, what follows from that commits with it."""
+    follow_up = functools.partial(follow, activity, run, receipt)
+    transaction.commit(follow_up if needs_follow_up(run, receipt) else None, **receipt)
+
+
+def needs_follow_up(run: RunRow, receipt: dict[str, Any]) -> bool:
+    return "finished_at" in receipt and endings.has_follow_up(run)
+
+
+def follow(
+    activity: Activity, run: RunRow, receipt: dict[str, Any], connection: Connection
+) -> None:
+    endings.follow_up(activity.db, connection, run, receipt["finished_at"])
 
 
 def put_off(activity: Activity, claim: Claim[RunRow], fault: Fault, retries: int) -> bool:

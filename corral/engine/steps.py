@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import logging
+import time
 from datetime import timedelta
 from typing import Any
 
@@ -12,19 +13,21 @@ from corral.engine.activity import Activity
 from corral.engine.attempts import transact
 from corral.engine.permits import Permit
 from corral.engine.transaction import Transaction
+from corral.engine.worker import WorkerState
 from corral.model.context import Next
 from corral.model.errors import InvalidInput
 from corral.model.faults import CallId
 from corral.model.options import from_a_row
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
+from corral.store import endings
 from corral.store.claims import Claim
 from corral.tasks.definition import Definition
 
 
 def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
     """Makes one attempt at the run's next call, and records how it went."""
-    run, worker = claim.row, activity.worker
+    run = claim.row
     step = run.current
     definition = activity.registry[step.task]
     settings = definition.settings(run, from_a_row(step.options))
@@ -32,24 +35,27 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
 
     def body(transaction: Transaction) -> None:
         transaction.begin_call(which)
+        began = time.monotonic()
         outcome = call(transaction, definition, run, step.args)
-        counted = {"iterations": run.iterations + 1, "attempt": 0, "step_at": None}
-        if isinstance(outcome, Next):
-            _commit_step(activity, transaction, run, outcome, counted)
-        else:
-            complete = Transition.COMPLETE
-            receipts.commit_end(activity, transaction, run, complete, result=outcome, **counted)
+        if settings.database_only:
+            activity.habits.called_alone(time.monotonic() - began)
+        receipts.commit(activity, transaction, run, receipt(activity, run, outcome))
 
     permit = Permit.of(activity, claim, settings.limit)
     if activity.faults.attempt(
         lambda: transact(activity, [claim], settings, body, call=which, permit=permit),
         lambda fault: receipts.record_fault(activity, claim, fault, settings.retries),
     ):
-        worker.count(run, done=1)
-        if run.status == "capped":
-            worker.log(logging.ERROR, run, f"capped. {run.error}")
-        elif run.status == "complete":
-            worker.log(logging.INFO if run.traits.has_steps else logging.DEBUG, run, "complete.")
+        report(activity.worker, run, 1)
+
+
+def report(worker: WorkerState, run: RunRow, calls: int) -> None:
+    """Counts and logs the calls that have committed for `run`."""
+    worker.count(run, done=calls)
+    if run.status == "capped":
+        worker.log(logging.ERROR, run, f"capped. {run.error}")
+    elif run.status == "complete":
+        worker.log(logging.INFO if run.traits.has_steps else logging.DEBUG, run, "complete.")
 
 
 def call(
@@ -81,22 +87,23 @@ def call(
     return value
 
 
-def _commit_step(
-    activity: Activity, transaction: Transaction, run: RunRow, step: Next, counted: dict[str, Any]
-) -> None:
-    """The successor commits with the step. At the cap it is kept too, for a retry."""
+def receipt(activity: Activity, run: RunRow, outcome: Next | str | None) -> dict[str, Any]:
+    """The columns that record a call's outcome.
+
+    A successor commits with its step. At the cap it is kept too, for a retry.
+    """
     now = activity.clock.now()
-    due = step.at or now + timedelta(seconds=step.after)
-    stored = json.dumps({"task": step.task, "args": step.args, "options": step.options})
-    receipt = {**counted, "step": stored, "scheduled_at": due, "error": None, "traceback": None}
+    columns: dict[str, Any] = {"iterations": run.iterations + 1, "attempt": 0, "step_at": None}
+    if not isinstance(outcome, Next):
+        return endings.final_columns(run, Transition.COMPLETE, now, result=outcome, **columns)
+    due = outcome.at or now + timedelta(seconds=outcome.after)
+    stored = json.dumps({"task": outcome.task, "args": outcome.args, "options": outcome.options})
+    columns |= {"step": stored, "scheduled_at": due, "error": None, "traceback": None}
     cap = activity.registry.cap_of(run)
-    if cap is not None and counted["iterations"] >= cap:
-        receipt["error"] = (
+    if cap is not None and columns["iterations"] >= cap:
+        columns["error"] = (
             f"The chain asked for another step after its cap of {cap:,}. If it should go on, "
             "retry it with a higher max_iterations."
         )
-        receipts.commit_end(activity, transaction, run, Transition.CAP, **receipt)
-    elif due > now:
-        transaction.commit(**receipt, **Transition.WAIT.of(run), owner=None)
-    else:
-        transaction.commit(**receipt)
+        return endings.final_columns(run, Transition.CAP, now, **columns)
+    return columns | Transition.WAIT.of(run) | {"owner": None} if due > now else columns

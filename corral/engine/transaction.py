@@ -1,7 +1,7 @@
 """One transaction: the app's session, the handlers' calls, and the commit with its receipts.
 
-It works for a list of claims, one after another, and commits only if every one of them stands.
-The first claim's run gives it its carried values and its trace.
+It works for a list of claims, and commits only if each that has a receipt still stands. The first
+claim's run gives it its carried values.
 """
 
 from __future__ import annotations
@@ -24,7 +24,7 @@ from corral.model.context import AsyncContext, Context, Work
 from corral.model.errors import InvalidInput
 from corral.model.faults import CallId, Fault
 from corral.model.options import Settings
-from corral.model.rows import Claimable
+from corral.model.rows import Claimable, RunRow
 from corral.store.claims import Claim
 from corral.store.runs import Fenced
 from corral.tasks import carrying, tracing
@@ -60,14 +60,12 @@ class Transaction:
     ) -> None:
         self._activity, self._settings = activity, settings
         self._claim = claim = claims[0]
-        self.begun = [claim]
-        """The claims that it has worked for so far. Calls are now made for the last."""
         self._clock = activity.registry.clock
         self._arounds = activity.registry.arounds if arounds else []
         self._began = time.perf_counter()
         self._is_lazy = link.beginning.is_unused
         self._async_session: Any = None
-        self._tick = claim.run.tick
+        self._row, self._tick = claim.row, claim.run.tick
         self.db, self.link = activity.db, link
         self.own = link.own
         """Corral's connection in the same transaction, on which no listener of the app's fires."""
@@ -94,7 +92,8 @@ class Transaction:
         guard: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
         if self._settings.dry_run:  # The parts of a dry run share the link of the whole.
             guard = confinement.in_a_dry_run((self.link, self.link.generation))
-        with guard, tracing.span(self._claim.run) as report:
+        # Where jobs share the transaction, each call has a span of its own instead.
+        with guard, tracing.span(None if self._claim.sharing_in else self._claim.run) as report:
             try:
                 self._open_and_run(body)
             except BaseException as error:
@@ -124,7 +123,10 @@ class Transaction:
 
         step = run.current
         args = activity.registry[step.task].signature.read(step.args)
-        return around.run(arounds, Work(self.session, step.task, run.id, args), inside, SIGNALS)
+        work = Work(self.session, step.task, run.id, args)
+        if self._settings.database_only and run.traits.calls_in_sequence:
+            work = around.NotedWork(work, activity.habits.read_by_arounds)
+        return around.run(arounds, work, inside, SIGNALS)
 
     def act_as_previewed(self) -> None:
         """Gives the transaction the role and the settings of its run's preview, if it had one."""
@@ -159,14 +161,14 @@ class Transaction:
 
         `places` names the items of a list in the call's idempotency key.
         """
-        run, worker = self._claim.run, self._activity.worker
+        run, worker = self.scope.run, self._activity.worker
         self.calls += 1
         self._activity.workload.calls += 1
         self.scope.item = iteration
         self.link.beginning.before_call()
         place = (
             run.id,
-            self._claim.row.attempt + 1,
+            self._row.attempt + 1,
             iteration,
             run.total,
             self._tick or due,
@@ -200,14 +202,10 @@ class Transaction:
             self._async_session = async_sessions.around(self._activity.db, self.session)
         return self._async_session
 
-    def next_claim(self, **receipt: Any) -> None:
-        """Ends the work for one claim with its receipt, and turns to the next in the list."""
-        self.session.flush_strictly()
-        with self.link.in_own_role():
-            self._claim.write(self.own, **receipt)
-        self.begun.append(claim := self.watch.claims[len(self.begun)])
-        self._claim, self.scope.run, self._tick = claim, claim.run, claim.run.tick
-        self.link.set_savepoint()  # The next handler's rollback must not undo this receipt.
+    def turn_to(self, run: RunRow) -> None:
+        """The next call is made for `run`, which is one of those that share the transaction."""
+        self._row, self._tick = run, run.tick
+        self.scope.run, self.scope.made = run, []
 
     def commit(self, also: Callable[[Connection], None] | None = None, /, **receipt: Any) -> None:
         """`receipt` goes into the claimed row, and `also` writes what follows from it."""
@@ -219,16 +217,25 @@ class Transaction:
         # The commit checks for the claim's next call, unless the app's code may yet pause the run.
         has_later_code = self._arounds or self.session.dispatch.after_commit
         goes_on = self._is_lazy and "owner" not in receipt and not has_later_code
+
+        def write() -> None:
+            if also:
+                self._claim.write(self.own, **receipt)
+                also(self.own)
+            else:
+                link.before_commit(*self._claim.receipt(receipt))
+
+        self.commit_with(write, recheck=goes_on)
+
+    def commit_with(self, write: Callable[[], None], *, recheck: bool = False) -> None:
+        """Commits a session that has been flushed, with the receipts that `write` writes."""
+        link = self.link
         try:
             with link.as_sqlalchemy():
                 link.resume_own_role()
-                if also:
-                    self._claim.write(self.own, **receipt)
-                    also(self.own)
-                else:
-                    link.before_commit(*self._claim.receipt(receipt))
+                write()
                 through = None if self._settings.dry_run else self.session.commit_truly
-                link.commit(through, recheck=goes_on)
+                link.commit(through, recheck=recheck)
                 self._claim.checked = link.checked
         except NoRow:
             raise Fenced from None

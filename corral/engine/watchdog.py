@@ -85,6 +85,10 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
                 if (watch := activity.watch) is None:
                     continue
                 call, taken = watch.call, worker.registry.clock.ticks() - watch.began
+                if watch.claims[0].sharing_in:  # Its call is repeated alone, and has no fault yet.
+                    if _holds_others_up(watch, taken) and await _end(activity, watch):
+                        return None
+                    continue
                 if taken > watch.timeout and await _end(activity, watch):
                     activity.faults.add(_timed_out(watch.timeout, call))
                     activity.workload.seconds += taken
@@ -105,6 +109,12 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
     finally:
         thread.cancel()
         worker.activities.discard(activity)
+
+
+def _holds_others_up(watch: Watch, taken: float) -> bool:
+    """Whether a call in a shared transaction has kept other jobs, or the app, waiting too long."""
+    app_waits = watch.link.give_way and not watch.link.committing
+    return taken > watch.timeout or (app_waits and taken > timing.SHARED_JOBS)
 
 
 def _timed_out(seconds: float, call: CallId) -> Fault:

@@ -55,6 +55,10 @@ OVERFLOW_TICK = 0.02  # If no run begins for this long, more threads are started
 OVERFLOW_STALL = 0.3  # After this long with no free slot, it leaves its claims to others.
 OVERFLOW_LINGER = 1  # It stays this long when empty, to spare Temporal a new start.
 
+# Jobs that share a transaction
+SHARED_JOBS = 0.1  # No call begins later in one, since the earlier jobs wait for its commit.
+SLOW_SHARED_JOB = 1  # A call that takes longer is repeated alone, so that the others can commit.
+
 # Bulk runs
 RANGE = 1  # A lane claims about this much work, so that slow items are spread.
 SHORTEST_RANGE = 0.02  # Less work than this is not worth a claim, where items share commits.

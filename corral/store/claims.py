@@ -64,6 +64,14 @@ def tag(run_id: str, lane: int | None = None) -> str:
     return run_id if lane is None else f"{run_id}/{lane}"
 
 
+def shared_tag(owner: str) -> str:
+    """Marks the transactions that an owner's runs share, with the jobs behind them.
+
+    A tag for each run would fill PostgreSQL's table of locks.
+    """
+    return f"shared {owner}"
+
+
 def run_of(its_tag: str) -> str:
     return its_tag.partition("/")[0]
 
@@ -90,6 +98,8 @@ class Claim(Generic[Row]):
         """Whether the row already counts a crash for this call. Its receipt clears that."""
         self.previewed: Previewed | None = None
         """The session of the run's preview, as it was read together with the claim."""
+        self.sharing_in: str | None = None
+        """Names its queue or task, if it is the first of the runs that share a transaction."""
         self.checks = _checks(db, self._table, *self._key)
         """A query for the row's epoch and the number of holds on the run."""
         self.values = {**self._key, **holds.parameters(run)}
@@ -149,19 +159,21 @@ def take_over(
     """Ends what a former owner of `row` has open. Gives the row's crashes from now on."""
     if row.owner is None or (row.owner == owner.name and not owner.fresh):
         return row.crashes
-    worker = row.owner.partition("/")[0]
+    worker, tags = row.owner.partition("/")[0], [its_tag]
+    tags += [shared_tag(row.owner)] * isinstance(row, RunRow)
     if row.owner != owner.name and (
         not owner.fresh
         # Temporal has lost sight of an activity, but its handler lives: let that one finish.
         or (
             workers.is_alive(db, connection, worker)
             and (
-                db.is_busy(connection, its_tag) or workers.has_call(db, connection, worker, its_tag)
+                any(db.is_busy(connection, each) for each in tags)
+                or workers.has_call(db, connection, worker, its_tag)
             )
         )
     ):
         raise Taken
-    db.evict(connection, [its_tag])
+    db.evict(connection, tags)
     if owner.name.startswith(worker):
         return min(row.crashes, SUSPECT)
     # Work that is suspected of crashing has already counted this crash, before its call began.

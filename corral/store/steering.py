@@ -15,7 +15,18 @@ from corral.model.errors import WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import claims, compensations, endings, flow_runs, holds, lines, outbox, runs, undo
+from corral.store import (
+    claims,
+    compensations,
+    endings,
+    flow_runs,
+    holds,
+    lines,
+    outbox,
+    runs,
+    undo,
+    upcoming,
+)
 
 
 @dataclass
@@ -202,7 +213,15 @@ class Steering:
         self.wake(run)
 
     def _evict(self, run: RunRow) -> None:
-        if self.evicts and run.stage == "head":
-            lanes = self.db.tables.lanes
-            its = self.connection.scalars(select(lanes.c.lane).where(lanes.c.run_id == run.id))
-            self.db.evict(self.connection, [claims.tag(run.id, lane) for lane in (None, *its)])
+        if not self.evicts:
+            return
+        db, connection, tags = self.db, self.connection, []
+        if run.stage == "head":
+            lanes = db.tables.lanes
+            its = connection.scalars(select(lanes.c.lane).where(lanes.c.run_id == run.id))
+            tags = [claims.tag(run.id, lane) for lane in (None, *its)]
+        if owner := upcoming.owner_in_front(db, connection, run, self.now):
+            shared = claims.shared_tag(owner)
+            tags += [shared] * db.is_busy(connection, shared)
+        if tags:
+            db.evict(connection, tags)

@@ -23,6 +23,10 @@ NOT_IN_A_DRY_RUN = (
 )
 
 
+class MustRunAlone(BaseException):
+    """Stops a job in a shared transaction. It is called again, in a transaction of its own."""
+
+
 @dataclass(slots=True)
 class Scope:
     """The handler's transaction that the code is in. Starts and steering join it."""
@@ -34,6 +38,15 @@ class Scope:
     item: int | None = None
     made: list[Next] = field(default_factory=list)
     """What the handler's `task.next` calls returned. One that it fails to return is an error."""
+    is_shared: bool = False
+    """Other jobs have been called in the transaction, and their rows don't show it yet."""
+    must_run_alone: bool = False
+
+    def before_using_runs(self) -> None:
+        """Comes before the code reads or steers runs."""
+        if self.is_shared:
+            self.must_run_alone = True  # in case the handler swallows the exception
+            raise MustRunAlone
 
 
 scope: ContextVar[Scope | None] = ContextVar("corral_scope", default=None)

@@ -30,9 +30,9 @@ def capture() -> str | None:
 
 
 @contextlib.contextmanager
-def span(run: RunRow) -> Iterator[Report]:
+def span(run: RunRow | None) -> Iterator[Report]:
     """A span for one transaction, linked to the one that started the run."""
-    if (trace := _api()) is None:
+    if run is None or (trace := _api()) is None:
         yield lambda fault: None
         return
     links = []

@@ -26,7 +26,7 @@ def at_each_commit(shop, monkeypatch, moment, stop, approved=True):
     def hook(*given, **named):
         if moment == "after":
             real(*given, **named)
-        claim = given[1][-1] if moment == "after" else given[0].begun[-1]
+        claim = given[1][-1] if moment == "after" else given[0].watch.claims[0]
         if claim.run.task != "report" and next(plan["commits"]) == plan["order"]:
             plan["stopped"] = True
             with ThreadPoolExecutor(1) as caller:

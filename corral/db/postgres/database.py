@@ -7,7 +7,6 @@ import functools
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +33,7 @@ from sqlalchemy.types import JSON
 
 from corral.db.database import Access, Database, Entry, impatient
 from corral.db.link import Link
-from corral.db.postgres import giving_way, previewed, scratch, silence
+from corral.db.postgres import at_once, giving_way, previewed, scratch, silence
 from corral.db.postgres.beginning import LateBeginning, lock_key
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, sqlstate
@@ -43,10 +42,10 @@ from corral.db.postgres.rows.access import PostgresRows
 from corral.db.postgres.rows.restoring import PostgresRestorer
 from corral.db.postgres.server import PostgresServer
 from corral.db.rows.access import Rows
-from corral.db.shortcuts.prepared import numbered
+from corral.db.shortcuts.prepared import Query, numbered
 from corral.model.errors import Unavailable
 from corral.model.roles import Previewed, Roles
-from corral.model.tables import Moment, Tables
+from corral.model.tables import Tables
 
 # The timeout frees the locks of a frozen worker's bookkeeping.
 _WRITE = (
@@ -58,13 +57,6 @@ _OPENINGS = {
     "write": _WRITE,
     "undurable": (*_WRITE, "SET LOCAL synchronous_commit = off"),
 }
-# A kept plan must not be one that suits only a small table. A plain index scan also marks the dead
-# entries at the front of a busy line, which a bitmap scan would read again and again.
-_BY_INDEX = (
-    "SET LOCAL enable_seqscan = off",
-    "SET LOCAL enable_bitmapscan = off",
-    "SET LOCAL plan_cache_mode = force_generic_plan",
-)
 # psycopg needs nothing in their place.
 _ASYNCPG_OPTIONS = {
     *("prepared_statement_cache_size", "statement_cache_size", "max_cached_statement_lifetime"),
@@ -82,8 +74,8 @@ _UNCOUNTED = text("""
 _TABLES = text("SELECT count(*) FROM pg_class WHERE relkind = 'r' AND relpersistence <> 't'")
 _HOLDERS = """
     FROM pg_locks AS l JOIN pg_stat_activity AS a USING (pid)
-    WHERE l.locktype = 'advisory' AND l.objsubid = 1 AND l.pid <> pg_backend_pid()
-      AND a.datname = current_database()
+    WHERE l.locktype = 'advisory' AND l.objsubid = 1 AND l.mode = 'ShareLock'
+      AND l.pid <> pg_backend_pid() AND a.datname = current_database()
       AND (l.classid::bigint << 32 | l.objid::bigint) IN ({keys})
       AND (pg_has_role(a.usesysid, 'USAGE') OR pg_has_role('pg_signal_backend', 'USAGE')
            AND NOT (SELECT rolsuper FROM pg_roles WHERE oid = a.usesysid))
@@ -193,31 +185,26 @@ class Postgres(Database):
         return column == any_(func.array(few.scalar_subquery()))
 
     def finds(self, query: Select[Any], values: Mapping[str, Any]) -> bool:
-        return bool(self._at_once(*numbered(query), values, writes=False))
+        return bool(at_once.first_row(self, self._opening("read"), *numbered(query), values))
 
-    def _at_once(
-        self, sql: str, names: Sequence[str], values: Mapping[str, Any], *, writes: bool
-    ) -> list[Any]:
-        """Runs one statement as a transaction, in one round trip. Gives its first row."""
-
-        opening = (*self._opening("undurable" if writes else "read"), *_BY_INDEX)
-        return self.on_a_link(lambda link: link.ask(sql, [values[name] for name in names], opening))
+    def read_at_once(
+        self, query: Select[Any], values: Mapping[str, Any]
+    ) -> list[Mapping[Any, Any]]:
+        return at_once.rows(self, self._opening("read"), query, values)
 
     def update_at_once(self, update: Update, values: Mapping[str, Any]) -> list[Mapping[Any, Any]]:
-        """It takes one round trip, and changes nothing if it would break a unique index."""
-        sql, names = numbered(update, ())
-        sql = f"WITH changed AS ({sql}) SELECT json_agg(changed) FROM changed"
+        """It changes nothing if it would break a unique index."""
         try:
-            (rows,) = self._at_once(sql, names, values, writes=True)
+            return at_once.rows(self, self._opening("undurable"), update, values)
         except Exception as error:
             if sqlstate(error) != "23505":
                 raise
             return []
-        moments = _moments(update.table)
-        for row in rows or ():
-            for name in moments:
-                row[name] = row[name] and datetime.fromisoformat(row[name]).astimezone(UTC)
-        return list(rows or ())
+
+    def update_each(
+        self, link: Link, update: Update, key: Sequence[str], rows: Sequence[Mapping[str, Any]]
+    ) -> int:
+        return at_once.update_each(link, update, key, rows)
 
     def kill(self, link: Link, tag: str) -> None:
         super().kill(link, tag)
@@ -237,6 +224,10 @@ class Postgres(Database):
             if not connection.scalar(text(f"SELECT count(*) FROM pg_locks WHERE pid IN ({pids})")):
                 return
             time.sleep(0.005)
+
+    def add_tag(self, link: Link, tag: str) -> bool:
+        lock = f"SELECT pg_catalog.pg_try_advisory_xact_lock_shared({lock_key(tag)})::int"
+        return bool(link.send(Query(lock))[0])
 
     def is_busy(self, connection: Connection, tag: str) -> bool:
         is_free = text(f"SELECT pg_try_advisory_xact_lock({lock_key(tag)})")
@@ -284,8 +275,3 @@ class Postgres(Database):
     def folder(self, identity: str) -> Path:
         state = os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state"
         return Path(state) / "corral" / identity
-
-
-@functools.cache
-def _moments(table: Any) -> list[str]:
-    return [each.name for each in table.c if isinstance(each.type, Moment)]

@@ -1,0 +1,125 @@
+"""The runs that share one transaction, and what an activity learns from each such transaction."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import math
+import time
+from typing import Any
+
+from corral.engine.contention import Contention
+from corral.engine.sizer import Rule, Sizer
+from corral.model import limits, timing
+from corral.model.rows import RunRow
+from corral.model.transitions import Transition
+from corral.store import lines
+from corral.store.claims import Claim
+
+Call = tuple[str, int]
+"""A run's id, and the number of its steps that came before the call."""
+
+
+def next_call(run: RunRow) -> Call:
+    return run.id, run.iterations
+
+
+class Member:
+    """A run in a shared transaction. Only a line's head has an owner, which keeps others out."""
+
+    def __init__(self, claim: Claim[RunRow]) -> None:
+        self.claim = claim
+        self.run = dataclasses.replace(claim.row)
+        """The row as the calls so far would leave it."""
+        self.run.status = Transition.BEGIN.of(claim.row)["status"]
+        self.receipt: dict[str, Any] = {}
+        self.calls = 0
+        self.seconds = 0.0
+
+    def record(self, columns: dict[str, Any]) -> None:
+        self.receipt |= columns
+        for name, value in columns.items():
+            setattr(self.run, name, value)
+
+
+@dataclasses.dataclass
+class Company:
+    lines: list[list[Member]]
+    """Each line's head, and the jobs behind it in their order."""
+    most: int
+    """How many calls the transaction may make."""
+    calls: int = 0
+    seconds: float = 0
+    suspect: Call | None = None
+    """The call that is to blame if the transaction ends now without a commit."""
+    has_committed: bool = False
+    made_app_wait: bool = False
+
+    @property
+    def members(self) -> list[Member]:
+        return [each for line in self.lines for each in line]
+
+
+class Habits:
+    """How an activity's jobs have taken to sharing. It begins with a transaction for each.
+
+    An overflow's threads all write it, with no lock, since it only steers the speed.
+    """
+
+    def __init__(self, contention: Contention, workflow: str) -> None:
+        self._contention = contention
+        self.name = f"jobs of {lines.group_of(workflow)}"
+        """Under this name, the process remembers their conflicts and has them take turns."""
+        self.alone: set[Call] = set()
+        """The calls that have spoiled a shared transaction, and get one of their own."""
+        self.read_by_arounds: set[str] = set()
+        self.shared_calls = 0
+        self._misses = self._pause = 0
+        self._committed_at = -math.inf
+
+    @functools.cached_property
+    def _sizer(self) -> Sizer:
+        return Sizer(self._contention.of(self.name), 1)
+
+    @property
+    def size(self) -> int:
+        """The most calls in the next transaction."""
+        return 1 if self._pause > 0 else self._sizer.next_size(Rule.FULL, limits.SHARED_JOBS, None)
+
+    @property
+    def demand(self) -> int:
+        """How many runs are worth claiming at once for shared transactions."""
+        return self.size if time.monotonic() - self._committed_at < timing.OVERFLOW_BATCH else 1
+
+    def called_alone(self, seconds: float) -> None:
+        self._pause -= 1
+        self._grow(1, seconds)
+
+    def crashed(self) -> None:
+        """A worker has died on a line's head, and a job behind it may have been the cause."""
+        self._pause = limits.SHARED_JOBS
+
+    def learn(self, company: Company) -> None:
+        sizer, calls = self._sizer, company.calls
+        if company.made_app_wait:
+            sizer.app_waited(calls // 2)
+        if company.has_committed:
+            self._committed_at = time.monotonic()
+            self._grow(calls, company.seconds)
+            if not company.made_app_wait:
+                sizer.app_did_not_wait(calls)
+        elif company.suspect:
+            self.alone.add(company.suspect)
+            sizer.ended_early(max(1, calls - 1))
+        else:
+            sizer.failed(company.most)
+        # Where sharing keeps gaining nothing, it is tried more and more seldom.
+        self._misses = 0 if company.has_committed and calls > 1 else self._misses + 1
+        self._pause = max(self._pause, 2 ** min(self._misses, 10) // 4)
+
+    def _grow(self, calls: int, seconds: float) -> None:
+        """Slow calls gain little from one commit, and would lose their parallel threads."""
+        if seconds > timing.SHARED_JOBS:
+            self._sizer.ended_early(max(1, int(calls * timing.SHARED_JOBS / seconds)))
+        elif seconds < timing.SHARED_JOBS / 2:
+            self._sizer.committed(calls, limits.SHARED_JOBS)

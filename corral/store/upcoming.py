@@ -1,0 +1,121 @@
+"""The jobs behind a line's head, which may share its transaction without being claimed.
+
+Whoever owns the head keeps other workers out of the line, and each job's epoch is still its fence.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import heapq
+import itertools
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import (
+    Connection,
+    Integer,
+    Select,
+    bindparam,
+    case,
+    func,
+    literal_column,
+    select,
+    text,
+    union_all,
+)
+
+from corral.db.caching import per_database
+from corral.db.database import Database
+from corral.model import limits
+from corral.model.rows import RunRow
+from corral.model.tables import Moment
+from corral.store import holds, lines
+
+_FIELDS = [each.name for each in dataclasses.fields(RunRow)]
+_FOR_ORDER = ("seq", "epoch", "workflow", "stage", "joins_at", "created_at")
+
+
+@per_database
+def _upcoming(db: Database, whole: bool) -> Select[Any]:
+    runs, workflows = db.tables.runs, db.texts("workflows")
+    columns: list[Any] = [each for each in runs.c if whole or each.name in _FOR_ORDER]
+    if whole:
+        is_small = func.length(runs.c.args) <= literal_column(str(limits.SHARED_ARGUMENTS))
+        small = case((is_small, runs.c.args)).label("args")
+        columns = [small if each.name == "args" else each for each in columns]
+
+    def first(stage: str, most: Any) -> Select[Any]:
+        line = runs.alias()
+        some = select(line.c.seq).correlate(workflows)
+        some = some.where(
+            line.c.workflow == workflows.c.value, line.c.stage == literal_column(repr(stage))
+        )
+        if stage == "later":
+            some = some.where(line.c.joins_at <= bindparam("now", type_=Moment))
+        is_among = db.among(runs.c.seq, some.order_by(line.c.joins_at, line.c.seq).limit(most))
+        found = select(*columns, holds.is_held(db).label("is_held"))
+        return found.select_from(workflows.join(runs, is_among))
+
+    most = bindparam("most", type_=Integer)
+    stages = first("head", literal_column("1")), first("ready", most), first("later", most)
+    return select(union_all(*stages).subquery())
+
+
+def _in_order(
+    db: Database, workflows: Collection[str], most: int, now: datetime, *, whole: bool
+) -> dict[str, list[Mapping[str, Any]]]:
+    """Each workflow's head and up to `most` runs, oldest first, as in `lines.next_runs`.
+
+    A list ends before a run that is held, and is empty if the workflow has no head.
+    """
+    staged: dict[str, dict[str, list[Mapping[str, Any]]]] = {
+        each: {"head": [], "ready": [], "later": []} for each in workflows
+    }
+    rows = db.read_at_once(_upcoming(db, whole), lines.parameters(workflows, now) | {"most": most})
+    for row in sorted(rows, key=lambda row: (row["joins_at"] or now, row["seq"])):
+        staged[row["workflow"]][row["stage"]].append(row)
+
+    def joined(row: Mapping[str, Any]) -> tuple[datetime, str]:
+        return row["joins_at"] or row["created_at"], row["stage"]
+
+    found = {}
+    for workflow, its in staged.items():
+        behind = itertools.islice(heapq.merge(its["ready"], its["later"], key=joined), most)
+        line = [*its["head"], *behind] if its["head"] else []
+        found[workflow] = list(itertools.takewhile(lambda row: not row["is_held"], line))
+    return found
+
+
+def behind_heads(
+    db: Database, workflows: Collection[str], most: int, now: datetime
+) -> dict[str, list[RunRow]]:
+    """Up to `most` jobs that follow each line's head, for lines whose oldest job goes first."""
+    found = {}
+    for workflow, line in _in_order(db, workflows, most, now, whole=True).items():
+        usable = itertools.takewhile(lambda row: row["args"] and not row["wait"], line[1:])
+        found[workflow] = [RunRow(*map(row.__getitem__, _FIELDS)) for row in usable]
+    return found
+
+
+def begin_with(db: Database, expected: Sequence[Sequence[RunRow]], now: datetime) -> bool:
+    """Whether some workflows still begin with these runs, none of them changed or held."""
+    most = max(map(len, expected)) - 1
+    found = _in_order(db, [line[0].workflow for line in expected], most, now, whole=False)
+    return all(
+        [(run.seq, run.epoch) for run in line]
+        == [(row["seq"], row["epoch"]) for row in found[line[0].workflow][: len(line)]]
+        for line in expected
+    )
+
+
+def owner_in_front(db: Database, connection: Connection, run: RunRow, now: datetime) -> str | None:
+    """The owner of the run, or of the head that it may be following in a shared transaction."""
+    if run.stage is None or not run.traits.calls_in_sequence or run.is_early(now):
+        return None
+    if run.stage == "head" or not run.traits.shares_a_line:
+        return run.owner
+    runs = db.tables.runs
+    head = select(runs.c.owner).where(runs.c.workflow == run.workflow, text("stage = 'head'"))
+    owner: str | None = connection.scalar(head)
+    return owner
