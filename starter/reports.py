@@ -71,6 +71,7 @@ def _facts(app: App, run: RunRow, info: RunInfo) -> dict[str, str | None]:
         "Finished": f"{when(ended)}, after {span(took)}" if info.finished_at else "",
         "Workload": f"{counted(work.calls, 'call')}, {counted(work.transactions, 'transaction')}, "
         f"{span(work.seconds)} at work",
+        "Way": info.way,
         "Result": "" if run.result in (None, "null") else shorten(run.result, 300),
         "Error": info.error,
         "Undo": _undo(app, info) if info.traits.has_items and info.changes is None else "",

@@ -1,11 +1,12 @@
 """Calls a bulk run's handler for each item.
 
 A shared transaction must give what one transaction for each item would. A lane starts in the
-quickest of three ways, and moves down for good once the rules in sharing.py are in doubt:
+quickest way, and moves down once the rules for that way are in doubt:
 
     together    the items are loaded with one statement, and flushed at once
-    in turn     each item is loaded, called and flushed, in an emptied session; an item that may
-                have left something in the transaction is its last
+    in order    they are loaded at once, and each one's write is sent in its order, in a pipeline
+    flush each  they are loaded at once, and each is called and flushed in an emptied session
+    in turn     each item is loaded by itself too
     alone       each item has a transaction
 """
 
@@ -13,150 +14,145 @@ from __future__ import annotations
 
 from typing import Any
 
+from corral.bulk import together
+from corral.bulk.at_once import USES_SESSION, AtOnce
 from corral.bulk.calling import CallingExecutor
 from corral.bulk.executor import Applied, Batch
 from corral.bulk.items import GONE
-from corral.db.catalog import Schema
+from corral.bulk.load_ahead import LoadAhead
 from corral.db.internals import hooks
 from corral.engine import sharing
-from corral.engine.activity import Abandoned
 from corral.engine.sizer import Rule
 from corral.engine.transaction import Redo, Transaction
-from corral.engine.turns import Turns
-from corral.model import timing
+from corral.engine.turns import IS_DUE, Turns
 from corral.model.faults import CallId
 from corral.model.pages import Page
 from corral.model.rows import LaneRow
-from corral.tasks import carrying
+from corral.model.ways import Sharing, Slower, Way
 
-TOGETHER, IN_TURN, ALONE = "together", "in turn", "alone"
+_HARMLESS_LISTENERS = ("after_begin", "do_orm_execute")
 
 
 class HandlerExecutor(CallingExecutor):
     def prepare(self, page: Page, lane: LaneRow) -> None:
         super().prepare(page, lane)
-        self._way = lane.sharing or TOGETHER
+        self._sharing = Sharing.read(lane.way) if lane.way else Sharing()
+        self._has_called = lane.way is not None
 
     def size_rule(self, lane: LaneRow) -> Rule:
-        if lane.sharing is None or self._way == ALONE:
+        self._lane, until = lane, self._sharing.until
+        if until is not None and _handled(lane) >= until:
+            self._sharing = Sharing(setbacks=self._sharing.setbacks)
+        if not self._has_called or self._sharing.way is Way.ALONE:
             return Rule.ONE  # The first item shows what the handler does.
         # In a dry run, a conflict repeats all the parts, however small each of them is.
         is_free = self.activity.db.one_writer or self.settings.in_order or self.settings.dry_run
         return Rule.FULL if is_free else Rule.GROWING
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
-        applied, link = Applied(), transaction.link
-        if not link.shared:
-            self._one(transaction, batch, batch.positions[0], applied)
+        applied, is_shared = Applied(), transaction.link.shared
+        if is_shared:
+            self._share(transaction, batch, applied)
         else:
-            transaction.session.connection()
-            schema = self.activity.db.catalog.open(transaction.own)
-            if sharing.obstacle(transaction.session, schema, link.sent):
-                self._way = ALONE
-                raise Redo
-            loaded = self._load_ahead(transaction, batch, schema) if self._way == TOGETHER else None
-            if loaded is None:
-                self._in_turn(transaction, batch, schema, applied)
-            else:
-                self._together(transaction, batch, schema, loaded, applied)
-        if self.settings.commit_every > 1:
-            applied.columns["sharing"] = self._way
+            item = self._items.one(transaction.session, batch.page, batch.positions[0])
+            self._one(transaction, batch, batch.positions[0], item, applied)
+        self._has_called, taken = True, self._sharing
+        if not is_shared and self.settings.commit_every == 1:
+            is_asked = self.settings.database_only
+            cause = "`commit_every=1`" if is_asked else "a handler that is not `database_only`"
+            taken = Sharing(Way.ALONE, cause, until=0)
+        if (is_shared or taken.cause) and taken.stored() != self._lane.way:
+            applied.columns["way"] = taken.stored()
         return applied
 
-    def _one(self, transaction: Transaction, batch: Batch, position: int, applied: Applied) -> None:
+    def _slow_down(self, way: Way, cause: str) -> None:
+        """For good, unless the lane is only trying the way that it has."""
+        if way > self._sharing.way:
+            self._sharing = self._sharing._replace(way=way, cause=cause)
+
+    def _set_back(self, way: Way, cause: str, items: int) -> None:
+        """For so many items, and for four times as many after each further setback in a row."""
+        setbacks = self._sharing.setbacks
+        self._sharing = Sharing(
+            way, cause, _handled(self._lane) + items * 4**setbacks, setbacks + 1
+        )
+
+    def _share(self, transaction: Transaction, batch: Batch, applied: Applied) -> None:
+        turns = Turns(transaction)
+        try:
+            if turns.obstacle:
+                raise Slower(Way.ALONE, turns.obstacle)
+            if self._sharing.way is Way.IN_TURN:
+                self._in_turn(transaction, batch, turns, None, applied)
+            else:
+                self._ahead(transaction, batch, turns, applied)
+        except Slower as slower:
+            if slower.is_setback:
+                self._set_back(slower.way, slower.cause, len(batch.positions))
+            else:
+                self._slow_down(slower.way, slower.cause)
+            raise Redo from None
+        if self._sharing.until is None:
+            self._sharing = self._sharing._replace(setbacks=0)
+        if applied.end is not None:
+            self.sizer.ended_early(applied.end - batch.positions[0])
+
+    def _ahead(
+        self, transaction: Transaction, batch: Batch, turns: Turns, applied: Applied
+    ) -> None:
+        schema, ahead = turns.schema, LoadAhead(transaction, turns.schema, self._items, batch)
+        for event in hooks.listeners(transaction.session):
+            if event not in _HARMLESS_LISTENERS:
+                self._slow_down(Way.FLUSH_EACH, f"a listener for `{event}`")
+        if ahead.reads_others or not all(sharing.inert_table(schema, t) for t in ahead.tables):
+            self._slow_down(Way.IN_ORDER, together.why_order_matters(schema, ahead.tables))
+        at_once = AtOnce(transaction, turns, ahead, batch, applied)
+        if self._sharing.way is Way.TOGETHER:
+            at_once.call_all(self._call, self.alone)
+            return at_once.flush_together()
+        with ahead.confirming():
+            if self._sharing.way is Way.IN_ORDER:
+                at_once.call_all(self._call, self.alone)
+                return at_once.flush_in_order()
+            ahead.detach()
+            return self._in_turn(transaction, batch, turns, ahead, applied)
+
+    def _one(
+        self, transaction: Transaction, batch: Batch, position: int, item: Any, applied: Applied
+    ) -> None:
         session, link = transaction.session, transaction.link
-        item = self._items.one(session, batch.page, position)
         if item is GONE:
             applied.skipped += 1
             return
         statements, session.reached = link.statements, False
         self._call(transaction, batch, position, item, applied)
-        if self._way == TOGETHER and (session.reached or link.statements != statements):
-            self._way = IN_TURN
+        if session.reached or link.statements != statements:
+            self._slow_down(Way.FLUSH_EACH, USES_SESSION)
         if link.entangled:
             self.alone.add(position)
             raise Redo
         session.flush_strictly(last=True)
 
     def _in_turn(
-        self, transaction: Transaction, batch: Batch, schema: Schema, applied: Applied
-    ) -> None:
-        turns = Turns(transaction)
-        for position, following in zip(batch.positions, [*batch.positions[1:], None], strict=True):
-            transaction.begin_call(CallId.at(position))
-            self._one(transaction, batch, position, applied)
-            if following is not None and turns.next():
-                applied.end = following
-                return
-
-    def _load_ahead(
-        self, transaction: Transaction, batch: Batch, schema: Schema
-    ) -> list[Any] | None:
-        session, link = transaction.session, transaction.link
-        tables = self._items.tables(session)
-        if tables is None or not sharing.may_load_ahead(session, schema, tables):
-            self._way = IN_TURN
-            return None
-        link.sent.clear()
-        info, session.reached = session.info.copy(), False
-        loaded = self._items.many(session, batch.page, batch.positions)
-        if session.reached or session.info != info:
-            raise self._slow_down()
-        if link.sent and not sharing.loaded_independently(schema, link.sent):
-            raise self._slow_down()
-        return loaded
-
-    def _together(
         self,
         transaction: Transaction,
         batch: Batch,
-        schema: Schema,
-        loaded: list[Any],
+        turns: Turns,
+        ahead: LoadAhead | None,
         applied: Applied,
     ) -> None:
-        session, link, watch = transaction.session, transaction.link, transaction.watch
-        settings, context, statements = (
-            hooks.settings(session),
-            carrying.Snapshot(),
-            link.statements,
-        )
-        infos = session.info, session.connection().info
-        at_first, session.reached = tuple(info.copy() for info in infos), False
-        ends, raised = watch.began + timing.SHARED_TRANSACTION, []
-        for position, item in zip(batch.positions, loaded, strict=True):
-            if item is GONE:
-                applied.skipped += 1
-                continue
-            transaction.begin_call(CallId.at(position))
-            if (watch.began > ends or link.give_way) and transaction.calls:
+        for at, position in enumerate(batch.positions):
+            if at and (cause := turns.next()):
                 applied.end = position
-                break
-            try:
-                self._call(transaction, batch, position, item, applied)
-            except Abandoned:
-                raise
-            except BaseException:
-                raised.append(position)
-            reached = session.reached or link.statements != statements or link.entangled
-            if reached or link.dead or infos != at_first or context.is_outdated():
-                raise self._slow_down()
-            if raised and batch.stops_at_failure:
-                break
-        if raised:
-            self.alone.update(raised)
-            raise Redo
-        if hooks.settings(session) != settings or not sharing.may_flush_together(session):
-            raise self._slow_down()
-        transaction.begin_call(CallId(batch.positions[0], batch.positions[-1] + 1))
-        link.sent.clear()
-        session.flush_strictly(last=True)
-        missed = self._items.tables(session) if applied.skipped else None
-        if not sharing.flushed_independently(schema, link.sent, missed or ()):
-            raise self._slow_down()
-
-    def _slow_down(self) -> Redo:
-        self._way = IN_TURN
-        return Redo()
+                if at == 1 and cause is not IS_DUE:
+                    self._set_back(Way.ALONE, cause, 1)
+                return
+            transaction.begin_call(CallId.at(position))
+            if ahead:
+                ahead.attach(item := ahead.items[at])
+            else:
+                item = self._items.one(transaction.session, batch.page, position)
+            self._one(transaction, batch, position, item, applied)
 
     def _call(
         self, transaction: Transaction, batch: Batch, position: int, item: Any, applied: Applied
@@ -165,3 +161,7 @@ class HandlerExecutor(CallingExecutor):
         value = transaction.call(self.definition, position + 1, batch.due, (item,), args)
         if self.settings.keep_results:
             applied.results[position] = self.definition.signature.result.store(value)
+
+
+def _handled(lane: LaneRow) -> int:
+    return lane.done + lane.skipped + lane.failed

@@ -18,6 +18,8 @@ _MOST_NAMES = 10_000
 
 class Trigger(NamedTuple):
     name: str
+    head: str
+    """The part of its definition that says when it fires."""
     code: str
     is_deferred: bool = False
 

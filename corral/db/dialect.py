@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +22,7 @@ from corral.db.catalog import Catalog
 from corral.db.link import Link
 from corral.db.rows.access import Rows
 from corral.db.rows.restoring import Restorer
+from corral.db.rows.writes import Tally
 from corral.db.server import Server
 from corral.model.roles import Previewed, Roles
 from corral.model.tables import Tables
@@ -57,6 +58,10 @@ class Dialect(ABC):
     @abstractmethod
     def restorer(self, rows: Rows) -> Restorer:
         """Records `rows`, and writes them back for an undo."""
+
+    @abstractmethod
+    def tally(self, link: Link, tables: Collection[str]) -> Tally:
+        """Starts counting the writes to all tables of these names."""
 
     @abstractmethod
     def texts(self, parameter: str) -> TableValuedAlias:

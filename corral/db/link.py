@@ -12,7 +12,7 @@ import threading
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 from sqlalchemy import Connection, Update
 from sqlalchemy.exc import DBAPIError
@@ -30,6 +30,11 @@ SAVEPOINT = "SAVEPOINT corral_handler"
 
 class NoRow(Exception):
     """An UPDATE on which the commit depends found no row."""
+
+
+class DeferredCheck(Protocol):
+    def __call__(self, *, then_defers: bool = True) -> None:
+        """Does what was left for the commit. Without `then_defers`, nothing more is left for it."""
 
 
 class Link(TransactionState, ABC):
@@ -141,8 +146,8 @@ class Link(TransactionState, ABC):
         """Gives a function that puts the role and the deferred constraints as they are now."""
         return lambda: None
 
-    def deferred_check(self) -> Callable[[], None] | None:
-        """Gives a function that does now what constraints have left for the commit, if it can."""
+    def deferred_check(self) -> DeferredCheck | None:
+        """None if only a commit can check the deferred constraints."""
         return None
 
     def forget_settings(self) -> bool:

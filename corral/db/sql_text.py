@@ -225,10 +225,21 @@ def may_replace(sql: str) -> bool:
     return bool(_REPLACING.search(without_comments(sql, SQLITE)))
 
 
+def without_columns_of(sql: str, tables: Iterable[str]) -> str:
+    """`sql` without its placeholders, and without the columns that one of `tables` qualifies."""
+    sql = _PLACEHOLDER.sub("", sql)
+    for table in tables:
+        sql = re.sub(rf'(?i)(?<![\w$])"?{_spelled(table)}"?\.{_NAME}(?: AS {_NAME})?', "", sql)
+    return sql
+
+
+def _spelled(name: str) -> str:
+    return re.escape(name).replace('"', '""').replace("%", "%+")
+
+
 def mentions(sql: str, table: str) -> int:
     """How often it may read or write `table`. A name before a dot only qualifies a column."""
-    name = re.escape(table).replace('"', '""')
-    return len(re.findall(rf'(?i)(?<![\w$]){name}(?![\w$]|"?\.)', sql))
+    return len(re.findall(rf'(?i)(?<![\w$]){_spelled(table)}(?![\w$]|"?\.)', sql))
 
 
 def is_ordinary(sql: str) -> bool:

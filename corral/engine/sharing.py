@@ -67,7 +67,7 @@ def _deferring(schema: Schema, sql: str) -> str | None:
     if not any(map(sql_text.may_write, [sql, *(e.code for e in found if not e.is_table)])):
         return None
     if (write := sql_text.write(sql)) and write.verb == "UPDATE":
-        facts = _inert_table(schema, write.table) if _calls_nothing(schema, write.calls) else []
+        facts = inert_table(schema, write.table) if calls_nothing(schema, write.calls) else []
         if facts and not any(write.assigned & (each.keys | each.unique) for each in facts):
             return None
     return next((each.name for each in found if each.defers), None)
@@ -99,65 +99,21 @@ def _first(
     return None
 
 
-def may_load_ahead(session: Session, schema: Schema, tables: Iterable[str]) -> bool:
-    """Whether items may be loaded from `tables` at once, and be in one session together."""
-    return hooks.listeners(session).keys() <= {"after_begin"} and all(
-        _inert_table(schema, table) for table in tables
-    )
-
-
-def loaded_independently(schema: Schema, sent: Collection[str]) -> bool:
-    """Whether the one statement of a load looked at nothing but each row's own columns."""
-    sql, *others = sent
-    return not others and sql_text.selects(sql) == 1 and _calls_nothing(schema, sql_text.calls(sql))
-
-
-def may_flush_together(session: Session) -> bool:
-    return not any(map(hooks.has_flush_listeners, hooks.pending_mappers(session)))
-
-
-def flushed_independently(schema: Schema, sent: Collection[str], missed: Collection[str]) -> bool:
-    """Whether the statements of a flush would have done the same in any order.
-
-    `missed` are the tables in which the load looked for a row in vain.
-    """
-    verbs: dict[str, set[str]] = {}
-    parents: set[str] = set()
-    for write in map(sql_text.write, sent):
-        if write is None or not _calls_nothing(schema, write.calls):
-            return False
-        facts = _inert_table(schema, write.table)
-        if not facts or any(each.unique & write.assigned for each in facts):
-            return False  # one item may take the value that another gives up
-        if write.verb == "DELETE" and any(each.followers for each in facts):
-            return False
-        verbs.setdefault(write.table.lower(), set()).add(write.verb)
-        parents.update(*(each.parents for each in facts))
-    lacking = {table.lower() for table in missed}
-    return not any(
-        {"INSERT", "DELETE"} <= done
-        or (table in parents and done != {"UPDATE"})  # one item's row may point at another's
-        or (table in lacking and "INSERT" in done)
-        for table, done in verbs.items()
-    )
-
-
 def reached(schema: Schema, sent: Iterable[str]) -> list[Facts]:
     return schema.reached({name for sql in sent for name in sql_text.names(sql)})
 
 
-def _inert_table(schema: Schema, name: str) -> list[Facts]:
+def inert_table(schema: Schema, name: str) -> list[Facts]:
     """A table's facts, if using one of its rows involves no other row. Otherwise, none."""
     facts = [each for each in schema.named([name]) if each.is_table]
     codes = [each.code for each in facts]
     inert = not any(each.acts for each in facts) and all(
-        not sql_text.selects(code) and _calls_nothing(schema, sql_text.calls(code))
-        for code in codes
+        not sql_text.selects(code) and calls_nothing(schema, sql_text.calls(code)) for code in codes
     )
     return facts if inert else []
 
 
-def _calls_nothing(schema: Schema, names: Collection[str]) -> bool:
+def calls_nothing(schema: Schema, names: Collection[str]) -> bool:
     """Whether the functions of these names are sure to look only at their arguments."""
     functions = [each for each in schema.named(names) if not each.is_table]
     behind = reached(schema, (each.code for each in functions))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import time
-from collections.abc import Callable
 
 from corral.db.internals import hooks
+from corral.db.link import DeferredCheck
 from corral.engine import sharing
 from corral.engine.transaction import Transaction
 from corral.model import timing
@@ -26,7 +26,8 @@ class Turns:
         """Why no calls may share this transaction, if that is so."""
         self.ends = time.monotonic() + timing.SHARED_TRANSACTION
         self._context, self._settings = carrying.Snapshot(), hooks.settings(session)
-        self._infos = [(info, info.copy()) for info in (session.info, connection.info)]
+        self._infos = session.info, connection.info
+        self._first_infos = session.info.copy(), connection.info.copy()
         link.sent.clear()
 
     def next(self) -> str | None:
@@ -42,9 +43,7 @@ class Turns:
             return "a listener that leaves changes for the commit"
         if self._context.is_outdated():
             return "a context variable that a call sets"
-        if hooks.settings(session) != self._settings:
-            return "a call's change to its session's options or listeners"
-        if cause := sharing.leftover(self.schema, link.sent):
+        if cause := self.changed_session() or sharing.leftover(self.schema, link.sent):
             return cause
         if table := sharing.deferring(self.schema, link.sent):
             if self._check_deferred is None or sharing.defers_twice(self.schema, link.sent):
@@ -52,11 +51,19 @@ class Turns:
             self._check_deferred()
         link.sent.clear()
         session.expunge_all()
-        for info, at_first in self._infos:
+        for info, at_first in zip(self._infos, self._first_infos, strict=True):
             info.clear()
             info.update(at_first)
         return None
 
+    def has_new_values(self) -> bool:
+        """Whether a call has set a context variable, or something in an `info`."""
+        return self._infos != self._first_infos or self._context.is_outdated()
+
+    def changed_session(self) -> str | None:
+        is_same = hooks.settings(self._session) == self._settings
+        return None if is_same else "a call's change to its session's options or listeners"
+
     @functools.cached_property
-    def _check_deferred(self) -> Callable[[], None] | None:
+    def _check_deferred(self) -> DeferredCheck | None:
         return self._link.deferred_check()

@@ -76,6 +76,8 @@ class RunInfo(Record):
     """By table, for a dry run."""
     caveat: str | None = None
     """Why the real run may differ from a dry run's report. None where that is exact."""
+    way: str | None = None
+    """How a bulk handler's items share transactions, and what rules out a quicker way."""
     wait: Wait | None = None
     """What `waiting_for` says, for programs to read."""
 

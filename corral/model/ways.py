@@ -32,8 +32,8 @@ class Sharing(NamedTuple):
     way: Way = Way.TOGETHER
     cause: str = ""
     """What rules out the next quicker way. It completes the words "because of"."""
-    items_left: int | None = None
-    """After so many items, the quicker ways get another try. With None, they never do."""
+    until: int | None = None
+    """Once the lane has handled so many items, the quicker ways get another try."""
     setbacks: int = 0
     """How many such tries have failed in a row."""
 
@@ -47,3 +47,11 @@ class Sharing(NamedTuple):
 
     def words(self) -> str:
         return f"{_WORDS[self.way]}, because of {self.cause}" if self.cause else _WORDS[self.way]
+
+
+class Slower(Exception):
+    """The batch must be made again, in `way`. After a setback, quicker ways get another try."""
+
+    def __init__(self, way: Way, cause: str, *, is_setback: bool = False) -> None:
+        super().__init__(cause)
+        self.way, self.cause, self.is_setback = way, cause, is_setback

@@ -69,7 +69,12 @@ class Loader:
         if len(set(wanted)) < len(wanted):
             return None
         condition, values = among(session.connection().dialect, self._key, wanted)
-        loaded = session.scalars(self._base.order_by(None).where(condition), values).all()
+        query = self._base.order_by(None).where(condition)
+        result = session.execute(query, values)
+        if hooks.may_change_selects(session) and not parts.gained_only_criteria(query, result):
+            result.close()
+            return None
+        loaded = result.scalars().all()
         found = {instance_state(row).identity: row for row in loaded}
         rows = [found.pop(key, None) for key in wanted]
         return None if found else rows  # the database matches keys that Python tells apart

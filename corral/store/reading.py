@@ -14,6 +14,7 @@ from corral.db.database import Database
 from corral.model.info import RunInfo, Status, Workload
 from corral.model.rows import RunRow
 from corral.model.waits import Wait, WaitKind
+from corral.model.ways import Sharing
 from corral.store import changes, holds, lines, permits, runs, workers
 
 _COUNTERS = ("done", "failed", "skipped", "calls", "transactions", "seconds")
@@ -28,6 +29,13 @@ def counts(db: Database, connection: Connection, run_id: str) -> dict[str, Any]:
         name: float(value) if name == "seconds" else int(value)
         for name, value in zip(_COUNTERS, values, strict=True)
     }
+
+
+def _way(db: Database, connection: Connection, run_id: str) -> str | None:
+    """The slowest way that any of a bulk run's lanes takes."""
+    lanes = db.tables.lanes
+    stored = connection.scalar(select(func.max(lanes.c.way)).where(lanes.c.run_id == run_id))
+    return stored and Sharing.read(stored).words()
 
 
 def info(db: Database, connection: Connection, run_id: str, now: datetime) -> RunInfo:
@@ -79,6 +87,7 @@ class Reader:
             workload=Workload(**{name: sums[name] for name in Workload.model_fields}),
             changes=found,
             caveat=caveat,
+            way=_way(self.db, self.connection, run.id) if run.traits.has_items else None,
         )
 
     def _pause(self, run: RunRow) -> Wait | None:

@@ -3,6 +3,7 @@
 import pytest
 from sqlalchemy import NullPool, create_engine
 
+from corral.bulk import together
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.sqlite.catalog import SQLiteCatalog
 from corral.engine import sharing
@@ -55,7 +56,7 @@ def delete(table):
 
 
 def independent(schema, *sent, missed=()):
-    return sharing.flushed_independently(schema, sent, missed)
+    return together.flushed_independently(schema, sent, missed)
 
 
 @on_both

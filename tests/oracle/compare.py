@@ -8,6 +8,7 @@ import itertools
 from hypothesis import strategies as st
 from sqlalchemy import inspect
 
+from corral.model.ways import Sharing, Way
 from tests.oracle import handlers, hooks, schemas, selects
 
 
@@ -25,6 +26,23 @@ class Program:
     is_async: bool = False
     in_order: bool = False
 
+
+# What apps commonly have, and the way that each must get on both databases.
+PRODUCTION = {
+    ("soft delete", "add"): Way.TOGETHER,
+    ("copy",): Way.TOGETHER,
+    ("stamp trigger", "audit trigger", "soft delete", "policy", "add"): Way.IN_ORDER,
+    ("trigger that reads", "statement trigger", "copy"): Way.IN_ORDER,
+    ("trigger that reads", "statement trigger", "delete"): Way.IN_ORDER,
+    ("cascade", "delete"): Way.IN_ORDER,
+    ("unique", "rank up by much"): Way.IN_ORDER,
+    ("hide busy groups", "add"): Way.IN_ORDER,
+    ("stamp trigger", "touch at flush", "soft delete", "add"): Way.FLUSH_EACH,
+    ("audit trigger", "log after flush", "add"): Way.FLUSH_EACH,
+    ("audit trigger", "version", "add"): Way.FLUSH_EACH,
+    ("audit trigger", "log", "add"): Way.FLUSH_EACH,
+    ("add by SQL", "log sum"): Way.FLUSH_EACH,
+}
 
 # Features, hooks and steps that only matter together, and that chance would seldom bring together.
 TRAPS = (
@@ -47,6 +65,23 @@ TRAPS = (
     ("change argument", "log argument"),
     ("log pending", "add"),
     ("reverse", "take the greatest"),
+    ("unique", "reverse", "rank up"),
+    ("rare trigger to next", "add"),
+    ("trigger that deletes", "note", "add"),
+    ("trigger from log", "log"),
+    ("trigger that skips", "rare trigger to next", "add"),
+    ("trigger that skips", "copy"),
+    ("trigger to group", "policy on groups", "add"),
+    ("trigger to group", "hide busy groups", "add"),
+    ("policy on other nodes", "add"),
+    ("hide when crowded", "add"),
+    ("touch at flush", "trigger to parent", "add"),
+    ("touch at flush", "hide next"),
+    ("deferred unique", "rank up"),
+    ("deferred unique", "touch at flush", "rank up"),
+    ("deferred", "deferrable unique", "log", "move to a later group", "rank up"),
+    ("deferred trigger", "trigger that reads", "add"),
+    *PRODUCTION,
 )
 
 
@@ -63,7 +98,13 @@ def with_trap(program, trap, every):
 
 def programs():
     traps = st.builds(with_trap, _mixtures(), st.sampled_from(TRAPS), st.sampled_from([1, 1, 2]))
-    return _mixtures() | traps
+    usual = st.builds(with_trap, _mixtures(), st.sampled_from(list(PRODUCTION)), st.just(1))
+    plain = st.builds(_with_plain_select, usual | traps)
+    return _mixtures() | traps | plain
+
+
+def _with_plain_select(program):
+    return dataclasses.replace(program, source="class", parts=frozenset())
 
 
 @st.composite
@@ -107,6 +148,8 @@ class Oracle:
         self._kit, self._apps, self._plain, self.counts = kit, apps, plain, counts
         self._sessions, self._engine = plain
         self._numbers = itertools.count()
+        self.way = None
+        """The way in which the last `database_only` run ended."""
 
     def compare(self, program, ways=(False, True)):
         schemas.drop(self._engine)
@@ -194,6 +237,11 @@ class Oracle:
         info = run.wait(self._kit.patience)
         assert info.total is not None, info.error
         if database_only:
+            print(f"  {info.way}")
+            self.way = next(
+                (w for w in Way if (info.way or "").startswith(Sharing(w).words())), None
+            )
+            self.counts[self.way.name if self.way else "no way"] += 1
             self.counts["shared a transaction"] += 0 < info.workload.transactions < info.done
         failures = {schema.number(e.item): e.error.partition(":")[0] for e in run.failures()}
         return {"total": info.total, "skipped": info.skipped, "failures": failures}

@@ -64,6 +64,11 @@ def hide_next(schema, session, row, trail):
     session.execute(update(table).where(table.c.id == key).values(hidden=True, value=50))
 
 
+def add_by_sql(schema, session, row, trail):
+    node = schema.Node.__table__
+    session.execute(update(node).where(node.c.id == row.id).values(value=node.c.value + 2))
+
+
 def raw_sql(schema, session, row, trail):
     cursor = session.connection().connection.cursor()
     cursor.execute(f"UPDATE grp SET total = total + 1 WHERE id = {row.number % 2}")
@@ -115,6 +120,7 @@ SIMPLE = {
 }
 STEPS = SIMPLE | {
     "rank up": setting("rank", lambda row: row.rank + 1),
+    "rank up by much": setting("rank", lambda row: row.rank + 1000),
     "rank down": setting("rank", lambda row: row.rank - 1),
     "hide": setting("hidden", lambda row: True),
     "break a key": setting("group_id", lambda row: 99),
@@ -124,6 +130,7 @@ STEPS = SIMPLE | {
     "add to group": add_to_group,
     "add to next": add_to_next,
     "hide next": hide_next,
+    "add by SQL": add_by_sql,
     "raw SQL": raw_sql,
     "take the greatest": take_the_greatest,
     "tag session": tag_session,

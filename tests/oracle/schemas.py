@@ -6,12 +6,14 @@ from uuid import UUID
 from sqlalchemy import Computed, ForeignKey, Integer, Text, UniqueConstraint, Uuid, func, select
 from sqlalchemy.orm import DeclarativeBase, Mapped, column_property, mapped_column, relationship
 
+from tests.oracle.triggers import POLICIES, TRIGGERS, definitions
+
 NODES, GROUPS = 40, 4
 FEATURES = (
-    *("trigger to parent", "trigger to group", "trigger that sets", "cascade", "self-reference"),
+    *("cascade", "self-reference", "deferred unique", "deferrable unique"),
     *("joined inheritance", "single inheritance", "computed", "unique", "unique computed"),
     *("deferred", "eager", "subquery column", "default from context", "default from SQL"),
-    *("orm cascade", "version"),
+    *("orm cascade", "version", *TRIGGERS, *POLICIES),
 )
 
 # A node's key: its type, the key for a number, and the number for a key or for a failure's item.
@@ -28,9 +30,6 @@ KEYS = {
 }
 
 author = ContextVar("author", default="nobody")
-
-_ADD_TO_PARENT = "UPDATE node SET value = value + NEW.value - OLD.value WHERE id = NEW.parent_id"
-_ADD_TO_GROUP = "UPDATE grp SET total = total * 3 / 2 + 1 WHERE id = NEW.group_id AND total < 9999"
 
 
 class Schema:
@@ -107,24 +106,12 @@ class Schema:
     def create(self, engine):
         with engine.begin() as connection:
             self.base.metadata.create_all(connection)
-            for statement in self._triggers(engine.name):
+            for statement in definitions(self.features, engine.name):
                 connection.exec_driver_sql(statement)
-
-    def _triggers(self, database):
-        bodies = {"trigger to parent": _ADD_TO_PARENT, "trigger to group": _ADD_TO_GROUP}
-        if database == "postgresql":
-            bodies["trigger that sets"] = "PERFORM set_config('oracle.tag', NEW.id::text, true)"
-        for number, feature in enumerate(sorted(bodies.keys() & self.features)):
-            head, body = f"CREATE TRIGGER t{number} AFTER UPDATE OF value ON node", bodies[feature]
-            if database == "sqlite":
-                yield f"{head} BEGIN {body}; END"
-            else:
-                yield f"""CREATE OR REPLACE FUNCTION f{number}() RETURNS trigger LANGUAGE plpgsql
-                          AS $$BEGIN {body}; RETURN NULL; END$$"""
-                yield f"{head} FOR EACH ROW EXECUTE FUNCTION f{number}()"
 
     def fill(self, session):
         """Parents come after their children, and the nodes 2n and 2n + 1 have the same value."""
+        self._without_triggers(session)
         for table in reversed(self.base.metadata.sorted_tables):
             session.execute(table.delete())
         session.add_all(self.Group(id=n) for n in range(GROUPS))
@@ -136,6 +123,24 @@ class Schema:
             session.add(kind(id=self.key(n), group_id=n % GROUPS, **own))
             if n % 5 == 0:
                 session.flush()
+        session.flush()
+        self._with_triggers(session)
+
+    def _without_triggers(self, session):
+        connection = session.connection()
+        if connection.dialect.name == "postgresql":
+            connection.exec_driver_sql("SET LOCAL session_replication_role = replica")
+            return
+        found = "SELECT name FROM sqlite_master WHERE type = 'trigger' AND name NOT GLOB 'corral*'"
+        for name in connection.exec_driver_sql(found).scalars().all():
+            connection.exec_driver_sql(f"DROP TRIGGER {name}")
+
+    def _with_triggers(self, session):
+        connection = session.connection()
+        for statement in (
+            definitions(self.features, "sqlite") if connection.dialect.name == "sqlite" else ()
+        ):
+            connection.exec_driver_sql(statement)
 
     def rows(self, session):
         """Everything stored. The log keeps its order, but not its ids, which a rollback may use."""

@@ -10,9 +10,9 @@ from hypothesis import HealthCheck, Phase, given, seed, settings
 from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 from sqlalchemy.orm import sessionmaker
 
-from corral.engine import sharing
+from corral.model.ways import Way
 from tests.bulk.worlds import engine_for
-from tests.oracle.compare import TRAPS, Oracle, Program, programs, with_trap
+from tests.oracle.compare import PRODUCTION, TRAPS, Oracle, Program, programs, with_trap
 from tests.oracle.deployments import DRIVERS, Deployments
 from tests.oracle.schemas import KEYS
 from tests.oracle.search import MINUTES, assert_shares, in_two_lengths, search, with_time_to_search
@@ -78,33 +78,21 @@ def programs_of(number):
 @with_time_to_search
 @pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
 @in_two_lengths("most", len(DRIVERS), PROGRAMS)
-def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(
-    oracles, counts, monkeypatch, most
-):
-    judge, verdicts = sharing.flushed_independently, []
-
-    def spy(*args):
-        verdicts.append(judge(*args))
-        return verdicts[-1]
-
+def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracles, counts, most):
     def trial(number):
         drawn, parts = programs_of(number), len(DRIVERS)
         for part in range(parts):
             with oracles.app(parts * number + part) as oracle:
                 for program in drawn[part:most:parts]:
                     oracles.drawn[f"key {program.key}"] += 1
-                    verdicts.clear()
                     oracle.compare(program)
-                    counts["flushed together"] += any(verdicts)
 
-    monkeypatch.setattr(sharing, "flushed_independently", spy)
     search(trial, counts, oracles.drawn, quick=1)
     if most == PROGRAMS:  # A few programs are too few for a share.
         assert_shares(
             counts,
             ("shared a transaction", "programs", 0.25),
-            # About a tenth is usual, so a search with fresh seeds often has a little less.
-            ("flushed together", "programs", 0.03 if MINUTES else 0.1),
+            *((way.name, "programs", 0.03) for way in Way if MINUTES or way is not Way.ALONE),
         )
 
 
@@ -114,6 +102,7 @@ def test_each_trap_by_itself_gives_the_rows_and_failures_of_a_plain_loop(oracle)
     for trap in TRAPS:
         print(trap)
         oracle.compare(with_trap(Program(in_order=True), trap, every=1), ways=[True])
+        assert oracle.way is PRODUCTION.get(trap, oracle.way), trap
 
 
 @on_postgres

@@ -12,12 +12,12 @@ from sqlalchemy import column, table
 
 from tests.bulk.worlds import run_sql
 from tests.oracle import hazards, states
+from tests.oracle.triggers import ROLE
 from tests.oracle.values import CASED, INTEGER, KEYS, TEXT, TYPES, Key
 
 NAMES = ["plain", "Order", "odd %s :name"]
 ROWS = 12
 TWINS_ROWS = [2, 3, 5, 8, *range(20, 26)]
-ROLE = "pg_monitor"  # Every cluster has it, and it owns nothing.
 
 
 @dataclass

@@ -9,8 +9,9 @@ from corral.bulk.handlers import HandlerExecutor
 from corral.bulk.undo.items import Untraceable
 from corral.bulk.undo.recording import Recording
 from corral.engine.activity import Activity
-from corral.engine.transaction import Transaction
+from corral.engine.transaction import Redo, Transaction
 from corral.model.rows import RunRow
+from corral.model.ways import Way
 
 
 class UndoableHandlerExecutor(HandlerExecutor):
@@ -24,12 +25,15 @@ class UndoableHandlerExecutor(HandlerExecutor):
             with self._recording.watching(transaction) as self._recorder:
                 return super().apply(transaction, batch)
         except Untraceable:
-            raise self._slow_down() from None
+            self._slow_down(Way.FLUSH_EACH, "rows that the undo can't trace to their items")
+            raise Redo from None
 
-    def _one(self, transaction: Transaction, batch: Batch, position: int, applied: Applied) -> None:
+    def _one(
+        self, transaction: Transaction, batch: Batch, position: int, item: Any, applied: Applied
+    ) -> None:
         self._shares_flush = False
         self._recorder.begin_item(batch.page.items[position - batch.page.first])
-        super()._one(transaction, batch, position, applied)
+        super()._one(transaction, batch, position, item, applied)
 
     def _call(
         self, transaction: Transaction, batch: Batch, position: int, item: Any, applied: Applied

@@ -8,12 +8,14 @@ from __future__ import annotations
 
 import functools
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy import ClauseElement, Table, Update, bindparam
-from sqlalchemy.orm import InstanceState, Mapper, Session
+from sqlalchemy import Connection
+from sqlalchemy.orm import Mapper, Session
 from sqlalchemy.orm.exc import StaleDataError
+
+from corral.db.internals import object_writes
 
 _HOOKS = (
     *("before_flush", "after_flush", "after_flush_postexec", "persistent_to_detached"),
@@ -29,28 +31,43 @@ HoldBack = Callable[[str, str, dict[str, Any]], bool]
 def flush_columns(session: Session, hold_back: HoldBack | None = None) -> bool:
     """Does what `session.flush` and `expunge_all` would, or nothing. True if it did."""
     changed = session.identity_map._dirty_states()
-    mappers = {state.mapper for state in changed}
-    if len(mappers) != 1 or not _only_updates(session):
+    managers = {state.manager for state in changed}
+    if len(managers) != 1 or session._new or session._deleted or not is_unwatched(session):
         return False
-    mapper: Any = mappers.pop()
-    if not _is_plain(mapper) or (mapper._delete_orphans and any(map(mapper._is_orphan, changed))):
+    mapper: Any = managers.pop().mapper
+    if (writer := object_writes.updating(mapper)) is None:
         return False
-    if (rows := _rows(mapper, sorted(changed, key=mapper._persistent_sortkey_fn))) is None:
+    writes = list(map(writer, sorted(changed, key=mapper._persistent_sortkey_fn)))
+    if None in writes:
         return False
+    rows = [write[1] for write in writes if write and write[1]]
     if hold_back and len(rows) == 1 and _offer(session.connection(), mapper, rows[0], hold_back):
         rows = []
     with session.no_autoflush:
         for _, alike in itertools.groupby(rows, dict.keys):
-            group = list(alike)
-            connection = session.connection()
-            found = connection.execute(_update(mapper), group).rowcount
-            is_counted = len(group) == 1 or connection.dialect.supports_sane_multi_rowcount
-            if is_counted and found != len(group):
-                raise StaleDataError(
-                    f"An UPDATE of {mapper.local_table.name} found {found} of {len(group)} rows."
-                )
+            send_alike(session.connection(), object_writes.update_of(mapper), list(alike))
     session.expunge_all()
     return True
+
+
+def send_alike(connection: Connection, statement: Any, rows: list[dict[str, Any]]) -> Any:
+    """Gives the result. As in a flush, an UPDATE must find each of its rows."""
+    result = connection.execute(statement, rows)
+    is_counted = len(rows) == 1 or connection.dialect.supports_sane_multi_rowcount
+    if statement.is_update and is_counted and result.rowcount != len(rows):
+        raise StaleDataError(
+            f"An UPDATE of {statement.table.name} found {result.rowcount} of {len(rows)} rows."
+        )
+    return result
+
+
+def is_unwatched(session: Session) -> bool:
+    """Whether no listener or override of the session's would notice how it is flushed."""
+    return (
+        not session.connection_callable
+        and type(session).flush is Session.flush
+        and not any(getattr(session.dispatch, hook) for hook in _HOOKS)
+    )
 
 
 def _offer(connection: Any, mapper: Any, row: dict[str, Any], hold_back: HoldBack) -> bool:
@@ -72,61 +89,6 @@ def _offer(connection: Any, mapper: Any, row: dict[str, Any], hold_back: HoldBac
 @functools.lru_cache(maxsize=256)
 def _compiled(mapper: Mapper[Any], columns: tuple[str, ...], dialect: Any) -> Any:
     """None if SQLAlchemy does more for each execution than convert the values."""
-    its: Any = _update(mapper).compile(dialect=dialect, column_keys=list(columns))
+    its: Any = object_writes.update_of(mapper).compile(dialect=dialect, column_keys=list(columns))
     is_rewritten = its.post_compile_params or its.literal_execute_params or its.escaped_bind_names
     return None if is_rewritten or its.update_prefetch else its
-
-
-def _only_updates(session: Session) -> bool:
-    return (
-        not (session._new or session._deleted or session.connection_callable)
-        and type(session).flush is Session.flush
-        and not any(getattr(session.dispatch, hook) for hook in _HOOKS)
-    )
-
-
-def _is_plain(mapper: Any) -> bool:
-    return (
-        isinstance(mapper.persist_selectable, Table)
-        and mapper.polymorphic_on is None
-        and mapper.version_id_col is None
-        and not (mapper.inherits or mapper._primary_key_argument)
-        and not (mapper.dispatch.before_update or mapper.dispatch.after_update)
-        and not mapper.class_manager.dispatch.refresh_flush
-        and not any(each.mapper is mapper for each in mapper.relationships)
-    )
-
-
-def _rows(mapper: Any, states: Iterable[InstanceState[Any]]) -> list[dict[str, Any]] | None:
-    """Each UPDATE's values. None if a key or a relationship has changed, or a value is SQL."""
-    keys = set(mapper.primary_key)
-    incoming = (each.prop for each in mapper._dependency_processors)
-    for relationship in (*mapper.relationships, *incoming):
-        keys.update(source for source, _ in relationship.synchronize_pairs)
-    columns, manager = mapper._propkey_to_col[mapper.local_table], mapper.class_manager
-    labels, rows = [column._label for column in mapper.primary_key], []
-    for state in states:
-        if state.expired:
-            return None
-        values, row = state.dict, {}
-        for name, former in state.committed_state.items():
-            if name not in columns or name not in values or columns[name] in keys:
-                return None
-            value = values[name]
-            if hasattr(value, "__clause_element__") or isinstance(value, ClauseElement):
-                return None
-            if manager[name].impl.is_equal(value, former) is not True:
-                row[columns[name].key] = value
-        if row:
-            row.update(zip(labels, state.identity or (), strict=True))
-            rows.append(row)
-    return rows
-
-
-@functools.lru_cache(maxsize=256)
-def _update(mapper: Mapper[Any]) -> Update:
-    table: Any = mapper.local_table
-    update: Update = table.update()
-    return update.where(
-        *(key == bindparam(key._label, type_=key.type) for key in mapper.primary_key)
-    )

@@ -4,22 +4,27 @@ from __future__ import annotations
 
 import copy
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from sqlalchemy import (
+    BinaryExpression,
+    BindParameter,
     ColumnClause,
     ColumnElement,
     CursorResult,
+    Delete,
     FromClause,
     Row,
     Select,
     TextClause,
+    Update,
     inspect,
     null,
 )
 from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.ext.compiler import compiles
+from sqlalchemy.sql import operators
 
 _UPSERTS = (postgresql.dml.OnConflictDoUpdate, sqlite.dml.OnConflictDoUpdate)
 _OR = re.compile(r"\bOR\s+(IGNORE|REPLACE)\b", re.IGNORECASE)
@@ -39,6 +44,29 @@ def conditions(statement: Any) -> list[Any]:
 def options(statement: Any) -> Sequence[Any]:
     """What was given to `options()`."""
     return tuple(statement._with_options)
+
+
+def writes_only_row(
+    statement: Any, values: Mapping[str, Any], mapper: Any, identity: Sequence[Any]
+) -> bool:
+    """Whether it is an UPDATE or DELETE whose WHERE names the row of one mapped object."""
+    if not isinstance(statement, Update | Delete):
+        return False
+    table, given = plain_table(statement), {}
+    for term in (each for whole in conditions(statement) for each in _conjuncts(whole)):
+        if not (isinstance(term, BinaryExpression) and isinstance(term.right, BindParameter)):
+            return False  # It may be text with an OR in it.
+        if term.operator is operators.eq and isinstance(term.left, ColumnClause):
+            given[term.left._deannotate()] = values.get(term.right.key, term.right.value)
+    return all(
+        any(c.table is table and c in given and given[c] == value for c in its.columns)
+        for its, value in zip(mapper._identity_key_props, identity, strict=True)
+    )
+
+
+def _conjuncts(term: Any) -> Sequence[Any]:
+    is_and = getattr(term, "operator", None) is operators.and_ and hasattr(term, "clauses")
+    return term.clauses if is_and else [term]
 
 
 def with_conditions(statement: Any, new: Iterable[Any]) -> Any:

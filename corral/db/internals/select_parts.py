@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import copy
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any, TypeVar
 
 from sqlalchemy import ChunkedIteratorResult, ClauseElement, Result, Select, select
+from sqlalchemy.orm import LoaderCriteriaOption, UserDefinedOption
 from sqlalchemy.sql import visitors
 
 S = TypeVar("S", bound=ClauseElement)
@@ -26,6 +28,24 @@ def is_simple(query: Select[Any]) -> bool:
     others, blank = (name for name, _ in query._traverse_internals if name not in _SIMPLE), select()
     pairs = ((getattr(query, name), getattr(blank, name)) for name in others)
     return all(ours is theirs or (isinstance(ours, tuple) and not ours) for ours, theirs in pairs)
+
+
+def gained_only_criteria(query: Select[Any], result: Result[Any]) -> bool:
+    """Whether `result` is that of `query`, to which hooks have at most added conditions."""
+    sent: Any = getattr(
+        getattr(getattr(result, "raw", None), "context", None), "invoked_statement", None
+    )
+    if type(sent) is not type(query):
+        return False
+    for name, _ in query._traverse_internals:
+        ours, theirs = getattr(query, name), getattr(sent, name)
+        if name in ("_where_criteria", "_with_options"):
+            if len(theirs) < len(ours) or not all(map(operator.is_, ours, theirs)):
+                return False
+        elif ours is not theirs and not (name == "dialect_options" and ours == theirs):
+            return False
+    added = sent._with_options[len(query._with_options) :]
+    return all(isinstance(each, LoaderCriteriaOption | UserDefinedOption) for each in added)
 
 
 def is_limited(query: Select[Any]) -> bool:

@@ -41,6 +41,7 @@ _TABLES = """
       EXISTS (SELECT FROM pg_trigger WHERE tgrelid = c.oid AND tginitdeferred) AS defers,
       (SELECT json_agg(json_build_array(
                 tgname,
+                substring(pg_get_triggerdef(oid) FROM ' TRIGGER (.*?) ON '),
                 replace(substring(pg_get_triggerdef(oid) FROM ' FOR EACH (.*)'), ' EXECUTE ', ' '),
                 tginitdeferred) ORDER BY tgname)
        FROM pg_trigger WHERE tgrelid = c.oid AND NOT tgisinternal) AS triggers,

@@ -6,7 +6,7 @@ import contextlib
 import functools
 import os
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, sqlstate
 from corral.db.postgres.link import OWN_ROLE, PostgresLink
 from corral.db.postgres.rows.access import PostgresRows
+from corral.db.postgres.rows.counter import PostgresTally
 from corral.db.postgres.rows.restoring import PostgresRestorer
 from corral.db.postgres.server import PostgresServer
 from corral.db.rows.access import Rows
@@ -148,6 +149,9 @@ class Postgres(Database):
 
     def restorer(self, rows: Rows) -> PostgresRestorer:
         return PostgresRestorer(rows)
+
+    def tally(self, link: Link, tables: Collection[str]) -> PostgresTally:
+        return PostgresTally(link.own, tables)
 
     def texts(self, parameter: str) -> TableValuedAlias:
         array = cast(cast(bindparam(parameter, type_=Text), Text), JSON)

@@ -14,6 +14,7 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from corral.db.catalog import Catalog
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
+from corral.db.link import DeferredCheck
 from corral.db.postgres import outdated, sockets, statement_text
 from corral.db.postgres.catalog import SEND
 from corral.db.postgres.drivers import Driver, Psycopg, is_from_a_routine, sqlstate
@@ -201,12 +202,12 @@ class PostgresLink(EndingLink):
 
         return again
 
-    def deferred_check(self) -> Callable[[], None] | None:
+    def deferred_check(self) -> DeferredCheck | None:
         deferring, is_exact = self._deferring()
 
-        def check() -> None:
+        def check(*, then_defers: bool = True) -> None:
             with self.as_sqlalchemy():
-                self.send("SET CONSTRAINTS ALL IMMEDIATE", *deferring)
+                self.send("SET CONSTRAINTS ALL IMMEDIATE", *deferring * then_defers)
 
         return check if is_exact else None
 

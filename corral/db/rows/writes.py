@@ -5,6 +5,7 @@ from __future__ import annotations
 import itertools
 import shlex
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NoReturn
@@ -25,6 +26,9 @@ VERBS: tuple[Verb, ...] = ("inserted", "changed", "deleted")
 
 Counts = dict[str, tuple[int, ...]]
 """The number of rows for each of `VERBS`, by the table's name."""
+
+Tallied = Counter[tuple[str, Verb]]
+"""The number of rows, by a table's name and by what was done to them."""
 
 
 class Unrecordable(CorralError):
@@ -144,6 +148,17 @@ class WriteCounter(ABC):
     @abstractmethod
     def check_deferred(self) -> None:
         """Raises the error that a commit would raise for a deferred constraint."""
+
+
+class Tally(ABC):
+    """Counts the writes to a few tables, by whatever SQL, in a transaction that may then commit.
+
+    It may count too many, such as those that a savepoint has rolled back, but never too few. A row
+    that one statement writes again, through a trigger, may count once.
+    """
+
+    @abstractmethod
+    def end(self) -> Tallied: ...
 
 
 class Recorder(ABC):

@@ -51,7 +51,7 @@ class SQLiteCatalog(Catalog):
         for name, its_own, kind, sql, temporary in ask(_OBJECTS, (json.dumps(list(names)),)).all():
             if kind != "table":
                 code, is_trigger = "".join(_BODY.findall(sql)), kind == "trigger"
-                triggers = (Trigger(its_own, code),) * is_trigger
+                triggers = (Trigger(its_own, sql.removesuffix(code), code),) * is_trigger
                 yield Facts(name, True, True, code=code, is_counted=is_trigger, triggers=triggers)
                 continue
             keys, own = ask(_KEYS, (name,)).all(), name.lower()

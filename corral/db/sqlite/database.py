@@ -8,7 +8,7 @@ import random
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +24,7 @@ from corral.db.rows.access import Rows
 from corral.db.sqlite.catalog import SQLiteCatalog
 from corral.db.sqlite.link import SQLiteLink, is_locked
 from corral.db.sqlite.rows.access import SQLiteRows
+from corral.db.sqlite.rows.counter import SQLiteTally
 from corral.db.sqlite.rows.restoring import SQLiteRestorer
 from corral.db.sqlite.server import SQLiteLibrary
 from corral.db.sqlite.turnstile import Turnstile
@@ -94,6 +95,10 @@ class SQLite(Database):
 
     def restorer(self, rows: Rows) -> SQLiteRestorer:
         return SQLiteRestorer(rows)
+
+    def tally(self, link: Link, tables: Collection[str]) -> SQLiteTally:
+        assert isinstance(link, SQLiteLink)
+        return SQLiteTally(link, tables)
 
     def texts(self, parameter: str) -> TableValuedAlias:
         return func.json_each(bindparam(parameter)).table_valued("value")

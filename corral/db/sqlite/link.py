@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import sqlite3
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 from sqlalchemy.pool import ConnectionPoolEntry
@@ -28,6 +28,8 @@ _OUTAGES = {
 _OUTLIVE_THE_TRANSACTION = {sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH}
 _WRITES = {sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE}
 _PRAGMAS_THAT_READ = ("table_", "index_", "foreign_key_list", "foreign_key_check")
+NOTE_WRITE = "corral_note_write"
+"""A function by which Corral's temporary triggers call the link's `on_write`."""
 
 
 def is_locked(error: BaseException) -> bool:
@@ -36,6 +38,12 @@ def is_locked(error: BaseException) -> bool:
 
 def _code(error: BaseException) -> int:
     return int(getattr(error, "sqlite_errorcode", 0)) & 0xFF
+
+
+def _announced(rows: Iterable[Any], announce: Callable[[], None]) -> Iterator[Any]:
+    for row in rows:
+        announce()
+        yield row
 
 
 class SQLiteLink(Link):
@@ -58,6 +66,7 @@ class SQLiteLink(Link):
             raw.autocommit = True
         raw.set_progress_handler(lambda: self.dead, 20_000)
         raw.set_authorizer(self._authorize)
+        raw.create_function(NOTE_WRITE, -1, lambda *values: self.on_write(*values))
         raw.execute(f"PRAGMA busy_timeout = {timing.SQLITE_BUSY * 1000}")
 
     def start(self) -> None:
@@ -66,6 +75,9 @@ class SQLiteLink(Link):
         """The schema and name of each table that the app's newly compiled statements write."""
         self.needs_write_lock: Callable[[], None] | None = None
         """Set in a handler's transaction that began as a reader. It is called if a write fails."""
+        self.on_write: Callable[..., None] = lambda *_: None
+        self.before_execution: Callable[[], None] | None = None
+        """It is called before each statement of the app's, and for each row of an `executemany`."""
 
     def _authorize(
         self, action: int, first: str | None, second: str | None, schema: str | None, _: object
@@ -100,6 +112,10 @@ class SQLiteLink(Link):
         return self.call_here(self.raw.cursor)
 
     def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
+        if self.before_execution and many:
+            args = (_announced(args[0], self.before_execution),)
+        elif self.before_execution:
+            self.before_execution()
         self._is_apps, self._refused = True, None
         try:
             (cursor.executemany if many else cursor.execute)(sql, *args, **options)

@@ -5,15 +5,16 @@ The statistics also count what a savepoint has rolled back, so that is subtracte
 
 from __future__ import annotations
 
+import json
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Generic, NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
 from corral.db import sql_text
-from corral.db.postgres.rows.catalog import APP_SCHEMAS, NAME, id_of, run
-from corral.db.rows.writes import VERBS, Counts, Verb, WriteCounter
+from corral.db.postgres.rows.catalog import APP_SCHEMAS, NAME, TEXT, id_of, run
+from corral.db.rows.writes import VERBS, Counts, Tallied, Tally, Verb, WriteCounter
 from corral.model.errors import InvalidInput
 
 T = TypeVar("T")
@@ -47,6 +48,18 @@ _ALTERED = f"""
     LEFT JOIN pg_namespace AS n ON n.oid = c.relnamespace
     WHERE pid = pg_backend_pid() AND locktype = 'relation' AND mode = 'AccessExclusiveLock'
       AND (c.oid IS NULL OR c.relkind IN ('r', 'p') AND {APP_SCHEMAS})
+"""
+
+# The ids under which `_TOTALS` lists the tables of some names, and those that inherit from them.
+_ROOTS = f"""
+    WITH RECURSIVE family (name, oid) AS (
+        SELECT relname::text, oid FROM pg_class WHERE relkind IN ('r', 'p')
+          AND relname = ANY (ARRAY(SELECT json_array_elements_text({TEXT}::json))::name[])
+        UNION SELECT name, inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid
+    )
+    SELECT DISTINCT name, n.nspname::text, c.relname::text
+    FROM family JOIN pg_class AS c ON c.oid = coalesce(pg_partition_root(family.oid), family.oid)
+    JOIN pg_namespace AS n ON n.oid = c.relnamespace
 """
 
 
@@ -105,6 +118,19 @@ def discount(connection: Connection) -> Callable[[], None]:
         connection.info.setdefault(_DISCOUNT, Counter()).update(_totals(connection, {}) - before)
 
     return forget
+
+
+class PostgresTally(Tally):
+    def __init__(self, connection: Connection, tables: Collection[str]) -> None:
+        self._connection, self._before = connection, _totals(connection, {})
+        self._roots = run(connection, _ROOTS, json.dumps(list(tables))).all()
+
+    def end(self) -> Tallied:
+        since = _totals(self._connection, {}) - self._before
+        found: Tallied = Counter()
+        for name, *root in self._roots:
+            found.update({(name, verb): since[id_of(*root), verb] for verb in VERBS})
+        return found
 
 
 class PostgresCounter(WriteCounter):

@@ -1,0 +1,123 @@
+"""Calls the handler for all of a batch's items in one session, and only then writes."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy.exc import IntegrityError
+
+from corral.bulk import together
+from corral.bulk.executor import Applied, Batch
+from corral.bulk.items import GONE
+from corral.bulk.load_ahead import LoadAhead
+from corral.db import sql_text
+from corral.db.internals import hooks
+from corral.db.internals.ordered_flush import OrderedFlush
+from corral.engine import sharing
+from corral.engine.activity import Abandoned
+from corral.engine.transaction import Redo, Transaction
+from corral.engine.turns import Turns
+from corral.model.faults import CallId
+from corral.model.ways import Slower, Way
+
+USES_SESSION = "a handler that sends SQL or looks objects up"
+
+
+class AtOnce:
+    def __init__(
+        self,
+        transaction: Transaction,
+        turns: Turns,
+        ahead: LoadAhead,
+        batch: Batch,
+        applied: Applied,
+    ) -> None:
+        self._transaction, self._turns, self._ahead = transaction, turns, ahead
+        self._batch, self._applied = batch, applied
+        self._flush = OrderedFlush(transaction.session)
+
+    def call_all(
+        self, call: Callable[[Transaction, Batch, int, Any, Applied], None], alone: set[int]
+    ) -> None:
+        """The items that raise are added to `alone`, and the transaction is made again."""
+        transaction, turns, batch, applied = (
+            self._transaction,
+            self._turns,
+            self._batch,
+            self._applied,
+        )
+        session, link = transaction.session, transaction.link
+        statements, raised, session.reached = link.statements, [], False
+        for position, item in zip(batch.positions, self._ahead.items, strict=True):
+            if item is GONE:
+                applied.skipped += 1
+                continue
+            transaction.begin_call(CallId.at(position))
+            if (link.give_way or time.monotonic() > turns.ends) and transaction.calls:
+                applied.end = position
+                break
+            try:
+                call(transaction, batch, position, item, applied)
+            except Abandoned:
+                raise
+            except BaseException:
+                raised.append(position)
+            if session.reached or link.statements != statements or link.entangled or link.dead:
+                raise _flush_each(USES_SESSION)
+            if turns.has_new_values():
+                raise _flush_each("a handler that sets a context variable or `session.info`")
+            if raised and batch.stops_at_failure:
+                break
+            self._flush.after_call(item)
+        if raised:
+            alone.update(raised)
+            raise Redo
+        if cause := turns.changed_session():
+            raise _flush_each(cause)
+        for mapper in filter(hooks.has_flush_listeners, hooks.pending_mappers(session)):
+            raise _flush_each(f"a listener on the class `{mapper.class_.__name__}`")
+        transaction.begin_call(CallId(batch.positions[0], batch.positions[-1] + 1))
+
+    def flush_together(self) -> None:
+        schema, sent = self._turns.schema, self._transaction.link.sent
+        try:
+            if self._flush.plan_inserts():
+                self._flush.send(apart=False)
+            self._transaction.session.flush_strictly(last=True)
+        except IntegrityError:  # In the items' order, it might have held.
+            raise Slower(Way.IN_ORDER, "a constraint that has failed", is_setback=True) from None
+        missed = self._ahead.tables if self._applied.skipped else ()
+        if not together.flushed_independently(schema, sent, missed):
+            tables = {write.table for write in map(sql_text.write, sent) if write}
+            raise Slower(Way.IN_ORDER, together.why_order_matters(schema, tables))
+
+    def flush_in_order(self) -> None:
+        """Each item is one statement, so a constraint that is not deferred follows each item."""
+        link, schema = self._transaction.link, self._turns.schema
+        if (tables := self._flush.plan()) is None:
+            raise _flush_each(self._flush.obstacle)
+        defers = any(each.defers for each in schema.reached(tables))
+        check, statements = link.deferred_check() if defers else None, link.statements
+        if check:
+            check(then_defers=False)
+        try:
+            self._ahead.own += self._flush.send(apart=True)
+        except IntegrityError:
+            if check:  # A trigger might have mended it later in the same statement.
+                raise Slower(Way.FLUSH_EACH, "a deferred constraint", is_setback=True) from None
+            raise
+        if link.statements != statements + self._flush.statements:
+            raise _flush_each("a default or a listener that sends SQL")
+        if cause := sharing.leftover(schema, link.sent):
+            raise _flush_each(cause)
+        table = sharing.deferring(schema, link.sent)
+        if table and (not check or sharing.deferred_triggers(schema, link.sent)):
+            raise _flush_each(f"a deferred constraint on `{table}`")
+        if check:
+            check()
+
+
+def _flush_each(cause: str) -> Slower:
+    return Slower(Way.FLUSH_EACH, cause)
