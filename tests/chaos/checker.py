@@ -5,7 +5,7 @@ Each check is a query for the rows that break a promise.
 
 from sqlalchemy import text
 
-from tests.chaos.ledger import OPENING_BALANCE
+from tests.chaos.ledger import OPENING_BALANCE, SHARING_CALLS
 
 CALM_SECONDS = 5
 """How long a probe may wait outside the storms."""
@@ -29,6 +29,14 @@ PROBES = """(
                    - CASE WHEN began > intent.at THEN began ELSE intent.at END)
         FROM storm WHERE began < effect.at AND ended > intent.at), 0) AS waited_in_calm
     FROM intent JOIN effect USING (run_id) WHERE intent.at IS NOT NULL) AS probes"""
+
+SHARED = """(
+    SELECT kind, sum(effects) AS effects FROM (
+        SELECT kind, count(*) AS effects FROM effect JOIN intent USING (run_id)
+        WHERE made_in IS NOT NULL GROUP BY made_in, kind HAVING count(*) > 1) AS transactions
+    GROUP BY kind) AS shared"""
+"""For each kind, how many effects had a transaction together with others of that kind."""
+_SHARING_CALLS = ", ".join(f"'{each}'" for each in SHARING_CALLS)
 
 CHECKS = {
     "doubled": """
@@ -86,6 +94,22 @@ CHECKS = {
             SELECT *, lag(seq) OVER (PARTITION BY line ORDER BY seq) AS former
             FROM effect WHERE line IS NOT NULL) AS pairs
         WHERE coalesce(previous, 0) <> coalesce(former, 0)""",
+    "shared a transaction without database_only": f"""
+        SELECT made_in, min(run_id) AS one, max(run_id) AS other
+        FROM effect JOIN intent USING (run_id) WHERE made_in IS NOT NULL GROUP BY made_in
+        HAVING count(DISTINCT run_id) > 1
+           AND count(CASE WHEN kind NOT IN ({_SHARING_CALLS}) THEN 1 END) > 0""",
+    # One with a `batch` in its intent must be full, and begin where that says.
+    "a list differs from its key": """
+        SELECT * FROM (
+            SELECT run_id, call, size, batch, min(position) AS lowest, max(position) AS highest,
+                   count(*) AS effects, count(DISTINCT made_in) AS transactions
+            FROM effect JOIN intent USING (run_id) WHERE call IS NOT NULL
+            GROUP BY run_id, call, size, batch) AS lists
+        WHERE transactions <> 1 OR effects <> highest - lowest + 1
+           OR call <> run_id || '-' || lowest || CASE WHEN effects > 1 THEN '-' || highest
+                                                      ELSE '' END
+           OR (lowest - 1) % batch <> 0 OR effects <> batch AND highest <> size""",
     "committed after a cancel": """
         SELECT * FROM (
             SELECT run_id, effects_at_cancel, effects FROM reopening

@@ -15,16 +15,24 @@ class Kind(StrEnum):
 
     BULK = "Bulk items, each in a transaction"
     SHARED = "Bulk items, `database_only`"
+    LISTED = "Bulk items in lists, with `batch`"
     STATEMENT = "Rows of statements"
     UNDO = "Items undone"
     CHAIN = "Chain steps"
     JOB = "Queue jobs"
     ACTION = "Lone actions"
+    SHARED_STEP = "Chain steps, `database_only`"
+    SHARED_JOB = "Queue jobs, `database_only`"
+    SHARED_ACTION = "Lone actions, `database_only`"
     ASYNC = "Calls of async handlers"
     FLOW = "Flow actions"
     STARTED = "Calls in runs that flows started"
     COMPENSATION = "Compensations"
     PROBE = "Probe jobs"
+
+
+SHARING_CALLS = (Kind.SHARED_STEP, Kind.SHARED_JOB, Kind.SHARED_ACTION)
+"""The kinds whose calls may share a transaction with those of other runs."""
 
 
 class Part(StrEnum):
@@ -81,6 +89,8 @@ class Intent(Base):
     parcels: Mapped[int] = mapped_column(default=0)
     """The positions that the runs which it starts must do."""
     compensates: Mapped[bool] = mapped_column(default=False)
+    batch: Mapped[int | None]
+    """The length of its lists, if they may never be cut."""
     lot: Mapped[str | None] = mapped_column(index=True)
     finds: Mapped[int | None]
     """The sum of the lot's values before the run."""
@@ -125,6 +135,10 @@ class Effect(Base):
     previous: Mapped[int | None]
     """The line's latest effect that the handler could see. Two that overlap see the same one."""
     memo: Mapped[str | None]
+    made_in: Mapped[str | None]
+    """Names the transaction, if `move_money` made the effect."""
+    call: Mapped[str | None]
+    """The idempotency key of its list."""
     overflowed: Mapped[bool | None]
     """Whether a plain handler was called by an overflow, and not by the run's own workflow."""
     at: Mapped[float | None] = mapped_column(Double)

@@ -1,7 +1,7 @@
 """The outcomes of trials as a table in Markdown, with a column for each database."""
 
 from tests.chaos.faults import FAULTS
-from tests.chaos.ledger import Kind
+from tests.chaos.ledger import SHARING_CALLS, Kind
 
 _NAMES = {"postgresql": "PostgreSQL", "sqlite": "SQLite"}
 
@@ -32,6 +32,10 @@ def markdown(outcomes):
         *(total(kind, lambda each, kind=kind: each.effects[kind]) for kind in Kind),
         total("Of all these, committed during a wave", lambda each: each.in_waves),
         total("Of all these, called by an overflow", lambda each: each.overflowed),
+        *(
+            total(f"{kind}, in a shared transaction", lambda each, kind=kind: each.shared[kind])
+            for kind in SHARING_CALLS
+        ),
         total("**Runs**", lambda each: each.runs),
         total("Starts rolled back", lambda each: each.rolled_back),
         total("Runs failed by a limit on crashes or rebuilds", lambda each: each.failed_by_design),

@@ -31,6 +31,8 @@ FORGERIES = {
     "balance differs from its effects": "UPDATE account SET savings = savings + 1",
     "out of order": f"UPDATE effect SET position = 1000 WHERE seq = {_STEP}",
     "overlapped": f"UPDATE effect SET previous = NULL WHERE seq = {_STEP}",
+    "shared a transaction without database_only": "UPDATE effect SET made_in = 'one for all'",
+    "a list differs from its key": "UPDATE effect SET call = run_id || '-1-2' WHERE call <> ''",
     "committed after a cancel": """
         INSERT INTO reopening (run_id, status, done, effects, effects_at_cancel)
         VALUES ('a run', 'cancelled', 2, 2, 1)""",

@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from corral import RunNotFound
 from tests.chaos import checker
 from tests.chaos.faults import FAULTS, Faults, deck
-from tests.chaos.ledger import BUSY_ACCOUNTS, Storm
+from tests.chaos.ledger import BUSY_ACCOUNTS, SHARING_CALLS, Kind, Storm
 from tests.chaos.rig import OUTAGE, Rig
 from tests.chaos.steering import Steering
 from tests.chaos.workload import KINDS, Workload
@@ -58,6 +58,8 @@ class Outcome:
     in_waves: int
     """The effects that committed while a wave's faults were under way."""
     overflowed: int
+    shared: Counter
+    """By kind of run, the effects that had a transaction together with others."""
     runs: int
     rolled_back: int
     failed_by_design: int
@@ -202,6 +204,10 @@ class _Trial:
             problems["out of time"] = f"after {plan.seconds:g} s and {counts.total()} faults"
         if lacking := self._lacking():
             problems["too few effects"] = "; ".join(lacking)
+        shared = Counter({kind: int(n) for kind, n in rig.rows(f"SELECT * FROM {checker.SHARED}")})
+        sharing = (kind for kind in plan.kinds if kind in (Kind.LISTED, *SHARING_CALLS))
+        if alone := [kind for kind in sharing if not shared[kind]]:
+            problems["never shared a transaction"] = "; ".join(alone)
         if unexpected := self._steering.unexpected:
             problems["failed unexpectedly"] = str(unexpected)
         if deaths := [line for line in rig.log_lines() if "and is replaced" in line]:
@@ -215,6 +221,7 @@ class _Trial:
             effects=self._workload.done,
             in_waves=self._in_waves,
             overflowed=rig.rows("SELECT count(*) FROM effect WHERE overflowed")[0][0],
+            shared=shared,
             runs=rig.rows("SELECT count(*) FROM intent")[0][0],
             rolled_back=rig.rows("SELECT count(*) FROM rolled_back")[0][0],
             failed_by_design=len(self._steering.failed_by_design),

@@ -5,10 +5,10 @@ import itertools
 import secrets
 from collections import Counter
 
-from sqlalchemy import insert, update
+from sqlalchemy import func, insert, select, update
 
 from corral import RunNotFound, WrongState
-from tests.chaos.app import app, flows, lots, payments, start
+from tests.chaos.app import app, flows, lists, lots, payments, shared, start
 from tests.chaos.app.base import start_probe
 from tests.chaos.ledger import Cell, Intent, Kind, Part, RolledBack
 
@@ -18,6 +18,7 @@ _LINES = 60
 _ROLLED_BACK = 0.1
 _WITH_MEMO = 0.15
 _MOST_LIVE = Counter({Kind.JOB: 100, Kind.ACTION: 100, Kind.FLOW: 3, Kind.COMPENSATION: 3})
+_MOST_LIVE += {Kind.SHARED_JOB: 100, Kind.SHARED_ACTION: 100}
 _MOST_LIVE_RUNS = 2
 _LEAST_SHARE = 1 / 40  # of a kind's effects in one run. Smaller runs would mostly load Temporal.
 _KIND_OF = {Part.STARTED: Kind.STARTED, Part.COMPENSATION: Kind.COMPENSATION}
@@ -36,11 +37,15 @@ class Workload:
         self._starters = {
             Kind.BULK: self._bulk,
             Kind.SHARED: self._shared,
+            Kind.LISTED: self._listed,
             Kind.STATEMENT: self._statement,
             Kind.UNDO: self._undo,
             Kind.CHAIN: self._chain,
             Kind.JOB: self._jobs,
             Kind.ACTION: self._actions,
+            Kind.SHARED_STEP: self._shared_chain,
+            Kind.SHARED_JOB: self._shared_jobs,
+            Kind.SHARED_ACTION: self._shared_actions,
             Kind.ASYNC: self._async,
             Kind.FLOW: self._escrow,
             Kind.STARTED: self._order,
@@ -104,9 +109,9 @@ class Workload:
     def _memo(self):
         return {"memo": "new"} if self._dice.random() < _WITH_MEMO else {}
 
-    def _over_range(self, session, task, kind, size):
+    def _over_range(self, session, task, kind, size, intent=None):
         listed = task.using(over=range(1, size + 1))
-        return [start(session, listed, kind, size, **self._memo())], size
+        return [start(session, listed, kind, size, intent=intent, **self._memo())], size
 
     def _bulk(self, session, size):
         task = self._dice.choice([payments.pay_each, payments.pay_each, payments.pay_in_order])
@@ -119,6 +124,15 @@ class Workload:
             return self._on_new_lot(session, lots.modify_each, Kind.SHARED, size, 2 * size)
         first = self._dice.randint(1, self._rig.accounts - size + 1)
         return [start(session, payments.sweep, Kind.SHARED, size, first=first, size=size)], size
+
+    def _listed(self, session, size):
+        """The tasks take turns, so that a short trial has most of them."""
+        started = session.scalar(select(func.count()).where(Intent.kind == Kind.LISTED))
+        task = lists.TASKS[started % len(lists.TASKS)]
+        if task is lists.modify_lists:
+            return self._on_new_lot(session, task, Kind.LISTED, size, 2 * size)
+        intent = {"batch": None if task is lists.pay_lists_or_less else lists.SIZE}
+        return self._over_range(session, task, Kind.LISTED, size, intent)
 
     def _statement(self, session, size):
         task, leaves = self._dice.choice(
@@ -162,6 +176,20 @@ class Workload:
         runs = [start(session, each, Kind.JOB, 1, **self._dice.choice(lines)) for each in tasks]
         return runs, len(runs)
 
+    def _shared_chain(self, session, size):
+        args = {"position": 1, "size": size, **self._memo()}
+        return [start(session, shared.instalment_together, Kind.SHARED_STEP, size, **args)], size
+
+    def _shared_jobs(self, session, size):
+        """They join the lines of ordinary jobs: a few lines, or many through the overflow."""
+        few = [self._line(), self._line()]
+        line = self._dice.choice([self._line, lambda: self._dice.choice(few)])
+        task = self._dice.choice([shared.post_together, shared.post_together_and_report])
+        return self._burst(session, task, Kind.SHARED_JOB, size, line)
+
+    def _shared_actions(self, session, size):
+        return self._burst(session, shared.pay_once_together, Kind.SHARED_ACTION, size, dict)
+
     def _line(self):
         return {"line": f"till {self._dice.randrange(_LINES)}"}
 
@@ -178,8 +206,9 @@ class Workload:
         has_memos = self._memo()
         many = [arguments() | (self._memo() if has_memos else {}) for _ in range(size)]
         runs = task.using(session=session).start_many(many)
+        alike = {"kind": kind, "size": 1, "reports": bool(task.definition.on_finish)}
         intents = [
-            {"run_id": run.id, "kind": kind, "size": 1, "memo": args.get("memo", "")}
+            {"run_id": run.id, **alike, "memo": args.get("memo", "")}
             for run, args in zip(runs, many, strict=True)
         ]
         session.execute(insert(Intent), intents)

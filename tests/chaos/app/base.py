@@ -10,7 +10,7 @@ from sqlalchemy import func, select
 from corral import App, Context, RunInfo
 from tests.chaos import sabotage
 from tests.chaos.ledger import BUSY_ACCOUNTS, Account, Effect, Ending, Intent, Kind, Part
-from tests.chaos.paths import is_in_overflow
+from tests.chaos.paths import is_in_overflow, transaction_of
 
 RELEASE = "CHAOS_RELEASE"
 """With the value "old", a worker lacks what the new release has added."""
@@ -44,7 +44,7 @@ def start(session, task, kind, size, /, *, intent=None, **args):
     return run
 
 
-def move_money(session, run_id, position, *, line=None, memo="", part=Part.OWN):
+def move_money(session, run_id, position, *, line=None, memo="", part=Part.OWN, call=None):
     """Reads two balances and writes them back, so that a lost update would show."""
     dice = random.Random(f"{run_id} {part} {position}")
     pair = dice.sample(range(1, BUSY_ACCOUNTS + 1), 2)
@@ -58,6 +58,8 @@ def move_money(session, run_id, position, *, line=None, memo="", part=Part.OWN):
         line=line,
         previous=line and session.scalar(select(func.max(Effect.seq)).filter_by(line=line)),
         memo=memo,
+        made_in=transaction_of(session),
+        call=call,
         overflowed=is_in_overflow(),
     )
     found = {each.id: each for each in session.scalars(select(Account).where(Account.id.in_(pair)))}

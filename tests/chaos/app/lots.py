@@ -6,7 +6,7 @@ from corral import Context
 from tests.chaos.app.base import USUAL, app
 from tests.chaos.ledger import Cell, Copy
 
-_SLOWLY = {"undoable": [Cell, Copy], "commit_every": 5, "concurrency": 2, **USUAL}
+SLOWLY = {"undoable": [Cell, Copy], "commit_every": 5, "concurrency": 2, **USUAL}
 """In one range, a statement would be over before a fault could find it."""
 
 
@@ -14,22 +14,22 @@ def cells(lot: str):
     return select(Cell).where(Cell.lot == lot)
 
 
-@app.statement(**_SLOWLY)
+@app.statement(**SLOWLY)
 def modify_lot(lot: str) -> Update:
     return update(Cell).where(Cell.lot == lot).values(value=Cell.value + 1)
 
 
-@app.statement(**_SLOWLY)
+@app.statement(**SLOWLY)
 def delete_lot(lot: str) -> Delete:
     return delete(Cell).where(Cell.lot == lot)
 
 
-@app.statement(**_SLOWLY)
+@app.statement(**SLOWLY)
 def copy_lot(lot: str) -> Insert:
     rows = select(Cell.lot, Cell.position, Cell.value).where(Cell.lot == lot)
     return insert(Copy).from_select(["lot", "position", "value"], rows)
 
 
-@app.bulk(over=cells, database_only=True, **_SLOWLY)
+@app.bulk(over=cells, database_only=True, **SLOWLY)
 def modify_each(ctx: Context, cell: Cell, lot: str) -> None:
     cell.value += 1
