@@ -74,7 +74,20 @@ def _bulk(app, handler):
         ctx.session.flush()
         return ticket.id
 
-    return reestimate, close, top_up, file
+    @app.bulk(over=select(Ticket), batch=3, database_only=True, keep_results=True)
+    @handler
+    def tag(ctx: Context, tickets: list[Ticket], label: str) -> list[int]:
+        for ticket in tickets:
+            ticket.labels = [*ticket.labels, label]
+        return [len(tickets)] * len(tickets)
+
+    @app.bulk(over=select(Member), batch=2)
+    @handler
+    def top_up_lists(ctx: Context, members: list[Member], amount: Decimal) -> None:
+        for member in members:
+            member.credit += amount
+
+    return reestimate, close, top_up, file, tag, top_up_lists
 
 
 def _statements(app):

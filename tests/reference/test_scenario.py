@@ -109,6 +109,24 @@ def bulk_over_values(tracker, rows):
     recount(rows)
 
 
+def bulk_in_lists_and_its_undo(tracker, rows):
+    run = tracker.tasks.tag.using(undoable=[Ticket]).start(label="seen")
+    assert finished(run).done == len(live(rows))
+    assert max(size for _, size in run.results()) == 3
+    for ticket in live(rows):
+        write(rows, ticket, labels=[*ticket["labels"], "seen"])
+    assert tracker.rows() == rows
+
+    assert finished(run.undo()).done == len(live(rows))
+    for ticket in live(rows):
+        write(rows, ticket, labels=ticket["labels"][:-1])
+    for amount in (7, -7):
+        assert finished(tracker.tasks.top_up_lists.start(Decimal(amount))).done == len(rows.members)
+        for member in rows.members.values():
+            member["credit"] += amount
+        assert tracker.rows() == rows
+
+
 def statement_with_triggers(tracker, rows):
     finished(tracker.tasks.move.start(source=project_id(1), target=project_id(2)))
     for ticket in live(rows, project_id=project_id(1)):
@@ -174,6 +192,7 @@ STEPS = (
     bulk_in_shared_transactions,
     bulk_with_a_transaction_each_and_its_undo,
     bulk_over_values,
+    bulk_in_lists_and_its_undo,
     statement_with_triggers,
     statement_over_partitions_and_its_undo,
     chain,

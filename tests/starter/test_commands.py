@@ -96,6 +96,20 @@ def test_a_failed_file_is_shown_exported_and_retried(command, bank, tmp_path, co
     assert balances(bank) == [5, -23]
 
 
+def test_a_file_is_run_in_lists_of_the_size_given(command, bank, tmp_path, monkeypatch):
+    monkeypatch.setattr(bank.app.registry, "by_name", dict(bank.app.registry.by_name))
+
+    @bank.app.bulk(batch=3, keep_results=True)
+    def measure(ctx, numbers: list[int]) -> list[int]:
+        return [len(numbers)] * len(numbers)
+
+    (tmp_path / "numbers.jsonl").write_text("1\n2\n3\n")
+    start = "run", "measure", "--over", "numbers.jsonl", "--detach", "--batch"
+    assert "takes up to 3 items in a call" in command(*start, "4", status=2)
+    bank.finish(run := bank.app.get_run(command(*start, "2").split()[0]))
+    assert list(run.results()) == [(1, 2), (2, 2), (3, 1)]
+
+
 def test_exported_failures_are_safe_in_a_spreadsheet(command, bank, tmp_path, monkeypatch):
     monkeypatch.setattr(bank.app.registry, "by_name", dict(bank.app.registry.by_name))
 

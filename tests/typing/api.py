@@ -31,6 +31,11 @@ ledger = app.queue("ledger", key="user_id")
 def add(ctx: Context, account: Account, rate: Decimal) -> None: ...
 
 
+@app.bulk(over=select(Account), batch=500, keep_results=True)
+def score(ctx: Context, accounts: list[Account], model: str) -> list[float]:
+    return [0.5 for _ in accounts]
+
+
 @app.chain
 def step(ctx: Context, number: int) -> Next:
     step.next(number="one")  # type: ignore[arg-type]
@@ -61,6 +66,9 @@ async def use(session: Session) -> None:
     assert_type(post.using(session=session).start(user_id=7).result(), Decimal)
     assert_type(await fulfil.start_async(order_id=1), Run[bool])
     assert_type(await app.get_run("id").info_async(), RunInfo)
+    assert_type(score.using(batch=100).start(model="small"), Run[None])
+    score.start(accounts=[], model="small")  # type: ignore[call-arg]
+    score.using(batch="many")  # type: ignore[arg-type]
     add.start(rate=0.5)  # type: ignore[arg-type]
     post.using(concurrency=2)  # type: ignore[call-arg]
     await post.start_async()  # type: ignore[call-arg]

@@ -174,3 +174,18 @@ def test_an_action_on_many_does_nothing_if_more_match_than_were_shown(kit):
     answer = client(kit).post(html.unescape(re.search(r'action="([^"]+)"', page)[1]))
     assert (answer.status_code, "Retry 2 runs" in answer.text) == (422, True)
     assert {run.info().status for run in runs} == {"cancelled"}
+
+
+def test_only_a_task_that_takes_lists_has_a_field_for_their_size():
+    app = App()
+
+    @app.bulk(batch=50)
+    def many(ctx, rows: list[store.NewPrice]) -> None: ...
+
+    @app.bulk
+    def one(ctx, row: store.NewPrice) -> None: ...
+
+    lists, items = TaskForm(many, []), TaskForm(one, [])
+    assert [each.placeholder for each in lists.options if each.name == "batch"] == ["50"]
+    assert "batch" not in [each.name for each in items.options]
+    assert lists.file.hint == items.file.hint
