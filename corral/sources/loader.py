@@ -87,8 +87,8 @@ class Loader:
         for statement, key in self._selects:
             if missing := [each for each in dict.fromkeys(wanted) if each not in found]:
                 condition, values = among(session.connection().dialect, key, missing)
-                rows = _load(session, statement.where(condition), values)
-                found |= {instance_state(row).identity: row for row in rows}
+                rows = session.scalars(statement.where(condition), values).unique().all()
+                found |= {instance_state(row).identity: row for row in rows if row is not None}
         if self._unenclosed is not None or not found.keys() <= set(wanted):
             return [found[key] if key in found else self.one(session, key) for key in wanted]
         return list(map(found.get, wanted))

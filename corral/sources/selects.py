@@ -15,6 +15,7 @@ from sqlalchemy.orm.attributes import instance_state
 
 from corral.db.internals import hooks
 from corral.db.internals import select_parts as parts
+from corral.db.internals.raw_keys import raw_keys
 from corral.db.shortcuts.key_lists import among
 from corral.model.errors import InvalidInput
 from corral.model.pages import Page
@@ -99,6 +100,10 @@ def _identities(query: Select[Any], mapper: Mapper[Any], session: Session) -> It
             state.statement = state.statement.where(false())  # type: ignore[attr-defined]
 
     result = session.execute(query, execution_options={"stream_results": True})
+    is_exact = keys.always_found(mapper, session.connection().dialect)
+    if is_exact and (stored := raw_keys(result, mapper, ITEMS)) is not None:
+        yield from stored
+        return
     chunks, reading = parts.objects(result, ITEMS), False
     kind = mapper.identity_key_from_primary_key(())[0]
     event.listen(session, "do_orm_execute", skip_eager_load)

@@ -23,7 +23,7 @@ from corral.store.claims import Claim
 from corral.store.steering import Steering
 
 _SINGLE_ITEMS = 100
-_LISTED_ITEMS = 1000
+_LISTED_ITEMS = 5000
 
 
 @dataclass

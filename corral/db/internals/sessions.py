@@ -22,10 +22,15 @@ class NoticesLookups(Session):
         return super()._identity_lookup(*args, **kwargs)
 
 
+class _NoListeners(tuple[()]):
+    def __call__(self, *_: object) -> None:
+        pass
+
+
 class _Without:
     def __init__(self, hooks: Any, event: str) -> None:
         self._hooks = hooks
-        setattr(self, event, lambda session: None)
+        setattr(self, event, _NoListeners())
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._hooks, name)
