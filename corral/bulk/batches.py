@@ -84,7 +84,7 @@ class Batches:
                 position = page.first + int(index)
                 if lane.next <= position < lane.end and position not in self._gaps:
                     faults.add(Fault(error, call=CallId.at(position)))
-        while lane.next < self._end and (CallId.at(lane.next) in faults or self._has_time()):
+        while lane.next < self._end and (self._has_failed() or self._has_time()):
             unfinished = lane.next - lane.done - lane.skipped
             self._attempt(self._next_batch())
             if self._stops_at_failure and lane.next - lane.done - lane.skipped > unfinished:
@@ -102,6 +102,10 @@ class Batches:
     def _note_timeout(self, call: CallId) -> None:
         """The flush of these items timed out, and one of them is the cause."""
         self._alone.update(range(call.start, call.stop))
+
+    def _has_failed(self) -> bool:
+        """Whether a failure is next. It is recorded even if the worker is stopping."""
+        return CallId.at(self._lane.next) in self._faults
 
     def _has_time(self) -> bool:
         """An item with an interval goes on regardless, or it would lose its reserved time."""

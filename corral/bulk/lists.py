@@ -30,6 +30,9 @@ class Lists(Batches):
     def _note_timeout(self, call: CallId) -> None:
         """A list that has timed out is treated as one that has raised."""
 
+    def _has_failed(self) -> bool:
+        return self._failed_list() is not None
+
     def _shrink(self, batch: range) -> None:
         self._faults.add(Fault("It is to be split.", call=CallId(batch.start, batch.stop)))
 

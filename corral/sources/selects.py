@@ -146,10 +146,10 @@ def _once_each(found: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
     """Full pages of keys with no repeats. A temporary file holds those already seen."""
     page: list[Any] = []
     with contextlib.closing(sqlite3.connect("")) as seen:
-        seen.execute("CREATE TABLE seen (key TEXT PRIMARY KEY) WITHOUT ROWID")
+        seen.execute("CREATE TABLE seen (key PRIMARY KEY) WITHOUT ROWID")
         add = "INSERT OR IGNORE INTO seen SELECT value FROM json_each(?) RETURNING key"
         for some in found:
-            named = {keys.name(key): key for key in some}
+            named = {key[0] if _is_number(key) else keys.name(key): key for key in some}
             new = {name for (name,) in seen.execute(add, [json.dumps(list(named))])}
             page += (key for name, key in named.items() if name in new)
             while len(page) >= ITEMS:
@@ -157,6 +157,11 @@ def _once_each(found: Iterable[Sequence[Any]]) -> Iterator[list[Any]]:
                 del page[:ITEMS]
     if page:
         yield page
+
+
+def _is_number(key: Sequence[Any]) -> bool:
+    """Whether SQLite can hold it as an integer, which is quicker than its name."""
+    return len(key) == 1 and type(key[0]) is int and key[0].bit_length() < 64
 
 
 def _lost_keys(

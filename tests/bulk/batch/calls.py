@@ -32,3 +32,8 @@ def cut(items, size):
 
 def failed(run):
     return [each.item for each in run.failures()]
+
+
+def add_one(accounts):
+    for account in accounts:
+        account.balance += 1

@@ -111,3 +111,20 @@ def test_unique_values_that_pass_between_items_are_undone_together(app, kit):
     kit.finish(run := shift.start())
     assert kit.finish(run.undo()).done == 1
     assert kit.scalars("SELECT code FROM entry ORDER BY id") == ["1", "2", "3"]
+
+
+@on_both
+def test_a_paced_dry_run_of_values_has_full_lists(app, kit):
+    calls = Calls()
+
+    @app.bulk(batch=4, database_only=True, limit=app.limit("slow", rate=50), undoable=True)
+    def write(ctx: Context, items: list[int]) -> None:
+        calls.note(ctx, items)
+        ctx.session.add_all(Entry(number=n) for n in items)
+
+    for total, is_exact in ((4, True), (10, False)):
+        calls.clear()
+        info = kit.run(write.using(over=range(total), dry_run=True))
+        assert calls.lists() == cut(range(total), 4)
+        assert (info.changes["entry"].inserted, info.caveat is None) == (total, is_exact)
+    assert numbers(kit) == []

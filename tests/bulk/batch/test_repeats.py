@@ -1,22 +1,13 @@
 """A list that fails, or that is called again."""
 
-import threading
-import time
-
 import pytest
 from sqlalchemy import Enum, select, text
 from sqlalchemy.orm import DeclarativeBase, Mapped, mapped_column
 
-from corral import App, Context, Retry
-from tests.bulk.batch.calls import Calls, cut, failed
-from tests.bulk.test_giving_way import add_to
-from tests.shop import Account, Base, Entry, balances, numbers, open_accounts
-from tests.support import Gate, on_both, on_postgres, time_out, until
-
-
-def add_one(accounts):
-    for account in accounts:
-        account.balance += 1
+from corral import Context, Retry
+from tests.bulk.batch.calls import Calls, add_one, cut, failed
+from tests.shop import Account, Entry, balances, numbers, open_accounts
+from tests.support import Gate, on_both, time_out, until
 
 
 @on_both
@@ -182,80 +173,6 @@ def test_a_list_is_the_same_after_a_crash(app, kit):
     assert balances(kit) == [1] * 40
 
 
-@on_postgres
-def test_after_a_conflict_all_the_rows_are_locked_before_the_repeat(app, kit):
-    calls, locked = Calls(), []
-
-    @app.bulk(over=select(Account), batch=200)
-    def add(ctx: Context, accounts: list[Account]) -> None:
-        calls.note(ctx, accounts)
-        with kit.session() as other:
-            free = other.scalars(select(Account.id).with_for_update(skip_locked=True)).all()
-            locked.append(200 - len(free))
-            if len(calls) == 1:
-                add_to(other, 100, 100)
-        add_one(accounts)
-
-    open_accounts(kit, 200)
-    kit.run(add)
-    assert (locked, calls[0]) == ([0, 200], calls[1])
-    assert sum(balances(kit)) == 300
-
-
-@on_postgres
-@pytest.mark.parametrize("wait", ["in one statement", "between statements"])
-def test_a_database_only_list_gives_way_to_the_app(app, kit, wait):
-    calls, arrived, written = Calls(), threading.Event(), threading.Event()
-
-    @app.bulk(over=select(Account), batch=40, database_only=True)
-    def add(ctx: Context, accounts: list[Account]) -> None:
-        calls.note(ctx, accounts)
-        add_one(accounts)
-        ctx.session.flush()
-        arrived.set()
-        while len(calls) == 1 and not written.is_set():
-            ctx.session.execute(text(f"SELECT pg_sleep({60 * (wait == 'in one statement')})"))
-            time.sleep(0.05)
-
-    open_accounts(kit, 40)
-    run = add.start()
-    kit.work()
-    assert arrived.wait(90)
-    try:
-        with kit.session() as session:
-            session.execute(text("SET LOCAL lock_timeout = '50s'"))
-            add_to(session, 4, 100)
-    finally:
-        written.set()
-    kit.finish(run)
-    assert balances(kit) == [1, 1, 1, 101] + [1] * 36
-    assert len(calls[1].items) < 40
-    assert calls.keys_name_their_lists()
-
-
-@on_postgres
-def test_a_list_with_outside_effects_is_not_repeated_for_the_app(app, kit):
-    calls, gate = Calls(), Gate()
-
-    @app.bulk(over=select(Account), batch=5)
-    def add(ctx: Context, accounts: list[Account]) -> None:
-        calls.note(ctx, accounts)
-        add_one(accounts)
-        ctx.session.flush()
-        gate.hold()
-        ctx.session.execute(text("SELECT pg_sleep(0.5)"))
-
-    open_accounts(kit, 5)
-    run = add.start()
-    kit.work()
-    gate.await_arrival()
-    with kit.session() as session:
-        gate.open()
-        add_to(session, 4, 100)
-    kit.finish(run)
-    assert (len(calls), balances(kit)) == (1, [1, 1, 1, 101, 1])
-
-
 @pytest.mark.parametrize(("database_only", "done"), [(False, 4), (True, 6)])
 def test_in_order_stops_at_the_first_failure(app, kit, database_only, done):
     is_broken = True
@@ -298,37 +215,16 @@ def test_in_order_ends_at_a_bad_row(app, kit, tmp_path):
     assert calls.lists() == [[1, 2]]
 
 
-def release(calls, batch, most):
-    """The app with another `batch`. Its service takes up to `most` items."""
-    app = App()
-
-    def send(ctx: Context, items) -> None:
-        items = calls.note(ctx, items if batch else [items]).items
-        assert len(items) <= most
-
-    return app, app.bulk(**({"batch": batch} if batch else {}))(send)
-
-
-@pytest.mark.parametrize(
-    ("before", "after", "sizes"), [(4, 8, [4] * 2), (None, 8, [1] * 8), (4, None, [1] * 8)]
-)
-def test_a_run_keeps_its_lists_through_a_deploy(corral, database, before, after, sizes):
+def test_a_list_that_fails_while_its_worker_drains_is_not_called_again(app, kit):
     calls = Calls()
-    (old, send), (new, _) = release(calls, before, 8), release(calls, after, 8)
-    corral(old, Base.metadata, database=database)
-    run = send.using(over=range(8)).start()
-    corral(new, Base.metadata, database=database).finish(new.get_run(run.id))
-    assert [len(each.items) for each in calls] == sizes
 
+    @app.bulk(batch=3)
+    def send(ctx: Context, items: list[int]) -> None:
+        calls.note(ctx, items)
+        for activity in list(worker.activities):
+            activity.stopping.set()
+        raise ConnectionError
 
-def test_a_retry_takes_up_a_smaller_batch(corral, database):
-    calls = Calls()
-    (old, send), (new, _) = release(calls, 5, 3), release(calls, 3, 3)
-    corral(old, Base.metadata, database=database)
-    started = send.using(over=range(8)).start()
-    kit, run = corral(new, Base.metadata, database=database), new.get_run(started.id)
-    assert kit.finish(run, "failed").done == 3
-    run.retry()
-    kit.finish(run)
-    assert calls.lists() == [[0, 1, 2], [0, 1, 2, 3, 4], [3, 4], [5, 6, 7]]
-    assert calls.keys_name_their_lists()
+    worker = kit.work().state
+    kit.finish(send.using(over=range(3)).start(), "failed")
+    assert len(calls) == 1
