@@ -12,6 +12,9 @@ quickest way, and moves down once the rules for that way are in doubt:
 
 from __future__ import annotations
 
+import contextlib
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 from corral.bulk import together
@@ -21,6 +24,7 @@ from corral.bulk.executor import Applied, Batch
 from corral.bulk.items import GONE
 from corral.bulk.load_ahead import LoadAhead
 from corral.db.internals import hooks
+from corral.db.link import Postponement
 from corral.engine import sharing
 from corral.engine.sizer import Rule
 from corral.engine.transaction import Redo, Transaction
@@ -38,6 +42,7 @@ class HandlerExecutor(CallingExecutor):
         super().prepare(page, lane)
         self._sharing = Sharing.read(lane.way) if lane.way else Sharing()
         self._has_called = lane.way is not None
+        self._postponement, self._may_postpone = Postponement(), True
 
     def size_rule(self, lane: LaneRow) -> Rule:
         self._lane, until = lane, self._sharing.until
@@ -115,7 +120,30 @@ class HandlerExecutor(CallingExecutor):
                 at_once.call_all(self._call, self.alone)
                 return at_once.flush_in_order()
             ahead.detach()
-            return self._in_turn(transaction, batch, turns, ahead, applied)
+            with self._postponing(transaction, batch):
+                return self._in_turn(transaction, batch, turns, ahead, applied)
+
+    @contextlib.contextmanager
+    def _postponing(self, transaction: Transaction, batch: Batch) -> Iterator[None]:
+        """Lets the flushes' writes share a round trip, until that has once gone wrong."""
+        if not self._may_postpone:
+            yield
+            return
+        self._postponement = late = transaction.link.postponement()
+        whole = CallId(batch.positions[0], batch.positions[-1] + 1)
+        late.around_send = functools.partial(_charged_to, transaction, whole)
+        try:
+            yield
+            late.send()
+        except Exception:
+            if not late.has_failed or transaction.link.trouble:
+                raise
+        finally:
+            late.discard()
+            self._postponement = Postponement()
+        if late.has_failed:  # Sent at once, each write shows whose it is.
+            self._may_postpone = False
+            raise Redo
 
     def _one(
         self, transaction: Transaction, batch: Batch, position: int, item: Any, applied: Applied
@@ -131,7 +159,11 @@ class HandlerExecutor(CallingExecutor):
         if link.entangled:
             self.alone.add(position)
             raise Redo
-        session.flush_strictly(last=True)
+        self._postponement.is_on = link.shared
+        try:
+            session.flush_strictly(last=True)
+        finally:
+            self._postponement.is_on = False
 
     def _in_turn(
         self,
@@ -161,6 +193,16 @@ class HandlerExecutor(CallingExecutor):
         value = transaction.call(self.definition, position + 1, batch.due, (item,), args)
         if self.settings.keep_results:
             applied.results[position] = self.definition.signature.result.store(value)
+
+
+@contextlib.contextmanager
+def _charged_to(transaction: Transaction, calls: CallId) -> Iterator[None]:
+    watch = transaction.watch
+    former, watch.call = watch.call, calls
+    try:
+        yield
+    finally:
+        watch.call = former
 
 
 def _handled(lane: LaneRow) -> int:

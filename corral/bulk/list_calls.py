@@ -14,7 +14,6 @@ from sqlalchemy.exc import DBAPIError
 from corral.bulk.calling import CallingExecutor
 from corral.bulk.executor import Applied, Batch
 from corral.bulk.items import GONE, MappedRows
-from corral.db.internals.hooked_flush import columns_after_hooks
 from corral.db.shortcuts.key_lists import among
 from corral.engine.sizer import Rule
 from corral.engine.transaction import SIGNALS, Redo, Transaction
@@ -64,8 +63,7 @@ class ListExecutor(CallingExecutor):
             if self.settings.keep_results:
                 stored = self.definition.signature.results(returned, len(positions))
                 applied.results = dict(zip(positions, stored, strict=True))
-            with columns_after_hooks(transaction.session):
-                transaction.session.flush_strictly(last=True)
+            transaction.session.flush_strictly(last=True)
         return applied
 
     def _call(

@@ -117,7 +117,7 @@ class GuardedConnection:
             raise refusal(f"the driver's {name}")
         elif callable(found) and not name.startswith("get_"):
             link.beginning.use()
-            link.beginning.note(None)
+            link.prepare_for("?", ())
             link.note("?")
         return found
 

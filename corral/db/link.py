@@ -32,6 +32,25 @@ class NoRow(Exception):
     """An UPDATE on which the commit depends found no row."""
 
 
+class Postponement:
+    """Lets one-row writes wait until another statement needs them. This kind lets none wait."""
+
+    def __init__(self) -> None:
+        self.is_on = False
+        """Whether the app's next writes may wait, and be said to have found one row each."""
+        self.around_send: Callable[[], contextlib.AbstractContextManager[object]] = (
+            contextlib.nullcontext
+        )
+        self.has_failed = False
+        """Whether one has failed or found another number of rows, so that the app was misled."""
+
+    def send(self) -> None:
+        """Sends those that wait."""
+
+    def discard(self) -> None:
+        """Forgets those that wait, whose transaction or savepoint is about to be rolled back."""
+
+
 class DeferredCheck(Protocol):
     def __call__(self, *, then_defers: bool = True) -> None:
         """Does what was left for the commit. Without `then_defers`, nothing more is left for it."""
@@ -145,6 +164,9 @@ class Link(TransactionState, ABC):
     def checkpoint(self) -> Callable[[], None]:
         """Gives a function that puts the role and the deferred constraints as they are now."""
         return lambda: None
+
+    def postponement(self) -> Postponement:
+        return Postponement()
 
     def deferred_check(self) -> DeferredCheck | None:
         """None if only a commit can check the deferred constraints."""

@@ -14,6 +14,7 @@ from sqlalchemy.util import IdentitySet
 
 from corral.db.database import Database
 from corral.db.internals.column_flush import flush_columns
+from corral.db.internals.hooked_flush import flush_after_hooks
 from corral.db.internals.sessions import NoticesLookups, muted
 from corral.db.link import Link
 from corral.db.state import Ended
@@ -94,7 +95,11 @@ class HandlerSession(NoticesLookups):
             self.announce_commit()
         else:
             self._raise_swallowed()
-        if not (last and flush_columns(self, self.link.hold_back if self.link else None)):
+        if not last:
+            self.flush()
+        elif self.dispatch.before_flush:
+            flush_after_hooks(self)
+        elif not flush_columns(self, self.link.hold_back if self.link else None):
             self.flush()
 
     def announce_commit(self) -> None:

@@ -25,7 +25,7 @@ class Turns:
         self.obstacle = sharing.obstacle(session, self.schema, link.sent)
         """Why no calls may share this transaction, if that is so."""
         self.ends = time.monotonic() + timing.SHARED_TRANSACTION
-        self._context, self._settings = carrying.Snapshot(), hooks.settings(session)
+        self._context, self._settings = carrying.Snapshot(), hooks.Settings(session)
         self._infos = session.info, connection.info
         self._first_infos = session.info.copy(), connection.info.copy()
         link.sent.clear()
@@ -61,8 +61,8 @@ class Turns:
         return self._infos != self._first_infos or self._context.is_outdated()
 
     def changed_session(self) -> str | None:
-        is_same = hooks.settings(self._session) == self._settings
-        return None if is_same else "a call's change to its session's options or listeners"
+        has_changed = self._settings.have_changed()
+        return "a call's change to its session's options or listeners" if has_changed else None
 
     @functools.cached_property
     def _check_deferred(self) -> DeferredCheck | None:

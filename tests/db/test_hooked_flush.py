@@ -1,12 +1,10 @@
 """After `before_flush` listeners, the short cut sends what the unit of work would."""
 
-import contextlib
-
 import pytest
 from sqlalchemy import create_engine, event, select
 from sqlalchemy.orm import Session
 
-from corral.db.internals.hooked_flush import columns_after_hooks
+from corral.db.internals.hooked_flush import flush_after_hooks
 from tests.shop import Account, Base, Entry
 
 
@@ -24,7 +22,7 @@ def take_back(session, *_):
         account.balance -= account.id
 
 
-def flushed(listeners, surrounding):
+def flushed(listeners, flush):
     """The SQL of a flush, the listeners' calls, and whether the short cut was taken."""
     engine, sent, calls = create_engine("sqlite://"), [], []
     Base.metadata.create_all(engine)
@@ -38,8 +36,7 @@ def flushed(listeners, surrounding):
         event.listen(engine, "before_cursor_execute", lambda *given: sent.append(given[2:4]))
         for account in accounts:
             account.balance += account.id
-        with surrounding(session):
-            session.flush()
+        flush(session)
         is_short = accounts[0] not in session
         session.commit()
     engine.dispose()
@@ -56,5 +53,5 @@ def flushed(listeners, surrounding):
     ],
 )
 def test_the_sql_and_the_listeners_calls_are_the_same(listeners, is_short):
-    plain, _ = flushed(listeners, contextlib.nullcontext)
-    assert flushed(listeners, columns_after_hooks) == (plain, is_short)
+    plain, _ = flushed(listeners, Session.flush)
+    assert flushed(listeners, flush_after_hooks) == (plain, is_short)

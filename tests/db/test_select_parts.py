@@ -58,13 +58,13 @@ def test_listeners_overrides_and_pending_objects_are_seen():
     engine = create_engine("sqlite://")
     Base.metadata.create_all(engine)
     with Session(engine) as session:
-        before = hooks.settings(session)
+        settings = hooks.Settings(session)
         session.add(Account(id=1))
         assert hooks.pending_mappers(session) == {Account.__mapper__}
         session.flush()
-        assert (hooks.settings(session), hooks.may_change_selects(session)) == (before, False)
+        assert not (settings.have_changed() or hooks.may_change_selects(session))
         session.autoflush = False
-        assert hooks.settings(session) != before
+        assert settings.have_changed()
         event.listen(engine, "before_execute", lambda *_: None)
         event.listen(session, "before_flush", print)
         assert hooks.listeners(session) == {"before_flush": 1}

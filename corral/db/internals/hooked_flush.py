@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator
-
 from sqlalchemy import event
 from sqlalchemy.orm import Session, UOWTransaction
 
@@ -12,24 +9,23 @@ from corral.db.internals.column_flush import flush_columns
 from corral.db.internals.sessions import muted
 
 
-@contextlib.contextmanager
-def columns_after_hooks(session: Session) -> Iterator[None]:
-    """Surrounds a call's last flush, which SQLAlchemy begins as ever.
+def flush_after_hooks(session: Session) -> None:
+    """Makes a call's last flush, which SQLAlchemy begins as ever.
 
     If only plain columns have changed once the app's listeners have run, the short cut writes
     them, and the unit of work finds nothing left to do.
     """
-    if not session.dispatch.before_flush:
-        yield
-        return
-    event.listen(session, "before_flush", _flush)
+    if "is_last_flush" not in vars(session):
+        event.listen(session, "before_flush", _flush)
+    vars(session)["is_last_flush"] = True
     try:
-        yield
+        session.flush()
     finally:
-        event.remove(session, "before_flush", _flush)
+        vars(session)["is_last_flush"] = False
 
 
 def _flush(session: Session, work: UOWTransaction, only: object) -> None:
-    if only is None and not work.has_work:
+    *_, last = session.dispatch.before_flush
+    if vars(session)["is_last_flush"] and last is _flush and only is None and not work.has_work:
         with muted(session, "before_flush"):
             flush_columns(session)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from typing import Any
 
 from sqlalchemy import Connection
@@ -14,20 +15,41 @@ _AT_FLUSH = tuple(
 )
 _OWN_STATE = {
     *(name for name in (*vars(Session()), *dir(Session)) if name.startswith("_")),
-    *("identity_map", "info", "dispatch", "reached"),
+    *("identity_map", "info", "dispatch", "reached", "is_last_flush"),
 }
 
 
-def settings(session: Session) -> list[object]:
+class Settings:
     """What code could set on a session or its connection, apart from their `info`."""
-    connection = session.connection()
-    return [
-        {name: value for name, value in vars(session).items() if name not in _OWN_STATE},
-        listeners(session),
-        listeners(connection),
-        connection.get_execution_options(),
-        session.in_nested_transaction() or connection.in_nested_transaction(),
-    ]
+
+    def __init__(self, session: Session) -> None:
+        self._session, self._connection = session, session.connection()
+        self._options, self._listeners = self._read_options(), self._read_listeners()
+        dispatches: Any = session.dispatch, self._connection.dispatch
+        owns = (getattr(each, "local", each) for each in dispatches)
+        self._events = [(each, operator.attrgetter(*each._event_names)) for each in owns]
+        self._sizes = self._read_sizes()
+
+    def have_changed(self) -> bool:
+        if (sizes := self._read_sizes()) != self._sizes:  # The new listener may be Corral's own.
+            if self._read_listeners() != self._listeners:
+                return True
+            self._sizes = sizes
+        return self._read_options() != self._options
+
+    def _read_sizes(self) -> list[int]:
+        return [len(event) for each, read in self._events for event in read(each)]
+
+    def _read_listeners(self) -> list[dict[str, int]]:
+        return [listeners(self._session), listeners(self._connection)]
+
+    def _read_options(self) -> list[object]:
+        session, connection = self._session, self._connection
+        return [
+            {name: value for name, value in vars(session).items() if name not in _OWN_STATE},
+            connection.get_execution_options(),
+            session.in_nested_transaction() or connection.in_nested_transaction(),
+        ]
 
 
 def listeners(target: Session | Connection) -> dict[str, int]:

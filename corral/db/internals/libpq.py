@@ -47,16 +47,21 @@ def send(raw: Any, script: str | Sequence[str], encoding: str, needed: int = -1)
 
 
 def _pipeline(pgconn: Any, script: Sequence[str], encoding: str) -> Any:
-    results, texts = [], [each.encode(encoding) for each in script]
+    texts = [each.encode(encoding) for each in script]
     pgconn.enter_pipeline_mode()
     for each, text in zip(script, texts, strict=True):
         if isinstance(each, Call):
             pgconn.send_query_prepared(text, each.values, each.formats)
         else:
             pgconn.send_query_params(text, None)
+    return (yield from _end_pipeline(pgconn, len(script)))
+
+
+def _end_pipeline(pgconn: Any, commands: int) -> Any:
+    results = []
     pgconn.pipeline_sync()
     yield from generators.send(pgconn)
-    for _ in range(len(script) + 1):  # The end of the pipeline has a result too.
+    for _ in range(commands + 1):  # The end of the pipeline has a result too.
         results += yield from generators.fetch_many(pgconn)
     pgconn.exit_pipeline_mode()
     return results
@@ -68,3 +73,51 @@ def as_call(raw: Any, sql: str, values: dict[str, Any]) -> Call | None:
     query.convert(sql, values)
     name = raw._prepared._names.get(raw._prepared.key(query))
     return Call.of(name.decode(), query.params, query.formats) if name else None
+
+
+class Writes:
+    """Statements that return no rows, with their values converted as a cursor would."""
+
+    def __init__(self, raw: Any) -> None:
+        self._raw, self._transformer = raw, Transformer(raw)
+        self._queries: dict[str, PostgresQuery] = {}
+        self._waiting: list[tuple[Any, ...]] = []
+
+    def __bool__(self) -> bool:
+        return bool(self._waiting)
+
+    def add(self, sql: str, values: Any) -> None:
+        if query := self._queries.get(sql):
+            query.dump(values)
+        else:
+            query = PostgresQuery(self._transformer)
+            query.convert(sql, values)
+            self._queries[sql] = query
+        self._waiting.append(((query.query, query.types), query.params, query.formats))
+
+    def send(self) -> list[int]:
+        """Gives each statement's count of rows, or raises the first error."""
+        raw, waiting, self._waiting = self._raw, self._waiting, []
+        with raw.lock:
+            results = raw.wait(_pipeline_of_writes(raw.pgconn, waiting))
+        for result in results:
+            if result.status == _FAILED:
+                raise errors.error_from_result(result, raw.info.encoding)
+        return [count for result in results if (count := result.command_tuples) is not None]
+
+
+def _pipeline_of_writes(pgconn: Any, writes: Sequence[tuple[Any, ...]]) -> Any:
+    """It prepares only the unnamed statement, which leaves nothing on a pooler's connection."""
+    commands, prepared = len(writes), None
+    pgconn.enter_pipeline_mode()
+    for statement, values, formats in writes:
+        if statement != prepared:
+            pgconn.send_prepare(b"", statement[0], param_types=statement[1])
+            commands, prepared = commands + 1, statement
+        pgconn.send_query_prepared(b"", values, formats)
+    return (yield from _end_pipeline(pgconn, commands))
+
+
+def set_rowcount(cursor: Any, count: int) -> None:
+    cursor._reset()
+    cursor._rowcount = count

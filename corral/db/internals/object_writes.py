@@ -25,11 +25,7 @@ def updating(mapper: Any) -> Writer | None:
     incoming = (each.prop for each in mapper._dependency_processors)
     for relationship in (*mapper.relationships, *incoming):
         keys.update(source for source, _ in relationship.synchronize_pairs)
-    columns = {
-        name: (column.key, mapper.class_manager[name].impl.is_equal)
-        for name, column in mapper._propkey_to_col[mapper.local_table].items()
-        if column not in keys
-    }
+    columns, manager = mapper._propkey_to_col[mapper.local_table], mapper.class_manager
     statement, labels = update_of(mapper), [column._label for column in mapper.primary_key]
     has_orphans = bool(mapper._delete_orphans)
 
@@ -38,11 +34,12 @@ def updating(mapper: Any) -> Writer | None:
             return None
         values, row = state.dict, {}
         for name, former in state.committed_state.items():
-            if name not in columns or name not in values or _is_sql(value := values[name]):
+            if (column := columns.get(name)) is None or column in keys:
                 return None
-            key, is_equal = columns[name]
-            if is_equal(value, former) is not True:
-                row[key] = value
+            if name not in values or _is_sql(value := values[name]):
+                return None
+            if manager[name].impl.is_equal(value, former) is not True:
+                row[column.key] = value
         if row:
             row.update(zip(labels, state.key[1], strict=True))
         return statement, row

@@ -16,6 +16,7 @@ from corral.db.postgres.catalog import VERSION
 from corral.db.postgres.drivers import Driver, Psycopg, is_from_a_routine, sqlstate
 from corral.db.postgres.held_update import HeldUpdate
 from corral.db.postgres.leftovers import Harm
+from corral.db.postgres.pipelined import Pipelined
 from corral.db.postgres.schema_changes import CHECK_TABLES, LOOKUPS, SchemaChanges
 from corral.db.postgres.traces import Traces
 from corral.db.shortcuts.prepared import Prepared, Query, must_find_a_row
@@ -49,6 +50,7 @@ class EndingLink(Link):
         """The advisory lock that marks a handler's transaction."""
         self._needs_own_role = False
         self._held: HeldUpdate | None = None
+        self._pipelined: Pipelined | None = None
         self._receipt: tuple[str, list[Any]] | None = None
 
     @abstractmethod
@@ -60,6 +62,8 @@ class EndingLink(Link):
 
     def _send_held(self, script: Sequence[str] = (), needed: int = -1) -> list[Any]:
         """Sends the held UPDATE, which any later statement must see, and with it `script`."""
+        if self._pipelined:
+            self._pipelined.send()
         held, self._held = self._held, None
         if held is None:
             return []
@@ -126,7 +130,7 @@ class EndingLink(Link):
             self.changes.committed(row[0])
 
     def _roll_back(self) -> None:
-        self._held = None
+        self._held = self._pipelined = None
         if not self._has_ended and self.in_transaction():
             self.send(*self._ending_with("ROLLBACK"))
         elif not self._has_ended and self.traces.harm:  # A commit that fails ends its script too.

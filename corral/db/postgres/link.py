@@ -14,12 +14,13 @@ from sqlalchemy.pool import ConnectionPoolEntry
 from corral.db.catalog import Catalog
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
-from corral.db.link import DeferredCheck
+from corral.db.link import DeferredCheck, Postponement
 from corral.db.postgres import outdated, sockets, statement_text
 from corral.db.postgres.catalog import SEND
 from corral.db.postgres.drivers import Driver, Psycopg, is_from_a_routine, sqlstate
 from corral.db.postgres.ending import RESET, EndingLink
 from corral.db.postgres.held_update import HeldUpdate
+from corral.db.postgres.pipelined import Pipelined
 from corral.db.postgres.schema_changes import REWRITTEN, SchemaChanges
 from corral.db.postgres.streaming import StreamingCursor
 from corral.db.postgres.traces import Traces, restoring
@@ -131,7 +132,8 @@ class PostgresLink(EndingLink):
         return sql if isinstance(sql, str) else str(sql.as_string(self.driver.native))
 
     def prepare_for(self, sql: Any, args: Any, *, repeatable: bool = False) -> None:
-        self._send_held()
+        if self._held or not (repeatable and self._pipelined and self._pipelined.takes(sql, args)):
+            self._send_held()
         if self.bars_commits and not self.traces.is_reading:
             self.beginning.note(sql if repeatable and isinstance(sql, str) else None, args)
             self.traces.foresee(self._text(sql), args[0] if args else None)
@@ -151,14 +153,27 @@ class PostgresLink(EndingLink):
             self._written += [(reading.locking, each) for each in rows or [None]]
             del self._written[:-_REMEMBERED_WRITES]
         try:
+            if not (many or options) and self._pipelined and self._pipelined.takes(sql, args):
+                return self._pipelined.postpone(cursor, sql, args[0])
             if not many:
                 self.through(cursor.execute, sql, *args, **options)
-            elif options or not (self._set_based and self._set_based.execute(cursor, sql, *args)):
+            elif options or not self._execute_quickly(cursor, sql, *args):
                 self.through(cursor.executemany, sql, *args, **options)
         except Exception as error:
             self._note_failure(text, args, error)
             raise
-        self._successes.add(text, args)
+        return self._successes.add(text, args)
+
+    def _execute_quickly(self, cursor: Any, sql: Any, rows: Any) -> bool:
+        if self._set_based is None:
+            return False
+        return self._set_based.execute(cursor, sql, rows) or (
+            self.driver.calls_in is not None and Pipelined(self).execute_many(cursor, sql, rows)
+        )
+
+    def postponement(self) -> Postponement:
+        self._pipelined = Pipelined(self) if self.driver.calls_in else None
+        return self._pipelined or Postponement()
 
     def _note_failure(self, sql: str, args: Any, error: Exception) -> None:
         self.beginning.note(None)
