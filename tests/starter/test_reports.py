@@ -92,6 +92,13 @@ def test_the_time_left_ignores_a_pause(command, bank):
     assert re.search(r"Time left +(9\.\d|10\.\d) h", command("show", run.id))
 
 
+def test_show_says_which_way_a_bulk_run_takes(command, bank):
+    open_accounts(bank, 50)
+    assert re.search(
+        r"Way +loaded and written together", command("show", bank.run(tasks.add_fast).id)
+    )
+
+
 def test_show_lists_a_flows_runs_and_compensations(command, bank, monkeypatch):
     monkeypatch.setattr(bank.app.registry, "by_name", dict(bank.app.registry.by_name))
 

@@ -108,6 +108,11 @@ def test_a_confirmed_preview_keeps_its_options_and_starts_once(kit):
     assert kit.scalars("SELECT price FROM product WHERE id = 1") == [150]
 
 
+def test_a_runs_page_says_why_it_is_slow(kit):
+    page = client(kit).get(f"/runs/{kit.run(store.publish).id}").text
+    assert "for each item, because of a handler that is not <code>database_only</code>." in page
+
+
 def test_a_file_that_is_refused_says_why_beside_its_field(kit):
     answer = client(kit).post("/tasks/import_prices", files={"file": ("a.csv", b"who,what\n1,2\n")})
     assert answer.status_code == 422
