@@ -89,7 +89,8 @@ class Habits:
     @property
     def demand(self) -> int:
         """How many runs are worth claiming at once for shared transactions."""
-        return self.size if time.monotonic() - self._committed_at < timing.OVERFLOW_BATCH else 1
+        is_recent = time.monotonic() - self._committed_at < 2 * timing.SHARED_TRANSACTION
+        return self.size if is_recent else 1
 
     def called_alone(self, seconds: float) -> None:
         self._pause -= 1
@@ -119,7 +120,7 @@ class Habits:
 
     def _grow(self, calls: int, seconds: float) -> None:
         """Slow calls gain little from one commit, and would lose their parallel threads."""
-        if seconds > timing.SHARED_JOBS:
-            self._sizer.ended_early(max(1, int(calls * timing.SHARED_JOBS / seconds)))
-        elif seconds < timing.SHARED_JOBS / 2:
+        if seconds > timing.SHARED_TRANSACTION:
+            self._sizer.ended_early(max(1, int(calls * timing.SHARED_TRANSACTION / seconds)))
+        elif seconds < timing.SHARED_TRANSACTION / 2:
             self._sizer.committed(calls, limits.SHARED_JOBS)

@@ -68,7 +68,6 @@ def _work_in(activity: Activity, company: Company, transaction: Transaction) -> 
     terms_of = gathering.beside(activity, first)  # The `around` functions may have read more.
     waiting = collections.deque((line, 0) for line in company.lines)
     began, stored = time.monotonic(), 0
-    turns.ends = began + timing.SHARED_JOBS
     while waiting and company.calls < company.most and stored < limits.VALUE_BYTES:
         line, place = waiting.popleft()
         member = line[place]

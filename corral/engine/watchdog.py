@@ -114,7 +114,7 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
 def _holds_others_up(watch: Watch, taken: float) -> bool:
     """Whether a call in a shared transaction has kept other jobs, or the app, waiting too long."""
     app_waits = watch.link.give_way and not watch.link.committing
-    return taken > watch.timeout or (app_waits and taken > timing.SHARED_JOBS)
+    return taken > watch.timeout or (app_waits and taken > timing.BLOCKING_SHARED_JOB)
 
 
 def _timed_out(seconds: float, call: CallId) -> Fault:

@@ -56,8 +56,8 @@ OVERFLOW_STALL = 0.3  # After this long with no free slot, it leaves its claims 
 OVERFLOW_LINGER = 1  # It stays this long when empty, to spare Temporal a new start.
 
 # Jobs that share a transaction
-SHARED_JOBS = 0.1  # No call begins later in one, since the earlier jobs wait for its commit.
 SLOW_SHARED_JOB = 1  # A call that takes longer is repeated alone, so that the others can commit.
+BLOCKING_SHARED_JOB = 0.1  # So is one that takes longer than this while the app waits.
 
 # Bulk runs
 RANGE = 1  # A lane claims about this much work, so that slow items are spread.

@@ -11,7 +11,7 @@ def _unhurried(monkeypatch):
 
     Job 10, counted from 0, then shares with the jobs 7 to 14. `time_out` still makes a call slow.
     """
-    for name in ("SHARED_JOBS", "SLOW_SHARED_JOB", "ACTIVITY"):
+    for name in ("SHARED_TRANSACTION", "BLOCKING_SHARED_JOB", "SLOW_SHARED_JOB", "ACTIVITY"):
         monkeypatch.setattr(timing, name, 300)
     monkeypatch.setattr(timing, "SQLITE_CROWDED", 0)
 

@@ -223,7 +223,7 @@ def test_it_gives_way_to_the_app_while_a_call_hangs(kit, start, monkeypatch):
     runs = start(lock_and_hold)
     kit.work()
     gate.await_arrival()
-    monkeypatch.setattr(timing, "SHARED_JOBS", 0.1)
+    monkeypatch.setattr(timing, "BLOCKING_SHARED_JOB", 0.1)
     with kit.session() as session:
         session.execute(text("SET LOCAL lock_timeout = '60s'"))
         session.execute(update(Account).values(balance=5))
