@@ -11,6 +11,7 @@ from typing import Any
 from corral.engine import receipts
 from corral.engine.activity import Activity
 from corral.engine.attempts import transact
+from corral.engine.company import next_call
 from corral.engine.permits import Permit
 from corral.engine.transaction import Transaction
 from corral.engine.worker import WorkerState
@@ -32,6 +33,7 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
     definition = activity.registry[step.task]
     settings = definition.settings(run, from_a_row(step.options))
     which = CallId.at(run.iterations)
+    activity.habits.alone.discard(next_call(run))
 
     def body(transaction: Transaction) -> None:
         transaction.begin_call(which)

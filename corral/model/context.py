@@ -51,7 +51,7 @@ class AsyncContext(BaseContext["AsyncSession"]):
 
 @dataclass(frozen=True)
 class Work:
-    """What an `@app.around` function is given: one transaction of one run."""
+    """What an `@app.around` function is given: one transaction, and the run that begins it."""
 
     session: Session
     task: str

@@ -79,3 +79,38 @@ def test_a_failure_at_the_flush_shows_its_stack_and_run_and_links_to_the_request
     (span,) = seen["linked"]
     assert (span["status"], span["kind"]) == ("ERROR", "CONSUMER")
     assert (span["messaging.system"], span["messaging.message.id"]) == ("corral", seen["run"])
+
+
+SHARING = """
+from opentelemetry import trace
+from opentelemetry.sdk.trace import TracerProvider
+
+from corral import App
+from corral.model import timing
+
+timing.SHARED_TRANSACTION = timing.SLOW_SHARED_JOB = timing.ACTIVITY = 300
+timing.SQLITE_CROWDED = 0
+trace.set_tracer_provider(TracerProvider())
+app, sessions = App("sqlite:///traced.db"), set()
+
+
+@app.queue("line").task(database_only=True)
+def look(ctx) -> list[str]:
+    sessions.add(ctx.session)
+    span = trace.get_current_span()
+    return [span.attributes["messaging.message.id"], str(span.links[0].context.trace_id)]
+
+
+started = []
+for _ in range(7):
+    with trace.get_tracer("web").start_as_current_span("request") as request:
+        started.append((look.start(), str(request.context.trace_id)))
+with app.worker():
+    assert [run.result(60) for run, _ in started] == [[run.id, its] for run, its in started]
+assert len(sessions) == 3
+"""
+
+
+def test_each_job_of_a_shared_transaction_has_a_span_that_links_to_its_own_request(fleet):
+    process = fleet.spawn("-c", SHARING, program=[sys.executable])
+    assert process.wait(120) == 0, process.said()

@@ -52,6 +52,25 @@ def reserve(ctx: Context, order_id: int) -> int:
     return order_id
 
 
+@ledger.task(database_only=True)
+def accrue(ctx: Context, user_id: int) -> Decimal:
+    return Decimal(user_id)
+
+
+@app.action(database_only=True)
+def touch(ctx: Context, order_id: int) -> int:
+    return order_id
+
+
+@app.chain(database_only=True)
+def sweep(ctx: Context, after: int) -> Next:
+    assert_type(accrue.start(user_id=after), Run[Decimal])
+    assert_type(touch.start(order_id=after), Run[int])
+    touch.using(database_only=True)  # type: ignore[call-arg]
+    app.flow(database_only=True)  # type: ignore[call-overload]
+    return sweep.next(after + 1)
+
+
 @app.flow
 async def fulfil(flow: Flow, order_id: int) -> bool:
     flow.do(reserve, order=order_id)  # type: ignore[call-arg]

@@ -138,9 +138,10 @@ def test_a_job_that_was_due_later_has_its_place(app, kit, line, calls):
 
 @on_both
 @pytest.mark.parametrize("newest_first", [False, True])
-def test_a_job_started_by_a_job_has_its_parent_and_its_place(app, kit, newest_first):
+def test_a_job_started_by_a_job_has_its_parent_and_its_place(app, kit, calls, newest_first):
     @app.queue("line", newest_first=newest_first).task(database_only=True)
     def post(ctx, n: int):
+        calls.note(ctx, n)
         ctx.session.add(Entry(number=n))
         if n in (9, 10):
             post.start(100 + n)
@@ -149,6 +150,7 @@ def test_a_job_started_by_a_job_has_its_parent_and_its_place(app, kit, newest_fi
     kit.settle()
     newest = [*range(19, 9, -1), 110, 9, 109, *range(8, -1, -1)]
     assert numbers(kit) == (newest if newest_first else [*range(20), 109, 110])
+    assert calls.last_with(9) == ([9] if newest_first else list(range(7, 15)))
     query = f"SELECT parent FROM {runs_table(kit)} WHERE parent IS NOT NULL ORDER BY args"
     assert kit.scalars(query) == [runs[9].id, runs[10].id]
 

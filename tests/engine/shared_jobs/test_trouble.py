@@ -273,6 +273,26 @@ def test_a_failing_step_keeps_the_steps_before_it(app, kit):
     assert numbers(kit) == list(range(10))
 
 
+@on_postgres
+def test_no_step_commits_after_a_cancel(app, kit):
+    gate = Gate()
+
+    @app.chain(database_only=True, max_iterations=None)
+    def count(ctx, n: int) -> Next:
+        ctx.session.add(Entry(number=n))
+        if n == 10:
+            gate.hold()
+        return count.next(n + 1)
+
+    run = count.start(0)
+    kit.work()
+    gate.await_arrival()
+    run.cancel()
+    gate.open()
+    until(lambda: not kit.work().state.activities)
+    assert (numbers(kit), run.info().iterations) == (list(range(7)), 7)
+
+
 @on_both
 def test_a_job_that_this_worker_cannot_read_blocks_only_those_behind_it(kit, start):
     runs = start(lambda ctx, times: None)
