@@ -72,7 +72,7 @@ class _Pool:
         thread waits in vain, the activity ends, so that it can come back in another worker.
         """
         overflow, threads, moves, may_wait = self._overflow, self.threads, 0, True
-        idle_since = moved = time.monotonic()
+        idle_since = moved = last_call = time.monotonic()
         while (
             not self._lead.worker.draining
             and time.monotonic() - idle_since < timing.OVERFLOW_LINGER
@@ -93,7 +93,11 @@ class _Pool:
                 del threads[ended]
                 may_wait = ended.result().progress.waiting_for is None
             has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
-            if overflow.moves == moves or (has_time and len(threads) < _QUICK_THREADS):
+            last_call = last_call if overflow.moves == moves else time.monotonic()
+            is_held_up = overflow.moves == moves and (
+                not threads or time.monotonic() - last_call >= self._lead.habits.stall
+            )
+            if is_held_up or (has_time and len(threads) < _QUICK_THREADS):
                 self._start(min(len(overflow.claimed), self._scheduler.free, len(threads) or 2))
             idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
 

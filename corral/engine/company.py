@@ -74,6 +74,7 @@ class Habits:
         """The calls that have spoiled a shared transaction, and get one of their own."""
         self.read_by_arounds: set[str] = set()
         self.shared_calls = 0
+        self._are_quick = False
         self._misses = self._pause = 0
         self._committed_at = -math.inf
 
@@ -92,6 +93,14 @@ class Habits:
         is_recent = time.monotonic() - self._committed_at < 2 * timing.SHARED_TRANSACTION
         return self.size if is_recent else 1
 
+    @property
+    def stall(self) -> float:
+        """For how long no call may begin before further threads are of use.
+
+        Between quick calls in shared transactions, a gap is most likely a claim or a commit.
+        """
+        return timing.OVERFLOW_STALL if self._are_quick and self.demand > 1 else 0
+
     def called_alone(self, seconds: float) -> None:
         self._pause -= 1
         self._grow(1, seconds)
@@ -106,6 +115,7 @@ class Habits:
             sizer.app_waited(calls // 2)
         if company.has_committed:
             self._committed_at = time.monotonic()
+            self._are_quick = company.seconds < calls * timing.OVERFLOW_TICK
             self._grow(calls, company.seconds)
             if not company.made_app_wait:
                 sizer.app_did_not_wait(calls)

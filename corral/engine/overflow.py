@@ -69,6 +69,11 @@ class Overflow:
         """A number that rises as long as calls keep beginning."""
         return self.taken + self._activity.habits.shared_calls
 
+    @property
+    def _runs_short(self) -> bool:
+        """Whether it has too few claims for the next transaction."""
+        return len(self.claimed) < self._activity.habits.demand
+
     def has_more(self) -> bool:
         """Whether a further thread might find work."""
         now = self._activity.clock.now()
@@ -83,7 +88,7 @@ class Overflow:
         if activity.stopping.is_set():
             return None
         activity.take_slot()
-        if not self.claimed:
+        if self._runs_short:
             self.refill()
         try:
             claim = self.claimed.popleft()
@@ -120,9 +125,9 @@ class Overflow:
             self._unclaimed.append(name)
 
     def refill(self) -> None:
-        """Claims more runs if none is left, and lets go of the lines that need no more work."""
+        """Claims more runs if too few are left, and lets go of the lines that need no more work."""
         with self._mutex:
-            while not self.claimed and not self._activity.stopping.is_set():
+            while self._runs_short and not self._activity.stopping.is_set():
                 self._let_go()
                 may_poll = self._has_let_go or time.monotonic() > self._next_poll
                 if may_poll and len(self._unclaimed) < max(

@@ -30,7 +30,7 @@ class QueueOracle:
     def __init__(self, kit, apps, plain, counts):
         """`apps` is the app's plain sessionmaker with its Engine, and `plain` another Engine."""
         self._kit, self._apps, self._engine, self._counts = kit, apps, plain, counts
-        kit.app.binding.db.handlers.size = 1
+        kit.work().state.db.handlers.size = 1
 
     def compare(self, program, plan):
         schemas.drop(self._engine)

@@ -158,6 +158,8 @@ class Traffic:
     def _run_jobs(self):
         plan = self._plan
         with self._engine.begin() as connection:  # None begins before all are set up.
+            if connection.dialect.name == "postgresql":  # This driver reads no other style.
+                connection.exec_driver_sql("SET LOCAL DateStyle = ISO")
             for n in plan.jobs:
                 task = self._task(n).using(session=connection)
                 self._runs[n] = task.start(plan.line_of(n), n, [])
