@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 import dataclasses
 import functools
 import math
@@ -15,6 +16,8 @@ from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.store import lines
 from corral.store.claims import Claim
+
+_MOST_SUSPECTS = 10_000
 
 Call = tuple[str, int]
 """A run's id, and the number of its steps that came before the call."""
@@ -50,8 +53,11 @@ class Company:
     """How many calls the transaction may make."""
     calls: int = 0
     seconds: float = 0
-    suspect: Call | None = None
-    """The call that is to blame if the transaction ends now without a commit."""
+    last_call: Call | None = None
+    is_calls_fault: bool = False
+    """Whether the last call is to blame if the transaction ends now without a commit."""
+    has_begun: bool = True
+    has_conflicted: bool = False
     has_committed: bool = False
     made_app_wait: bool = False
 
@@ -72,6 +78,7 @@ class Habits:
         """Under this name, the process remembers their conflicts and has them take turns."""
         self.alone: set[Call] = set()
         """The calls that have spoiled a shared transaction, and get one of their own."""
+        self._suspects: collections.deque[Call] = collections.deque(maxlen=_MOST_SUSPECTS)
         self.read_by_arounds: set[str] = set()
         self.shared_calls = 0
         self._are_quick = False
@@ -111,6 +118,8 @@ class Habits:
 
     def learn(self, company: Company) -> None:
         sizer, calls = self._sizer, company.calls
+        if not company.has_begun:
+            return
         if company.made_app_wait:
             sizer.app_waited(calls // 2)
         if company.has_committed:
@@ -119,14 +128,25 @@ class Habits:
             self._grow(calls, company.seconds)
             if not company.made_app_wait:
                 sizer.app_did_not_wait(calls)
-        elif company.suspect:
-            self.alone.add(company.suspect)
+        elif company.last_call and company.is_calls_fault:
+            self.alone.add(company.last_call)
             sizer.ended_early(max(1, calls - 1))
         else:
+            self._suspect(company.last_call or next_call(company.lines[0][0].claim.run))
+            if company.has_conflicted:
+                # They go on sharing, since only shared transactions take turns at the gate.
+                sizer.ended_early(max(2, company.most // 2))
+                return
             sizer.failed(company.most)
         # Where sharing keeps gaining nothing, it is tried more and more seldom.
         self._misses = 0 if company.has_committed and calls > 1 else self._misses + 1
         self._pause = max(self._pause, 2 ** min(self._misses, 10) // 4)
+
+    def _suspect(self, call: Call) -> None:
+        """A call that meets trouble twice goes alone, where the number of its tries is bounded."""
+        if call in self._suspects.copy():
+            self.alone.add(call)
+        self._suspects.append(call)
 
     def _grow(self, calls: int, seconds: float) -> None:
         """Slow calls gain little from one commit, and would lose their parallel threads."""

@@ -56,6 +56,7 @@ def work_through(activity: Activity, source: Lines) -> None:
             try:
                 shared_jobs.work(activity, company)
             except NoRoom:
+                company.has_begun = False
                 _disband(activity, source)
                 raise
             _disband(activity, source)

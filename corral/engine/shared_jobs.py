@@ -48,7 +48,8 @@ def work(activity: Activity, company: Company) -> None:
             if transaction.is_done or isinstance(error, Abandoned):
                 raise
             if not link.dead and (link.trouble or isinstance(error, Fenced)):
-                company.suspect = None
+                company.is_calls_fault = False
+            company.has_conflicted = link.trouble == "conflict"
             raise Redo from None  # The `around` functions see only errors that are recorded.
         finally:
             company.made_app_wait, transaction.scope.is_shared = link.give_way, False
@@ -89,7 +90,7 @@ def _call(
     activity: Activity, company: Company, transaction: Transaction, member: Member, terms: Terms
 ) -> None:
     run, link, began = member.run, transaction.link, time.perf_counter()
-    company.suspect = next_call(run)
+    company.last_call, company.is_calls_fault = next_call(run), True
     company.calls += 1
     member.calls += 1
     activity.habits.shared_calls += 1

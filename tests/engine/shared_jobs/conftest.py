@@ -3,6 +3,9 @@ import collections
 import pytest
 
 from corral.model import timing
+from tests.shop import Entry
+
+JOBS = 20
 
 
 @pytest.fixture(autouse=True)
@@ -49,3 +52,25 @@ def calls():
 @pytest.fixture
 def line(app):
     return app.queue("line")
+
+
+@pytest.fixture
+def start(line, calls):
+    """Starts a line of jobs that each write an entry. Job 10 then calls `tenth(ctx, times)`."""
+
+    def start(tenth, queue=line, **options):
+        @queue.task(database_only=True, **options)
+        def post(ctx, n: int):
+            times = calls.note(ctx, n)
+            ctx.session.add(Entry(number=n))
+            ctx.session.flush()
+            if n == 10:
+                tenth(ctx, times)
+
+        return post.start_many({"n": n} for n in range(JOBS))
+
+    return start
+
+
+def without(*left_out):
+    return [n for n in range(JOBS) if n not in left_out]

@@ -9,6 +9,7 @@ from sqlalchemy import event, select, text
 from sqlalchemy.orm import sessionmaker
 
 from corral import App, Next, RunInfo
+from corral.engine.sizer import Sizer
 from corral.runtime import relay
 from tests.bulk.worlds import engine_for
 from tests.shop import Account, Base, Entry, balances, numbers, open_accounts, texts
@@ -88,6 +89,26 @@ def test_shared_transactions_that_write_one_row_lose_no_update(app, kit):
     add.start_many(numbered(MANY))
     kit.settle()
     assert balances(kit) == [MANY]
+
+
+@on_postgres
+def test_a_job_that_keeps_conflicting_goes_alone_while_others_keep_sharing(
+    kit, line, calls, monkeypatch
+):
+    monkeypatch.setattr(Sizer, "failed", lambda sizer, items: None)  # as if others made it grow
+
+    @line.task(database_only=True)
+    def post(ctx, n: int):
+        calls.note(ctx, n)
+        account = ctx.session.get_one(Account, 1)
+        if n == 7 and ctx.session.link.shared:
+            with kit.session() as other:
+                other.get_one(Account, 1).balance += 100
+        account.balance += 1
+
+    open_accounts(kit, 1)
+    kit.finish(post.start_many(numbered(20))[-1])
+    assert (balances(kit), calls.last_with(7)) == ([220], [7])
 
 
 @on_both

@@ -1,7 +1,6 @@
 """Whatever befalls one job in a shared transaction costs its neighbours only a repeat."""
 
 import contextlib
-import threading
 
 import pytest
 from sqlalchemy import text, update
@@ -9,33 +8,9 @@ from sqlalchemy import text, update
 from corral import Next, Retry
 from corral.db.postgres.ending import EndingLink
 from corral.model import timing
-from corral.runtime import relay
+from tests.engine.shared_jobs.conftest import without
 from tests.shop import Account, Entry, balances, numbers, open_accounts
 from tests.support import Gate, on_both, on_postgres, runs_table, time_out, until
-
-JOBS = 20
-
-
-@pytest.fixture
-def start(line, calls):
-    """Starts a line of jobs that each write an entry. Job 10 then calls `tenth(ctx, times)`."""
-
-    def start(tenth, queue=line, **options):
-        @queue.task(database_only=True, **options)
-        def post(ctx, n: int):
-            times = calls.note(ctx, n)
-            ctx.session.add(Entry(number=n))
-            ctx.session.flush()
-            if n == 10:
-                tenth(ctx, times)
-
-        return post.start_many({"n": n} for n in range(JOBS))
-
-    return start
-
-
-def without(*left_out):
-    return [n for n in range(JOBS) if n not in left_out]
 
 
 def fail(ctx, times):
@@ -118,99 +93,6 @@ def test_a_slow_job_lets_the_others_commit_and_then_times_out_alone(app, kit, st
 
 
 @on_postgres
-@pytest.mark.parametrize("cancelled", [7, 8, 10, 12])
-def test_a_cancel_of_any_job_frees_the_locks_and_only_that_job_is_left_out(kit, start, cancelled):
-    gate = Gate()
-
-    def lock_and_hold(ctx, times):
-        if times == 1:
-            ctx.session.execute(update(Account).values(balance=1))
-            gate.hold()
-
-    open_accounts(kit, 1)
-    runs = start(lock_and_hold)
-    kit.work()
-    gate.await_arrival()
-    runs[cancelled].cancel()
-    assert kit.scalars("SELECT balance FROM account FOR UPDATE NOWAIT") == [0]
-    gate.open()
-    kit.finish(runs[-1])
-    assert (numbers(kit), balances(kit)) == (without(cancelled), [0])
-
-
-@on_postgres
-def test_a_cancel_finds_a_lone_action_that_is_not_the_first_in_its_transaction(app, kit, calls):
-    gate, once, held = Gate(), threading.Lock(), []
-
-    @app.action(database_only=True)
-    def add(ctx, n: int):
-        calls.note(ctx, n)
-        ctx.session.execute(update(Account).filter_by(id=n + 1).values(balance=Account.balance + 1))
-        if len(calls.last_with(n)) > 1 and once.acquire(blocking=False):
-            held.append(n)
-            gate.hold()
-
-    open_accounts(kit, many := 5 * relay.BURST)
-    runs = add.start_many({"n": n} for n in range(many))
-    kit.work()
-    gate.await_arrival()
-    runs[held[0]].cancel()
-    assert kit.scalars(f"SELECT id FROM account WHERE id = {held[0] + 1} FOR UPDATE NOWAIT")
-    gate.open()
-    kit.settle()
-    assert balances(kit) == [int(n != held[0]) for n in range(many)]
-
-
-@on_both
-@pytest.mark.parametrize("cancelled", [9, 12])
-def test_a_job_may_cancel_another_of_its_line(kit, start, cancelled):
-    runs = start(lambda ctx, times: runs[cancelled].cancel())
-    kit.finish(runs[-1])
-    assert numbers(kit) == (without() if cancelled == 9 else without(12))
-
-
-@on_postgres
-@pytest.mark.parametrize("paused", ["line", "job"])
-def test_no_job_that_begins_after_a_pause_commits(kit, line, start, paused):
-    gate = Gate()
-    runs = start(lambda ctx, times: gate.hold())
-    target = line if paused == "line" else runs[12]
-    kit.work()
-    gate.await_arrival()
-    target.pause()
-    gate.open()
-    until(lambda: len(numbers(kit)) >= 12 or paused == "line")
-    kit.settle()
-    assert numbers(kit) == list(range(7 if paused == "line" else 12))
-    target.resume()
-    kit.finish(runs[-1])
-    assert numbers(kit) == without()
-
-
-@on_postgres
-def test_a_retried_job_goes_ahead_of_those_that_have_not_begun(kit, line, calls):
-    gate = Gate()
-
-    @line.task(database_only=True)
-    def post(ctx, n: int):
-        if calls.note(ctx, n) == 1:
-            assert n > 0
-            if n == 10:
-                gate.hold()
-        ctx.session.add(Entry(number=n))
-
-    runs = post.start_many({"n": n} for n in range(JOBS))
-    kit.work()
-    gate.await_arrival()
-    runs[0].retry()
-    gate.open()
-    kit.finish(runs[-1])
-    assert calls.last_with(10) != [10]
-    assert sorted(numbers(kit)) == without()
-    assert numbers(kit).index(0) < numbers(kit).index(11)
-
-
-@on_postgres
 def test_it_gives_way_to_the_app_while_a_call_hangs(kit, start, monkeypatch):
     gate = Gate()
 
@@ -271,26 +153,6 @@ def test_a_failing_step_keeps_the_steps_before_it(app, kit):
 
     assert kit.finish(count.start(0), expect="failed").iterations == 10
     assert numbers(kit) == list(range(10))
-
-
-@on_postgres
-def test_no_step_commits_after_a_cancel(app, kit):
-    gate = Gate()
-
-    @app.chain(database_only=True, max_iterations=None)
-    def count(ctx, n: int) -> Next:
-        ctx.session.add(Entry(number=n))
-        if n == 10:
-            gate.hold()
-        return count.next(n + 1)
-
-    run = count.start(0)
-    kit.work()
-    gate.await_arrival()
-    run.cancel()
-    gate.open()
-    until(lambda: not kit.work().state.activities)
-    assert (numbers(kit), run.info().iterations) == (list(range(7)), 7)
 
 
 @on_both
