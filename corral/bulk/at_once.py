@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy.exc import DBAPIError, IntegrityError
 
 from corral.bulk import together
 from corral.bulk.executor import Applied, Batch
@@ -15,6 +15,7 @@ from corral.bulk.load_ahead import LoadAhead
 from corral.db import sql_text
 from corral.db.internals import hooks
 from corral.db.internals.ordered_flush import OrderedFlush
+from corral.db.link import DeferredCheck
 from corral.engine import sharing
 from corral.engine.activity import Abandoned
 from corral.engine.transaction import Redo, Transaction
@@ -89,34 +90,43 @@ class AtOnce:
         except IntegrityError:  # In the items' order, it might have held.
             raise Slower(Way.IN_ORDER, "a constraint that has failed", is_setback=True) from None
         missed = self._ahead.tables if self._applied.skipped else ()
-        if not together.flushed_independently(schema, sent, missed):
-            tables = {write.table for write in map(sql_text.write, sent) if write}
-            raise Slower(Way.IN_ORDER, together.why_order_matters(schema, tables))
+        if cause := together.why_order_matters(schema, sent, missed):
+            raise Slower(Way.IN_ORDER, cause)
 
     def flush_in_order(self) -> None:
         """Each item is one statement, so a constraint that is not deferred follows each item."""
         link, schema = self._transaction.link, self._turns.schema
         if (tables := self._flush.plan()) is None:
             raise _flush_each(self._flush.obstacle)
-        defers = any(each.defers for each in schema.reached(tables))
-        check, statements = link.deferred_check() if defers else None, link.statements
+        check, statements = self._early_check(tables), link.statements
         if check:
             check(then_defers=False)
         try:
             self._ahead.own += self._flush.send(apart=True)
-        except IntegrityError:
-            if check:  # A trigger might have mended it later in the same statement.
+        except DBAPIError:
+            if (
+                check and not link.trouble
+            ):  # A trigger might have mended it later in the same statement.
                 raise Slower(Way.FLUSH_EACH, "a deferred constraint", is_setback=True) from None
             raise
         if link.statements != statements + self._flush.statements:
             raise _flush_each("a default or a listener that sends SQL")
         if cause := sharing.leftover(schema, link.sent):
             raise _flush_each(cause)
-        table = sharing.deferring(schema, link.sent)
-        if table and (not check or sharing.deferred_triggers(schema, link.sent)):
-            raise _flush_each(f"a deferred constraint on `{table}`")
         if check:
             check()
+        elif table := sharing.deferring(schema, link.sent):
+            raise _flush_each(f"a deferred constraint on `{table}`")
+
+    def _early_check(self, tables: set[str]) -> DeferredCheck | None:
+        """None if nothing is deferred, or if a trigger could tell that it no longer is."""
+        reached = self._turns.schema.reached(tables)
+        if not any(each.defers for each in reached) or any(
+            sql_text.may_catch(each.code) or any(its.is_deferred for its in each.triggers)
+            for each in reached
+        ):
+            return None
+        return self._transaction.link.deferred_check()
 
 
 def _flush_each(cause: str) -> Slower:

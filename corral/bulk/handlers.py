@@ -51,8 +51,7 @@ class HandlerExecutor(CallingExecutor):
         if not self._has_called or self._sharing.way is Way.ALONE:
             return Rule.ONE  # The first item shows what the handler does.
         # In a dry run, a conflict repeats all the parts, however small each of them is.
-        is_free = self.activity.db.one_writer or self.settings.in_order or self.settings.dry_run
-        return Rule.FULL if is_free else Rule.GROWING
+        return Rule.FULL if self.settings.dry_run else Rule.GROWING
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         applied, is_shared = Applied(), transaction.link.shared
@@ -109,8 +108,11 @@ class HandlerExecutor(CallingExecutor):
         for event in hooks.listeners(transaction.session):
             if event not in _HARMLESS_LISTENERS:
                 self._slow_down(Way.FLUSH_EACH, f"a listener for `{event}`")
-        if ahead.reads_others or not all(sharing.inert_table(schema, t) for t in ahead.tables):
-            self._slow_down(Way.IN_ORDER, together.why_order_matters(schema, ahead.tables))
+        for table in sorted(ahead.tables):
+            if not sharing.inert_table(schema, table):
+                self._slow_down(Way.IN_ORDER, together.why_not_inert(schema, table))
+        if ahead.others:
+            self._slow_down(Way.IN_ORDER, f"a load that also reads `{min(ahead.others)}`")
         at_once = AtOnce(transaction, turns, ahead, batch, applied)
         if self._sharing.way is Way.TOGETHER:
             at_once.call_all(self._call, self.alone)
@@ -118,7 +120,8 @@ class HandlerExecutor(CallingExecutor):
         with ahead.confirming():
             if self._sharing.way is Way.IN_ORDER:
                 at_once.call_all(self._call, self.alone)
-                return at_once.flush_in_order()
+                with self.sizer.bounding(transaction.calls):
+                    return at_once.flush_in_order()
             ahead.detach()
             with self._postponing(transaction, batch):
                 return self._in_turn(transaction, batch, turns, ahead, applied)

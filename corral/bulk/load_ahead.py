@@ -53,26 +53,23 @@ class LoadAhead:
         link.sent.clear()
         info, session.reached = session.info.copy(), False
         loaded = source.many(session, batch.page, batch.positions)
-        if session.reached or session.info != info or len(link.sent) > 1:
+        has_changed = session.info != info or hooks.pending_mappers(session)
+        if session.reached or has_changed or len(link.sent) > 1:
             raise _in_turn("a listener that acts on each load")
         if loaded is None:
             raise _in_turn("a hook that changes the select, or a key that is listed twice")
         self.items: list[Any] = loaded
-        self._others = self._read_by(link.sent.pop()) if tables else set()
+        self.others = self._read_by(link.sent.pop()) if tables else set()
         """The further tables that the load has read, as for a policy."""
         self.own: Tallied = collections.Counter()
         """The writes of items to their own rows."""
         self._item: Any = None
 
-    @property
-    def reads_others(self) -> bool:
-        return bool(self._others)
-
     def _read_by(self, sql: str) -> set[str]:
         schema, own = self._schema, self.tables
         if not all(_is_counted(schema.named([name])) for name in own):
             raise _in_turn("a view, a rule or a table whose writes the database does not count")
-        sql = _LOCK.sub("", sql_text.without_columns_of(sql, own))
+        sql = _LOCK.sub("", sql_text.without_columns_or_settings(sql, own))
         has_subquery = sql_text.selects(sql) > 1
         if any(sql_text.mentions(sql, name) > (len(own) == 1 or not has_subquery) for name in own):
             raise _in_turn("a load that reads other rows of the same table")
@@ -90,8 +87,7 @@ class LoadAhead:
                     raise _in_turn(f"`{each.name}`, of which Corral can't tell what it reads")
                 if each.is_table and each.name.lower() not in map(str.lower, own):
                     others.add(each.name)
-                more = each.policies if each.is_counted else each.code
-                todo.append(sql_text.without_columns_of(more, own))
+                todo.append(sql_text.without_columns_or_settings(each.when_read, own))
             seen |= sql_text.names(code)
         return others
 
@@ -103,7 +99,7 @@ class LoadAhead:
             return
         transaction, link = self._transaction, self._transaction.link
         try:
-            tally = transaction.db.tally(link, {*self.tables, *self._others})
+            tally = transaction.db.tally(link, {*self.tables, *self.others})
         except InvalidInput:
             raise _in_turn("the server's setting `track_counts = off`") from None
         sent = {*link.sent}
@@ -136,8 +132,7 @@ class LoadAhead:
         # Those that the items' own statements can fire come first.
         triggers.sort(key=lambda pair: verbs.isdisjoint(sql_text.names(pair[0].head)))
         for trigger, its_table in triggers:
-            called = sharing.reached(self._schema, [trigger.code])
-            codes = [trigger.code, *(each.code for each in called if not each.is_table)]
+            codes = sharing.with_its_calls(self._schema, trigger.code)
             if any(sql_text.may_write(each) and sql_text.mentions(each, table) for each in codes):
                 return f"the trigger `{trigger.name}` on `{its_table}`"
         for each in reached:

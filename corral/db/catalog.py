@@ -54,6 +54,11 @@ class Facts:
     """The conditions of its row security."""
     triggers: tuple[Trigger, ...] = ()
 
+    @property
+    def when_read(self) -> str:
+        """The part of `code` that a select may run."""
+        return self.policies if self.is_counted else self.code
+
 
 @dataclass
 class _Known:

@@ -68,6 +68,8 @@ _SAVEPOINT = re.compile(
     r'(?i)\s*(savepoint|release|rollback\s+(?:\w+\s+)??to)\b\s*(?:savepoint\s+)?"?([^\s";]+)'
 )
 _WRITING = re.compile(r"(?i)\b(?:insert|update|delete|merge|replace|defer\w*|constraints)\b")
+_SETTING = re.compile(r"(?i)(?<=current_setting\()'[\w.]+'")
+_CATCHING = re.compile(r"(?i)\bexception\s+when\b")
 _REPLACING = re.compile(r"(?i)\bor\s+replace\b|\breplace\s+into\b")
 _RUNS_STRINGS = re.compile(r"(?i)\b(?:execute|do)\b")
 _SELECT = re.compile(r"(?i)\bselect\b")
@@ -225,9 +227,14 @@ def may_replace(sql: str) -> bool:
     return bool(_REPLACING.search(without_comments(sql, SQLITE)))
 
 
-def without_columns_of(sql: str, tables: Iterable[str]) -> str:
-    """`sql` without its placeholders, and without the columns that one of `tables` qualifies."""
-    sql = _PLACEHOLDER.sub("", sql)
+def may_catch(sql: str) -> bool:
+    """Whether the body of a function may catch an error."""
+    return any(_CATCHING.search(each.bare) for each in readings(sql))
+
+
+def without_columns_or_settings(sql: str, tables: Iterable[str]) -> str:
+    """`sql` without placeholders, names of settings, and columns that one of `tables` qualifies."""
+    sql = _SETTING.sub("", _PLACEHOLDER.sub("", sql))
     for table in tables:
         sql = re.sub(rf'(?i)(?<![\w$])"?{_spelled(table)}"?\.{_NAME}(?: AS {_NAME})?', "", sql)
     return sql

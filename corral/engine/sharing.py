@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable
 from sqlalchemy.orm import Session
 
 from corral.db import sql_text
-from corral.db.catalog import Facts, Schema, Trigger
+from corral.db.catalog import Facts, Schema
 from corral.db.internals import hooks
 from corral.values import kinds
 
@@ -63,28 +63,23 @@ def deferring(schema: Schema, sent: Collection[str]) -> str | None:
 
 
 def _deferring(schema: Schema, sql: str) -> str | None:
-    found = reached(schema, [sql])
-    if not any(map(sql_text.may_write, [sql, *(e.code for e in found if not e.is_table)])):
+    if not any(map(sql_text.may_write, with_its_calls(schema, sql))):
         return None
     if (write := sql_text.write(sql)) and write.verb == "UPDATE":
         facts = inert_table(schema, write.table) if calls_nothing(schema, write.calls) else []
         if facts and not any(write.assigned & (each.keys | each.unique) for each in facts):
             return None
-    return next((each.name for each in found if each.defers), None)
+    return next((each.name for each in reached(schema, [sql]) if each.defers), None)
 
 
 def defers_twice(schema: Schema, sent: Collection[str]) -> bool:
-    """Whether a deferred trigger may fire another, which an early check would run too soon."""
+    """Whether a deferred trigger may defer a further check, which an early one makes too soon."""
     return _first(_deferred_twice, schema, sent) is not None
 
 
 def _deferred_twice(schema: Schema, sql: str) -> str | None:
-    codes = [each.code for each in deferred_triggers(schema, [sql])]
-    return next((each.name for each in deferred_triggers(schema, codes)), None)
-
-
-def deferred_triggers(schema: Schema, sent: Collection[str]) -> list[Trigger]:
-    return [its for each in reached(schema, sent) for its in each.triggers if its.is_deferred]
+    triggers = (its for each in reached(schema, [sql]) for its in each.triggers)
+    return deferring(schema, [each.code for each in triggers if each.is_deferred])
 
 
 def _first(
@@ -101,6 +96,16 @@ def _first(
 
 def reached(schema: Schema, sent: Iterable[str]) -> list[Facts]:
     return schema.reached({name for sql in sent for name in sql_text.names(sql)})
+
+
+def with_its_calls(schema: Schema, sql: str) -> list[str]:
+    """`sql`, and the functions, views and policies that it may run without writing a row."""
+    found, seen = [sql], set[str]()
+    for code in found:
+        new = sql_text.names(code) - seen
+        seen |= new
+        found += [each.when_read for each in schema.named(new)]
+    return found
 
 
 def inert_table(schema: Schema, name: str) -> list[Facts]:

@@ -26,7 +26,7 @@ class Rule(enum.Enum):
     ONE = "Each item has a transaction of its own."
     FULL = "It takes as many as it may."
     TIMED = "It can't be ended early, so it takes as many as are done in a short time."
-    GROWING = "It may conflict, so it doubles with each commit, and a conflict halves it."
+    GROWING = "It begins small and doubles with each commit, and a conflict halves it."
 
 
 class Sizer:
@@ -74,6 +74,14 @@ class Sizer:
     def app_did_not_wait(self, items: int) -> None:
         if items >= (size := self._record.unobtrusive_size) > 0:
             self._record.unobtrusive_size = size + 1 + size // 8
+
+    @contextlib.contextmanager
+    def bounding(self, items: int) -> Iterator[None]:
+        """Surrounds work that can't end early. If it took too long, the next has fewer items."""
+        began = time.perf_counter()
+        yield
+        if (took := time.perf_counter() - began) > timing.SHARED_TRANSACTION / 2:
+            self.ended_early(max(1, int(items * timing.SHARED_TRANSACTION / took / 2)))
 
     @contextlib.contextmanager
     def timing(self, items: int) -> Iterator[None]:

@@ -5,27 +5,11 @@ import secrets
 import pytest
 from sqlalchemy import NullPool, create_engine, event, exists, func, make_url, select, text
 from sqlalchemy.ext.asyncio import create_async_engine
-from sqlalchemy.orm import aliased, sessionmaker
+from sqlalchemy.orm import aliased
 
-from corral import App
+from tests.bulk.production import execute
 from tests.shop import Account, Base, Entry, balances, numbers, open_accounts, texts
 from tests.support import on_both, on_postgres
-
-
-@pytest.fixture
-def hooked(database, corral):
-    """A kit whose `sessions` a test may listen to."""
-    sessions = sessionmaker(create_engine(database))
-    kit = corral(App(), Base.metadata, database=sessions)
-    kit.sessions = sessions
-    yield kit
-    kit.engine.dispose()
-
-
-def execute(kit, *statements):
-    with kit.session() as session:
-        for each in statements:
-            session.connection().exec_driver_sql(each)
 
 
 @on_both

@@ -56,7 +56,7 @@ def delete(table):
 
 
 def independent(schema, *sent, missed=()):
-    return together.flushed_independently(schema, sent, missed)
+    return together.why_order_matters(schema, sent, missed) is None
 
 
 @on_both

@@ -28,7 +28,7 @@ on_every_driver = on_drivers(
         (lambda: create_engine("sqlite://"), ["_has_events", "_execution_options", "dispatch"]),
         (lambda: create_engine("sqlite://").pool, ["_creator"]),
         (lambda: _ConnectionFairy, ["_close_special", "_connection_record"]),
-        (Session, ["_identity_lookup", "_new", "_deleted"]),
+        (Session, ["_identity_lookup", "_merge", "_new", "_deleted"]),
         (lambda: Session().identity_map, ["_dirty_states"]),
         (lambda: Session().dispatch, ["_event_names"]),
         (lambda: AsyncEngine, ["_assign_proxied"]),

@@ -21,6 +21,10 @@ class NoticesLookups(Session):
         self.reached = True
         return super()._identity_lookup(*args, **kwargs)
 
+    def _merge(self, *args: Any, **kwargs: Any) -> Any:
+        self.reached = True
+        return super()._merge(*args, **kwargs)
+
 
 class _NoListeners(tuple[()]):
     def __call__(self, *_: object) -> None:

@@ -66,7 +66,7 @@ class Pipelined(Postponement):
         self._writes = self._libpq.Writes(self._link.raw)
 
     def _send(self) -> None:
-        self.has_failed = True
+        had_failed, self.has_failed = self.has_failed, True  # A hook may have caught that error.
         if any(count != 1 for count in self._writes.send()):
             raise StaleDataError("A write that was sent late did not find exactly one row.")
-        self.has_failed = False
+        self.has_failed = had_failed

@@ -50,17 +50,24 @@ _ALTERED = f"""
       AND (c.oid IS NULL OR c.relkind IN ('r', 'p') AND {APP_SCHEMAS})
 """
 
-# The ids under which `_TOTALS` lists the tables of some names, and those that inherit from them.
-_ROOTS = f"""
+# The tables of some names, with those that inherit from them, each under its id in `_TOTALS`.
+_OF_NAMES = f"""
     WITH RECURSIVE family (name, oid) AS (
         SELECT relname::text, oid FROM pg_class WHERE relkind IN ('r', 'p')
           AND relname = ANY (ARRAY(SELECT json_array_elements_text({TEXT}::json))::name[])
         UNION SELECT name, inhrelid FROM family JOIN pg_inherits ON inhparent = family.oid
     )
-    SELECT DISTINCT name, n.nspname::text, c.relname::text
+    SELECT current_setting('track_counts')::bool, name, n.nspname::text, c.relname::text,
+           sum(pg_stat_get_xact_tuples_inserted(family.oid))::int8,
+           sum(pg_stat_get_xact_tuples_updated(family.oid))::int8,
+           sum(pg_stat_get_xact_tuples_deleted(family.oid))::int8
     FROM family JOIN pg_class AS c ON c.oid = coalesce(pg_partition_root(family.oid), family.oid)
-    JOIN pg_namespace AS n ON n.oid = c.relnamespace
+    JOIN pg_namespace AS n ON n.oid = c.relnamespace GROUP BY 2, 3, 4
 """
+_NO_COUNTS = (
+    "PostgreSQL's setting track_counts is off, so it can't tell which rows were written. "
+    "Dry runs and undo need that. Turn it on, as it is by default."
+)
 
 
 class Savepoints(Generic[T]):
@@ -96,10 +103,7 @@ def _totals(connection: Connection, about: dict[str, tuple[str, int]]) -> Totals
     totals: Totals = Counter()
     for name, schema, bare_name, width, *counts in run(connection, _TOTALS):
         if name is None:
-            raise InvalidInput(
-                "PostgreSQL's setting track_counts is off, so it can't tell which rows were "
-                "written. Dry runs and undo need that. Turn it on, as it is by default."
-            )
+            raise InvalidInput(_NO_COUNTS)
         about[table := id_of(schema, bare_name)] = name, width
         totals.update({(table, verb): n for verb, n in zip(VERBS, counts, strict=True)})
     totals.subtract(connection.info.get(_DISCOUNT, ()))
@@ -122,15 +126,21 @@ def discount(connection: Connection) -> Callable[[], None]:
 
 class PostgresTally(Tally):
     def __init__(self, connection: Connection, tables: Collection[str]) -> None:
-        self._connection, self._before = connection, _totals(connection, {})
-        self._roots = run(connection, _ROOTS, json.dumps(list(tables))).all()
+        self._connection, self._names = connection, json.dumps(list(tables))
+        self._before = self._read()
+
+    def _read(self) -> Tallied:
+        found: Tallied = Counter()
+        discount = self._connection.info.get(_DISCOUNT, Counter())
+        for is_on, name, schema, root, *counts in run(self._connection, _OF_NAMES, self._names):
+            if not is_on:
+                raise InvalidInput(_NO_COUNTS)
+            for verb, count in zip(VERBS, counts, strict=True):
+                found[name, verb] += count - discount[id_of(schema, root), verb]
+        return found
 
     def end(self) -> Tallied:
-        since = _totals(self._connection, {}) - self._before
-        found: Tallied = Counter()
-        for name, *root in self._roots:
-            found.update({(name, verb): since[id_of(*root), verb] for verb in VERBS})
-        return found
+        return self._read() - self._before
 
 
 class PostgresCounter(WriteCounter):
