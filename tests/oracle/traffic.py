@@ -86,11 +86,13 @@ class Traffic:
 
     def _handler(self):
         def plain(ctx, key: int, n: int, trail: list[int]):
-            self._disturb(ctx.session, n)
+            if self._note(ctx.session, n):
+                self._disturb(n)
             return self._work(ctx, ctx.session, n, trail)
 
         async def awaiting(ctx, key: int, n: int, trail: list[int]):
-            await asyncio.to_thread(self._disturb, ctx.session.sync_session, n)
+            if self._note(ctx.session.sync_session, n):
+                await asyncio.to_thread(self._disturb, n)
             return await ctx.session.run_sync(lambda session: self._work(ctx, session, n, trail))
 
         return awaiting if self._program.is_async else plain
@@ -114,12 +116,15 @@ class Traffic:
             return self._task(n + 1).next(0, n + 1, [])
         return found
 
-    def _disturb(self, session, n):
-        is_first = all(n != each for _, each in self._calls)
+    def _note(self, session, n):
+        """Gives whether it is the job's first call."""
         self._calls.append((session, n))
-        if is_first and n in self._plan.interrupting:
+        return sum(n == each for _, each in self._calls) == 1
+
+    def _disturb(self, n):
+        if n in self._plan.interrupting:
             self._as_somebody_else(self._runs[self._plan.victim].cancel)
-        if is_first and n in self._plan.pausing_all:
+        if n in self._plan.pausing_all:
             self._as_somebody_else(self._pause)
 
     def _as_somebody_else(self, act):
