@@ -83,6 +83,11 @@ class TransactionState(ABC):
         """The savepoint covers several handlers' work, which none of them may roll back."""
         self.holds_many = False
         """It holds the locks of several items that each have a savepoint, as in a dry run."""
+        self.caller: Any = None
+        """Names the call that is under way, where its last write may be sent during the next.
+
+        If such a write fails, this names the call that made it.
+        """
         self.entangled = False
         """A handler has tried to roll back while the savepoint was `shared`."""
         self.give_way = False

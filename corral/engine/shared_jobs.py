@@ -49,6 +49,7 @@ def work(activity: Activity, company: Company) -> None:
                 raise
             if not link.dead and (link.trouble or isinstance(error, Fenced)):
                 company.is_calls_fault = False
+            company.last_call = link.caller
             company.has_conflicted = link.trouble == "conflict"
             raise Redo from None  # The `around` functions see only errors that are recorded.
         finally:
@@ -90,7 +91,8 @@ def _call(
     activity: Activity, company: Company, transaction: Transaction, member: Member, terms: Terms
 ) -> None:
     run, link, began = member.run, transaction.link, time.perf_counter()
-    company.last_call, company.is_calls_fault = next_call(run), True
+    company.last_call = link.caller = next_call(run)
+    company.is_calls_fault = True
     company.calls += 1
     member.calls += 1
     activity.habits.shared_calls += 1

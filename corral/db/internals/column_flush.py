@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -17,7 +18,7 @@ from sqlalchemy.orm.exc import StaleDataError
 
 from corral.db.internals import object_writes
 
-_HOOKS = (
+_HOOKS = operator.attrgetter(
     *("before_flush", "after_flush", "after_flush_postexec", "persistent_to_detached"),
     *("before_commit", "after_commit", "after_rollback", "after_soft_rollback"),
     *("after_transaction_create", "after_transaction_end"),
@@ -37,7 +38,8 @@ def flush_columns(session: Session, hold_back: HoldBack | None = None) -> bool:
     mapper: Any = managers.pop().mapper
     if (writer := object_writes.updating(mapper)) is None:
         return False
-    writes = list(map(writer, sorted(changed, key=mapper._persistent_sortkey_fn)))
+    states = sorted(changed, key=mapper._persistent_sortkey_fn) if len(changed) > 1 else changed
+    writes = list(map(writer, states))
     if None in writes:
         return False
     rows = [write[1] for write in writes if write and write[1]]
@@ -66,7 +68,7 @@ def is_unwatched(session: Session) -> bool:
     return (
         not session.connection_callable
         and type(session).flush is Session.flush
-        and not any(getattr(session.dispatch, hook) for hook in _HOOKS)
+        and not any(_HOOKS(session.dispatch))
     )
 
 

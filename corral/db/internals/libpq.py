@@ -41,6 +41,9 @@ def send(raw: Any, script: str | Sequence[str], encoding: str, needed: int = -1)
             raise error
         if result.ntuples:
             found = result
+    if (cursor := getattr(script[-1], "cursor", None)) is not None:
+        cursor._set_results([results[len(script) - 1]])
+        return []
     values = [found.get_value(0, at) or b"null" for at in range(found.nfields)] if found else []
     row: list[Any] = json.loads(f"[{b','.join(values).decode(encoding)}]")
     return row
@@ -67,12 +70,23 @@ def _end_pipeline(pgconn: Any, commands: int) -> Any:
     return results
 
 
-def as_call(raw: Any, sql: str, values: dict[str, Any]) -> Call | None:
+def as_call(raw: Any, sql: str, values: Any, transformer: Any = None) -> Call | None:
     """Converts the values as a cursor would. None unless psycopg keeps `sql` prepared for them."""
-    query = PostgresQuery(Transformer(raw))
+    query = PostgresQuery(transformer or Transformer(raw))
     query.convert(sql, values)
     name = raw._prepared._names.get(raw._prepared.key(query))
     return Call.of(name.decode(), query.params, query.formats) if name else None
+
+
+def as_call_for(cursor: Any, sql: str, values: Any) -> Call | None:
+    """As `as_call`. Once it is sent as the last of a script, `cursor` has its rows."""
+    if cursor.closed or cursor.format != pq.Format.TEXT:
+        return None
+    cursor._reset()
+    cursor._last_query, cursor._tx = None, Transformer(cursor)
+    if call := as_call(cursor.connection, sql, values, cursor._tx):
+        call.cursor = cursor
+    return call
 
 
 class Writes:

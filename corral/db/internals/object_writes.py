@@ -19,7 +19,17 @@ Writer = Callable[[InstanceState[Any]], Write | None]
 
 def updating(mapper: Any) -> Writer | None:
     """Its function declines if a key or a relationship has changed, or if a value is SQL."""
-    if not _is_plain(mapper, "update"):
+    return None if _is_heard(mapper, "update") else _updating(mapper, _revision(mapper))
+
+
+def _revision(mapper: Any) -> tuple[int, ...]:
+    """It changes when the class gains an attribute, or when a later class points at it."""
+    return len(mapper._props), len(mapper._dependency_processors), len(mapper._delete_orphans)
+
+
+@functools.lru_cache(maxsize=256)
+def _updating(mapper: Any, revision: object) -> Writer | None:
+    if not _is_plain(mapper):
         return None
     keys = set(mapper.primary_key)
     incoming = (each.prop for each in mapper._dependency_processors)
@@ -49,7 +59,9 @@ def updating(mapper: Any) -> Writer | None:
 
 def deleting(mapper: Any) -> Writer | None:
     """Its function declines an object whose related objects are loaded."""
-    if not (_is_plain(mapper, "delete") and all(map(_is_passive, mapper.relationships))):
+    if _is_heard(mapper, "delete") or not _is_plain(mapper):
+        return None
+    if not all(map(_is_passive, mapper.relationships)):
         return None
     statement, keys = _delete_of(mapper), [column.key for column in mapper.primary_key]
     related = frozenset(mapper.relationships.keys())
@@ -65,7 +77,9 @@ def deleting(mapper: Any) -> Writer | None:
 def inserting(mapper: Any, dialect: Dialect) -> Writer | None:
     """Its function declines an object that was given a related object, or SQL as a value."""
     table = mapper.local_table
-    if not _is_plain(mapper, "insert") or mapper._delete_orphans or not table.implicit_returning:
+    if _is_heard(mapper, "insert") or not _is_plain(mapper):
+        return None
+    if mapper._delete_orphans or not table.implicit_returning:
         return None
     columns = {name: column.key for name, column in mapper._propkey_to_col[table].items()}
     storing_none = {column.key for column in mapper._insert_cols_evaluating_none[table]}
@@ -99,14 +113,20 @@ def _is_sql(value: object) -> bool:
     return hasattr(value, "__clause_element__") or isinstance(value, ClauseElement)
 
 
-def _is_plain(mapper: Any, verb: str) -> bool:
+def _is_heard(mapper: Any, verb: str) -> bool:
+    before, after = (
+        getattr(mapper.dispatch, f"before_{verb}"),
+        getattr(mapper.dispatch, f"after_{verb}"),
+    )
+    return bool(before or after or mapper.class_manager.dispatch.refresh_flush)
+
+
+def _is_plain(mapper: Any) -> bool:
     return (
         isinstance(mapper.persist_selectable, Table)
         and mapper.polymorphic_on is None
         and mapper.version_id_col is None
         and not (mapper.inherits or mapper._primary_key_argument)
-        and not any(getattr(mapper.dispatch, f"{when}_{verb}") for when in ("before", "after"))
-        and not mapper.class_manager.dispatch.refresh_flush
         and not any(each.mapper is mapper for each in mapper.relationships)
     )
 

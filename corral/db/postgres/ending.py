@@ -73,6 +73,7 @@ class EndingLink(Link):
                 return held.send_before(script, needed, self.driver.send)
             except Exception as error:
                 if held.has_failed:
+                    self.caller = held.caller
                     self._needs_own_role = False  # A denial is the app's, whatever role it has.
                     self.is_outdated |= sqlstate(error) == "0A000"  # A new rule forbids its WITH.
                     self._note_failure(held.sql, (held.values,), error)

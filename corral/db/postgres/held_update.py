@@ -1,4 +1,4 @@
-"""Keeps a call's last one-row UPDATE back, so that it can share the commit's round trip.
+"""Keeps a call's last one-row UPDATE back, so that it can share a later round trip.
 
 The server counts its rows in place of the ORM, so no commit follows an UPDATE that has missed.
 """
@@ -13,6 +13,7 @@ from sqlalchemy.exc import DBAPIError
 from sqlalchemy.orm.exc import StaleDataError
 
 from corral.db.link import Link
+from corral.db.shortcuts.prepared import Call
 
 _COUNTED = (
     "WITH hit AS ({} RETURNING 1) "
@@ -27,7 +28,12 @@ class HeldUpdate:
 
         self._link, self._table, self.sql, self.values = link, table, sql, values
         self._call = libpq.as_call(link.raw, _COUNTED.format(sql), values)
-        self.has_failed = False
+        self._as_call_for = libpq.as_call_for
+        self.has_failed, self.caller = False, link.caller
+
+    def as_companion(self, cursor: Any, sql: str, args: Sequence[Any]) -> Call | None:
+        """The app's select, in a form that can follow the UPDATE and gives `cursor` its rows."""
+        return self._as_call_for(cursor, sql, args[0]) if self._call and len(args) == 1 else None
 
     def send_before(
         self, script: Sequence[str], needed: int, send: Callable[..., list[Any]]
@@ -36,7 +42,7 @@ class HeldUpdate:
         self.has_failed = True
         try:
             if self._call:
-                return send([self._call, *script], needed + 1 if script else -1)
+                return send([self._call, *script], needed + 1 if needed >= 0 else -1)
             self._link.raw.execute(_COUNTED.format(self.sql), self.values, prepare=True)
             self.has_failed = False
             return send(script, needed) if script else []

@@ -132,11 +132,17 @@ class PostgresLink(EndingLink):
         return sql if isinstance(sql, str) else str(sql.as_string(self.driver.native))
 
     def prepare_for(self, sql: Any, args: Any, *, repeatable: bool = False) -> None:
-        if self._held or not (repeatable and self._pipelined and self._pipelined.takes(sql, args)):
+        if not (repeatable and self._can_overtake(sql, args)):
             self._send_held()
         if self.bars_commits and not self.traces.is_reading:
             self.beginning.note(sql if repeatable and isinstance(sql, str) else None, args)
             self.traces.foresee(self._text(sql), args[0] if args else None)
+
+    def _can_overtake(self, sql: Any, args: Any) -> bool:
+        """Whether `execute` itself sends what is held back, or adds the statement to that."""
+        if self._held:
+            return not self._pipelined and isinstance(sql, str) and sql.startswith("SELECT ")
+        return self._pipelined is not None and self._pipelined.takes(sql, args)
 
     def execute(self, cursor: Any, sql: Any, args: Any, options: Any, *, many: bool) -> None:
         reading = statement_text.read(text := self._text(sql))
@@ -152,7 +158,10 @@ class PostgresLink(EndingLink):
             )
             self._written += [(reading.locking, each) for each in rows or [None]]
             del self._written[:-_REMEMBERED_WRITES]
+        held = self._held
         try:
+            if held and self._send_held_with(held, cursor, sql, args):
+                return None
             if not (many or options) and self._pipelined and self._pipelined.takes(sql, args):
                 return self._pipelined.postpone(cursor, sql, args[0])
             if not many:
@@ -160,9 +169,18 @@ class PostgresLink(EndingLink):
             elif options or not self._execute_quickly(cursor, sql, *args):
                 self.through(cursor.executemany, sql, *args, **options)
         except Exception as error:
-            self._note_failure(text, args, error)
+            if not (held and held.has_failed):
+                self._note_failure(text, args, error)
             raise
         return self._successes.add(text, args)
+
+    def _send_held_with(self, held: HeldUpdate, cursor: Any, sql: str, args: Any) -> bool:
+        """Sends the held UPDATE, and if it can, a select in the same round trip. True if it did."""
+        query = (
+            None if isinstance(cursor, StreamingCursor) else held.as_companion(cursor, sql, args)
+        )
+        self._send_held([query] if query else ())
+        return query is not None
 
     def _execute_quickly(self, cursor: Any, sql: Any, rows: Any) -> bool:
         if self._set_based is None:
@@ -182,7 +200,7 @@ class PostgresLink(EndingLink):
         self.is_outdated |= self._successes.show_outdated(sql, args, error)
 
     def hold_back(self, table: str, sql: str, values: dict[str, Any]) -> bool:
-        is_watched = self.can_give_way or self.before_sql or self.at_commit
+        is_watched = (self.can_give_way and not self.caller) or self.before_sql or self.at_commit
         if is_watched or not (self.prepared.keeps and self._successes.has(sql, (values,))):
             return False
         self.beginning.use()

@@ -22,6 +22,8 @@ class Call(Query):
 
     values: Sequence[Any] | None
     formats: Sequence[int] | None
+    cursor: Any = None
+    """The driver's cursor that is to get the rows, if the statement is the app's."""
 
     @classmethod
     def of(cls, name: str, values: Sequence[Any] | None, formats: Any = None) -> Call:
