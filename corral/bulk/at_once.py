@@ -92,6 +92,8 @@ class AtOnce:
         missed = self._ahead.tables if self._applied.skipped else ()
         if cause := together.why_order_matters(schema, sent, missed):
             raise Slower(Way.IN_ORDER, cause)
+        if cause := self._turns.leftover():
+            raise _flush_each(cause)
 
     def flush_in_order(self) -> None:
         """Each item is one statement, so a constraint that is not deferred follows each item."""
@@ -111,7 +113,7 @@ class AtOnce:
             raise
         if link.statements != statements + self._flush.statements:
             raise _flush_each("a default or a listener that sends SQL")
-        if cause := sharing.leftover(schema, link.sent):
+        if cause := self._turns.leftover():
             raise _flush_each(cause)
         if check:
             check()

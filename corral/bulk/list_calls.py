@@ -5,6 +5,7 @@ from __future__ import annotations
 import bisect
 import hashlib
 import itertools
+import operator
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -17,6 +18,7 @@ from corral.bulk.items import GONE, MappedRows
 from corral.db.shortcuts.key_lists import among
 from corral.engine.sizer import Rule
 from corral.engine.transaction import SIGNALS, Redo, Transaction
+from corral.model.errors import InvalidInput
 from corral.model.faults import CallId
 from corral.model.options import Settings
 from corral.model.pages import Page, page_of
@@ -59,8 +61,13 @@ class ListExecutor(CallingExecutor):
             positions = list(itertools.compress(positions, there))
             items = list(itertools.compress(items, there))
         if items:
-            returned = self._call(transaction, batch, positions, items)
+            returned = self._call(transaction, batch, positions, given := items.copy())
             if self.settings.keep_results:
+                if len(given) != len(items) or not all(map(operator.is_, given, items)):
+                    raise InvalidInput(
+                        f"{self.definition.name} has changed its list, so it is not known which "
+                        "item each result is for. Leave the list as it is, and sort a copy."
+                    )
                 stored = self.definition.signature.results(returned, len(positions))
                 applied.results = dict(zip(positions, stored, strict=True))
             transaction.session.flush_strictly(last=True)

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import contextlib
-import json
-from collections.abc import Callable, Collection, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from typing import Any
 
 from corral.model.context import Work
 from corral.model.errors import InvalidInput
 from corral.model.rows import RunRow
+
+# What each attribute tells of a run. The task gives the arguments their types.
+_TELLING = {
+    "task": ["task"],
+    "args": ["task", "args"],
+    "run_id": ["run_id"],
+    "__dict__": ["run_id"],
+}
 
 
 class NotedWork(Work):
@@ -18,35 +25,13 @@ class NotedWork(Work):
     _read: set[str]
 
     def __init__(self, work: Work, read: set[str]) -> None:
-        super().__init__(work.session, work.task, work.run_id, _NotedArguments(work.args, read))
+        super().__init__(work.session, work.task, work.run_id, work.args)
         object.__setattr__(self, "_read", read)
 
     def __getattribute__(self, name: str) -> Any:
-        if name in ("task", "run_id", "__dict__"):
-            self._read.add("task" if name == "task" else "run_id")
+        if name in _TELLING:
+            self._read.update(_TELLING[name])
         return super().__getattribute__(name)
-
-
-class _NotedArguments(Mapping[str, Any]):
-    def __init__(self, args: Mapping[str, Any], read: set[str]) -> None:
-        self._args, self._read = args, read
-
-    def __getitem__(self, name: str) -> Any:
-        self._read.update(("task", f"args.{name}"))  # The task gives an argument its type.
-        return self._args[name]
-
-    def _whole(self) -> Mapping[str, Any]:
-        self._read.update(("task", "args"))
-        return self._args
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._whole())
-
-    def __len__(self) -> int:
-        return len(self._whole())
-
-    def __repr__(self) -> str:
-        return repr(self._whole())
 
 
 def as_seen(run: RunRow, read: Collection[str]) -> list[str]:
@@ -55,9 +40,7 @@ def as_seen(run: RunRow, read: Collection[str]) -> list[str]:
         return []
     step = run.current
     known = {"task": step.task, "run_id": run.id, "args": step.args}
-    if any(name not in known for name in read):
-        known |= {f"args.{name}": json.dumps(its) for name, its in json.loads(step.args).items()}
-    return [known.get(name, "") for name in read]
+    return [known[name] for name in read]
 
 
 def run(

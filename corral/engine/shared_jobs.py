@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import re
 import time
 
-from corral.engine import gathering, receipts, steps
+from corral.engine import gathering, receipts, sharing, steps
 from corral.engine.activity import Abandoned, Activity
 from corral.engine.attempts import transact
 from corral.engine.company import Company, Member, next_call
@@ -25,9 +24,6 @@ from corral.model.transitions import Transition
 from corral.store import claims, shared_claims, upcoming
 from corral.store.runs import Fenced
 from corral.tasks import tracing
-
-# Such SQL could see that the earlier jobs have no receipts yet. A start only inserts.
-_READS_RUNS = re.compile(r'(?<!INSERT INTO )\bcorral_(runs|data"?\."?runs)\b(?!\.)', re.IGNORECASE)
 
 
 def work(activity: Activity, company: Company) -> None:
@@ -67,6 +63,7 @@ def _work_in(activity: Activity, company: Company, transaction: Transaction) -> 
     if turns.obstacle or not db.add_tag(transaction.link, claims.shared_tag(activity.name)):
         raise Redo
     _check(activity, company.lines)
+    known = len(activity.habits.read_by_arounds)
     terms_of = gathering.beside(activity, first)  # The `around` functions may have read more.
     waiting = collections.deque((line, 0) for line in company.lines)
     began, stored = time.monotonic(), 0
@@ -78,12 +75,17 @@ def _work_in(activity: Activity, company: Company, transaction: Transaction) -> 
         if company.calls and (activity.stopping.is_set() or turns.next()):
             break
         _call(activity, company, transaction, member, terms)
+        if sharing.reads_runs(turns.schema, transaction.link.sent):
+            raise Redo
         stored += len(member.run.result or "")
         if "owner" not in member.receipt:  # It is a chain, whose next step is due.
             waiting.append((line, place))
         elif place + 1 < len(line):
             waiting.append((line, place + 1))
     company.seconds = time.monotonic() - began
+    transaction.session.flush_strictly()
+    if len(activity.habits.read_by_arounds) > known:  # A listener of theirs has read still more.
+        raise Fenced
     _commit(activity, company, transaction)
 
 
@@ -107,7 +109,7 @@ def _call(
         took = time.perf_counter() - began
         member.seconds += took
     is_spoiled = link.dead or link.entangled or transaction.scope.must_run_alone
-    if is_spoiled or took > terms.settings.timeout or any(map(_READS_RUNS.search, link.sent)):
+    if is_spoiled or took > terms.settings.timeout:
         raise Redo
     member.record(steps.receipt(activity, run, outcome))
 
@@ -139,7 +141,6 @@ def _commit(activity: Activity, company: Company, transaction: Transaction) -> N
             if receipts.needs_follow_up(each.run, each.receipt):
                 receipts.follow(activity, each.run, each.receipt, transaction.own)
 
-    transaction.session.flush_strictly()
     transaction.commit_with(write)
 
 

@@ -7,7 +7,9 @@ A cause is given in words that complete "because of".
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Collection, Iterable
+from typing import TypeVar
 
 from sqlalchemy.orm import Session
 
@@ -16,6 +18,9 @@ from corral.db.catalog import Facts, Schema
 from corral.db.internals import hooks
 from corral.values import kinds
 
+T = TypeVar("T")
+
+_RUNS = re.compile(r'(?<!INSERT INTO )\bcorral_(runs|data"?\."?runs)\b(?!\.)', re.IGNORECASE)
 _AT_THE_END = frozenset(
     {"before_commit", "after_commit", "after_transaction_create", "after_transaction_end", "commit"}
 )
@@ -37,6 +42,8 @@ def obstacle(session: Session, schema: Schema, opening: Collection[str]) -> str 
         return f"a listener for `{event}`"
     if not is_immutable(session.info.values()):
         return "a mutable value in `session.info`"
+    if session.identity_map:
+        return "objects that are loaded as each transaction begins"
     if any(map(sql_text.may_write, [*opening, *(each.code for each in reached(schema, opening))])):
         return "SQL that writes as each transaction begins"
     return None
@@ -55,6 +62,49 @@ def _leftover(schema: Schema, sql: str) -> str | None:
             what = "table" if each.is_table else "function"
             return f"the {what} `{each.name}`, which may set or read the state of its transaction"
     return None
+
+
+def reads_runs(schema: Schema, sent: Collection[str]) -> bool:
+    """Whether `sent` could see that earlier jobs have no receipts yet. A start only inserts."""
+    return _first(_reading_runs, schema, sent) is not None
+
+
+def _reading_runs(schema: Schema, sql: str) -> str | None:
+    codes = [sql, *(each.code for each in reached(schema, [sql]))]
+    return next(filter(_RUNS.search, codes), None)
+
+
+def read_by(schema: Schema, sent: Collection[str]) -> set[str]:
+    """The tables, in lower case, that `sent` may read."""
+    return {name for sql in sent for name in _remembered(_read_by, schema, sql)}
+
+
+def _read_by(schema: Schema, sql: str) -> frozenset[str]:
+    codes = with_its_calls(schema, sql)
+    return frozenset(each.name.lower() for code in codes for each in _tables_in(schema, code))
+
+
+def written_by(schema: Schema, sent: Collection[str]) -> set[str]:
+    """The tables, in lower case, that `sent` may write, through triggers and cascades too."""
+    return {name for sql in sent for name in _remembered(_written_by, schema, sql)}
+
+
+def _written_by(schema: Schema, sql: str) -> frozenset[str]:
+    found: set[Facts] = set()
+    todo = [sql]
+    while todo:
+        for code in filter(sql_text.may_write, with_its_calls(schema, todo.pop())):
+            write = sql_text.write(code)
+            tables = schema.named([write.table]) if write else _tables_in(schema, code)
+            for each in set(tables) - found:
+                found.add(each)
+                todo += [each.code, *(f'DELETE FROM "{name}" ' for name in each.followers)]
+    return frozenset(each.name.lower() for each in found)
+
+
+def _tables_in(schema: Schema, sql: str) -> list[Facts]:
+    names = {name for code in sql_text.readings(sql) for name in sql_text.names(code.with_names)}
+    return [each for each in schema.named(names) if each.is_table]
 
 
 def deferring(schema: Schema, sent: Collection[str]) -> str | None:
@@ -85,13 +135,18 @@ def _deferred_twice(schema: Schema, sql: str) -> str | None:
 def _first(
     judge: Callable[[Schema, str], str | None], schema: Schema, sent: Collection[str]
 ) -> str | None:
-    """The first answer for any of `sent`. Each is remembered while the schema stays as it is."""
     for sql in sent:
-        if (verdict := schema.verdicts.get((judge, sql))) is None:
-            verdict = schema.verdicts[judge, sql] = judge(schema, sql) or ""
-        if verdict:
-            return str(verdict)
+        if verdict := _remembered(judge, schema, sql):
+            return verdict
     return None
+
+
+def _remembered(judge: Callable[[Schema, str], T], schema: Schema, sql: str) -> T:
+    """What `judge` says of `sql`, which holds while the schema stays as it is."""
+    if (judge, sql) not in schema.verdicts:
+        schema.verdicts[judge, sql] = judge(schema, sql)
+    verdict: T = schema.verdicts[judge, sql]
+    return verdict
 
 
 def reached(schema: Schema, sent: Iterable[str]) -> list[Facts]:

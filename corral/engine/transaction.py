@@ -76,6 +76,10 @@ class Transaction:
         """Whether it has committed, or has read all that it was for."""
         self.error: BaseException | None = None
 
+    @property
+    def has_arounds(self) -> bool:
+        return bool(self._arounds)
+
     def run(self, body: Callable[[Transaction], None]) -> Fault | None:
         """Runs `body`, which ends with `commit` or `finish`. Gives its error as a fault."""
         link, run = self.link, self._claim.run

@@ -22,12 +22,16 @@ class Turns:
         self._session, self._link = session, link = transaction.session, transaction.link
         connection = session.connection()
         self.schema = transaction.db.catalog.open(transaction.own)
-        self.obstacle = sharing.obstacle(session, self.schema, link.sent)
-        """Why no calls may share this transaction, if that is so."""
         self.ends = time.monotonic() + timing.SHARED_TRANSACTION
         self._context, self._settings = carrying.Snapshot(), hooks.Settings(session)
         self._infos = session.info, connection.info
         self._first_infos = session.info.copy(), connection.info.copy()
+        self._has_arounds = transaction.has_arounds
+        self._read_at_first = sharing.read_by(self.schema, link.sent)
+        self.obstacle = sharing.obstacle(session, self.schema, link.sent) or (
+            None if self._context.is_whole else "a large value in a context variable"
+        )
+        """Why no calls may share this transaction, if that is so."""
         link.sent.clear()
 
     def next(self) -> str | None:
@@ -42,8 +46,10 @@ class Turns:
         if hooks.pending_mappers(session):
             return "a listener that leaves changes for the commit"
         if self._context.is_outdated():
-            return "a context variable that a call sets"
-        if cause := self.changed_session() or sharing.leftover(self.schema, link.sent):
+            return "a context variable that a call changes"
+        if self._has_arounds and self._infos != self._first_infos:
+            return "a value in `session.info`, which an `around` function may want after the commit"
+        if cause := self.changed_session() or self.leftover():
             return cause
         if table := sharing.deferring(self.schema, link.sent):
             if self._check_deferred is None or sharing.defers_twice(self.schema, link.sent):
@@ -55,6 +61,15 @@ class Turns:
             info.clear()
             info.update(at_first)
         return None
+
+    def leftover(self) -> str | None:
+        """What the SQL that has been sent may have left for a later call, apart from its rows."""
+        sent = self._link.sent
+        if self._read_at_first and (
+            both := self._read_at_first & sharing.written_by(self.schema, sent)
+        ):
+            return f"writes to `{min(both)}`, which is read as each transaction begins"
+        return sharing.leftover(self.schema, sent)
 
     def has_new_values(self) -> bool:
         """Whether a call has set a context variable, or something in an `info`."""

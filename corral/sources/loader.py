@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any, cast
 
-from sqlalchemy import Select, and_, bindparam, inspect, select
+from sqlalchemy import Result, Select, and_, bindparam, inspect, select
 from sqlalchemy.orm import Load, Mapper, Session
 from sqlalchemy.orm.attributes import instance_state
 from sqlalchemy.sql.elements import Grouping
@@ -69,10 +69,8 @@ class Loader:
         if len(set(wanted)) < len(wanted):
             return None
         condition, values = among(session.connection().dialect, self._key, wanted)
-        query = self._base.order_by(None).where(condition)
-        result = session.execute(query, values)
-        if hooks.may_change_selects(session) and not parts.gained_only_criteria(query, result):
-            result.close()
+        result = _execute(session, self._base.order_by(None).where(condition), values)
+        if result is None:
             return None
         loaded = result.scalars().all()
         found = {instance_state(row).identity: row for row in loaded}
@@ -87,7 +85,9 @@ class Loader:
         for statement, key in self._selects:
             if missing := [each for each in dict.fromkeys(wanted) if each not in found]:
                 condition, values = among(session.connection().dialect, key, missing)
-                rows = session.scalars(statement.where(condition), values).unique().all()
+                if (result := _execute(session, statement.where(condition), values)) is None:
+                    return None
+                rows = result.scalars().unique().all()
                 found |= {instance_state(row).identity: row for row in rows if row is not None}
         if self._unenclosed is not None or not found.keys() <= set(wanted):
             return [found[key] if key in found else self.one(session, key) for key in wanted]
@@ -151,6 +151,15 @@ class Loader:
 
 def _narrowed(query: Select[Any], key: Sequence[Any]) -> Select[Any]:
     return query.where(*(each == bindparam(f"corral_{at}") for at, each in enumerate(key)))
+
+
+def _execute(session: Session, query: Select[Any], values: dict[str, Any]) -> Result[Any] | None:
+    """None if a hook has done more to a select of many keys than add criteria, as by a limit."""
+    result = session.execute(query, values)
+    if hooks.may_change_selects(session) and not parts.gained_only_criteria(query, result):
+        result.close()
+        return None
+    return result
 
 
 def _load(session: Session, statement: Select[Any], values: dict[str, Any]) -> list[Any]:

@@ -234,11 +234,13 @@ class Ranges:
         return {"next": first.position, "end": end, "attempt": first.attempt}
 
     def _take_list(self, waiting: list[Row[Any]]) -> dict[str, Any]:
-        """Takes the first, and the others of its list, which have all been given the same time."""
+        """Takes the first, and the others of its call, which all have its time and its error."""
         first, failures = waiting[0], self.db.tables.failures
         its = failures.delete().filter_by(run_id=self.run.id, due=first.due, attempt=first.attempt)
+        error = select(failures.c.error).filter_by(run_id=self.run.id, position=first.position)
         its = its.where(
-            failures.c.position.between(first.position, self._end(first.position, 1) - 1)
+            failures.c.position.between(first.position, self._end(first.position, 1) - 1),
+            failures.c.error == self.connection.scalar(error),
         )
         positions = self.connection.scalars(its.returning(failures.c.position)).all()
         return {"attempt": first.attempt} | range_of(positions)

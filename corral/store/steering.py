@@ -28,6 +28,8 @@ from corral.store import (
     upcoming,
 )
 
+_EVICTIONS = 5
+
 
 @dataclass
 class Steering:
@@ -222,6 +224,9 @@ class Steering:
             tags = [claims.tag(run.id, lane) for lane in (None, *its)]
         if owner := upcoming.owner_in_front(db, connection, run, self.now):
             shared = claims.shared_tag(owner)
-            tags += [shared] * db.is_busy(connection, shared)
+            for _ in range(_EVICTIONS):  # Once the tag is found free, nobody can take it anew.
+                if not db.is_busy(connection, shared):
+                    break
+                db.evict(connection, [shared])
         if tags:
             db.evict(connection, tags)

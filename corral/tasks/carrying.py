@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
 import contextvars
+import copy
 import decimal
+import enum
+import inspect
+import itertools
 import json
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from corral.model import limits
@@ -18,6 +23,11 @@ from corral.values.codec import Codec
 
 _DECIMAL_SETTINGS = operator.attrgetter(
     "prec", "rounding", "Emin", "Emax", "capitals", "clamp", "traps"
+)
+_MOST_WATCHED = 1000
+# What these packages keep in a context changes all the time, and is no input of a handler's.
+_NOT_THE_APPS = frozenset(
+    {"corral", "sqlalchemy", "opentelemetry", "sentry_sdk", "ddtrace", "logging"}
 )
 
 
@@ -56,11 +66,39 @@ class Snapshot:
         self._decimals = decimal.getcontext()
         self._as_found = self._decimals.copy()
         self._variables = contextvars.copy_context()
+        self._contents = list(itertools.islice(_contents(self._variables.values()), _MOST_WATCHED))
+
+    @property
+    def is_whole(self) -> bool:
+        """False if the variables' values have too many parts to watch."""
+        return len(self._contents) < _MOST_WATCHED
 
     def is_outdated(self) -> bool:
         self._decimals.clear_flags()  # They say whether an earlier sum was rounded.
         has_new_rules = _DECIMAL_SETTINGS(self._decimals) != _DECIMAL_SETTINGS(self._as_found)
-        return has_new_rules or contextvars.copy_context() != self._variables
+        if has_new_rules or contextvars.copy_context() != self._variables:
+            return True
+        return bool(self._contents) and any(now != then for now, then in self._contents)
+
+
+def _contents(values: Iterable[object]) -> Iterator[tuple[object, object]]:
+    """Each list, set or dict in `values`, or that holds an object's attributes, with a copy."""
+    todo, seen = list(values), set()
+    while todo:
+        value = todo.pop()
+        if (
+            id(value) in seen
+            or isinstance(value, enum.Enum)
+            or type(value).__module__.partition(".")[0] in _NOT_THE_APPS
+        ):
+            continue
+        seen.add(id(value))
+        if isinstance(value, dict | list | set | collections.deque):
+            yield value, copy.copy(value)
+        if isinstance(value, dict | list | set | collections.deque | tuple | frozenset):
+            todo += value.values() if isinstance(value, dict) else value
+        elif hasattr(value, "__dict__") and not (callable(value) or inspect.ismodule(value)):
+            todo.append(vars(value))
 
 
 def _check_known(registry: Registry, values: Mapping[str, Any]) -> None:

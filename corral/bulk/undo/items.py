@@ -13,6 +13,7 @@ from sqlalchemy.orm.attributes import instance_state
 from corral.bulk.undo import fingerprints
 from corral.bulk.undo.stamps import Stamps
 from corral.bulk.undo.tracing import NOBODY, trace, trimmed
+from corral.db.catalog import Schema
 from corral.db.internals import dml
 from corral.db.internals.models import model_of
 from corral.db.rows.access import as_items
@@ -61,13 +62,13 @@ class ItemRecorder:
         self._items.append(item)
         self._own(given)
 
-    def begin_list(self, name: Any, items: list[Any], given: list[Any]) -> None:
+    def begin_list(self, name: Any, items: list[Any], given: list[Any], schema: Schema) -> None:
         """Begins the one call for `items`, whose handler gets `given`.
 
         They stay items of their own if each changes only its own row. Otherwise they are one item,
         of this name.
         """
-        self._list_name, self._items = [name], list(items)
+        self._list_name, self._items, self._schema = [name], list(items), schema
         self._objects, self._owners = list(given), list(range(len(given)))
 
     def _is_separable(self, step: Step) -> bool:
@@ -77,7 +78,8 @@ class ItemRecorder:
             return step.verb == "deleted" and all(each.parent != table.id for each in table.parents)
         changed = trimmed(step, len(table.key))
         columns = set(changed.columns[len(table.key) :] if changed else ())
-        return all(map(columns.isdisjoint, table.uniques))
+        facts = self._schema.named([table.bare_name])
+        return all(each.unique.isdisjoint(map(str.lower, columns)) for each in facts)
 
     def _added(self, _: Session, state: Any) -> None:
         if self._calling:

@@ -28,7 +28,8 @@ class UndoableListExecutor(ListExecutor):
     ) -> Any:
         pages = (page_of(batch.pages, position) for position in positions)
         stored = [page.items[at - page.first] for page, at in zip(pages, positions, strict=True)]
-        self._recorder.begin_list(_name(positions) if stored[1:] else stored[0], stored, items)
+        name = _name(positions) if stored[1:] else stored[0]
+        self._recorder.begin_list(name, stored, items, transaction.db.catalog.open(transaction.own))
         return super()._call(transaction, batch, positions, items)
 
 

@@ -196,11 +196,10 @@ def test_jobs_with_other_carried_values_never_share(database, corral, calls):
     ("reads", "sizes"),
     [
         (lambda work: work.task, [1, 2, 4, 8, 5]),
-        (lambda work: work.args["org"], [1, 2, 2, 4, 1, 5, 5]),
         (lambda work: dict(work.args), [1] * 20),
         (lambda work: work.run_id, [1] * 20),
     ],
-    ids=["task", "an argument", "all arguments", "run"],
+    ids=["task", "arguments", "run"],
 )
 def test_jobs_share_where_around_functions_see_no_difference(app, kit, line, calls, reads, sizes):
     @app.around
