@@ -27,6 +27,7 @@ from corral.model.errors import Unavailable
 _SPARE_THREADS = 48
 _QUICK_THREADS = 3  # the most that it starts while runs keep beginning
 _BUSY = 0.5  # the share of a core above which another thread would only get in the way
+_SMOOTHING = 0.2  # the weight of each tick in that share, so that one slow commit starts no thread
 
 
 @temporal.defn
@@ -73,6 +74,7 @@ class _Pool:
         """
         overflow, threads, moves, may_wait = self._overflow, self.threads, 0, True
         idle_since = moved = last_call = time.monotonic()
+        busy = 1.0
         while (
             not self._lead.worker.draining
             and time.monotonic() - idle_since < timing.OVERFLOW_LINGER
@@ -92,12 +94,13 @@ class _Pool:
             for ended in [each for each in threads if each.done()]:
                 del threads[ended]
                 may_wait = ended.result().progress.waiting_for is None
-            has_time = time.process_time() - used < _BUSY * (time.monotonic() - began)
+            share = (time.process_time() - used) / max(time.monotonic() - began, 1e-3)
+            busy += (min(share, 1) - busy) * _SMOOTHING
             last_call = last_call if overflow.moves == moves else time.monotonic()
             is_held_up = overflow.moves == moves and (
                 not threads or time.monotonic() - last_call >= self._lead.habits.stall
             )
-            if is_held_up or (has_time and len(threads) < _QUICK_THREADS):
+            if is_held_up or (busy < _BUSY and len(threads) < _QUICK_THREADS):
                 self._start(min(len(overflow.claimed), self._scheduler.free, len(threads) or 2))
             idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
 

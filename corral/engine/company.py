@@ -84,6 +84,7 @@ class Habits:
         self._are_quick = False
         self._misses = self._pause = 0
         self._committed_at = -math.inf
+        self._first_met_at: float | None = None
 
     @functools.cached_property
     def _sizer(self) -> Sizer:
@@ -104,9 +105,14 @@ class Habits:
     def stall(self) -> float:
         """For how long no call may begin before further threads are of use.
 
-        Between quick calls in shared transactions, a gap is most likely a claim or a commit.
+        Between quick calls in shared transactions, a gap is most likely a claim or a commit. The
+        first calls that may share are taken to be quick.
         """
-        return timing.OVERFLOW_STALL if self._are_quick and self.demand > 1 else 0
+        is_new = time.monotonic() - (self._first_met_at or -math.inf) < timing.OVERFLOW_STALL
+        return timing.OVERFLOW_STALL if is_new or (self._are_quick and self.demand > 1) else 0
+
+    def met_one_that_may_share(self) -> None:
+        self._first_met_at = self._first_met_at or time.monotonic()
 
     def called_alone(self, seconds: float) -> None:
         self._pause -= 1

@@ -74,6 +74,9 @@ def gather(activity: Activity, claim: Claim[RunRow], take_more: TakeMore) -> Com
     run, registry = activity.note_claim(claim).run, activity.registry
     if run.crashes:
         activity.habits.crashed()
+    if terms(activity, run) is None:
+        return None
+    activity.habits.met_one_that_may_share()
     if not may_lead(activity, run) or deploys.obstacle(registry, run):
         return None
     most, is_alike = activity.habits.size, beside(activity, run)

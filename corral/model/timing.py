@@ -61,7 +61,7 @@ BLOCKING_SHARED_JOB = 0.1  # So is one that takes longer than this while the app
 
 # Bulk runs
 RANGE = 1  # A lane claims about this much work, so that slow items are spread.
-SHORTEST_RANGE = 0.02  # Less work than this is not worth a claim, where items share commits.
+SHORTEST_RANGE = 0.15  # Less work than this is not worth a claim, where items share commits.
 PACED_BATCH = 0.1  # Items that are due within this time may share a transaction.
 PACED_AHEAD = timedelta(seconds=0.25)  # A lane may take an item with an interval this early.
 LANE_CLAIM = 2  # A lane claims anew this often, to see adjustments and ask the throttles.
