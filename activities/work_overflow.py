@@ -95,7 +95,7 @@ class _Pool:
                 del threads[ended]
                 may_wait = ended.result().progress.waiting_for is None
             share = (time.process_time() - used) / max(time.monotonic() - began, 1e-3)
-            busy += (min(share, 1) - busy) * _SMOOTHING
+            busy = busy + (min(share, 1) - busy) * _SMOOTHING if threads else 1
             last_call = last_call if overflow.moves == moves else time.monotonic()
             is_held_up = overflow.moves == moves and (
                 not threads or time.monotonic() - last_call >= self._lead.habits.stall
