@@ -7,7 +7,8 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 QUICK := tests/model tests/values tests/sources/files tests/store tests/db/test_internals.py \
 	tests/api/test_starts.py::test_a_wrong_call_is_named_and_stores_nothing tests/testing/test_kit.py
 # These lean most on SQLAlchemy and psycopg.
-OLDEST := $(addprefix tests/db/test_,internals.py select_parts.py column_flush.py set_based.py) \
+OLDEST := $(addprefix tests/db/test_,internals.py select_parts.py column_flush.py set_based.py \
+	ordered_flush.py hooked_flush.py raw_keys.py pipelined.py) tests/bulk/test_ways.py \
 	tests/engine/test_sessions.py tests/engine/test_async_handlers.py tests/bulk/test_lists.py \
 	tests/model tests/values
 

@@ -20,7 +20,7 @@ from corral.bulk.items import GONE, MappedRows, Values
 from corral.db import sql_text
 from corral.db.catalog import Facts, Schema
 from corral.db.internals import dml, hooks
-from corral.db.rows.writes import Tallied
+from corral.db.rows.writes import Tallied, Verb
 from corral.engine import sharing
 from corral.engine.transaction import Transaction
 from corral.model.errors import InvalidInput
@@ -37,12 +37,8 @@ class LoadAhead:
     def __init__(
         self, transaction: Transaction, schema: Schema, source: Values | MappedRows, batch: Batch
     ) -> None:
-        self._transaction, self._schema, self._source, self._batch = (
-            transaction,
-            schema,
-            source,
-            batch,
-        )
+        self._transaction, self._schema = transaction, schema
+        self._source, self._batch = source, batch
         session, link = transaction.session, transaction.link
         if (tables := source.tables(session)) is None:
             raise _in_turn("a select that has a join, a subquery, an option or SQL text")
@@ -165,9 +161,8 @@ class LoadAhead:
         result: CursorResult[Any],
     ) -> None:
         if self._item and not many and dml.writes_only_row(statement, one, *self._item):
-            self.own[statement.table.name, "changed" if statement.is_update else "deleted"] += (
-                result.rowcount
-            )
+            verb: Verb = "changed" if statement.is_update else "deleted"
+            self.own[statement.table.name, verb] += result.rowcount
 
 
 def _is_counted(facts: list[Facts]) -> bool:

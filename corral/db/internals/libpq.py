@@ -92,8 +92,8 @@ def as_call_for(cursor: Any, sql: str, values: Any) -> Call | None:
 class Writes:
     """Statements that return no rows, with their values converted as a cursor would."""
 
-    def __init__(self, raw: Any) -> None:
-        self._raw, self._transformer = raw, Transformer(raw)
+    def __init__(self, raw: Any, cursor: Any = None) -> None:
+        self._raw, self._transformer = raw, Transformer(cursor or raw)
         self._queries: dict[str, PostgresQuery] = {}
         self._waiting: list[tuple[Any, ...]] = []
 

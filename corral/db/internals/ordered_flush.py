@@ -17,7 +17,7 @@ from sqlalchemy.orm.exc import FlushError
 from corral.db.internals import object_writes
 from corral.db.internals.column_flush import is_unwatched, send_alike
 from corral.db.internals.object_writes import Write, Writer
-from corral.db.rows.writes import Tallied
+from corral.db.rows.writes import Tallied, Verb
 
 
 class OrderedFlush:
@@ -96,7 +96,7 @@ class OrderedFlush:
                     if statement.is_insert:
                         _check_keys(statement, result, len(some))
                     else:
-                        verb: Any = "changed" if statement.is_update else "deleted"
+                        verb: Verb = "changed" if statement.is_update else "deleted"
                         written[statement.table.name, verb] += result.rowcount
         self._session.expunge_all()
         return written

@@ -15,7 +15,7 @@ from corral.db.catalog import Catalog
 from corral.db.guard import refusal
 from corral.db.internals.engines import Engines
 from corral.db.link import DeferredCheck, Postponement
-from corral.db.postgres import outdated, sockets, statement_text
+from corral.db.postgres import deferred, outdated, sockets, statement_text
 from corral.db.postgres.catalog import SEND
 from corral.db.postgres.drivers import Driver, Psycopg, is_from_a_routine, sqlstate
 from corral.db.postgres.ending import RESET, EndingLink
@@ -41,17 +41,6 @@ _ABOUT = """SELECT pg_backend_pid(), to_json(quote_ident(current_user)), to_json
 _BEGINNING = """
     SELECT to_json(quote_ident(current_user)),
            to_json(current_setting('idle_in_transaction_session_timeout'))"""
-
-# A constraint is set by its name, which those of several tables may share.
-_IMMEDIATE = """
-    SELECT to_json(string_agg(name, ', ') FILTER (WHERE can_be_named)),
-           to_json(bool_and(can_be_named) IS NOT false)
-    FROM (SELECT connamespace::regnamespace || '.' || quote_ident(conname) AS name,
-                 bool_and(NOT condeferred
-                          AND has_schema_privilege(connamespace, 'USAGE')) AS can_be_named
-          FROM pg_catalog.pg_constraint
-          WHERE condeferrable AND NOT pg_is_other_temp_schema(connamespace)
-          GROUP BY 1 HAVING NOT bool_and(condeferred)) AS immediate"""
 
 _CONFLICTS = ("40001", "40P01")
 _REMEMBERED_WRITES = 50
@@ -222,7 +211,7 @@ class PostgresLink(EndingLink):
 
     def checkpoint(self) -> Callable[[], None]:
         role, timeout = self.send(Query(_BEGINNING))
-        deferring, _ = self._deferring()
+        deferring, _ = deferred.as_at_first(self)
         was_switched = self.traces.may_have_other_role
 
         def again() -> None:
@@ -236,19 +225,7 @@ class PostgresLink(EndingLink):
         return again
 
     def deferred_check(self) -> DeferredCheck | None:
-        deferring, is_exact = self._deferring()
-
-        def check(*, then_defers: bool = True) -> None:
-            with self.as_sqlalchemy():
-                self.send("SET CONSTRAINTS ALL IMMEDIATE", *deferring * then_defers)
-
-        return check if is_exact else None
-
-    def _deferring(self) -> tuple[list[str], bool]:
-        """Statements that put constraints as a transaction finds them, and whether they put all."""
-        immediate, is_exact = self.send(Query(_IMMEDIATE))
-        named = [f"SET CONSTRAINTS {immediate} IMMEDIATE"] * bool(immediate)
-        return ["SET CONSTRAINTS ALL DEFERRED", *named], is_exact
+        return deferred.check(self)
 
     def forget_settings(self) -> bool:
         engines = self.engines  # What the app's listeners have set would go too.

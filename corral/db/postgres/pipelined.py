@@ -39,9 +39,10 @@ class Pipelined(Postponement):
             return False
         if not (isinstance(rows, list) and len(rows) <= _MOST_ROWS):
             return False
+        writes = self._libpq.Writes(self._link.raw, cursor)
         for row in rows:
-            self._writes.add(sql, row)
-        self._libpq.set_rowcount(cursor, sum(self._writes.send()))
+            writes.add(sql, row)
+        self._libpq.set_rowcount(cursor, sum(writes.send()))
         return True
 
     def takes(self, sql: object, args: Sequence[Any]) -> bool:
