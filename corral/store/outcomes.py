@@ -15,6 +15,7 @@ from sqlalchemy import Column, Connection, Row, Select, func, select
 from corral.db.database import Database
 from corral.model.info import Failure, RunInfo, ScheduledItem
 from corral.model.pages import Page
+from corral.model.rows import LaneRow
 from corral.store import pages, runs
 
 GROUPED_FAILURES = 50_000
@@ -132,7 +133,8 @@ def scheduled(db: Database, run_id: str, interval: float, limit: int) -> list[Sc
         )
         first = connection.execute(waiting.order_by("position").limit(limit))
         due = {each.position: each.due for each in first}
-        for lane in connection.execute(select(lanes).where(lanes.c.run_id == run.id)):
+        for row in connection.execute(select(lanes).where(lanes.c.run_id == run.id)):
+            lane = LaneRow(**row._asdict())
             its = itertools.filterfalse(lane.left_out.__contains__, range(lane.next, lane.end))
             due |= dict.fromkeys(itertools.islice(its, limit))
         for ahead, position in enumerate(range(run.handed, run.total or 0)[:limit]):

@@ -3,10 +3,11 @@
 import pytest
 from sqlalchemy import event, select
 
+from corral.store import outcomes
 from tests.bulk.batch.calls import Calls
 from tests.bulk.production import execute
 from tests.shop import Account, Entry, numbers
-from tests.support import on_both
+from tests.support import on_both, until
 
 
 @on_both
@@ -67,3 +68,14 @@ def test_results_are_refused_if_the_handler_has_changed_its_list(app, kit, chang
 
     kit.finish(run := double.start(), expect="failed")
     assert "has changed its list" in run.failures()[0].error
+
+
+def test_the_next_items_of_a_paused_run_are_those_after_its_last_list(app, kit):
+    @app.bulk(over=range(10), batch=3, concurrency=1)
+    def stop(ctx, numbers: list[int]) -> None:
+        app.get_run(ctx.run_id).pause()
+
+    run = stop.start()
+    kit.work()
+    until(lambda: run.info().done == 3)
+    assert [each.item for each in outcomes.scheduled(app.binding.db, run.id, 0, 2)] == [3, 4]
