@@ -4,7 +4,9 @@ import asyncio
 import contextvars
 import dataclasses
 import itertools
+import random
 
+from hypothesis import HealthCheck, Phase, given, seed, settings
 from hypothesis import strategies as st
 from sqlalchemy import inspect
 
@@ -96,7 +98,21 @@ def with_trap(program, trap, every):
     )
 
 
-def programs():
+def programs_of(number, count):
+    """A run takes too long for shrinking, and programs are small."""
+    drawn, pick = [], random.Random(number)
+
+    @seed(number)
+    @settings(max_examples=count, suppress_health_check=list(HealthCheck), phases=[Phase.generate])
+    @given(_programs())
+    def draw(program):
+        drawn.append(dataclasses.replace(program, key=pick.choice(["integer", *schemas.KEYS])))
+
+    draw()
+    return drawn
+
+
+def _programs():
     traps = st.builds(with_trap, _mixtures(), st.sampled_from(TRAPS), st.sampled_from([1, 1, 2]))
     usual = st.builds(with_trap, _mixtures(), st.sampled_from(list(PRODUCTION)), st.just(1))
     plain = st.builds(_with_plain_select, usual | traps)

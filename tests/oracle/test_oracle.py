@@ -2,19 +2,15 @@
 
 import collections
 import contextlib
-import dataclasses
-import random
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, seed, settings
 from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 from sqlalchemy.orm import sessionmaker
 
 from corral.model.ways import Way
 from tests.bulk.worlds import engine_for
-from tests.oracle.compare import PRODUCTION, TRAPS, Oracle, Program, programs, with_trap
+from tests.oracle.compare import PRODUCTION, TRAPS, Oracle, Program, programs_of, with_trap
 from tests.oracle.deployments import DRIVERS, Deployments
-from tests.oracle.schemas import KEYS
 from tests.oracle.search import MINUTES, assert_shares, in_two_lengths, search, with_time_to_search
 from tests.support import on_both, on_postgres
 
@@ -58,29 +54,13 @@ def oracles(database, open_oracle):
         yield made
 
 
-def programs_of(number):
-    """A run takes too long for shrinking, and programs are small."""
-    drawn, pick = [], random.Random(number)
-
-    @seed(number)
-    @settings(
-        max_examples=PROGRAMS, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
-    )
-    @given(programs())
-    def draw(program):
-        drawn.append(dataclasses.replace(program, key=pick.choice(["integer", *KEYS])))
-
-    draw()
-    return drawn
-
-
 @on_both
 @with_time_to_search
 @pytest.mark.filterwarnings("ignore::sqlalchemy.exc.SAWarning")
 @in_two_lengths("most", len(DRIVERS), PROGRAMS)
 def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracles, counts, most):
     def trial(number):
-        drawn, parts = programs_of(number), len(DRIVERS)
+        drawn, parts = programs_of(number, PROGRAMS), len(DRIVERS)
         for part in range(parts):
             with oracles.app(parts * number + part) as oracle:
                 for program in drawn[part:most:parts]:
@@ -92,7 +72,8 @@ def test_generated_programs_give_the_rows_and_failures_of_a_plain_loop(oracles, 
         assert_shares(
             counts,
             ("shared a transaction", "programs", 0.25),
-            *((way.name, "programs", 0.03) for way in Way if MINUTES or way is not Way.ALONE),
+            # The traps below hold each way to its cases, and a long search to its share.
+            *((way.name, "programs", 0.05) for way in Way if MINUTES),
         )
 
 

@@ -10,14 +10,13 @@ import dataclasses
 import random
 
 import pytest
-from hypothesis import HealthCheck, Phase, given, seed, settings
 from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 from sqlalchemy.orm import sessionmaker
 
 from corral.engine.turns import Turns
 from corral.model import timing
 from tests.oracle import hooks, schemas
-from tests.oracle.compare import Program, programs
+from tests.oracle.compare import Program, programs_of
 from tests.oracle.deployments import DRIVERS, Deployments
 from tests.oracle.search import assert_shares, in_two_lengths, search, with_time_to_search
 from tests.oracle.traffic import Plan, Traffic
@@ -105,19 +104,8 @@ def oracles(database, kit_on, counts, monkeypatch):
 
 
 def cases_of(number):
-    drawn, pick = [], random.Random(number)
-
-    @seed(number)
-    @settings(
-        max_examples=PROGRAMS, suppress_health_check=list(HealthCheck), phases=[Phase.generate]
-    )
-    @given(programs())
-    def draw(program):
-        key = pick.choice(["integer", *schemas.KEYS])
-        drawn.append((dataclasses.replace(program, key=key), Plan.draw(pick)))
-
-    draw()
-    return drawn
+    pick = random.Random(number)
+    return [(program, Plan.draw(pick)) for program in programs_of(number, PROGRAMS)]
 
 
 @on_both
