@@ -86,6 +86,15 @@ TRAPS = (
     *PRODUCTION,
 )
 
+_ONE_WRITE = (
+    *("add", "note", "log", "copy", "delete", "fail", "hide", "rank up", "rank up by much"),
+    "break a key",
+)
+_HARMLESS = (
+    *("stamp trigger", "audit trigger", "trigger that reads", "trigger to group", "policy"),
+    *("trigger that skips", "statement trigger", "cascade", "deferred", "unique"),
+)
+
 
 def with_trap(program, trap, every):
     steps = tuple((name, every, 1) for name in trap if name in handlers.STEPS)
@@ -116,7 +125,24 @@ def _programs():
     traps = st.builds(with_trap, _mixtures(), st.sampled_from(TRAPS), st.sampled_from([1, 1, 2]))
     usual = st.builds(with_trap, _mixtures(), st.sampled_from(list(PRODUCTION)), st.just(1))
     plain = st.builds(_with_plain_select, usual | traps)
-    return _mixtures() | traps | plain
+    return _mixtures() | traps | plain | _one_write_each() | _one_write_each(harmless=True)
+
+
+@st.composite
+def _one_write_each(draw, harmless=False):
+    """Each item writes one row at most, under whatever the database does to that."""
+    features = st.sampled_from(_HARMLESS if harmless else sorted(schemas.FEATURES))
+    criteria = st.sampled_from(["soft delete", "hide busy groups", "set at begin", "comment"])
+    names = draw(st.lists(st.sampled_from(_ONE_WRITE), min_size=1, max_size=3))
+    return Program(
+        features=frozenset(draw(st.lists(features, min_size=1, max_size=3))),
+        hooks=frozenset(draw(st.lists(criteria, max_size=1))),
+        order=draw(st.sampled_from(sorted(selects.ORDERS))),
+        recheck=draw(st.booleans()),
+        steps=tuple((name, len(names), rest) for rest, name in enumerate(names)),
+        is_async=draw(st.booleans()),
+        in_order=draw(st.booleans()),
+    )
 
 
 def _with_plain_select(program):
