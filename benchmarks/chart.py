@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks.results import Finding
 
 TITLE = "Corral's rate over the fastest peer's: the median and the range of the rounds"
-WIDTH, LEFT, BARS, TOP, ROW = 780, 300, 330, 44, 26
+WIDTH, LEFT, BARS, TOP, ROW = 840, 360, 330, 44, 26
 STYLE = """
 svg { --paper: #fff; --ink: #1f2328; --faint: #d1d9e0; --ahead: #54aeff; --behind: #e8a04c }
 @media (prefers-color-scheme: dark) {

@@ -114,21 +114,21 @@ QUEUES = {
 
 SCENARIOS = {
     "triggers": race(
-        "`database_only`, modify {items} rows with two triggers and a soft-delete hook",
+        "`database_only`, {items} rows with triggers",
         Load("triggers", 100_000),
         {**CHUNKED, "baseline": 5_000},
         lead=0.9,
         tasks="triggers",
     ),
     "hooks": race(
-        "The same with a flush hook too",
+        "`database_only`, {items} rows, flush hook too",
         Load("hooks", 100_000),
         {**CHUNKED, "baseline": 5_000},
         keeps=3,
         tasks="hooks",
     ),
     "hooks-batch": race(
-        "The same with a flush hook and `batch=1000`",
+        "`batch=1000`, {items} rows, flush hook too",
         Load("hooks", 100_000),
         {name: fewer for name, fewer in CHUNKED.items() if name != "baseline"},
         lead=1,
