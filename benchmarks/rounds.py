@@ -16,6 +16,10 @@ from benchmarks.rig import Rig
 from benchmarks.servers import ROOT
 from tests.servers import Postgres
 
+# Workers that were suspended take each other for dead until their next sign of life, and so leave
+# a burst to one process.
+_SIGN_OF_LIFE = 3.2
+
 
 class Rounds:
     def __init__(self, options: Namespace, postgres: Postgres, logs: Path) -> None:
@@ -52,6 +56,8 @@ class Rounds:
             if other is not rig:
                 other.freeze()
         rig.thaw()
+        if entrant.is_corral:
+            time.sleep(_SIGN_OF_LIFE)
         rig.settle()
         figures = rig.measure(entrant.load)
         rig.settle()  # its bookkeeping must not be left for its next turn

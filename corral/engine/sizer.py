@@ -55,7 +55,8 @@ class Sizer:
     def committed(self, items: int, most: int) -> None:
         if items >= self._size:
             self._size = min(2 * self._size, most)
-        if items >= (record := self._record).proven_size and record.credit >= 0:
+        # Other lanes may have doubled it since this transaction began, and its commit counts too.
+        if 4 * items >= (record := self._record).proven_size and record.credit >= 0:
             record.proven_size = min(2 * record.proven_size, most)
 
     def ended_early(self, items: int) -> None:
