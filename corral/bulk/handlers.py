@@ -35,6 +35,7 @@ from corral.model.rows import LaneRow
 from corral.model.ways import Sharing, Slower, Way
 
 _HARMLESS_LISTENERS = ("after_begin", "do_orm_execute")
+_WERE_TOGETHER = Sharing().stored()
 
 
 class HandlerExecutor(CallingExecutor):
@@ -50,8 +51,9 @@ class HandlerExecutor(CallingExecutor):
             self._sharing = Sharing(setbacks=self._sharing.setbacks)
         if not self._has_called or self._sharing.way is Way.ALONE:
             return Rule.ONE  # The first item shows what the handler does.
-        # In a dry run, a conflict repeats all the parts, however small each of them is.
-        return Rule.FULL if self.settings.dry_run else Rule.GROWING
+        # Items that can be written together seldom conflict, and a dry run is one transaction.
+        is_free = lane.way == _WERE_TOGETHER and self._sharing.way is Way.TOGETHER
+        return Rule.FULL if is_free or self.settings.dry_run else Rule.GROWING
 
     def apply(self, transaction: Transaction, batch: Batch) -> Applied:
         applied, is_shared = Applied(), transaction.link.shared
