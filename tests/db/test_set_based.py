@@ -175,14 +175,14 @@ def test_it_leaves_the_same_rows_events_and_errors(database, monkeypatch):
         for n in range(ROWS):
             session.add(Thing(id=n, rank=n, parts=[Part(name="a")], aware=datetime.now(UTC)))
             session.add_all([Versioned(id=n), Audited(id=n, number=n)])
-    db, execute = open_database(engine), set_based.SetBased.execute
+    db, execute = open_database(engine), set_based.execute
 
-    def spy(self, cursor, sql, rows):
-        taken = execute(self, cursor, sql, rows)
+    def spy(raw, cursor, sql, rows):
+        taken = execute(raw, cursor, sql, rows)
         used[sql.split()[0], taken] += 1
         return taken
 
-    monkeypatch.setattr(set_based.SetBased, "execute", spy)
+    monkeypatch.setattr(set_based, "execute", spy)
 
     @settings(max_examples=200, suppress_health_check=list(HealthCheck))
     @given(changes())
@@ -197,5 +197,33 @@ def test_it_leaves_the_same_rows_events_and_errors(database, monkeypatch):
 
     compare()
     assert len(used) == 6, used  # each verb was both taken and declined
+    db.close()
+    engine.dispose()
+
+
+@on_postgres
+def test_it_declines_as_soon_as_a_migration_has_added_a_trigger(database):
+    engine = create_engine(database)
+    db, rows = open_database(engine), [{"id": n} for n in range(ROWS)]
+
+    def migrate(sql):
+        with engine.begin() as connection:
+            connection.exec_driver_sql(sql)
+
+    def insert_all():
+        link, _ = db.enter(Entry("repeatable read", 60, "test", select(literal_column("1")), {}))
+        try:
+            session = open_session(db, link)
+            session.execute(text("INSERT INTO late (id) VALUES (:id)"), rows)
+            return session.scalar(text("SELECT count(*) FROM statements"))
+        finally:
+            db.handlers.give_back(link)
+
+    migrate("CREATE TABLE late (id int PRIMARY KEY); CREATE TABLE statements ()")
+    assert insert_all() == 0
+    migrate("""CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+               AS 'BEGIN INSERT INTO statements DEFAULT VALUES; RETURN NULL; END';
+               CREATE TRIGGER note AFTER INSERT ON late EXECUTE FUNCTION note()""")
+    assert insert_all() == ROWS
     db.close()
     engine.dispose()

@@ -24,8 +24,8 @@ from corral.db.postgres.pipelined import Pipelined
 from corral.db.postgres.schema_changes import REWRITTEN, SchemaChanges
 from corral.db.postgres.streaming import StreamingCursor
 from corral.db.postgres.traces import Traces, restoring
+from corral.db.shortcuts import set_based
 from corral.db.shortcuts.prepared import Prepared, Query
-from corral.db.shortcuts.set_based import SetBased
 from corral.model import timing
 
 # A commit runs every cursor WITH HOLD to its end, and this one fails. So the server itself refuses
@@ -68,7 +68,6 @@ class PostgresLink(EndingLink):
         if self.is_pooled:
             self.driver.stop_preparing()
         self.prepared = Prepared(self._prepare, None if self.is_pooled else self.driver.calls_in)
-        self._set_based = SetBased(self.raw) if isinstance(self.driver, Psycopg) else None
         if not (self.is_pooled or engines.has_own_creator):
             self._reset = (*RESET, restoring(settings)) if settings else RESET
         self._successes = outdated.Successes(self.driver)
@@ -172,9 +171,9 @@ class PostgresLink(EndingLink):
         return query is not None
 
     def _execute_quickly(self, cursor: Any, sql: Any, rows: Any) -> bool:
-        if self._set_based is None:
+        if not isinstance(self.driver, Psycopg):
             return False
-        return self._set_based.execute(cursor, sql, rows) or (
+        return set_based.execute(self.raw, cursor, sql, rows) or (
             self.driver.calls_in is not None and Pipelined(self).execute_many(cursor, sql, rows)
         )
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import functools
 import re
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
@@ -17,7 +16,6 @@ from typing import Any
 from uuid import UUID
 
 from corral.db.sql_text import folded
-from corral.model import timing
 
 FEWEST_ROWS = 16
 
@@ -75,46 +73,37 @@ class _Shape:
     template: str
 
 
-class SetBased:
-    def __init__(self, raw: Any) -> None:
-        self._raw = raw
-        self._tables: dict[str, tuple[float, Any]] = {}
+def execute(raw: Any, cursor: Any, sql: object, rows: Sequence[Mapping[str, Any]]) -> bool:
+    """Does what `cursor.executemany` would, or nothing. True if it did."""
+    if not (isinstance(sql, str) and isinstance(rows, list | tuple)) or len(rows) < FEWEST_ROWS:
+        return False
+    shape = _parse(sql)
+    if shape is None or not _is_plain(raw, shape):
+        return False
+    columns = {name: [row[name] for row in rows] for name in shape.casts}
+    types = [_sql_type(columns[name], cast) for name, cast in shape.casts.items()]
+    keys = [columns[name] for name in shape.keys.values()]
+    if None in types or (keys and len(set(zip(*keys, strict=True))) < len(rows)):
+        return False
+    statement = shape.template.replace("%ARRAYS", ", ".join(f"%s::{each}[]" for each in types))
+    if keys and None not in keys[0] and type(keys[0][0]) is int:
+        # Without the bounds, PostgreSQL scans all of a medium-sized table for each batch.
+        statement += f' AND t."{next(iter(shape.keys))}" BETWEEN {min(keys[0])} AND {max(keys[0])}'
+    # Never prepared: a plan kept from a small table would scan it whole once it has grown.
+    cursor.execute(statement, [array(values) for values in columns.values()], prepare=False)
+    return True
 
-    def execute(self, cursor: Any, sql: object, rows: Sequence[Mapping[str, Any]]) -> bool:
-        """Does what `cursor.executemany` would, or nothing. True if it did."""
-        if not (isinstance(sql, str) and isinstance(rows, list | tuple)) or len(rows) < FEWEST_ROWS:
-            return False
-        shape = _parse(sql)
-        if shape is None or not self._is_plain(shape):
-            return False
-        columns = {name: [row[name] for row in rows] for name in shape.casts}
-        types = [_sql_type(columns[name], cast) for name, cast in shape.casts.items()]
-        keys = [columns[name] for name in shape.keys.values()]
-        if None in types or (keys and len(set(zip(*keys, strict=True))) < len(rows)):
-            return False
-        statement = shape.template.replace("%ARRAYS", ", ".join(f"%s::{each}[]" for each in types))
-        if keys and None not in keys[0] and type(keys[0][0]) is int:
-            # Without the bounds, PostgreSQL scans all of a medium-sized table for each batch.
-            statement += (
-                f' AND t."{next(iter(shape.keys))}" BETWEEN {min(keys[0])} AND {max(keys[0])}'
-            )
-        # Never prepared: a plan kept from a small table would scan it whole once it has grown.
-        cursor.execute(statement, [array(values) for values in columns.values()], prepare=False)
-        return True
 
-    def _is_plain(self, shape: _Shape) -> bool:
-        read_at, facts = self._tables.get(shape.table, (-timing.CATALOG_TRUST, None))
-        if time.monotonic() - read_at >= timing.CATALOG_TRUST:
-            facts = self._raw.execute(_CATALOG, [shape.table]).fetchone()
-            self._tables[shape.table] = time.monotonic(), facts
-        if facts is None:
-            return False
-        primary_key, ordered, referenced, refers_to_itself = facts
-        if not shape.keys:
-            return not refers_to_itself
-        if set(primary_key) != set(shape.keys):
-            return False
-        return shape.assigned.isdisjoint(ordered) if shape.assigned else not referenced
+def _is_plain(raw: Any, shape: _Shape) -> bool:
+    """It asks each time, since a migration may have added a trigger a moment ago."""
+    if (facts := raw.execute(_CATALOG, [shape.table]).fetchone()) is None:
+        return False
+    primary_key, ordered, referenced, refers_to_itself = facts
+    if not shape.keys:
+        return not refers_to_itself
+    if set(primary_key) != set(shape.keys):
+        return False
+    return shape.assigned.isdisjoint(ordered) if shape.assigned else not referenced
 
 
 @functools.lru_cache(maxsize=256)
