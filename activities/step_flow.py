@@ -33,7 +33,7 @@ def step_flow(activity: Activity) -> ActivityResult:
         run = runs.get(db, connection, run_id)
         reply = journal.since(db, connection, run_id, command.position)
         if then == "wait" and waits.has_missed_the_end(activity, connection, run):
-            then = "wait" if holds.of(db, connection, run) else "again"
+            then = "wait" if holds.stop(db, connection, run) else "again"
     if command.kind == "open" and run.started_at:
         reply.task, reply.args, reply.began = run.task, run.args, run.started_at.timestamp()
     reply.unwinding = run.ending is not None
@@ -63,7 +63,7 @@ def _step(activity: Activity, command: Command) -> Next | None:
             run = runs.get(db, connection, run_id, lock=True)
         if run.stage is None:
             return AGAIN
-        if holds.of(db, connection, run):
+        if holds.stop(db, connection, run):
             return "wait", None
         if run.ending:
             return None

@@ -9,7 +9,7 @@ from corral.engine import jobs, line_reports
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
 from corral.engine.watchdog import blocking_activity
-from corral.model import timing
+from corral.model import naming, timing
 from corral.model.contract import ActivityResult, Then
 from corral.model.rows import RunRow
 from corral.store import lines, outbox
@@ -22,7 +22,7 @@ def work_jobs(activity: Activity) -> ActivityResult:
         activity.input.line.front = activity.claim.run.id
     jobs.work_through(activity, line := _OwnLine(activity.input.workflow))
     until, front = (line.blocked.until, line.blocked.run) if line.blocked else (None, None)
-    if lines.is_line(line.name):
+    if naming.is_line(line.name):
         return line_reports.result(activity, line.then, until, front)
     return activity.result(activity.input.run_id, line.then, until)
 
@@ -72,6 +72,6 @@ class _OwnLine:
         if until and not run.wait:
             # When thousands of timers fire at once, such rows let the overflow do the work sooner.
             late = until + timedelta(seconds=timing.BACKUP_TIMER)
-            backup = outbox.row(run.workflow, run.kind, "timer", late)
+            backup = outbox.row(run.workflow, run.kind, run.priority, "timer", late)
             with activity.db.write(durable=False) as connection:
                 outbox.add(activity.db, connection, [backup])

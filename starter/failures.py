@@ -34,7 +34,7 @@ def failures(run: RunId, to_csv: Csv = None, limit: Limit = None, json: Json = F
     app = chosen.app
     info = run_named(run).info()
     most = limit or (None if to_csv or json else 20)
-    found = itertools.islice(outcomes.failures(app.binding.db, info.id), most)
+    found = itertools.islice(outcomes.failures(app.visible, info.id), most)
     if to_csv:
         return _write_csv(to_csv, exports.failures(found), "failures")
     if json:

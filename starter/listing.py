@@ -116,7 +116,7 @@ def _list_items(app: App, name: str, limit: int, json: bool) -> None:
     if not run.traits.has_items:
         raise InvalidInput(f"Run {run.id} has no items, since {run.task} is no bulk task.")
     interval = details.settings(app, run).interval
-    found = outcomes.scheduled(app.binding.db, run.id, interval, limit)
+    found = outcomes.scheduled(app.visible, run.id, interval, limit)
     if run.total is None:
         warn("The run takes its list when it is due.")
     if json:

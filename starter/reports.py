@@ -25,7 +25,7 @@ def show(run: RunId, json: Json = False) -> None:
 def report(app: App, info: RunInfo, json: bool) -> None:
     if json:
         return say_json(details.document(app, info))
-    db, run = app.binding.db, app.read(runs.get, info.id)
+    db, run = app.visible, app.read(runs.get, info.id)
     say_table((name, text) for name, text in _facts(app, run, info).items() if text)
     if info.traits.has_items and info.failed:
         among = outcomes.GROUPED_FAILURES

@@ -28,6 +28,7 @@ from corral.model.rates import Limit, LimitInfo
 from corral.model.times import Duration, moment
 from corral.store import permits, runs, searches
 from corral.store.searches import Search
+from corral.tasks import tenants
 from corral.tasks.definition import key_text
 from corral.tasks.registry import Registry
 from corral.tasks.scope import refuse_at_import
@@ -50,7 +51,8 @@ class App(Schedules):
     """`database` is a URL, an Engine or a sessionmaker, plain or async.
 
     Without it, CORRAL_DATABASE_URL is read. The values of the variables in `carry` are stored at
-    each start, and set for all of that run's work. `throttle` has checks that can hold bulk runs.
+    each start, and set for all of that run's work. `tenant` is a further one, which keeps the runs
+    of its different values apart. `throttle` has checks that can hold bulk runs.
     """
 
     def __init__(
@@ -60,12 +62,14 @@ class App(Schedules):
         max_iterations: int | None = 10,
         max_depth: int = 10,
         carry: Sequence[ContextVar[Any]] = (),
+        tenant: ContextVar[Any] | None = None,
         throttle: Sequence[Callable[[Session], str | None]] = (),
     ) -> None:
         given = {"max_iterations": max_iterations}
         cap = options.checked("chain", given)["max_iterations"]
         checks = options.checked("bulk", {"throttle": throttle}, decorator=True)["throttle"]
-        registry = Registry(cap, whole(max_depth, "max_depth", 0), _carried(carry), checks)
+        depth = whole(max_depth, "max_depth", 0)
+        registry = Registry(cap, depth, _carried(carry, tenant), checks, tenant)
         built_in.define_all(registry)
         super().__init__(database, registry)
 
@@ -148,6 +152,7 @@ class App(Schedules):
             key,
             one_of(on_failure, "on_failure", "continue", "hold"),
             one_of(newest_first, "newest_first", True, False),
+            has_tenants=self.registry.tenant is not None,
         )
         if self.registry.queues.setdefault(name, rules) is not rules:
             raise InvalidInput(f"The app already has a queue {name}. Give this one another name.")
@@ -178,7 +183,7 @@ class App(Schedules):
         return Queue(self, self.registry.queues[name])
 
     def get_run(self, id: str) -> Run[Any]:
-        return Run(self, self.read(runs.get, id).id)
+        return Run(self, self.read(runs.get, id).id, is_known=True)
 
     def list_runs(
         self,
@@ -186,12 +191,14 @@ class App(Schedules):
         status: str | Iterable[str] | None = None,
         task: str | Task[..., Any] | None = None,
         key: object = None,
+        tenant: str | int | None = None,
         due_after: datetime | None = None,
         due_before: datetime | None = None,
         limit: int | None = None,
     ) -> list[RunInfo]:
-        """The runs that match, newest first."""
+        """The runs that match, newest first. While a tenant is set, only its own can match."""
         which = self.filter(status, task, key, due_after, due_before)
+        which.tenant = None if tenant is None else tenants.text(tenant)
         most = 2**31 - 1 if limit is None else whole(limit, "limit", 1)
         return self.read(searches.listed, which, self.now(), most)
 
@@ -237,9 +244,12 @@ class App(Schedules):
         )
 
 
-def _carried(carry: object) -> tuple[ContextVar[Any], ...]:
+def _carried(carry: object, tenant: object) -> tuple[ContextVar[Any], ...]:
     if not isinstance(carry, list | tuple) or not all(isinstance(v, ContextVar) for v in carry):
         raise InvalidInput(f"carry must be a list of ContextVars, not {carry!r}.")
+    if not isinstance(tenant, ContextVar | None):
+        raise InvalidInput(f"tenant must be the ContextVar that holds the tenant, not {tenant!r}.")
+    carry = [*carry, tenant] if tenant and tenant not in carry else carry
     if len({each.name for each in carry}) < len(carry):
         raise InvalidInput(
             "Two of the variables in carry have one name. Values are stored by name."

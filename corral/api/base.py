@@ -14,7 +14,10 @@ from corral.api.binding import Binding
 from corral.db.database import Database
 from corral.db.opening import DatabaseLike
 from corral.model.errors import InvalidInput
+from corral.store import runs
 from corral.store.steering import Steering
+from corral.store.tenant_view import seen_by
+from corral.tasks import tenants
 from corral.tasks.registry import Registry
 from corral.tasks.scope import (
     USE_AN_ACTION,
@@ -58,11 +61,20 @@ class AppBase:
     def now(self) -> datetime:
         return (self.scope() or self).clock.now()
 
+    def tenant(self) -> str | None:
+        """The tenant to whose runs the calling code is confined, if any."""
+        return tenants.current(self.registry)
+
+    @property
+    def visible(self) -> Database:
+        """The database as the calling code may read it. All that users are shown comes from it."""
+        return seen_by(self.binding.db, self.tenant())
+
     @contextlib.contextmanager
-    def reading(self) -> Iterator[tuple[Database, Connection]]:
+    def reading(self, db: Database | None = None) -> Iterator[tuple[Database, Connection]]:
         if inside := self.scope():
             inside.before_using_runs()
-        db = self.binding.db
+        db = db or self.visible
         with db.read() as connection:
             yield db, connection
 
@@ -92,10 +104,13 @@ class AppBase:
                 yield binding.db, connection
 
     @contextlib.contextmanager
-    def steering(self, session: object) -> Iterator[Steering]:
+    def steering(self, session: object, run_id: str | None = None) -> Iterator[Steering]:
+        """It raises `RunNotFound` if `run_id` is not the present tenant's."""
         if inside := self.scope():
             inside.before_using_runs()
         with self.writing(session) as (db, connection):
+            if run_id and (tenant := self.tenant()):
+                runs.get(seen_by(db, tenant), connection, run_id)
             yield Steering(
                 db, connection, self.now(), not in_dry_run(), inside.run.id if inside else None
             )

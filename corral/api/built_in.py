@@ -30,7 +30,11 @@ def copy(table: str, into: str, set: list[str], where: str | None) -> Any:
 
 def define_all(registry: Registry) -> None:
     statements: list[Callable[..., Any]] = [modify, delete, copy]
+    # A person sees in the preview which rows a statement reaches, and an undo follows its run.
+    for_anyone: dict[str, Any] = {"needs_tenant": False}
     for fn in statements:
-        define(registry, "bulk", fn, {"name": BUILT_IN + fn.__name__}, mode="statement")
+        define(
+            registry, "bulk", fn, for_anyone | {"name": BUILT_IN + fn.__name__}, mode="statement"
+        )
     # One lane, since items that changed the same row must be taken back in order.
-    define(registry, "bulk", undo, {"name": UNDO, "concurrency": 1}, mode="undo")
+    define(registry, "bulk", undo, for_anyone | {"name": UNDO, "concurrency": 1}, mode="undo")

@@ -10,10 +10,10 @@ from corral.api.decorators import Async, MakesJob, Plain, decorator
 from corral.api.run import AnySession
 from corral.api.tasks import Task
 from corral.engine.threads import async_version
-from corral.model import options
+from corral.model import naming, options
 from corral.model.errors import InvalidInput
 from corral.model.queues import QueueRules
-from corral.store import lines
+from corral.store import holds
 from corral.tasks.definition import key_text
 
 P = ParamSpec("P")
@@ -40,21 +40,46 @@ class Queue:
         return decorator(self._app, "job", fn, given, queue=self._rules)
 
     def pause(self, key: object = Whole.QUEUE, *, session: AnySession | None = None) -> None:
-        """Lets no job begin in the line of `key`, or in any line, later ones included."""
-        line = self._line(key)
+        """Lets no job begin in the line of `key`, or in any line, later ones included.
+
+        While a tenant is set, it reaches only that tenant's lines.
+        """
+        text, tenant = self._key_text(key), self._tenant()
+        tasks = (each for each in self._app.registry if each.queue is self._rules)
+        if (
+            text is not None
+            and tenant == ""
+            and all(each.settings().needs_tenant for each in tasks)
+        ):
+            raise InvalidInput(
+                f"Each tenant has its own line {text!r} in the queue {self.name}. Set the tenant "
+                "whose line is meant, or give it as --tenant."
+            )
         with self._app.steering(session) as steering:
-            steering.pause_lines(self.name, line)
+            steering.pause_lines(self.name, text, tenant)
 
     def resume(self, key: object = Whole.QUEUE, *, session: AnySession | None = None) -> None:
-        """Lifts the pause that was set with the same `key`."""
-        line = self._line(key)
+        """Lifts the pause that was set with the same `key` and tenant."""
+        text = self._key_text(key)
         with self._app.steering(session) as steering:
-            steering.resume_lines(self.name, line)
+            steering.resume_lines(self.name, text, self._tenant())
+
+    def line(self, key: str | None) -> str:
+        """The name of the present tenant's line of `key`."""
+        return naming.of_line(self.name, key, self._tenant())
+
+    def target(self, key: str | None) -> str:
+        """The name under which the pause and history of a line, or of the queue, are stored."""
+        return holds.in_queue(self.name, key, self._tenant())
 
     pause_async = async_version(pause)
     resume_async = async_version(resume)
 
-    def _line(self, key: object) -> str | None:
+    def _tenant(self) -> str | None:
+        """As in a run's row."""
+        return (self._app.tenant() or "") if self._rules.has_tenants else None
+
+    def _key_text(self, key: object) -> str | None:
         if key is Whole.QUEUE:
             return None
         if key is None or self.key is None:
@@ -62,4 +87,4 @@ class Queue:
                 f"The queue {self.name} has no line for the key {key!r}. "
                 "Leave the key out to mean the whole queue."
             )
-        return lines.name(self.name, key_text(key))
+        return key_text(key)

@@ -6,7 +6,7 @@ import itertools
 import json
 import math
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import datetime
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, cast
@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, cast
 from corral.api.base import AppBase
 from corral.bulk.items import Values
 from corral.bulk.undo.starting import start_undo
+from corral.db.database import Database
 from corral.engine.threads import async_version, in_thread, nap
 from corral.model import limits, options
 from corral.model.checks import label
@@ -21,7 +22,8 @@ from corral.model.errors import InvalidInput, RunFailed, WaitTimeout, WrongState
 from corral.model.info import Failure, RunInfo, Status
 from corral.model.pages import Page
 from corral.model.times import Duration, moment, seconds
-from corral.store import messages, outcomes, ranges, reading, runs
+from corral.model.turns import LEVELS
+from corral.store import messages, outcomes, priorities, ranges, reading, runs
 from corral.values import keys
 from corral.values.codec import message
 
@@ -36,6 +38,7 @@ AnySession: TypeAlias = (
 )
 
 R = TypeVar("R")
+T = TypeVar("T")
 
 
 class Keep(Enum):
@@ -45,12 +48,21 @@ class Keep(Enum):
 class Run(Generic[R]):
     """The methods that steer only write rows. With `session`, they join its transaction."""
 
-    def __init__(self, app: AppBase, id: str) -> None:
-        self._app = app
+    def __init__(self, app: AppBase, id: str, *, is_known: bool = False) -> None:
+        """A caller who has started or found the run may read it, whichever tenant is set later."""
+        self._app, self._is_known = app, is_known
         self.id = id
 
+    @property
+    def _db(self) -> Database:
+        return self._app.binding.db if self._is_known else self._app.visible
+
+    def _read(self, query: Callable[..., T], *args: object) -> T:
+        with self._app.reading(self._db) as (db, connection):
+            return query(db, connection, self.id, *args)
+
     def info(self) -> RunInfo:
-        return self._app.read(reading.info, self.id, self._app.now())
+        return self._read(reading.info, self._app.now())
 
     def wait(self, timeout: Duration | None = None) -> RunInfo:
         """The run's final state. While a worker can run its `on_finish`, that is awaited too."""
@@ -62,7 +74,7 @@ class Run(Generic[R]):
         began = time.monotonic()
         patience = math.inf if timeout is None else seconds(timeout, "timeout")
         while True:
-            settled, waited = self._app.read(reading.has_settled, self.id), time.monotonic() - began
+            settled, waited = self._read(reading.has_settled), time.monotonic() - began
             if settled or waited >= patience:
                 info = self.info()
                 if info.status.final:
@@ -80,21 +92,21 @@ class Run(Generic[R]):
         info = self.wait(timeout)
         if info.status is not Status.COMPLETE:
             raise RunFailed(info)
-        run = self._app.read(runs.get, self.id)
+        run = self._read(runs.get)
         definition = self._app.registry.find(run.current.task, run.kind)
         if run.result is None or definition is None:
             return cast(R, json.loads(run.result or "null"))
         return cast(R, definition.signature.result.read(run.result))
 
     def failures(self) -> list[Failure]:
-        return list(outcomes.failures(self._app.binding.db, self.id))
+        return list(outcomes.failures(self._db, self.id))
 
     def results(self) -> Iterator[tuple[Any, Any]]:
         """Each item of a bulk run that is done, with what its call returned, in the list's order.
 
         A row stands as its primary key.
         """
-        run = self._app.read(runs.get, self.id)
+        run = self._read(runs.get)
         if not run.option("keep_results"):
             raise WrongState(f"Run {run.id} keeps no results. Start it with keep_results=True.")
         definition = self._app.registry.find(run.task, "bulk")
@@ -106,7 +118,7 @@ class Run(Generic[R]):
             item = values.one(None, page, page.first + index)
             return item, signature.result.read(value) if signature else json.loads(value)
 
-        return itertools.starmap(pair, outcomes.results(self._app.binding.db, run.id))
+        return itertools.starmap(pair, outcomes.results(self._db, run.id))
 
     async def results_async(self) -> AsyncIterator[tuple[Any, Any]]:
         found = await in_thread(self.results)
@@ -116,11 +128,11 @@ class Run(Generic[R]):
 
     def pause(self, *, session: AnySession | None = None) -> None:
         """Lets the calls that are under way commit, and no other begin."""
-        with self._app.steering(session) as steering:
+        with self._app.steering(session, self.id) as steering:
             steering.pause(self.id)
 
     def resume(self, *, session: AnySession | None = None) -> None:
-        with self._app.steering(session) as steering:
+        with self._app.steering(session, self.id) as steering:
             steering.resume(self.id)
 
     def cancel(self, *, session: AnySession | None = None) -> None:
@@ -131,14 +143,14 @@ class Run(Generic[R]):
                 "A handler can't cancel its own run, since that would roll the cancel back. "
                 "Pause the run, or raise an error (in a bulk run, with max_failures=0)."
             )
-        with self._app.steering(session) as steering:
+        with self._app.steering(session, self.id) as steering:
             steering.cancel(self.id)
 
     def retry(
         self, *, max_iterations: int | Keep | None = Keep.CAP, session: AnySession | None = None
     ) -> None:
         """Does what has not committed, under the same id. `max_iterations` sets a chain's cap."""
-        with self._app.steering(session) as steering:
+        with self._app.steering(session, self.id) as steering:
             run = runs.get(steering.db, steering.connection, self.id)
             given = {} if max_iterations is Keep.CAP else {"max_iterations": max_iterations}
             changes = options.checked(run.kind, given)
@@ -154,36 +166,40 @@ class Run(Generic[R]):
         An item whose rows have changed since is left, unless `force` lets that be overwritten.
         """
         app = self._app
-        with app.writing(session) as (db, connection):
+        with app.steering(session, self.id) as steering:
+            db, connection = steering.db, steering.connection
             started = start_undo(app.registry, db, connection, self.id, app.now(), force, dry_run)
-        return Run(app, started)
+        return Run(app, started, is_known=True)
 
     def reschedule(self, at: datetime, *, session: AnySession | None = None) -> None:
         """Moves the time that a pending run waits for."""
         at = moment(at, "at")
-        with self._app.steering(session) as steering:
+        with self._app.steering(session, self.id) as steering:
             steering.reschedule(self.id, at)
 
     def adjust(
-        self, *, session: AnySession | None = None, **given: Unpack[options.PaceOptions]
+        self, *, session: AnySession | None = None, **given: Unpack[options.AdjustOptions]
     ) -> None:
-        """Changes the pace of a bulk run that has not ended, within a few seconds."""
+        """Changes a live run's priority, or a bulk run's pace, within a few seconds."""
         if not (changes := options.checked("adjustment", given)):
             *some, last = options.fields("adjustment")
             raise InvalidInput(f"Give adjust at least one of {', '.join(some)} and {last}.")
-        with self._app.steering(session) as steering:
+        with self._app.steering(session, self.id) as steering:
             run = steering.live(self.id, "adjusted", lock=True)
-            if not run.traits.has_items:
-                raise WrongState(f"Run {run.id} is no bulk run, so it has no pace to adjust.")
-            definition = self._app.registry[run.task]
-            options.check_together({**definition.options, **changes})
-            ranges.adjust(steering, run, definition.settings(run).interval, changes)
+            if pace := options.to_store(changes):
+                if not run.traits.has_items:
+                    raise WrongState(f"Run {run.id} is no bulk run, so it has no pace to adjust.")
+                definition = self._app.registry[run.task]
+                options.check_together({**definition.options, **pace})
+                ranges.adjust(steering, run, definition.settings(run).interval, pace)
+            if priority := changes.get("priority"):
+                priorities.change(steering.db, steering.connection, run, LEVELS[priority])
 
     def send(self, name: str, value: Any, *, session: AnySession | None = None) -> None:
         """Gives a flow the message that `flow.wait_for(name, ...)` returns."""
         what = f"The message {label(name, 'The name of a message')!r}"
         stored = message(value, what, limits.FLOW_VALUE_BYTES)
-        with self._app.steering(session) as steering:
+        with self._app.steering(session, self.id) as steering:
             messages.send(steering, self.id, name, stored)
 
     info_async = async_version(info)

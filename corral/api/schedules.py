@@ -27,17 +27,20 @@ class Schedule:
 
     def pause(self, *, session: AnySession | None = None) -> None:
         """Lets no tick start a run, through any deploy. Runs that have been started go on."""
+        self._check_reach()
         with self._app.steering(session) as steering:
             schedules.pause(steering, self.name)
 
     def resume(self, *, session: AnySession | None = None) -> None:
         """Goes on with the next tick. Those that fell in the pause are not made up."""
+        self._check_reach()
         with self._app.steering(session) as steering:
             schedules.resume(steering, self.name)
 
     def start_now(self, *, session: AnySession | None = None) -> Run[Any]:
         """Starts one more run, even in a pause or beside another. The ticks stay as they are."""
         refuse_at_import("start_now()")
+        self._check_reach()
         app, now = self._app, self._app.now()
         if (scheduled := app.registry.schedules.get(self.name)) is None:
             raise WrongState(
@@ -49,15 +52,20 @@ class Schedule:
         ):
             run_id = start.store(db, connection, scheduled.arguments)
             schedules.attach(db, connection, self.name, run_id)
-        return Run(app, run_id)
+        return Run(app, run_id, is_known=True)
 
     def info(self) -> ScheduleInfo:
         """It shows the definition by which workers go, which may be newer than this process's."""
+        self._check_reach()
         app = self._app
         with app.reading() as (db, connection):
             row = schedules.get(db, connection, self.name)
             declared = row.definition if row else app.registry.schedules[self.name].declaration
             return schedule_reading.info(db, connection, declared, row, app.now())
+
+    def _check_reach(self) -> None:
+        if (own := _of_tenant(self._app)) is not None and self.name not in own:
+            raise _unknown(self.name, own)
 
     pause_async = async_version(pause)
     resume_async = async_version(resume)
@@ -98,8 +106,8 @@ class Schedules(AppBase):
 
     def get_schedule(self, name: str) -> Schedule:
         is_declared = label(name, "A schedule's name") in self.registry.schedules
-        if not is_declared and name not in (known := self._schedule_names()):
-            raise InvalidInput(f"There is no schedule {name}.{suggestion(name, known)}")
+        if (self.tenant() or not is_declared) and name not in (known := self._schedule_names()):
+            raise _unknown(name, known)
         return Schedule(self, name)
 
     def list_schedules(self) -> list[ScheduleInfo]:
@@ -110,6 +118,19 @@ class Schedules(AppBase):
     list_schedules_async = async_version(list_schedules)
 
     def _schedule_names(self) -> list[str]:
+        if (own := _of_tenant(self)) is not None:
+            return own
         with self.reading() as (db, connection):
             stored = {each.name for each in schedules.every(db, connection)}
         return sorted(stored | self.registry.schedules.keys())
+
+
+def _of_tenant(app: AppBase) -> list[str] | None:
+    """The schedules that the code declares for the present tenant. None if no tenant is set."""
+    if (tenant := app.tenant()) is None:
+        return None
+    return sorted(name for name, its in app.registry.schedules.items() if its.tenant == tenant)
+
+
+def _unknown(name: str, known: list[str]) -> InvalidInput:
+    return InvalidInput(f"There is no schedule {name}.{suggestion(name, known)}")

@@ -59,14 +59,15 @@ class Task(Generic[P, R]):
             arguments = start.checked(args, kwargs)
             with self._app.writing(self._session) as (db, connection):
                 self._check(db, connection, arguments)
-                return Run(self._app, start.store(db, connection, arguments))
+                return Run(self._app, start.store(db, connection, arguments), is_known=True)
 
     def start_many(self, arguments: Iterable[Mapping[str, Any]], /) -> list[Run[R]]:
         """Stores a run for each dictionary of arguments, in order: all of them, or none."""
         with self._start() as start:
             checked = start.all_checked(arguments)
             with self._app.writing(self._session) as (db, connection):
-                return [Run(self._app, id) for id in start.store_many(db, connection, checked)]
+                ids = start.store_many(db, connection, checked)
+        return [Run(self._app, id, is_known=True) for id in ids]
 
     start_async = async_version(start)
     start_many_async = async_version(start_many)
@@ -132,7 +133,8 @@ class ChainTask(Task[P, Any]):
 
     def next(self, /, *args: P.args, **kwargs: P.kwargs) -> Next:
         """The step that follows the running one, which must return it."""
-        for stray in self.options.keys() & {"session", "context", "dedupe_key", "max_iterations"}:
+        whole_chains = {"session", "context", "dedupe_key", "max_iterations", "priority"}
+        for stray in self.options.keys() & whole_chains:
             raise InvalidInput(f"{stray} belongs to a chain's start, not to its next step.")
         step = Next(
             task=self.name,

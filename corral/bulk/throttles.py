@@ -48,7 +48,7 @@ def holds_until(activity: Activity, claim: Claim[LaneRow], settings: Settings) -
             stored = wait.model_copy(update={"since": since}).model_dump_json() if wait else None
             runs.annotate(db, connection, run, wait=stored)
         if not wait:
-            outbox.wake(db, connection, run.workflow, run.kind)  # It starts the other lanes again.
+            outbox.wake(db, connection, run)  # It starts the other lanes again.
     claim.run.wait = run.wait
     shortest, longest = timing.THROTTLE_WAITS
     return now + min(max((now - since) / 10, shortest), longest) if wait else None

@@ -48,8 +48,22 @@ class Dialect(ABC):
         """`url` with the first of the drivers, for an Engine that Corral makes itself."""
 
     @abstractmethod
-    def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
-        """An INSERT that does nothing where a row has the same values in the `unless` columns."""
+    def _own_insert(self, table: Table) -> Any:
+        """An INSERT of SQLAlchemy's class for this database."""
+
+    def insert(self, table: Table, *, unless: Iterable[str], adding: Iterable[str] = ()) -> Insert:
+        """An INSERT that adds no row where one has the same values in the `unless` columns.
+
+        That row's `adding` columns are raised by the given values instead.
+        """
+        own, key = self._own_insert(table), list(unless)
+        sums = {name: table.c[name] + own.excluded[name] for name in adding}
+        insert: Insert = (
+            own.on_conflict_do_update(index_elements=key, set_=sums)
+            if sums
+            else own.on_conflict_do_nothing(index_elements=key)
+        )
+        return insert
 
     @abstractmethod
     def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> Rows:

@@ -11,10 +11,9 @@ from typing import Any
 
 from corral.engine.contention import Contention
 from corral.engine.sizer import Rule, Sizer
-from corral.model import limits, timing
+from corral.model import limits, naming, timing
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import lines
 from corral.store.claims import Claim
 
 _MOST_SUSPECTS = 10_000
@@ -74,7 +73,7 @@ class Habits:
 
     def __init__(self, contention: Contention, workflow: str) -> None:
         self._contention = contention
-        self.name = f"jobs of {lines.group_of(workflow)}"
+        self.name = f"jobs of {naming.group_of(workflow)}"
         """Under this name, the process remembers their conflicts and has them take turns."""
         self.alone: set[Call] = set()
         """The calls that have spoiled a shared transaction, and get one of their own."""

@@ -31,6 +31,8 @@ def obstacle(registry: Registry, run: RunRow) -> Wait | None:
     kinds = CALLED_IN_SEQUENCE if run.traits.calls_in_sequence else (run.kind,)
     if (definition := registry.find(step.task, *kinds)) is None:
         return Wait(kind=WaitKind.TASK, subject=step.task)
+    if run.tenant and registry.tenant is None:  # What it starts would have no tenant.
+        return Wait(kind=WaitKind.TENANTS)
     try:
         definition.signature.read(step.args)
         if run.context:

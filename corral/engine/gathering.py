@@ -48,11 +48,13 @@ def beside(activity: Activity, first: RunRow) -> Callable[[RunRow], Terms | None
     read = sorted(activity.habits.read_by_arounds.copy())
 
     def setting(run: RunRow, its: Terms | None) -> object:
-        return its and (run.context, its.settings.isolation, around.as_seen(run, read))
+        return its and (its.settings.isolation, around.as_seen(run, read))
 
     wanted = setting(first, terms(activity, first))
 
     def if_alike(run: RunRow) -> Terms | None:
+        if (run.context, run.priority) != (first.context, first.priority):
+            return None
         its = terms(activity, run)
         return its if setting(run, its) == wanted else None
 
@@ -84,11 +86,11 @@ def gather(activity: Activity, claim: Claim[RunRow], take_more: TakeMore) -> Com
     company = Company([[Member(each)] for each in heads], most)
     activity.claim, activity.company = None, company
     # Where the newest job goes first, the next is not known until this one has ended.
-    has_order = not lines.order_of(run.workflow, registry.queues).newest_first
-    if run.traits.shares_a_line and has_order and len(heads) < most:
+    order = lines.order_of(run.workflow, registry.queues)
+    if run.traits.shares_a_line and not order.newest_first and len(heads) < most:
         each_line = math.ceil(most / len(heads)) - 1
         names = [each.run.workflow for each in heads]
-        behind = upcoming.behind_heads(activity.db, names, each_line, activity.clock.now())
+        behind = upcoming.behind_heads(activity.db, names, order, each_line, activity.clock.now())
         for name, line in zip(names, company.lines, strict=True):
             jobs = itertools.takewhile(is_alike, behind[name])
             line += [Member(Claim(activity.db, job, job)) for job in jobs]

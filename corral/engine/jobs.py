@@ -12,7 +12,7 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from corral.db.pool import NoRoom
-from corral.engine import deploys, gathering, shared_jobs, steps, ticks
+from corral.engine import adopting, deploys, gathering, shared_jobs, steps, ticks
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
 from corral.model import timing
@@ -119,6 +119,8 @@ def claim_ready(
 
 def _take_over(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] | Blocked:
     """Claims a run that is not blocked, though it may have had an owner or waited for a worker."""
+    if until := adopting.waits_until(activity, run):
+        return Blocked(run, until)
     try:
         with activity.db.write(durable=False) as connection:
             if run.owner is None and (wait := deploys.obstacle(activity.registry, run)):

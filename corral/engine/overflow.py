@@ -18,7 +18,7 @@ from datetime import UTC, datetime, timedelta
 from corral.engine import jobs
 from corral.engine.activity import Activity
 from corral.engine.jobs import Blocked
-from corral.model import timing
+from corral.model import naming, timing
 from corral.model.rows import RunRow
 from corral.store import claims, lines, outbox
 from corral.store.claims import Claim, Owner
@@ -46,7 +46,7 @@ class Overflow:
 
     def __init__(self, activity: Activity) -> None:
         self._activity, self._db = activity, activity.db
-        self._group = lines.group_of(activity.input.workflow)
+        self._group = naming.group_of(activity.input.workflow)
         self._owner = Owner(activity.name, fresh=True)
         self._mutex = threading.Lock()
         self._lines: dict[str, _Line] = {}
@@ -212,7 +212,7 @@ class Overflow:
             gone.add(name)
             # After a change or a timer, a workflow of the line's own may be waiting to hear.
             if blocked or any(each.reason == "change" for each in line.wakes):
-                handed_back.append(outbox.row(name, line.wakes[0].kind, "change", due))
+                handed_back.append(outbox.row(name, line.wakes[0].kind, due=due))
         if gone:
             with self._db.write(durable=False) as connection:
                 outbox.remove(self._db, connection, self._wakes(gone))

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection
 
 from corral.engine.activity import Activity
-from corral.model import limits
+from corral.model import limits, naming
 from corral.model.checks import label
 from corral.model.contract import DROP_JOB, RETRY_JOB, Request
 from corral.model.errors import InvalidInput, WrongState
@@ -39,7 +39,7 @@ def carry_out(activity: Activity, connection: Connection, request: Request) -> s
     if requests.is_recorded(db, connection, workflow, request.id):
         return "It is done."
     steering = _OwnSteering(db, connection, now, asker=None if request.via_lane else workflow)
-    if lines.is_line(workflow):
+    if naming.is_line(workflow):
         action, answer = _of_line(activity, steering, request)
     else:
         action, answer = _of_run(steering, runs.get(db, connection, activity.input.run_id), request)

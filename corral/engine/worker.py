@@ -10,7 +10,7 @@ import secrets
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
@@ -23,6 +23,7 @@ from corral.model import timing
 from corral.model.faults import Fault
 from corral.model.rows import RunRow
 from corral.model.waits import Wait
+from corral.store.tallies import Tally
 from corral.tasks.registry import Registry
 
 log = logging.getLogger("corral")
@@ -50,7 +51,7 @@ class WorkerState:
         self.after_call: Callable[[], None] | None = None
         """Lets the test kit interrupt."""
         self.callers_loop: asyncio.AbstractEventLoop | None = None
-        self._counts: collections.Counter[tuple[str, bool]] = collections.Counter()
+        self._counts: collections.Counter[Tally] = collections.Counter()
         self._counting = threading.Lock()
 
     @property
@@ -71,16 +72,16 @@ class WorkerState:
         if run.traits.has_items and run.option("dry_run"):
             return
         with self._counting:
-            self._counts[run.task, True] += done
-            self._counts[run.task, False] += failed
+            self._counts[Tally(run.task, run.tenant or "", "done")] += done
+            self._counts[Tally(run.task, run.tenant or "", "failed")] += failed
 
     @contextlib.contextmanager
-    def storing_counts(self) -> Iterator[dict[str, tuple[int, int]]]:
-        """Takes the calls done and failed, by task. They are put back if the block fails."""
+    def storing_counts(self) -> Iterator[Mapping[Tally, int]]:
+        """Takes the counts of calls that have ended. They are put back if the block fails."""
         with self._counting:
             counts, self._counts = self._counts, collections.Counter()
         try:
-            yield {task: (counts[task, True], counts[task, False]) for task, _ in counts}
+            yield counts
         except BaseException:
             with self._counting:
                 self._counts.update(counts)

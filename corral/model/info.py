@@ -9,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict
 
 from corral.model.kinds import KINDS, Kind, Traits
+from corral.model.turns import Priority
 from corral.model.waits import Wait
 
 
@@ -78,6 +79,9 @@ class RunInfo(Record):
     """Why the real run may differ from a dry run's report. None where that is exact."""
     way: str | None = None
     """How a bulk handler's items share transactions, and what rules out a quicker way."""
+    tenant: str | None = None
+    """As text, in an app that has tenants."""
+    priority: Priority = "normal"
     wait: Wait | None = None
     """What `waiting_for` says, for programs to read."""
 

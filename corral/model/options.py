@@ -20,6 +20,7 @@ from corral.model import limits
 from corral.model.checks import checked_by, label, suggestion, whole
 from corral.model.errors import InvalidInput
 from corral.model.times import Duration, moment, seconds
+from corral.model.turns import Priority
 
 Isolation = Literal["read committed", "repeatable read", "serializable"]
 ISOLATIONS: tuple[Isolation, ...] = get_args(Isolation)
@@ -77,7 +78,11 @@ _Count = Annotated[int, _between(0)]
 _Positive = Annotated[int, _between(1)]
 
 
-class StartOptions(TypedDict, total=False):
+class _Urgency(TypedDict, total=False):
+    priority: Annotated[Priority, Option(None, "Whether it goes before other work.", "start")]
+
+
+class StartOptions(_Urgency, total=False):
     session: Annotated[Any, Option(None, "The session whose transaction the start joins.", "start")]
     context: Annotated[
         Mapping[str, Any] | None,
@@ -101,13 +106,15 @@ class ChainOptions(StartOptions, total=False):
 
 
 class PaceOptions(TypedDict, total=False):
-    """What `adjust` can change."""
-
     concurrency: Annotated[
         int, _between(1, limits.CONCURRENCY), Option(8, "Transactions at a time.")
     ]
     interval: Annotated[_Seconds, Option(0.0, "How far apart the items start.")]
     commit_every: Annotated[_Positive, Option(1, "The most items in one transaction.")]
+
+
+class AdjustOptions(PaceOptions, _Urgency, total=False):
+    """What `adjust` can change. Only a bulk run has a pace."""
 
 
 class StatementOptions(StartOptions, PaceOptions, total=False):
@@ -145,6 +152,9 @@ class TaskOptions(StartOptions, total=False):
     isolation: Annotated[Isolation | None, Option(None, "PostgreSQL's level for the handler.")]
     on_finish: Annotated[Any, Option(None, "An action that follows each end of a run.")]
     limit: Annotated[Any, Option(None, "A limit on the calls, from app.limit.")]
+    needs_tenant: Annotated[
+        StrictBool, Option(True, "With App(tenant=), a start that has no tenant is refused.")
+    ]
 
 
 class HandlerOptions(TaskOptions, total=False):
@@ -179,7 +189,7 @@ _ALLOWED: dict[str, tuple[Any, Any]] = {  # in using(), and in the decorator
     "chain": (ChainOptions, ChainTaskOptions),
     "bulk": (BulkOptions, BulkTaskOptions),
     "statement": (StatementOptions, StatementTaskOptions),
-    "adjustment": (PaceOptions, PaceOptions),
+    "adjustment": (AdjustOptions, AdjustOptions),
 }
 
 _HINTS = get_type_hints(_EveryOption, include_extras=True)

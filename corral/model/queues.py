@@ -13,6 +13,8 @@ class QueueRules:
     key: str | None
     on_failure: Literal["continue", "hold"]
     newest_first: bool
+    has_tenants: bool
+    """Whether the app has tenants, each with lines of its own."""
 
     def stored(self) -> dict[str, object]:
         """What each job keeps among its options, for processes that lack the app's code."""

@@ -8,6 +8,7 @@ from datetime import datetime
 from typing import Any, Literal
 
 from corral.model.kinds import KINDS, Kind, Traits
+from corral.model.turns import Turn
 from corral.model.waits import Wait
 
 Stage = Literal["later", "ready", "head"]
@@ -85,10 +86,18 @@ class RunRow(Claimable):
     """How a flow that has failed or was cancelled ends, once its compensations have run."""
     schedule: str | None
     """The name of the schedule that started it."""
+    tenant: str | None
+    """Empty if it has none. None if it was started by an app that had no tenants."""
+    priority: int
+    """One of the levels in turns.py."""
 
     @property
     def traits(self) -> Traits:
         return KINDS[self.kind]
+
+    @property
+    def turn(self) -> Turn:
+        return Turn.of(self.workflow, self.priority)
 
     def option(self, name: str) -> Any:
         """One of the options that were stored at the start, or None."""

@@ -51,6 +51,10 @@ def _counter(name: str, kind: Any = BigInteger) -> Column[Any]:
     return Column(name, kind, nullable=False, server_default="0")
 
 
+def _text(name: str) -> Column[Any]:
+    return Column(name, Text, nullable=False, server_default=text("''"))
+
+
 def _columns_of(row: type, *key: Column[Any]) -> list[Column[Any]]:
     """A column for each field. A number that can't be None is a counter, which starts at 0."""
     types = {int: BigInteger, float: Double, bool: Boolean, datetime: Moment}
@@ -98,6 +102,7 @@ class Tables:
             index("runs_later", "joins_at", where="stage = 'later'"),
             index("runs_waiting", "seq", where="wait IS NOT NULL"),
             index("runs_schedule", "schedule", "seq", where="schedule IS NOT NULL"),
+            index("runs_tenant", "tenant", "seq", where="context IS NOT NULL"),
             sqlite_autoincrement=True,
         )
 
@@ -105,7 +110,7 @@ class Tables:
         self.holds = table(
             "holds",
             Column("target", Text, primary_key=True),  # a run's id, a line or a queue
-            Column("reason", Text, primary_key=True),  # 'paused', or 'failing' past max_failures
+            Column("reason", Text, primary_key=True),  # store/holds.py has them
             Column("detail", Text),  # why, if it was not a person's own pause
         )
 
@@ -120,10 +125,13 @@ class Tables:
             _required("at", Moment),
             _required("due", Moment),
             Column("leased_until", Moment),
-            Column("overflow", Text),  # the queue or task whose overflow has taken it
+            Column("overflow", Text),  # its share, once the overflow of that has taken it
+            _text("share"),  # its queue or task, with its priority
+            _text("tenant"),  # as its workflow's name spells it
             index("outbox_due", "due", "seq", where="reason <> 'timer' AND overflow IS NULL"),
             index("outbox_timers", "due", "seq", where="reason = 'timer' AND overflow IS NULL"),
-            index("outbox_overflow", "overflow", "seq", where="overflow IS NOT NULL"),
+            index("outbox_turns", "share", "tenant", "due", "seq", where="overflow IS NULL"),
+            index("outbox_overflow", "overflow", "tenant", "seq", where="overflow IS NOT NULL"),
             index("outbox_run", "run_id", where="run_id IS NOT NULL"),
             sqlite_autoincrement=True,
         )
@@ -255,6 +263,7 @@ class Tables:
             _required("via"),
             _required("action"),
             _required("detail"),
+            Column("tenant", Text),  # for which it was done
             index("events_target", "target", "seq"),
             sqlite_autoincrement=True,
         )
@@ -262,6 +271,15 @@ class Tables:
         # The items, steps and jobs that workers have ended, by minute since 1970 and by task.
         self.tallies = table(
             "tallies",
+            part("minute"),
+            Column("task", Text, primary_key=True),
+            _counter("done"),
+            _counter("failed"),
+        )
+
+        self.tenant_tallies = table(
+            "tenant_tallies",
+            Column("tenant", Text, primary_key=True),
             part("minute"),
             Column("task", Text, primary_key=True),
             _counter("done"),

@@ -21,6 +21,7 @@ class WaitKind(StrEnum):
     TASK = "task"
     ARGUMENTS = "arguments"
     CODE = "code"
+    TENANTS = "tenants"
     LOGIN = "login"
     ROLE = "role"
     RETRY = "retry"
@@ -29,7 +30,10 @@ class WaitKind(StrEnum):
     WORKFLOW = "workflow"
 
 
-FOR_A_WORKER = (WaitKind.TASK, WaitKind.ARGUMENTS, WaitKind.CODE, WaitKind.LOGIN, WaitKind.ROLE)
+FOR_A_WORKER = (
+    *(WaitKind.TASK, WaitKind.ARGUMENTS, WaitKind.CODE, WaitKind.TENANTS),
+    *(WaitKind.LOGIN, WaitKind.ROLE),
+)
 """The waits that a worker with other code, or with another role, may end."""
 
 _WORDS = {
@@ -45,6 +49,7 @@ _WORDS = {
     WaitKind.TASK: "a worker that knows the task {}",
     WaitKind.ARGUMENTS: "a worker whose {} takes the run's arguments",
     WaitKind.CODE: "the flow's code to match this run",
+    WaitKind.TENANTS: "a worker whose App has tenant=",
     WaitKind.LOGIN: "a worker that logs in as {}, who started it, so start `corral worker` with "
     "that role's database URL",
     WaitKind.ROLE: "a worker with the role {}, which wrote its list or old values, so start "

@@ -7,6 +7,7 @@ from typing import Any
 from urllib.parse import unquote
 
 from corral.api.app import App
+from corral.model import naming
 from corral.model.checks import label
 from corral.model.errors import InvalidInput, RunNotFound
 from corral.model.rows import RunRow
@@ -54,7 +55,7 @@ def named(app: App, name: str) -> Named:
     if name in app.registry.schedules:
         raise InvalidInput(f"{name} is a schedule, not a run. Give it as --schedule {name}.")
     workflow, _, identity = name.rpartition("@")
-    if found := re.fullmatch(r"[^/~]+/([^/~]+)(/lane-\d+)?", workflow or name):
+    if found := re.fullmatch(r"[^/~]+/([^/~]+)(/lane-\d+)?", naming.undivided(workflow or name)):
         name = found[1]
     elif workflow:
         return Named(_of_line(app, workflow, identity), is_line=True)

@@ -12,7 +12,7 @@ from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.ops.audit import Actor, recording
 from corral.ops.words import brief, when
-from corral.store import holds, lines, runs
+from corral.store import holds, runs
 
 _WORKING = (Status.PENDING, Status.CALCULATING)
 _LIVE = (*_WORKING, Status.PAUSED)
@@ -97,16 +97,11 @@ def _detail(given: dict[str, Any]) -> str:
     return f"to {', '.join(parts)}" if given else ""
 
 
-def target_of(queue: str, key: str | None) -> str:
-    """The name under which a line's or a whole queue's pause and history are stored."""
-    return holds.in_queue(queue, None if key is None else lines.name(queue, key))
-
-
 def steer_queue(app: App, actor: Actor, verb: Verb, queue: Queue, key: str | None) -> None:
     """Pauses or resumes the line of `key`, or the whole queue."""
     with recording(app, actor) as session:
         getattr(queue, verb.name)(Whole.QUEUE if key is None else key, session=session)
-        session.record(target_of(queue.name, key), verb.done)
+        session.record(queue.target(key), verb.done)
 
 
 def steer_schedule(app: App, actor: Actor, verb: Verb, name: str) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import socket
+from collections.abc import Mapping
 from datetime import UTC, datetime
 
 from temporalio.common import MetricMeter
@@ -53,16 +54,17 @@ class _Metrics:
     """Corral's own metrics, which Temporal's SDK serves beside its own."""
 
     def __init__(self, meter: MetricMeter) -> None:
-        self._done = meter.create_counter("corral_items_done", "Items, steps and jobs committed")
-        self._failed = meter.create_counter("corral_items_failed", "Those that failed for good")
+        self._items = {
+            "done": meter.create_counter("corral_items_done", "Items, steps and jobs committed"),
+            "failed": meter.create_counter("corral_items_failed", "Those that failed for good"),
+        }
         self._age = meter.create_gauge_float(
             "corral_oldest_due_seconds", "How long the oldest due run has waited for a worker"
         )
 
-    def count(self, counts: dict[str, tuple[int, int]]) -> None:
-        for task, (done, failed) in counts.items():
-            self._done.add(done, {"task": task})
-            self._failed.add(failed, {"task": task})
+    def count(self, counts: Mapping[tallies.Tally, int]) -> None:
+        for tally, count in counts.items():
+            self._items[tally.outcome].add(count, {"task": tally.task})
 
     def note_oldest_due(self, oldest: datetime | None) -> None:
         self._age.set(max(0.0, (datetime.now(UTC) - oldest).total_seconds()) if oldest else 0.0)

@@ -16,9 +16,9 @@ from collections.abc import Iterable, Sequence
 from temporalio.client import Client
 
 from corral.engine.worker import WorkerState
-from corral.model import contract, timing
+from corral.model import contract, naming, timing
 from corral.model.kinds import CALLED_IN_SEQUENCE
-from corral.store import lines, outbox
+from corral.store import outbox
 from corral.store.outbox import Wake
 from corral.workflows.ui_text import plain
 
@@ -83,7 +83,7 @@ class Relay:
         direct = []
         for each in kept.values():
             if len(kept) > allowance and each.kind in CALLED_IN_SEQUENCE:
-                groups.setdefault(lines.group_of(each.workflow), []).append(each)
+                groups.setdefault(naming.group_of(each.workflow), []).append(each)
             else:
                 direct.append(each)
         rung, put_off = direct[:_MOST_SIGNALS], direct[_MOST_SIGNALS:]
@@ -115,7 +115,7 @@ class Relay:
             asyncio.run_coroutine_threadsafe(ring_all(), self._loop).result()
 
     async def _signal_with_start(self, name: str, kind: str) -> None:
-        group, is_overflow = plain(lines.group_of(name)), kind == "overflow"
+        group, is_overflow = plain(naming.group_of(name)), kind == "overflow"
         await self._client.start_workflow(
             contract.WORKFLOW_TYPES[kind],
             contract.WorkflowInput(name),
@@ -129,4 +129,4 @@ class Relay:
 
 
 def _is_lone(wake: Wake) -> bool:
-    return wake.kind in CALLED_IN_SEQUENCE and not lines.is_line(wake.workflow)
+    return wake.kind in CALLED_IN_SEQUENCE and not naming.is_line(wake.workflow)

@@ -21,7 +21,7 @@ from corral.activities.work_jobs import work_jobs
 from corral.activities.work_lane import work_lane
 from corral.activities.work_overflow import work_overflow
 from corral.db.database import Database
-from corral.engine import confinement, permits
+from corral.engine import adopting, confinement, permits
 from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, current, log
 from corral.model import contract, limits, timing
@@ -140,6 +140,11 @@ class Worker:
             if self.state.registry.limits:
                 await in_thread(lambda: permits.tend(self.state))
 
+        async def adopt() -> None:
+            has_tenants = self.state.registry.tenant is not None
+            if not (has_tenants and await in_thread(lambda: adopting.adopt_some(self.state))):
+                await asyncio.sleep(timing.WORKER_BEAT)
+
         async def upgrade() -> None:
             await retire_former_workflows(self._db, client, self.identity)
             await asyncio.Event().wait()
@@ -149,6 +154,7 @@ class Worker:
             "The watch for terminated workflows": terminations.round,
             "The repair of lost workflows": repair.round,
             "The end of an earlier version's workflows": upgrade,
+            "The adoption of runs from before tenants": adopt,
             "The upkeep of schedules": reconcile,
             "The upkeep of limits": tend,
             "The worker's sign of life": beat,

@@ -38,7 +38,7 @@ from corral.model.roles import Previewed
 from corral.model.rows import Claimable, LaneRow, RunRow
 from corral.model.tables import Moment
 from corral.model.transitions import Transition
-from corral.store import holds, lines, workers
+from corral.store import holds, lines, priorities, workers
 from corral.store.runs import Fenced, change, updating
 
 Row = TypeVar("Row", bound=Claimable, covariant=True)
@@ -214,6 +214,7 @@ def of_run(
     crashes = take_over(db, connection, run, tag(run.id), owner)
     given = {"its_seq": run.seq, "its_epoch": run.epoch, "crashes": crashes, "now": now}
     given |= {"new_owner": owner.name, "epoch_step": epoch_step()}
+    given["priority"] = priorities.take(db, connection, run)
     try:
         row = connection.execute(_claim_run(db), given).first()
     except IntegrityError:  # Another job has become the head.
@@ -236,6 +237,7 @@ def _claim_next(db: Database, order: lines.Order) -> Update:
         func.coalesce(runs.c.owner, runs.c.wait).is_(None),
         is_due,
         ~holds.is_held(db),
+        *([~lines.undivided_goes_first(db)] if order.has_tenants else []),
     )
 
 
@@ -243,7 +245,8 @@ def of_next_runs(
     db: Database, workflows: Collection[str], order: lines.Order, owner: Owner, now: datetime
 ) -> list[Claim[RunRow]]:
     """Claims, in one statement, each workflow's next run that has nothing in its way."""
-    given = lines.parameters(workflows, now) | {"new_owner": owner.name, "epoch_step": epoch_step()}
+    given = lines.parameters(workflows, now, order)
+    given |= {"new_owner": owner.name, "epoch_step": epoch_step()}
     began = time.monotonic()
     found = (RunRow(**each) for each in db.update_at_once(_claim_next(db, order), given))
     claimed = [Claim(db, run, run) for run in found]

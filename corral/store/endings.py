@@ -42,13 +42,15 @@ def has_follow_up(run: RunRow) -> bool:
 def follow_up(db: Database, connection: Connection, run: RunRow, now: datetime) -> None:
     """For a run that has just become final: wakes the flows that may wait, starts `on_finish`."""
     flows = run.option(flow_runs.WAKES) or ()
-    outbox.add(db, connection, [outbox.row(each, "flow", "end", run_id=run.id) for each in flows])
+    wakes = [outbox.row(each, "flow", run.priority, "end", run_id=run.id) for each in flows]
+    outbox.add(db, connection, wakes)
     if not (on_finish := run.option("on_finish")):
         return
-    task, parameter = on_finish
+    task, parameter, *own_priority = on_finish
     args = join({parameter: reading.info(db, connection, run.id, now).model_dump_json()})
     new = starts.NewRun(task, "action", args, now, now, {}, parent=run.id, depth=run.depth + 1)
-    new.context, new.trace = run.context, run.trace
+    new.context, new.trace, new.tenant = run.context, run.trace, run.tenant
+    new.priority = next(iter(own_priority), run.priority)
     starts.add(db, connection, [new])
     runs.annotate(db, connection, run, finisher=new.id)
 

@@ -23,10 +23,11 @@ class Event:
     """The target's task, if the target is a run."""
 
 
-def add(db: Database, connection: Connection, event: Event) -> None:
+def add(db: Database, connection: Connection, event: Event, tenant: str | None = None) -> None:
+    """`tenant` may see the event, as may the tenant of a run that is its target."""
     row = {name: getattr(event, name) for name in ("target", "at", "via", "action")}
     texts = {name: shorten(printable(getattr(event, name)), 300) for name in ("who", "detail")}
-    connection.execute(db.tables.events.insert(), row | texts)
+    connection.execute(db.tables.events.insert(), row | texts | {"tenant": tenant})
 
 
 def has(db: Database, connection: Connection, target: str, **columns: str) -> bool:

@@ -11,6 +11,7 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    Exists,
     Text,
     bindparam,
     exists,
@@ -22,6 +23,7 @@ from sqlalchemy import (
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model import naming
 from corral.model.rows import RunRow
 
 LINE = "line "
@@ -31,6 +33,10 @@ SCHEDULE = "schedule "
 PAUSED = "paused"
 FAILING = "failing"
 """A bulk run is past its `max_failures`, and ends once its calls under way have."""
+PRIORITY = "priority"
+"""It stops only the present claim. priorities.py explains it."""
+
+_NAMING = ("id", "workflow", "queue", "tenant")
 
 
 class Hold(NamedTuple):
@@ -38,39 +44,56 @@ class Hold(NamedTuple):
     detail: str | None
 
 
-def in_queue(queue: str, line: str | None) -> str:
-    """The target for one line, or without one, for the whole queue."""
-    return LINE + line if line else QUEUE + queue
+def in_queue(queue: str, key: str | None, tenant: str | None) -> str:
+    """The target for one line, or with no key, for the whole queue. `tenant` is as in a run's row.
+
+    With no tenant, a whole queue's target stands for the lines of all tenants.
+    """
+    if key is not None:
+        return LINE + naming.of_line(queue, key, tenant)
+    return f"{QUEUE}{queue}/{tenant}" if tenant else QUEUE + queue
 
 
-def _targets(run_id: Any, workflow: Any, queue: Any) -> list[ColumnElement[str]]:
+def of_line(workflow: ColumnElement[Any]) -> ColumnElement[str]:
+    return _text(LINE).concat(workflow)
+
+
+def _text(constant: str) -> ColumnElement[str]:
+    return literal_column(f"'{constant}'", Text)
+
+
+def _targets(run_id: Any, workflow: Any, queue: Any, tenant: Any) -> list[ColumnElement[str]]:
     """The one rule for which holds stop a run: its own, its line's and its queue's."""
-    line, whole, none = (literal_column(f"'{each}'", Text) for each in (LINE, QUEUE, ""))
-    return [run_id, line.concat(workflow), whole.concat(func.coalesce(queue, none))]
+    whole = _text(QUEUE).concat(func.coalesce(queue, _text("")))
+    tenants = whole.concat(_text("/")).concat(func.coalesce(tenant, _text("")))
+    return [run_id, of_line(workflow), whole, tenants]
 
 
-def is_held(db: Database) -> ColumnElement[bool]:
+def is_held(db: Database) -> Exists:
     """A condition on a few rows of the table of runs. It looks up the holds of each."""
     runs = db.tables.runs
-    targets = _targets(runs.c.id, runs.c.workflow, runs.c.queue)
-    return exists().where(db.tables.holds.c.target.in_(targets)).correlate(runs)
+    return exists().where(db.tables.holds.c.target.in_(_targets(*runs.c[_NAMING]))).correlate(runs)
+
+
+def is_stopped(db: Database) -> ColumnElement[bool]:
+    """As `is_held`, but only for holds that a new claim does not lift."""
+    return is_held(db).where(db.tables.holds.c.reason != _text(PRIORITY))
 
 
 def is_paused(db: Database) -> ColumnElement[bool]:
     """A condition on many rows of the table of runs. It reads the pauses once for them all."""
-    runs = db.tables.runs
     paused = select(db.tables.holds.c.target).filter_by(reason=PAUSED)
-    return or_(*(each.in_(paused) for each in _targets(runs.c.id, runs.c.workflow, runs.c.queue)))
+    return or_(*(each.in_(paused) for each in _targets(*db.tables.runs.c[_NAMING])))
 
 
 def on_given_run(db: Database) -> ColumnElement[bool]:
     """A condition on holds, which takes the parameters that `parameters` gives."""
-    given = (bindparam(name, type_=Text) for name in ("run", "workflow", "queue"))
+    given = (bindparam(f"its_{name}", type_=Text) for name in _NAMING)
     return db.tables.holds.c.target.in_(_targets(*given))
 
 
 def parameters(run: RunRow) -> dict[str, str | None]:
-    return {"run": run.id, "workflow": run.workflow, "queue": run.queue}
+    return {f"its_{name}": getattr(run, name) for name in _NAMING}
 
 
 @per_database
@@ -82,6 +105,11 @@ def of(db: Database, connection: Connection, run: RunRow) -> dict[str, Hold]:
     """The holds that stop `run`, by their reason."""
     found = connection.execute(_of_run(db), parameters(run))
     return {each.reason: Hold(each.target, each.detail) for each in found}
+
+
+def stop(db: Database, connection: Connection, run: RunRow) -> bool:
+    """As `is_stopped`, for one run."""
+    return bool(of(db, connection, run).keys() - {PRIORITY})
 
 
 def paused_among(db: Database, connection: Connection, targets: list[str]) -> set[str]:

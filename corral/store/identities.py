@@ -33,7 +33,7 @@ def adopt(db: Database, identity: str) -> None:
         added = db.insert(table, unless=["identity"]).returning(table.c.identity)
         if connection.scalar(added, row) and not is_first:
             live = lines.live_workflows(db, connection)
-            outbox.add(db, connection, [outbox.row(*each) for each in live.items()])
+            outbox.add(db, connection, [outbox.row(*each) for each in live])
 
 
 def former(db: Database, identity: str) -> dict[str, bool]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import re
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -15,18 +14,20 @@ from sqlalchemy import (
     Select,
     bindparam,
     case,
+    exists,
     func,
     literal_column,
+    or_,
     select,
     text,
 )
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model import naming
 from corral.model.queues import Queues
 from corral.model.rows import RunRow
 from corral.model.tables import Moment
-from corral.model.text import digest
 from corral.store import holds
 
 
@@ -41,34 +42,17 @@ class Order(NamedTuple):
     """How a line's jobs are sorted. Other modules only pass it on, and cache statements by it."""
 
     newest_first: bool = False
+    has_tenants: bool = False
 
 
 def order_of(workflow: str, queues: Queues) -> Order:
-    group = group_of(workflow)
-    return Order(queues[group].newest_first) if group in queues else Order()
-
-
-def name(queue: str, key: str | None) -> str:
-    """A line's name, which is readable in Temporal's UI and distinct for every key."""
-    if key is None:
-        return queue
-    readable = re.sub(r"[^\w.@-]+", "_", key[:40], flags=re.ASCII)
-    return f"{queue}/{readable}~{digest(key)}"
-
-
-def is_line(workflow: str) -> bool:
-    """Any other workflow is named for its one run: the task, a slash, and the id."""
-    return "/" not in workflow or "~" in workflow
+    rules = queues.get(naming.group_of(workflow))
+    return Order(rules.newest_first, rules.has_tenants) if rules else Order()
 
 
 def ends_with(run: RunRow) -> bool:
     """Whether the run has ended and had its workflow to itself, so that no other can follow it."""
     return run.stage is None and not run.traits.shares_a_line
-
-
-def group_of(workflow: str) -> str:
-    """The queue or the task that a workflow belongs to."""
-    return workflow.partition("/")[0]
 
 
 def _literal(value: object) -> ColumnElement[Any]:
@@ -106,14 +90,42 @@ def next_runs(db: Database, order: Order) -> Select[Any]:
     return select(best.correlate(workflows).scalar_subquery()).select_from(workflows)
 
 
-def parameters(workflows: Collection[str], now: datetime) -> dict[str, Any]:
-    return {"workflows": json.dumps(list(workflows)), "now": now}
+def parameters(workflows: Collection[str], now: datetime, order: Order) -> dict[str, Any]:
+    given = {"workflows": json.dumps(list(workflows)), "now": now}
+    if order.has_tenants:
+        given["undivided"] = json.dumps(list(map(naming.undivided, workflows)))
+    return given
+
+
+def undivided_goes_first(db: Database) -> ColumnElement[bool]:
+    """Whether any of some lines waits for its key's undivided line, as adoption.py explains.
+
+    It takes the parameters that `parameters` gives. An undivided line counts as waiting for itself.
+    """
+    names, runs, held = db.texts("undivided"), db.tables.runs.alias(), db.tables.holds.alias()
+    is_due = or_(runs.c.joins_at.is_(None), runs.c.joins_at <= bindparam("now", type_=Moment))
+    job = select(runs.c.seq).where(runs.c.workflow == names.c.value, runs.c.stage.is_not(None))
+    pause = select(held.c.reason).where(held.c.target == holds.of_line(names.c.value))
+    found = (
+        each.limit(_literal(1)).correlate(names).scalar_subquery().is_not(None)
+        for each in (job.where(is_due), pause)
+    )
+    return exists().select_from(names).where(or_(*found))
+
+
+def waits_for_undivided(db: Database, line: str, now: datetime) -> bool:
+    return db.finds(_undivided_goes_first(db), parameters([line], now, Order(has_tenants=True)))
+
+
+@per_database
+def _undivided_goes_first(db: Database) -> Select[Any]:
+    return select(_literal(1)).where(undivided_goes_first(db))
 
 
 @per_database
 def _fronts(db: Database, order: Order) -> Executable:
     runs = db.tables.runs
-    return select(runs, holds.is_held(db).label("is_held")).where(
+    return select(runs, holds.is_stopped(db).label("is_held")).where(
         db.among(runs.c.seq, next_runs(db, order))
     )
 
@@ -131,7 +143,7 @@ def fronts(
         by_order.setdefault(order_of(each, queues), []).append(each)
     found = {}
     for order, some in by_order.items():
-        for row in connection.execute(_fronts(db, order), parameters(some, now)):
+        for row in connection.execute(_fronts(db, order), parameters(some, now, Order())):
             columns = row._asdict()
             is_held = bool(columns.pop("is_held"))
             found[row.workflow] = Front(RunRow(**columns), is_held)
@@ -171,8 +183,11 @@ def placement(due: datetime, now: datetime) -> dict[str, Any]:
     }
 
 
-def live_workflows(db: Database, connection: Connection, **matching: str) -> dict[str, str]:
-    """The kind of each workflow with a live run whose columns have these values."""
+def live_workflows(
+    db: Database, connection: Connection, **matching: str
+) -> list[tuple[str, str, int]]:
+    """The name, kind and highest priority of each workflow whose live runs have these values."""
     runs = db.tables.runs
-    query = select(runs.c.workflow, runs.c.kind).distinct().where(runs.c.stage.is_not(None))
-    return {row.workflow: row.kind for row in connection.execute(query.filter_by(**matching))}
+    query = select(runs.c.workflow, runs.c.kind, func.max(runs.c.priority)).filter_by(**matching)
+    query = query.where(runs.c.stage.is_not(None)).group_by(runs.c.workflow, runs.c.kind)
+    return [(workflow, kind, level) for workflow, kind, level in connection.execute(query)]

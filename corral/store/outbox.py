@@ -26,9 +26,11 @@ from sqlalchemy import (
 
 from corral.db.caching import per_database
 from corral.db.database import Database
-from corral.model import timing
+from corral.model import naming, timing
 from corral.model.queues import Queues
+from corral.model.rows import RunRow
 from corral.model.tables import Moment
+from corral.model.turns import LEVELS, NORMAL, PRIORITIES
 from corral.store import lines
 
 Reason = Literal["start", "change", "timer", "end"]
@@ -52,13 +54,26 @@ class Wake(NamedTuple):
 def row(
     workflow: str,
     kind: str,
+    level: int = NORMAL,
     reason: Reason = "change",
     due: datetime | None = None,
     run_id: str | None = None,
 ) -> dict[str, Any]:
     """`run_id` is that of a job that has been started, or of the run that has ended."""
     named = {"workflow": workflow, "kind": kind, "reason": reason, "run_id": run_id}
-    return {**named, "at": datetime.now(UTC), "due": due or AT_ONCE}
+    whose = {"share": share_of(workflow, level), "tenant": naming.tenant_of(workflow)}
+    return {**named, **whose, "at": datetime.now(UTC), "due": due or AT_ONCE}
+
+
+def share_of(workflow: str, level: int) -> str:
+    """The rows of one queue or task and one priority are a share, which has its own overflow."""
+    group = naming.group_of(workflow)
+    return group if level == NORMAL else f"{group}/{PRIORITIES[level]}"
+
+
+def level_of(share: str) -> int:
+    """It also takes the name of the share's overflow."""
+    return next((level for name, level in LEVELS.items() if f"/{name}/" in f"{share}/"), NORMAL)
 
 
 @per_database
@@ -71,8 +86,8 @@ def add(db: Database, connection: Connection, rows: Sequence[dict[str, Any]]) ->
         connection.execute(_insert(db), rows)
 
 
-def wake(db: Database, connection: Connection, workflow: str, kind: str) -> None:
-    add(db, connection, [row(workflow, kind)])
+def wake(db: Database, connection: Connection, run: RunRow) -> None:
+    add(db, connection, [row(run.workflow, run.kind, run.priority)])
 
 
 def _is_free(db: Database) -> ColumnElement[bool]:

@@ -132,11 +132,11 @@ class Waitlist:
         db, table, its_runs = self._db, self._db.tables.permits, self._db.tables.runs
         waking = table.update().where(table.c.seq.in_([each.seq for each in entries]))
         self._connection.execute(waking.values(state="woken", at=self._now))
-        query = select(its_runs.c.workflow, its_runs.c.kind)
+        query = select(*its_runs.c["workflow", "kind", "priority"])
         found = self._connection.execute(
             query.where(its_runs.c.id.in_({e.run_id for e in entries}))
         )
-        outbox.add(db, self._connection, [outbox.row(each.workflow, each.kind) for each in found])
+        outbox.add(db, self._connection, [outbox.row(*each) for each in found])
 
 
 def ask(
@@ -257,7 +257,7 @@ def remove_stopped(db: Database, connection: Connection, name: str) -> None:
     """Drops the runs that have ended or are paused, once one of them has been woken in vain."""
     table, its_run = db.tables.permits, db.tables.runs
     goes_on = exists().where(
-        its_run.c.id == table.c.run_id, its_run.c.finished_at.is_(None), ~holds.is_held(db)
+        its_run.c.id == table.c.run_id, its_run.c.finished_at.is_(None), ~holds.is_stopped(db)
     )
     stopped = table.delete().where(table.c.name == name, ~goes_on.correlate(table))
     if connection.execute(stopped.where(table.c.state == "woken")).rowcount:

@@ -13,6 +13,7 @@ from sqlalchemy import Connection, func, select
 from corral.db.database import Database
 from corral.model.info import RunInfo, Status, Workload
 from corral.model.rows import RunRow
+from corral.model.turns import PRIORITIES
 from corral.model.waits import Wait, WaitKind
 from corral.model.ways import Sharing
 from corral.store import changes, holds, lines, permits, runs, workers
@@ -58,9 +59,11 @@ class Reader:
     now: datetime
 
     def info(self, run: RunRow, place: int | None) -> RunInfo:
-        status, wait = Status(run.status), None
+        status, wait, level = Status(run.status), None, run.priority
         if not status.final:
-            wait = self._pause(run) or self._wait(run)
+            held = holds.of(self.db, self.connection, run)
+            level = int(held[holds.PRIORITY].detail or 0) if holds.PRIORITY in held else level
+            wait = _pause(run, held.get(holds.PAUSED)) or self._wait(run)
             status = Status.PAUSED if wait and wait.kind is WaitKind.RESUME else status
         if run.traits.has_items:
             sums = counts(self.db, self.connection, run.id)
@@ -79,6 +82,8 @@ class Reader:
             **{name: getattr(run, name) for name in (*copied, *times)},
             **{name: sums[name] for name in ("done", "failed", "skipped")},
             status=status,
+            tenant=run.tenant or None,
+            priority=PRIORITIES[level],
             waiting_for=wait.words() if wait else None,
             wait=wait,
             args=json.loads(run.args),
@@ -89,12 +94,6 @@ class Reader:
             caveat=caveat,
             way=_way(self.db, self.connection, run.id) if run.traits.has_items else None,
         )
-
-    def _pause(self, run: RunRow) -> Wait | None:
-        if (hold := holds.of(self.db, self.connection, run).get(holds.PAUSED)) is None:
-            return None
-        whose = "" if hold.target == run.id else hold.target.partition(" ")[0]
-        return Wait(kind=WaitKind.RESUME, subject=whose, detail=hold.detail or "")
 
     def _wait(self, run: RunRow) -> Wait | None:
         if run.awaits:
@@ -125,6 +124,13 @@ class Reader:
     @functools.cached_property
     def _workers(self) -> workers.LiveWorkers:
         return workers.live(self.db, self.connection)
+
+
+def _pause(run: RunRow, hold: holds.Hold | None) -> Wait | None:
+    if hold is None:
+        return None
+    whose = "" if hold.target == run.id else hold.target.partition(" ")[0]
+    return Wait(kind=WaitKind.RESUME, subject=whose, detail=hold.detail or "")
 
 
 def has_settled(db: Database, connection: Connection, run_id: str) -> bool:

@@ -81,7 +81,7 @@ def rebuild(db: Database, workflow: str, now: datetime, queues: Queues) -> str |
         if (pause := holds.of(db, connection, run).get(holds.PAUSED)) and pause.detail:
             return None  # It was terminated, and gets its workflow back when it is resumed.
         if _count(db, connection, run, now) <= limits.REBUILDS or run.status == "failed":
-            outbox.wake(db, connection, workflow, run.kind)
+            outbox.wake(db, connection, run)
             return "is rebuilt"
         error = (
             f"Its workflow was lost again after {limits.REBUILDS} rebuilds without "

@@ -7,7 +7,8 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, exists, func, or_, select, text
 
 from corral.db.database import Database
-from corral.store import events, holds, lines
+from corral.model import naming
+from corral.store import events, holds
 
 _VIA = "Temporal"
 _TERMINATED = "terminated"
@@ -17,7 +18,7 @@ _SOON = timedelta(seconds=10)
 
 def target_of(workflow: str) -> str:
     """How holds and events name the workflow's line, or its one run."""
-    return holds.LINE + workflow if lines.is_line(workflow) else workflow.rpartition("/")[2]
+    return holds.LINE + workflow if naming.is_line(workflow) else workflow.rpartition("/")[2]
 
 
 def is_recorded(db: Database, connection: Connection, workflow: str, request_id: str) -> bool:
@@ -39,7 +40,7 @@ def pause_terminated(
     if is_recorded(db, connection, workflow, request_id):
         return False
     is_live = True
-    if not lines.is_line(workflow):
+    if not naming.is_line(workflow):
         run = connection.execute(select(runs.c.stage).where(runs.c.id == target)).first()
         if run is None:
             return False

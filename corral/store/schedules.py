@@ -15,6 +15,7 @@ from sqlalchemy import Connection, Select, exists, literal, select
 
 from corral.db.database import Database
 from corral.model.schedules import Declaration, SkipReason, Span
+from corral.model.turns import HIGH
 from corral.store import holds, runs, starts
 from corral.store.steering import Steering
 
@@ -133,6 +134,7 @@ def repair_chain(steering: Steering, name: str) -> None:
     if row.ticks:
         due = row.definition.timing.after(row.cursor)
         chain = starts.NewRun(row.definition.chain_task, "chain", "{}", steering.now, due, {})
+        chain.priority = HIGH  # A tick takes no time, and the run that it starts may be urgent.
         starts.add(db, connection, [chain])
         update(db, connection, name, chain=chain.id)
 

@@ -8,12 +8,14 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, text
 
 from corral.db.database import Database
+from corral.model import naming
 from corral.model.info import RunInfo, Status
 from corral.model.rows import RunRow
 from corral.model.schedules import CHAIN_PREFIX
 from corral.model.text import digest
 from corral.store import holds, reading
 from corral.store.runs import fetch, is_not_behind_a_head
+from corral.store.tenant_view import owned_by
 
 WINDOW = 100_000
 """The most runs that one page of a search reads, where no index has the answer."""
@@ -30,6 +32,7 @@ class Search:
     tasks: Sequence[str] = ()
     queue: str | None = None
     key: str | None = None
+    tenant: str | None = None
     due_after: datetime | None = None
     due_before: datetime | None = None
     schedule: str | None = None
@@ -54,6 +57,8 @@ class Search:
             found.append(runs.c.queue == self.queue)
         if self.key is not None:
             found.append(runs.c.key_digest == digest(self.key))
+        if self.tenant is not None:
+            found.append(owned_by(runs, self.tenant))
         if self.due_after:
             found.append(runs.c.scheduled_at >= self.due_after)
         if self.due_before:
@@ -195,10 +200,10 @@ def beginning_with(db: Database, connection: Connection, start: str, most: int) 
 
 def of_line(db: Database, connection: Connection, line: str) -> RunRow | None:
     """The job that a line is on, or else its newest."""
-    runs, (queue, _, key) = db.tables.runs, line.partition("/")
+    runs, (queue, _, key) = db.tables.runs, naming.undivided(line).partition("/")
     head = select(runs).where(runs.c.workflow == line, text("stage = 'head'"))
     jobs = select(runs).where(runs.c.queue == queue).order_by(runs.c.seq.desc()).limit(1)
-    jobs = jobs.where(runs.c.key_digest == (key.rpartition("~")[2] or None))
+    jobs = jobs.filter_by(key_digest=key.rpartition("~")[2] or None, workflow=line)
     return next(iter(fetch(connection, head) or fetch(connection, jobs)), None)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import secrets
 from collections.abc import Mapping, Sequence
@@ -13,11 +14,14 @@ from sqlalchemy import Connection, Executable, select
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.model import naming
 from corral.model.info import Status
 from corral.model.kinds import Kind
 from corral.model.rows import RunRow
 from corral.model.text import digest, printable
+from corral.model.turns import NORMAL
 from corral.store import lines, outbox
+from corral.store.runs import fetch
 
 
 @dataclass
@@ -35,17 +39,19 @@ class NewRun:
     total: int | None = None
     context: str | None = None
     trace: str | None = None
+    tenant: str | None = None
+    priority: int = NORMAL
     id: str = field(default_factory=lambda: secrets.token_hex(10))
 
     def row(self) -> dict[str, Any]:
-        copied = ("id", "task", "kind", "queue", "parent", "depth", "total", "args")
+        copied = ("id", "task", "kind", "queue", "parent", "depth", "total", "args", "priority")
         return {
-            **{name: getattr(self, name) for name in (*copied, "context", "trace")},
+            **{name: getattr(self, name) for name in (*copied, "context", "trace", "tenant")},
             **lines.placement(self.due, self.now),
             "status": Status.PENDING.value,
-            "workflow": lines.name(self.queue, self.key)
+            "workflow": naming.of_line(self.queue, self.key, self.tenant)
             if self.queue
-            else f"{self.task}/{self.id}",
+            else naming.of_run(self.task, self.id, self.tenant),
             "key": None if self.key is None else printable(self.key),
             "key_digest": None if self.key is None else digest(self.key),
             "created_at": self.now,
@@ -62,27 +68,39 @@ def _insert(db: Database, deduplicated: bool) -> Executable:
 
 
 def add(db: Database, connection: Connection, new: Sequence[NewRun]) -> None:
-    """Stores runs that are due at one time, in order."""
+    """Stores runs of one priority that are due at one time, in order."""
     rows = [each.row() for each in new]
     connection.execute(_insert(db, False), rows)
     _add_to_outbox(db, connection, rows)
 
 
-def add_once(
-    db: Database, connection: Connection, new: NewRun, dedupe_key: str, aliases: Sequence[str]
-) -> RunRow | None:
-    """Stores `new`, unless the task has a run with that key. In that case it returns that run."""
+def _dedupe(task: str, dedupe_key: str, tenant: str | None) -> str:
+    named = f"{task} {dedupe_key}"
+    return digest(named if tenant is None else f" {json.dumps(tenant)} {named}")
+
+
+def with_key(
+    db: Database, connection: Connection, names: Sequence[str], dedupe_key: str, tenant: str | None
+) -> list[RunRow]:
+    """The runs that have the key under any of a task's `names`. `tenant` is as at their start."""
     runs = db.tables.runs
-    keys = [digest(f"{name} {dedupe_key}") for name in (new.task, *aliases)]
-    earlier = select(runs).where(runs.c.dedupe.in_(keys))
-    row = new.row() | {"dedupe": keys[0]}
-    found = connection.execute(earlier).first() if aliases else None
-    while found is None:  # The run that is in the way may be pruned at any moment.
+    keys = [_dedupe(name, dedupe_key, tenant) for name in names]
+    return fetch(connection, select(runs).where(runs.c.dedupe.in_(keys)))
+
+
+def add_once(
+    db: Database, connection: Connection, new: NewRun, dedupe_key: str, names: Sequence[str]
+) -> RunRow | None:
+    """Stores `new`, unless its task and tenant have a run with that key. Then it gives that run."""
+    earlier = functools.partial(with_key, db, connection, names, dedupe_key, new.tenant)
+    row = new.row() | {"dedupe": _dedupe(new.task, dedupe_key, new.tenant)}
+    found = earlier() if len(names) > 1 else []
+    while not found:  # The run that is in the way may be pruned at any moment.
         if connection.scalar(_insert(db, True), row) is not None:
             _add_to_outbox(db, connection, [row])
             return None
-        found = connection.execute(earlier).first()
-    return RunRow(**found._asdict())
+        found = earlier()
+    return found[0]
 
 
 def add_unlisted(db: Database, connection: Connection, new: NewRun) -> RunRow:
@@ -97,5 +115,6 @@ def _add_to_outbox(db: Database, connection: Connection, rows: Sequence[Mapping[
     first = rows[0]
     job = first["id"] if len(rows) == 1 and first["queue"] else None
     workflows = dict.fromkeys(each["workflow"] for each in rows)
-    wakes = [outbox.row(each, first["kind"], "start", first["joins_at"], job) for each in workflows]
+    kind, level, due = first["kind"], first["priority"], first["joins_at"]
+    wakes = [outbox.row(each, kind, level, "start", due, job) for each in workflows]
     outbox.add(db, connection, wakes)

@@ -11,6 +11,7 @@ from typing import Any
 from sqlalchemy import Connection, select
 
 from corral.db.database import Database
+from corral.model import naming
 from corral.model.errors import WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
@@ -179,20 +180,22 @@ class Steering:
         joins = {} if run.stage == "head" else {"stage": "later", "joins_at": max(at, self.now)}
         self._change(run, scheduled_at=at, step_at=None, **joins)
 
-    def pause_lines(self, queue: str, line: str | None) -> None:
-        """Pauses one line, or the whole queue."""
-        holds.add(self.db, self.connection, holds.in_queue(queue, line))
-        self._wake_lines(queue, line)  # so that Temporal's UI shows the pause
+    def pause_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
+        """Pauses the line of `key`, or the whole queue. `tenant` is as in a run's row."""
+        holds.add(self.db, self.connection, holds.in_queue(queue, key, tenant))
+        self._wake_lines(queue, key, tenant)  # so that Temporal's UI shows the pause
 
-    def resume_lines(self, queue: str, line: str | None) -> None:
-        """Lifts the pause of one line, or of the whole queue."""
-        holds.lift(self.db, self.connection, holds.in_queue(queue, line))
-        self._wake_lines(queue, line)
+    def resume_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
+        """Lifts the pause that `pause_lines` has set, and one of the key's undivided line."""
+        for whose in {tenant} if key is None else {tenant, None}:
+            holds.lift(self.db, self.connection, holds.in_queue(queue, key, whose))
+            self._wake_lines(queue, key, whose)
 
-    def _wake_lines(self, queue: str, line: str | None) -> None:
-        which = {"workflow": line} if line else {"queue": queue}
+    def _wake_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
+        which = {"queue": queue} | ({"tenant": tenant} if tenant else {})
+        which = which if key is None else {"workflow": naming.of_line(queue, key, tenant)}
         waiting = lines.live_workflows(self.db, self.connection, **which)
-        outbox.add(self.db, self.connection, [outbox.row(each, "job") for each in waiting])
+        outbox.add(self.db, self.connection, [outbox.row(*each) for each in waiting])
 
     def cancel_line(self, line: str) -> None:
         """It begins at the back, so that no job moves up and begins meanwhile."""
@@ -208,7 +211,7 @@ class Steering:
         return run
 
     def wake(self, run: RunRow) -> None:
-        outbox.wake(self.db, self.connection, run.workflow, run.kind)
+        outbox.wake(self.db, self.connection, run)
 
     def _change(self, run: RunRow, **columns: Any) -> None:
         runs.change(self.db, self.connection, run, **columns)

@@ -37,7 +37,7 @@ _FOR_ORDER = ("seq", "epoch", "workflow", "stage", "joins_at", "created_at")
 
 
 @per_database
-def _upcoming(db: Database, whole: bool) -> Select[Any]:
+def _upcoming(db: Database, order: lines.Order, whole: bool) -> Select[Any]:
     runs, workflows = db.tables.runs, db.texts("workflows")
     columns: list[Any] = [each for each in runs.c if whole or each.name in _FOR_ORDER]
     if whole:
@@ -59,11 +59,18 @@ def _upcoming(db: Database, whole: bool) -> Select[Any]:
 
     most = bindparam("most", type_=Integer)
     stages = first("head", literal_column("1")), first("ready", most), first("later", most)
-    return select(union_all(*stages).subquery())
+    found = select(union_all(*stages).subquery())
+    return found.where(~lines.undivided_goes_first(db)) if order.has_tenants else found
 
 
 def _in_order(
-    db: Database, workflows: Collection[str], most: int, now: datetime, *, whole: bool
+    db: Database,
+    workflows: Collection[str],
+    order: lines.Order,
+    most: int,
+    now: datetime,
+    *,
+    whole: bool,
 ) -> dict[str, list[Mapping[str, Any]]]:
     """Each workflow's head and up to `most` runs, oldest first, as in `lines.next_runs`.
 
@@ -72,7 +79,8 @@ def _in_order(
     staged: dict[str, dict[str, list[Mapping[str, Any]]]] = {
         each: {"head": [], "ready": [], "later": []} for each in workflows
     }
-    rows = db.read_at_once(_upcoming(db, whole), lines.parameters(workflows, now) | {"most": most})
+    given = lines.parameters(workflows, now, order) | {"most": most}
+    rows = db.read_at_once(_upcoming(db, order, whole), given)
     for row in sorted(rows, key=lambda row: (row["joins_at"] or now, row["seq"])):
         staged[row["workflow"]][row["stage"]].append(row)
 
@@ -88,11 +96,11 @@ def _in_order(
 
 
 def behind_heads(
-    db: Database, workflows: Collection[str], most: int, now: datetime
+    db: Database, workflows: Collection[str], order: lines.Order, most: int, now: datetime
 ) -> dict[str, list[RunRow]]:
     """Up to `most` jobs that follow each line's head, for lines whose oldest job goes first."""
     found = {}
-    for workflow, line in _in_order(db, workflows, most, now, whole=True).items():
+    for workflow, line in _in_order(db, workflows, order, most, now, whole=True).items():
         usable = itertools.takewhile(lambda row: row["args"] and not row["wait"], line[1:])
         found[workflow] = [RunRow(*map(row.__getitem__, _FIELDS)) for row in usable]
     return found
@@ -101,7 +109,8 @@ def behind_heads(
 def begin_with(db: Database, expected: Sequence[Sequence[RunRow]], now: datetime) -> bool:
     """Whether some workflows still begin with these runs, none of them changed or held."""
     most = max(map(len, expected)) - 1
-    found = _in_order(db, [line[0].workflow for line in expected], most, now, whole=False)
+    workflows = [line[0].workflow for line in expected]
+    found = _in_order(db, workflows, lines.Order(), most, now, whole=False)
     return all(
         [(run.seq, run.epoch) for run in line]
         == [(row["seq"], row["epoch"]) for row in found[line[0].workflow][: len(line)]]

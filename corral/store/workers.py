@@ -134,9 +134,9 @@ def sign_out(db: Database, connection: Connection, worker: str) -> None:
 
 def wake_runs_that_wait_for_one(db: Database, connection: Connection) -> None:
     runs = db.tables.runs
-    query = select(runs.c.workflow, runs.c.kind, runs.c.wait).where(runs.c.wait.is_not(None))
+    query = select(*runs.c["workflow", "kind", "priority", "wait"]).where(runs.c.wait.is_not(None))
     waiting = [
-        outbox.row(each.workflow, each.kind)
+        outbox.row(each.workflow, each.kind, each.priority)
         for each in connection.execute(query)
         if Wait.model_validate_json(each.wait).kind in FOR_A_WORKER
     ]

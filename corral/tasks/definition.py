@@ -109,3 +109,4 @@ class Scheduled:
     """The task's options from `using`."""
     arguments: tuple[str, str | None]
     """The arguments as JSON, and a job's key."""
+    tenant: str | None

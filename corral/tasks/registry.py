@@ -26,6 +26,8 @@ class Registry:
     max_depth: int
     carry: Sequence[ContextVar[Any]] = ()
     throttle: Sequence[Callable[[Any], str | None]] = ()
+    tenant: ContextVar[Any] | None = None
+    """The one of the carried variables that divides runs."""
     arounds: list[Callable[[Work], Iterator[None]]] = field(default_factory=list)
     by_name: dict[str, Definition] = field(default_factory=dict)
     """Each task under its name and under each of its aliases."""

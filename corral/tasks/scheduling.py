@@ -15,7 +15,7 @@ from corral.model.errors import InvalidInput
 from corral.model.schedules import Declaration, Timing
 from corral.model.text import digest
 from corral.model.times import Duration, seconds
-from corral.tasks import carrying
+from corral.tasks import carrying, tenants
 from corral.tasks.definition import Definition, Scheduled
 from corral.tasks.registry import Registry
 from corral.tasks.starting import Start
@@ -56,7 +56,10 @@ def declare(
         raise InvalidInput(f"The app already has a schedule {name}. Give this one another name.")
     if not isinstance(args, Mapping) or not all(isinstance(each, str) for each in args):
         raise InvalidInput(f"args must be a dictionary of arguments by their names, not {args!r}.")
-    _check_options(registry, definition, options)
+    _check_options(definition, options)
+    given = options.get("context", definition.options.get("context"))
+    context = contextvars.Context().run(carrying.capture, registry, given)
+    tenant = tenants.of_start(registry, definition, context)
     stored = definition.signature.store((), args, definition.traits.argument_bytes)
     said: dict[str, Any] = {
         **asdict(when),
@@ -67,9 +70,8 @@ def declare(
         "args": {each: _stable_json(definition, each, text) for each, text in stored.items()},
     }
     declaration = Declaration(**said, version=digest(json.dumps([said, _plain(options)]))[:8])
-    scheduled = Scheduled(
-        declaration, definition, options, (join(stored), definition.key_of(stored))
-    )
+    arguments = join(stored), definition.key_of(stored)
+    scheduled = Scheduled(declaration, definition, options, arguments, tenant or None)
     chain = declaration.chain_task
     signature = Signature(_tick, chain, ())
     registry.add(Definition("chain", chain, _tick, signature, {"max_iterations": None}))
@@ -86,7 +88,7 @@ def _tick() -> None:
     """The steps of a schedule's chain call no handler. engine/ticks.py makes them."""
 
 
-def _check_options(registry: Registry, definition: Definition, options: Mapping[str, Any]) -> None:
+def _check_options(definition: Definition, options: Mapping[str, Any]) -> None:
     for stray in _SET_BY_THE_TICK:
         if options.get(stray) is not None:
             raise InvalidInput(f"A scheduled task can't have {stray}: each tick starts a new run.")
@@ -95,8 +97,6 @@ def _check_options(registry: Registry, definition: Definition, options: Mapping[
         raise InvalidInput("A scheduled task's list is read at each tick, so it can't be a stream.")
     if definition.takes_a_list and over is None and definition.options.get("over") is None:
         raise InvalidInput(f"{definition.name} has no list. Give it one with using(over=...).")
-    context = options.get("context", definition.options.get("context"))
-    contextvars.Context().run(carrying.capture, registry, context)
 
 
 def _stable_json(definition: Definition, name: str, stored: str) -> object:

@@ -20,10 +20,11 @@ from corral.model.roles import Previewed
 from corral.model.rows import RunRow
 from corral.model.text import shorten
 from corral.model.transitions import Transition
+from corral.model.turns import LEVELS, NORMAL
 from corral.sources import iterables
 from corral.store import authors, endings, pages, runs, starts
 from corral.store.starts import NewRun
-from corral.tasks import carrying, tracing
+from corral.tasks import carrying, tenants, tracing
 from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 from corral.values.codec import join
@@ -58,6 +59,9 @@ class Start(contextlib.ExitStack):
         self._depth = parent.depth + 1 if parent else 0
         self._due = every.get("at") or now + timedelta(seconds=every.get("after") or 0)
         self._context = carrying.capture(registry, every.get("context"))
+        self._tenant = tenants.of_start(registry, definition, self._context)
+        inherited = parent.priority if parent else NORMAL
+        self._priority = LEVELS[every["priority"]] if every.get("priority") else inherited
         self._trace = tracing.capture()
         self._stored = self._options_to_store(given)
         self._list = self._copy_list(given.get("over"))
@@ -74,6 +78,8 @@ class Start(contextlib.ExitStack):
         reports = self._depth <= self._registry.max_depth + 1 and not every.get("dry_run")
         if reports and (action := definition.on_finish):
             stored["on_finish"] = [action.name, next(iter(action.signature.parameters))]
+            if priority := action.options.get("priority"):
+                stored["on_finish"].append(LEVELS[priority])
         return stored
 
     def _copy_list(self, over: object) -> iterables.Spool | None:
@@ -146,24 +152,36 @@ class Start(contextlib.ExitStack):
             total=self._list.total if self._list else None,
             context=self._context,
             trace=self._trace,
+            tenant=self._tenant,
+            priority=self._priority,
         )
 
     def _store_one(self, db: Database, connection: Connection, new: NewRun, key: str | None) -> str:
         if key is None:
             starts.add(db, connection, [new])
-        elif first := starts.add_once(db, connection, new, key, self._options.get("aliases", ())):
-            if not self._is_same(db, connection, first, new):
-                raise InvalidInput(
-                    f"The dedupe_key {key!r} belongs to run {first.id} of {new.task}, which has "
-                    f"other arguments, items or carried values: {shorten(first.args, 200)}. "
-                    "If this is other work, give it another key."
-                )
+        elif first := self._first_with(db, connection, new, key):
+            # With tenants, the other carried values only say who has asked.
+            is_alike = first.context == new.context or new.tenant is not None
+            if not (is_alike and self._is_same(db, connection, first, new)):
+                raise _key_is_taken(key, first, new)
             return first.id
         return self._finish(db, connection, new)
 
+    def _first_with(
+        self, db: Database, connection: Connection, new: NewRun, key: str
+    ) -> RunRow | None:
+        """The earlier run with the dedupe key. If there is none, it stores `new`."""
+        names = new.task, *self._options.get("aliases", ())
+        if new.tenant is not None:  # The key may be from before the app had tenants.
+            for old in starts.with_key(db, connection, names, key, None):
+                whose = tenants.of_earlier(self._registry, old.context)
+                if whose == new.tenant or (not whose and self._is_same(db, connection, old, new)):
+                    return old
+        return starts.add_once(db, connection, new, key, names)
+
     def _is_same(self, db: Database, connection: Connection, first: RunRow, new: NewRun) -> bool:
         signature = self._definition.signature
-        if first.context != new.context or not signature.same(first.args, new.args):
+        if not signature.same(first.args, new.args):
             return False
         if self._list is None or first.option("list") in (None, self._list.digest):
             return bool(first.option("list") == self._stored.get("list"))
@@ -184,3 +202,16 @@ class Start(contextlib.ExitStack):
             endings.end(db, connection, run, Transition.CAP, new.now, error=error)
             log.error("Run %s of %s is capped: %s", new.id, new.task, error)
         return new.id
+
+
+def _key_is_taken(key: str, first: RunRow, new: NewRun) -> InvalidInput:
+    """A run with other carried values may be somebody else's, so nothing of it is quoted."""
+    if first.context == new.context:
+        whose = f"run {first.id} of {new.task}, which has other arguments or items: "
+        whose += shorten(first.args, 200)
+    else:
+        differs = "carried values" if new.tenant is None else "arguments or items"
+        whose = f"a run of {new.task} that has other {differs}"
+    return InvalidInput(
+        f"The dedupe_key {key!r} belongs to {whose}. If this is other work, give it another key."
+    )

@@ -18,7 +18,7 @@ from corral.model.contract import ActivityInput
 from corral.model.errors import InvalidInput
 from corral.store import runs, starts
 from corral.store.claims import Claim
-from corral.tasks import carrying
+from corral.tasks import carrying, tenants
 from corral.tasks.definition import Definition
 from corral.values import keys
 from corral.values.codec import Codec, join
@@ -48,6 +48,7 @@ def call(
     now, stored = worker.registry.clock.now(), join(signature.store(args[is_bulk:], kwargs))
     new = starts.NewRun(definition.name, definition.kind, stored, now, now, {}, total=total)
     new.context = carrying.capture(worker.registry, given.get("context"))
+    new.tenant = tenants.of_start(worker.registry, definition, new.context)
     with db.write(durable=False) as connection:
         run = starts.add_unlisted(db, connection, new)
     outcomes = []

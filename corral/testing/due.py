@@ -20,7 +20,7 @@ def next_due(app: App) -> datetime | None:
     with app.reading() as (db, connection):
         if outbox.oldest_due(db, connection, now):
             return now
-        live = lines.live_workflows(db, connection)
+        live = [name for name, _, _ in lines.live_workflows(db, connection)]
         fronts = lines.fronts(db, connection, live, now, app.registry.queues)
         times = [_due(app, db, connection, front.run, now) for front in fronts.values()]
     return min(filter(None, times), default=None)

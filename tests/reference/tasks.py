@@ -40,7 +40,7 @@ def _set_tenant(work: Work) -> Iterator[None]:
 
 def build(sessions) -> tuple[App, SimpleNamespace]:
     """The app, and its tasks by name. On an async sessionmaker, the handlers are async."""
-    app = App(sessions, carry=[tenant])
+    app = App(sessions, tenant=tenant)
     app.around(_set_tenant)
     handler = _awaiting if isinstance(sessions, async_sessionmaker) else lambda plain: plain
     tasks = [*_bulk(app, handler), *_statements(app), *_single(app, handler)]

@@ -120,8 +120,11 @@ def test_a_no_code_run_from_before_authors_were_noted_goes_on(database, corral):
     before, now = balances(kit), tasks.app.now()
     args = json.dumps({"table": "account", "set": ["balance = balance + 7"], "where": None})
     new = starts.NewRun("corral.modify", "bulk", args, now, now, {"undoable": True})
-    with db.write() as connection:
-        starts.add(db, connection, [new])
+    row = {name: value for name, value in new.row().items() if name not in ("tenant", "priority")}
+    wake = {"workflow": row["workflow"], "kind": "bulk", "reason": "start", "at": now, "due": now}
+    with db.write() as connection:  # The tables still have the columns of version 2.
+        connection.execute(db.tables.runs.insert(), row)
+        connection.execute(db.tables.outbox.insert(), wake)
     kit.finish(tasks.app.get_run(new.id))
     assert balances(kit) == [each + 7 for each in before]
 

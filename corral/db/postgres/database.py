@@ -139,10 +139,10 @@ class Postgres(Database):
         """Repeatable read loses no update. An app that asks for more gets more."""
         return "serializable" if self.engines.isolation == "serializable" else "repeatable read"
 
-    def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
+    def _own_insert(self, table: Table) -> Insert:
         from sqlalchemy.dialects.postgresql import insert  # SQLite's users are spared 50 ms.
 
-        return insert(table).on_conflict_do_nothing(index_elements=list(unless))
+        return insert(table)
 
     def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> PostgresRows:
         return PostgresRows(connection, cache)

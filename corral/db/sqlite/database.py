@@ -87,8 +87,8 @@ class SQLite(Database):
             link.needs_write_lock = lambda: self._must_write.add(entry.tag)
         return row
 
-    def insert(self, table: Table, *, unless: Iterable[str]) -> Insert:
-        return insert(table).on_conflict_do_nothing(list(unless))
+    def _own_insert(self, table: Table) -> Insert:
+        return insert(table)
 
     def rows(self, connection: Connection, cache: dict[Any, Any] | None = None) -> SQLiteRows:
         return SQLiteRows(connection, cache)

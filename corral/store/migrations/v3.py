@@ -1,8 +1,8 @@
-"""Version 3: what a checked undo keeps, how a lane has worked, roles, and workers' calls."""
+"""Version 3: what a checked undo keeps, how a lane has worked, roles, tenants and turns."""
 
 import json
 
-from sqlalchemy import Column, Text
+from sqlalchemy import Column, Text, text
 
 from corral.store.migrations.builder import Builder, counter, part, required, run_id
 
@@ -12,6 +12,8 @@ def upgrade(build: Builder) -> None:
     build.add_columns("lanes", Column("gaps", Text), Column("exactness", Text), Column("way", Text))
     _add_roles(build)
     build.add_columns("workers", Column("calls", Text))
+    _add_tenants(build)
+    _add_turns(build)
     _adopt_runs_in_flight(build)
     if build.db.name == "postgresql":  # It comes last, so that the rows from before have no role.
         _stamp_roles(build)
@@ -28,6 +30,29 @@ def _add_roles(build: Builder) -> None:
     build.add_columns("old_values", Column("role", Text))
     build.add_columns("pages", Column("role", Text))
     build.add_columns("workers", Column("login", Text), Column("role", Text))
+
+
+def _add_tenants(build: Builder) -> None:
+    build.add_columns("runs", Column("tenant", Text))
+    build.add_index("runs", "runs_tenant", "tenant, seq", "context IS NOT NULL")
+    build.add_columns("events", Column("tenant", Text))
+    tenant, task = (Column(name, Text, primary_key=True) for name in ("tenant", "task"))
+    build.table("tenant_tallies", tenant, part("minute"), task, counter("done"), counter("failed"))
+
+
+def _add_turns(build: Builder) -> None:
+    build.add_columns("runs", counter("priority"))
+    build.add_columns("outbox", _text("share"), _text("tenant"))
+    find = "strpos" if build.db.name == "postgresql" else "instr"
+    group = f"substr(workflow, 1, {find}(workflow || '/', '/') - 1)"
+    build.sql(f"UPDATE {build.name('outbox')} SET share = {group}")
+    build.sql(f"DROP INDEX {build.name('outbox_overflow')}")
+    build.add_index("outbox", "outbox_overflow", "overflow, tenant, seq", "overflow IS NOT NULL")
+    build.add_index("outbox", "outbox_turns", "share, tenant, due, seq", "overflow IS NULL")
+
+
+def _text(name: str) -> Column[str]:
+    return Column(name, Text, nullable=False, server_default=text("''"))
 
 
 def _adopt_runs_in_flight(build: Builder) -> None:

@@ -16,7 +16,7 @@ from corral.web.visit import Visit
 
 def failures(visit: Visit, id: str) -> Response:
     run, _ = common.run_for(visit, "view", id)
-    lines = exports.failures(outcomes.failures(visit.app.binding.db, run.id))
+    lines = exports.failures(outcomes.failures(visit.app.visible, run.id))
     return _download(f"failures-{run.id}.csv", lines)
 
 

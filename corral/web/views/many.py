@@ -87,7 +87,7 @@ def _work(
     outcome: Outcome,
 ) -> None:
     deadline = time.monotonic() + SECONDS
-    for run_id, task, left in searches.each(visit.app.binding.db, which, verb.from_the_back, span):
+    for run_id, task, left in searches.each(visit.app.visible, which, verb.from_the_back, span):
         try:
             actor = visit.require(verb.name, task)
             outcome.count += steering.steer(visit.app, actor, verb, run_id, **values)

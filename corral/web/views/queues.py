@@ -7,7 +7,7 @@ from starlette.responses import Response
 
 from corral.model.queues import QueueRules
 from corral.ops import steering
-from corral.store import backlogs, events, holds, lines, overview, reading
+from corral.store import backlogs, events, holds, overview, reading
 from corral.web.views import common
 from corral.web.visit import Action, Visit
 
@@ -18,7 +18,7 @@ _COUNTED = 10_000
 def index(visit: Visit) -> Response:
     now, known = visit.app.now(), visit.app.registry.queues
     queues = [known[name] for name in sorted(known) if common.may_on_queue(visit, "view", name)]
-    targets = [steering.target_of(each.name, None) for each in queues]
+    targets = [visit.app.get_queue(each.name).target(None) for each in queues]
     with visit.app.reading() as (db, connection):
         counted, is_partial = backlogs.of_queues(db, connection, now)
         paused = holds.paused_among(db, connection, targets)
@@ -45,7 +45,7 @@ def _queue(visit: Visit, action: Action, name: str) -> tuple[QueueRules, str | N
 
 def show(visit: Visit, name: str) -> Response:
     queue, key = _queue(visit, "view", name)
-    now, target = visit.app.now(), steering.target_of(queue.name, key)
+    now, target = visit.app.now(), visit.app.get_queue(name).target(key)
     values: dict[str, Any] = {"jobs": None, "length": 0, "lines": []}
     with visit.app.reading() as (db, connection):
 
@@ -55,7 +55,7 @@ def show(visit: Visit, name: str) -> Response:
             return common.shown(visit, reading.infos(db, connection, rows, now)), length
 
         if key is not None or not queue.key:
-            values["jobs"], values["length"] = front(lines.name(name, key), _SHOWN)
+            values["jobs"], values["length"] = front(visit.app.get_queue(name).line(key), _SHOWN)
         else:
             fronts = (
                 front(each, 1) for each in backlogs.busiest_lines(db, connection, name, _SHOWN)

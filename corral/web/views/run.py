@@ -47,7 +47,7 @@ def show(visit: Visit, id: str) -> Response:
         pace=Pace.of(info, visit.site.meters.rate(info) or details.usual_rate(app, run, info)),
         awaited=actions.awaited(run),
         message=actions.asks(visit, run, "send"),
-        groups=outcomes.failure_groups(app.binding.db, info, 10),
+        groups=outcomes.failure_groups(app.visible, info, 10),
         result=json.loads(run.result or "null"),
         has_results=info.done and not is_preview and details.settings(app, run).keep_results,
         items=_next_items(visit, run, info),
@@ -86,7 +86,7 @@ def _next_items(visit: Visit, run: RunRow, info: RunInfo) -> list[Any]:
     interval = details.settings(visit.app, run).interval
     if interval < 1 and not info.waiting_for:
         return []
-    return outcomes.scheduled(visit.app.binding.db, run.id, interval, 5)
+    return outcomes.scheduled(visit.app.visible, run.id, interval, 5)
 
 
 def _confirmation(visit: Visit, run: RunRow, info: RunInfo) -> str | None:

@@ -1,0 +1,110 @@
+"""Gives their tenant to the runs that were started before the app had `App(tenant=)`.
+
+Their jobs stand in undivided lines. Each such line is divided among its tenants, and its pause goes
+with it. One with a job of no known tenant stays whole instead, since that job may be anybody's.
+While an undivided line has a job that is due, or is paused, the tenants' lines of its key wait.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, Row, or_, select, text
+
+from corral.db.database import Database
+from corral.model import naming
+from corral.store import holds, outbox, runs
+
+TenantOf = Callable[[str | None], str]
+"""Gives the tenant among a run's carried values, or an empty text if there is none."""
+
+_RUNS = 500
+
+
+def adopt_some(db: Database, tenant_of: TenantOf) -> bool:
+    """True if there may be more. It leaves claimed runs, whose commit a write would spoil."""
+    table = db.tables.runs
+    query = select(*table.c["seq", "context", "workflow", "stage"]).limit(_RUNS)
+    query = query.where(table.c.tenant.is_(None), table.c.context.is_not(None))
+    query = query.where(table.c.owner.is_(None))
+    with db.read() as connection:
+        if connection.execute(query.limit(1)).first() is None:
+            return False
+    with db.write(durable=False) as connection:
+        found = connection.execute(query.with_for_update(skip_locked=True)).all()
+        changes = []
+        for run in found:
+            tenant = tenant_of(run.context)
+            # A retry would put a finished job back into the line that it names.
+            is_done = tenant and run.stage is None and naming.is_line(run.workflow)
+            line = naming.divided(run.workflow, tenant) if is_done else run.workflow
+            changes.append((run.seq, {"tenant": tenant, "workflow": line}))
+        _write(db, connection, changes)
+    for line in {run.workflow for run in found if run.stage and naming.is_line(run.workflow)}:
+        divide(db, line, tenant_of)
+    return len(found) == _RUNS
+
+
+def divide(db: Database, line: str, tenant_of: TenantOf) -> bool:
+    """Moves an undivided line's jobs and pause to its tenants' lines. True if it moved any."""
+    table = db.tables.runs
+    live = select(*table.c["seq", "epoch", "context", "stage", "owner", "priority"])
+    live = live.where(table.c.workflow == line, table.c.stage.is_not(None))
+    with db.write() as connection:
+        unknown = or_(table.c.context.is_(None), table.c.tenant == "")
+        if connection.execute(live.where(unknown).limit(1)).first():
+            return False
+        # A claimed job stays. Waiting for its row could mean waiting for a handler that hangs.
+        connection.execute(live.where(table.c.owner.is_(None)).with_for_update()).all()
+        jobs = collections.defaultdict(list)
+        for job in connection.execute(live):
+            jobs[tenant_of(job.context)].append(job)
+        if "" in jobs:
+            return False
+        moved = [_move(db, connection, line, tenant, its) for tenant, its in jobs.items()]
+        is_empty = sum(moved) == sum(map(len, jobs.values()))
+        is_unpaused = _move_pause(db, connection, line, tenant_of, is_empty)
+        if any(moved) or is_unpaused:
+            outbox.add(db, connection, [outbox.row(line, "job")])
+    return any(moved) or is_unpaused
+
+
+def _move(
+    db: Database, connection: Connection, line: str, tenant: str, jobs: Sequence[Row[Any]]
+) -> int:
+    table, own = db.tables.runs, naming.divided(line, tenant)
+    head = select(table.c.seq).where(table.c.workflow == own, text("stage = 'head'"))
+    has_head = connection.scalar(head) is not None
+    free = [job for job in jobs if not (job.owner or (has_head and job.stage == "head"))]
+    moves = ((j.seq, {"tenant": tenant, "workflow": own, "epoch": j.epoch + 1}) for j in free)
+    _write(db, connection, moves)
+    outbox.add(db, connection, [outbox.row(own, "job", job.priority) for job in free[:1]])
+    return len(free)
+
+
+def _move_pause(
+    db: Database, connection: Connection, line: str, tenant_of: TenantOf, is_empty: bool
+) -> bool:
+    """Pauses the line of each tenant that has used the key. True if it lifted the old pause."""
+    table, target = db.tables.runs, holds.LINE + line
+    if not holds.paused_among(db, connection, [target]):
+        return False
+    queue, _, key = line.partition("/")
+    earlier = select(table.c.context).distinct().where(table.c.queue == queue)
+    earlier = earlier.where(table.c.key_digest == (key.rpartition("~")[2] or None))
+    tenants = set(map(tenant_of, connection.scalars(earlier))) - {""}
+    for tenant in tenants:
+        holds.add(db, connection, holds.LINE + naming.divided(line, tenant))
+    if tenants and is_empty:
+        holds.lift(db, connection, target)
+    return bool(tenants and is_empty)
+
+
+def _write(
+    db: Database, connection: Connection, changes: Iterable[tuple[int, dict[str, Any]]]
+) -> None:
+    updates = [runs.updating(db.tables.runs, columns, {"seq": seq}) for seq, columns in changes]
+    if updates:
+        connection.execute(updates[0][0], [values for _, values in updates])
