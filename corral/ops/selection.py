@@ -15,6 +15,7 @@ from corral.model.text import printable, shorten
 from corral.ops.words import time_of
 from corral.store import identities, runs, searches
 from corral.store.searches import Search
+from corral.tasks import tenants
 
 _SHORTEST_PREFIX = 4
 
@@ -37,6 +38,7 @@ def filter_of(
     which = app.filter(given.get("status"), task, given.get("key"), after, before)
     which.queue, which.parent = queue and printable(queue), parent and printable(parent)
     which.schedule = given.get("schedule") and label(given["schedule"], "A schedule's name")
+    which.tenant = tenants.text(given["tenant"]) if given.get("tenant") else None
     known = app.registry.by_name.get(task or "")
     which.outside_queues = known is not None and known.queue is None
     return which

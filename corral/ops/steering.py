@@ -44,7 +44,7 @@ VERBS = {
         Verb("resume", "resumed", (Status.PAUSED,), "Lifts a pause."),
         Verb("pause", "paused", _WORKING, "The calls under way commit, and no other begins."),
         Verb("retry", "retried", (Status.FAILED,), "Does what has not committed, and no more."),
-        Verb("adjust", "adjusted", _LIVE, "Changes the pace, within a few seconds."),
+        Verb("adjust", "adjusted", _LIVE, "Changes the priority, or a bulk run's pace."),
         Verb("reschedule", "rescheduled", (Status.PENDING,), "Moves the time that it waits for."),
         Verb("send", "sent the message", _LIVE, "Gives a flow the message that it waits for."),
         Verb(
@@ -65,7 +65,7 @@ def offered(run: RunRow, info: RunInfo) -> list[Verb]:
         "resume": info.status is Status.PAUSED and not (info.wait and info.wait.subject),
         "pause": info.status in _WORKING,
         "retry": info.status in VERBS["retry"].possible and is_real,
-        "adjust": is_live and run.traits.has_items,
+        "adjust": is_live,
         "reschedule": has_a_time and run.endless is None and not run.ending and is_real,
         "cancel": _can_stop(run),
     }
