@@ -39,6 +39,8 @@ class Load:
     writers: int = 0  # the clients that write random rows meanwhile
     crowded: bool = False  # the app has other runs, which must not be in the way
     notice: float = 0  # the seconds for each item that pass before all of them fall due
+    tenants: int = 0  # how many share the items
+    shared: bool = False  # the tasks are `database_only`, where an app has both kinds
     history: bool = False  # also report the largest history in Temporal
 
     @property

@@ -118,5 +118,5 @@ def _key(name: str, entrant: Entrant) -> tuple[object, ...]:
 
 
 def _brief(figures: Figures) -> str:
-    shown = ("items", "seconds", "rate", "p95_ms", "write_p999_ms", "failed_writes")
+    shown = ("items", "seconds", "rate", "p95_ms", "low_percent", "write_p999_ms", "failed_writes")
     return ", ".join(f"{name} {round(figures[name], 2):,}" for name in shown if name in figures)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from benchmarks.load import Load
 from benchmarks.plan import Comparison, Entrant, Scenario, corral, growth, other, race
+from benchmarks.turns import TURNS
 
 MILLION = 1_000_000
 # The peers that have been the fastest at chunks get the full count.
@@ -214,6 +215,7 @@ SCENARIOS = {
         [Comparison(figure="p95_ms", high=1_000)],
         repeats=1,
     ),
+    **TURNS,
     "starts": Scenario(
         "Transactions that start a run, 16 clients",
         [

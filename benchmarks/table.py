@@ -134,5 +134,19 @@ def check(load: Load, *, writes: int = 0, undone: bool = False) -> None:
                 raise RuntimeError(f"The result is wrong: {query} is {found}, not {count}.")
 
 
+def done_so_far(load: Load) -> int:
+    """How many jobs have committed. Raise if one did so twice or out of its order."""
+    look = text("""
+        SELECT sum(balance), max(balance), sum(out_of_order) FROM accounts
+        WHERE id BETWEEN :first AND :last
+    """)
+    with _connect() as connection:
+        ids = {"first": load.ids[0], "last": load.ids[-1]}
+        done, most, out_of_order = connection.execute(look, ids).one()
+    if most > load.per_account or out_of_order:
+        raise RuntimeError("The result is wrong: a job was applied twice or out of its order.")
+    return done
+
+
 def _connect() -> Connection:
     return engine.connect().execution_options(isolation_level="AUTOCOMMIT")

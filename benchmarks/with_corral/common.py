@@ -19,14 +19,16 @@ from benchmarks.timing import percentile
 from benchmarks.work import engine
 from corral import Run
 
+# SQLite has one writer, and there Corral's default is one process.
+PROCESSES = 2 if table.POSTGRES else 1
+
 # Workers import this too, so no process can be measured on the wrong checkout's code.
 if Path(corral.__file__).parent.parent != Path(os.environ["BENCHMARK_CHECKOUT"]):
     raise RuntimeError(f"Corral was imported from {corral.__file__}, which is another checkout.")
 
 
 def workers(module: str) -> list[list[str]]:
-    # SQLite has one writer, and there Corral's default is one process.
-    return [[*_command(module), "worker", "--processes", "2" if table.POSTGRES else "1"]]
+    return [[*_command(module), "worker", "--processes", str(PROCESSES)]]
 
 
 def installer(module: str) -> Callable[[], None]:
@@ -51,15 +53,25 @@ def start_many(task: Any, arguments: Iterable[dict[str, Any]], **options: Any) -
 
 def latencies(clock: Any, load: Load) -> Figures:
     """The time from the call to commit until a handler that gives `time.time()` begins."""
+    return waits(trickle(clock, ({"number": number} for number in load.ids)))
+
+
+def trickle(task: Any, arguments: Iterable[dict[str, Any]]) -> list[tuple[Run, float]]:
+    """Start one run after another. Gives each with the time of its call to commit."""
     started = []
-    for number in load.ids:
+    for each in arguments:
         with Session(engine) as session:
-            run = clock.using(session=session).start(number=number)
+            run = task.using(session=session).start(**each)
             started.append((run, time.time()))
             session.commit()
         time.sleep(random.uniform(0.1, 0.25))  # out of step with any poll
-    waits = [1000 * (run.result() - committing) for run, committing in started]
-    return {"median_ms": percentile(waits, 50), "p95_ms": percentile(waits, 95)}
+    return started
+
+
+def waits(started: list[tuple[Run, float]]) -> Figures:
+    found = [1000 * (run.result() - committing) for run, committing in started]
+    percents = {"median_ms": 50, "p95_ms": 95, "longest_ms": 100}
+    return {name: percentile(found, percent) for name, percent in percents.items()}
 
 
 def try_out(task: Any, load: Load) -> None:
