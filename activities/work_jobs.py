@@ -36,19 +36,24 @@ class _OwnLine:
 
     def take(self, activity: Activity) -> Claim[RunRow] | None:
         """Only a run that can begin waits for a slot."""
+        scheduler = activity.worker.scheduler
         while self.then == "again" and not activity.over:
-            if has_slot := activity.ticket.has_slot:
-                activity.take_slot()
-            found = dict(jobs.claim_next(activity, [self.name], activity.owner, has_slot=has_slot))
-            if not found:
-                activity.take_slot()
-            elif isinstance(front := found[self.name], Claim):
+            # While others wait too, the run's own priority must decide who gets the slot.
+            front = self._front(activity, activity.ticket.has_slot and not scheduler.waiting)
+            if isinstance(front, RunRow):
+                activity.take_slot_to_claim(activity.request_for(front))
+                front = self._front(activity, has_slot=True)
+            if isinstance(front, Claim):
                 return front
-            elif front:
+            if isinstance(front, Blocked):
                 self._wait(activity, front)
             else:
                 self.then = "over"
         return None
+
+    def _front(self, activity: Activity, has_slot: bool) -> Claim[RunRow] | Blocked | RunRow | None:
+        found = jobs.claim_next(activity, [self.name], activity.owner, has_slot=has_slot)
+        return dict(found)[self.name]
 
     def take_more(self, wanted: Callable[[RunRow], bool], most: int) -> list[Claim[RunRow]]:
         return []

@@ -20,9 +20,10 @@ from corral.engine.activity import Activity
 from corral.engine.overflow import Overflow
 from corral.engine.threads import in_thread
 from corral.engine.watchdog import attend, heartbeats
-from corral.model import timing
+from corral.model import limits, timing
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import Unavailable
+from corral.model.turns import HIGH
 
 _SPARE_THREADS = 48
 _QUICK_THREADS = 3  # the most that it starts while runs keep beginning
@@ -63,7 +64,7 @@ class _Pool:
 
     def __init__(self, lead: Activity, overflow: Overflow) -> None:
         self._lead, self._overflow, self._scheduler = lead, overflow, lead.worker.scheduler
-        self._slots = lead.db.handlers.size
+        self._slots = lead.db.handlers.size + limits.HIGH_SLOTS * (overflow.turn.level == HIGH)
         self.threads: dict[asyncio.Future[ActivityResult], Activity] = {}
 
     async def run(self) -> None:
@@ -79,14 +80,12 @@ class _Pool:
             not self._lead.worker.draining
             and time.monotonic() - idle_since < timing.OVERFLOW_LINGER
         ):
-            is_full = self._scheduler.free <= 0
+            is_full = self._free <= 0
             moved = moved if is_full and overflow.moves == moves else time.monotonic()
             with contextlib.suppress(Unavailable):
                 tend = functools.partial(self._tend, is_full, time.monotonic() - moved)
                 lacks_slot = await in_thread(tend)
-                none_waits = all(each.ticket.has_slot for each in threads.values())
-                has_all = len(threads) >= self._slots
-                if lacks_slot and none_waits and not has_all and (may_wait or threads):
+                if lacks_slot and self._needs_a_waiter and (may_wait or threads):
                     self._start(1)
             moves, used, began = overflow.moves, time.process_time(), time.monotonic()
             if threads or not overflow.claimed:
@@ -101,8 +100,19 @@ class _Pool:
                 not threads or time.monotonic() - last_call >= self._lead.habits.stall
             )
             if is_held_up or (busy < _BUSY and len(threads) < _QUICK_THREADS):
-                self._start(min(len(overflow.claimed), self._scheduler.free, len(threads) or 2))
+                self._start(min(len(overflow.claimed), self._free, len(threads) or 2))
             idle_since = idle_since if overflow.is_empty and not threads else time.monotonic()
+
+    @property
+    def _free(self) -> int:
+        return self._scheduler.free(self._overflow.turn.level)
+
+    @property
+    def _needs_a_waiter(self) -> bool:
+        """A thread that waits with a lower priority than the overflow's does not stand for it."""
+        tickets, level = [each.ticket for each in self.threads.values()], self._overflow.turn.level
+        own = [each for each in tickets if each.has_slot or each.turn.level >= level]
+        return all(each.has_slot for each in own) and len(own) < self._slots
 
     def _start(self, count: int) -> None:
         for _ in range(min(count, self._slots + _SPARE_THREADS - len(self.threads))):

@@ -86,7 +86,7 @@ class Database(Dialect):
         """The app's `async_sessionmaker`, if it gave one."""
         self.engines = Engines(engine)
         self.bookkeeping = Pool(self.connect, limits.BOOKKEEPING_CONNECTIONS)
-        self.handlers = Pool(self.connect, limits.SLOTS)
+        self.handlers = Pool(self.connect, limits.SLOTS, limits.HIGH_SLOTS)
         self.built: dict[object, Any] = {}
         """What `caching.per_database` keeps."""
         self._connecting = threading.Lock()

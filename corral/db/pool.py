@@ -19,9 +19,10 @@ class NoRoom(Exception):
 class Pool:
     """`_changed` guards all of its state. Other threads may read a copy of `in_use`."""
 
-    def __init__(self, connect: Callable[[], Link], size: int) -> None:
+    def __init__(self, connect: Callable[[], Link], size: int, spare: int = 0) -> None:
+        """It opens up to `spare` links beyond its `size`. Its users agree who may have those."""
         self._connect = connect
-        self.size = size
+        self.size, self._spare = size, spare
         self.in_use: set[Link] = set()
         self._idle: list[Link] = []
         self._inherited: list[Link] = []
@@ -34,7 +35,7 @@ class Pool:
     @property
     def limit(self) -> int:
         width, until = self._narrow
-        return width if time.monotonic() < until else self.size
+        return width if time.monotonic() < until else self.size + self._spare
 
     def take(self, patience: float | None = None) -> tuple[Link, bool]:
         """A link, and whether it is new. Raises `NoRoom` after `patience` seconds without one."""

@@ -9,7 +9,7 @@ import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -23,10 +23,10 @@ from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
 from corral.model.errors import RunNotFound, Unavailable
 from corral.model.faults import CallId, Faults
-from corral.model.rows import Claimable
+from corral.model.rows import Claimable, RunRow
 from corral.model.times import Clock
 from corral.model.waits import Wait, WaitKind
-from corral.store import reading, runs
+from corral.store import priorities, reading, runs
 from corral.store.claims import Claim, Owner, Taken
 from corral.store.runs import Fenced
 
@@ -165,11 +165,24 @@ class Activity:
         """How long to wait for a slot before Temporal may give the work to another worker."""
         return timing.SLOT_PATIENCE if self.worker.peers else timing.LONE_SLOT_PATIENCE
 
-    def take_slot(self, request: Request | None = None) -> None:
-        """Waits for a slot in which to claim work. It raises `NoRoom` if none comes soon."""
-        request = request or Request(patience={Reason.SLOT: self.slot_patience}, is_for_claim=True)
+    def request_for(self, run: RunRow, **needs: Any) -> Request:
+        """What to ask the scheduler for, in the run's turn."""
+
+        def level_now() -> int | None:
+            with contextlib.suppress(Unavailable), self.db.read() as connection:
+                return priorities.of(self.db, connection, run.id)
+            return None
+
+        return Request(run.turn, level_now, **needs)
+
+    def take_slot(self, request: Request) -> None:
+        """Raises `NoRoom` if the request runs out of patience."""
         if self.worker.scheduler.wait(self.ticket, request, self.stopping):
             raise NoRoom
+
+    def take_slot_to_claim(self, request: Request) -> None:
+        patience = {Reason.SLOT: self.slot_patience}
+        self.take_slot(replace(request, patience=patience, is_for_claim=True))
 
     def free_slot(self) -> None:
         self.worker.scheduler.free_slot(self.ticket)

@@ -14,7 +14,7 @@ from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.activity import Activity
 from corral.engine.permits import Permit
-from corral.engine.scheduler import Reason, Request
+from corral.engine.scheduler import WRITER, Reason, Request
 from corral.model import timing
 from corral.model.rows import Claimable
 from corral.store.claims import SUSPECT, Claim
@@ -30,10 +30,15 @@ def enter(
     """
     patience = {
         Reason.SLOT: math.inf if repeat else activity.slot_patience,
-        Reason.GATE: timing.GATE_TICK,
+        Reason.GATE: math.inf if activity.db.one_writer else timing.GATE_TICK,
         Reason.ALONE: timing.ALONE_PATIENCE,
     }
-    request = Request(claim.run.task, time.monotonic() + timing.STARVING, patience=patience)
+    request = activity.request_for(
+        claim.run,
+        task=claim.run.task,
+        gives_way_until=time.monotonic() + timing.STARVING,
+        patience=patience,
+    )
     while True:
         asked = request
         if permit:  # It does not wait for a starving call while it has a permit that one may need.
@@ -59,9 +64,11 @@ def _enter(
         gate, is_exclusive = _gate(
             activity, claim, is_overdue=repeat and waited > timing.REPEAT_GATE_PATIENCE
         )
-        if is_exclusive or claim.is_suspect:
+        own_gate = gate if is_exclusive else None
+        if entry.writes and activity.db.one_writer:  # At the database's own lock, none has turns.
+            own_gate = WRITER
+        if own_gate or claim.is_suspect:
             # Work that was under way in crashes runs alone, so that a further crash is its own.
-            own_gate = gate if is_exclusive else None
             asked = dataclasses.replace(request, gate=own_gate, alone=claim.is_suspect)
         else:
             asked = request
@@ -76,7 +83,7 @@ def _enter(
                 entry, gate=gate, alone=is_exclusive, rows=rows, checked=claim.checked
             )
             if link := _begin(activity, claim, gated):
-                if is_exclusive:
+                if own_gate:
                     link.on_end.append(lambda: worker.scheduler.leave_gate(activity.ticket))
                 return link
             activity.sleep(GateClosed.pause(waited))

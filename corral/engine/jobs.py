@@ -85,10 +85,10 @@ def _disband(activity: Activity, source: Lines) -> None:
 
 def claim_next(
     activity: Activity, workflows: Collection[str], owner: Owner, *, has_slot: bool = True
-) -> Iterator[tuple[str, Claim[RunRow] | Blocked | None]]:
+) -> Iterator[tuple[str, Claim[RunRow] | Blocked | RunRow | None]]:
     """Claims each workflow's next run, or says what blocks it. None means that it has no live run.
 
-    The workflows are of one queue or task. Without a slot, it leaves out those that need one.
+    The workflows are of one queue or task. Without a slot, it gives a run that needs one as it is.
     """
     db, now, left = activity.db, activity.clock.now(), set(workflows)
     for claim in claim_ready(activity, workflows, owner) if has_slot else ():
@@ -107,6 +107,8 @@ def claim_next(
         # Neither recording a timeout nor leaving the run to another worker needs a slot.
         elif has_slot or activity.faults or deploys.obstacle(activity.registry, run):
             yield workflow, _take_over(activity, run, owner)
+        else:
+            yield workflow, run
 
 
 def claim_ready(

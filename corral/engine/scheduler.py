@@ -1,13 +1,14 @@
 """Decides which of a process's calls goes next.
 
 A handler's transaction needs a slot. Each activity has a ticket, with which it asks for one.
-`_reason` is the one rule for why a ticket must wait, and `_order` for which goes first.
+`_reason` is the one rule for why a ticket must wait, and model/turns.py says which goes first.
 """
 
 from __future__ import annotations
 
 import collections
 import enum
+import functools
 import itertools
 import math
 import threading
@@ -16,6 +17,10 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from corral.model import timing
+from corral.model.turns import HIGH, NORMAL, Rota, Turn
+
+WRITER = "writer"
+"""The gate of every call that writes, in a database that has one writer at a time."""
 
 
 class Reason(enum.Enum):
@@ -32,6 +37,9 @@ class Reason(enum.Enum):
 class Request:
     """What a call needs in order to begin. Its times are those of `time.monotonic`."""
 
+    turn: Turn = field(default_factory=Turn)
+    level_now: Callable[[], int | None] | None = None
+    """Reads its run's priority, which may be adjusted during a long wait."""
     task: str | None = None
     """The task whose starving calls go first, until `gives_way_until`."""
     gives_way_until: float = 0
@@ -50,6 +58,7 @@ class Ticket:
 
     def __init__(self, mutex: threading.Lock) -> None:
         self.request = Request()
+        self.turn = Turn()
         self.place = 0
         self.has_slot = False
         self.admitted = threading.Condition(mutex)
@@ -60,13 +69,15 @@ class Ticket:
 
 
 class Scheduler:
-    def __init__(self, slots: Callable[[], int]) -> None:
-        """`slots` gives their number, which falls while the server has too few connections."""
-        self._slots = slots
+    def __init__(self, slots: Callable[[], int], most: Callable[[], int]) -> None:
+        """`most` adds the slots for high calls, and falls while connections are scarce."""
+        self._slots, self._most = slots, most
+        self._rota = Rota()
         self._mutex = threading.Lock()
         self._places = itertools.count()
         self._waiting: list[Ticket] = []
         self._running: set[Ticket] = set()
+        self._high: set[Ticket] = set()
         self._alone: Ticket | None = None
         self._gates: dict[Ticket, str] = {}
         self._starving: dict[Ticket, tuple[str, float]] = {}
@@ -75,23 +86,29 @@ class Scheduler:
     def ticket(self) -> Ticket:
         return Ticket(self._mutex)
 
+    def free(self, level: int = NORMAL) -> int:
+        """How many further calls of this priority could begin now."""
+        free = self._free_slots(level)
+        gates = list(self._gates.values())
+        return min(free, 0) if WRITER in gates else free
+
     @property
-    def free(self) -> int:
-        """How many slots are free."""
-        return 0 if self._alone else self._slots() - len(self._running)
+    def waiting(self) -> int:
+        return len(self._waiting)
 
     def wait(self, ticket: Ticket, request: Request, stopping: threading.Event) -> Reason | None:
         """Waits until the ticket has a slot, or else gives the reason for which it gave up.
 
-        A slot that it already has goes first to whoever has waited for longer.
+        A slot that it already has goes first to anybody whose turn is earlier.
         """
         waited: dict[Reason, float] = collections.defaultdict(float)
+        level_read = time.monotonic()
         with self._mutex:
             if not (ticket.has_slot and ticket.request.is_for_claim):
                 ticket.place = next(self._places)
             self._take_slot_back(ticket)
             self._gates.pop(ticket, None)
-            ticket.request = request
+            ticket.request, ticket.turn = request, request.turn
             self._waiting.append(ticket)
             self._admit()
             while not ticket.has_slot:
@@ -103,8 +120,22 @@ class Scheduler:
                 early = request.not_before - began if reason is Reason.PERMIT else math.inf
                 ticket.admitted.wait(min(early, timing.SCHEDULER_TICK))
                 waited[reason] += time.monotonic() - began
-                self._admit()  # Some reasons end with time, and there may be more slots again.
+                if not ticket.has_slot and began - level_read > timing.PRIORITY_CHECK:
+                    self._read_level(ticket)
+                    level_read = time.monotonic()
+                # Some reasons end with time, and there may be more slots again.
+                if not ticket.has_slot and self._reason(ticket) is None:
+                    self._admit()
         return None
+
+    def _read_level(self, ticket: Ticket) -> None:
+        self._mutex.release()
+        try:
+            level = ticket.request.level_now and ticket.request.level_now()
+        finally:
+            self._mutex.acquire()
+        if level is not None and not ticket.has_slot:
+            ticket.turn = ticket.turn._replace(level=level)
 
     def starve(self, ticket: Ticket, task: str, until: float) -> None:
         """Has the task's other calls wait for this one, which keeps conflicting."""
@@ -134,22 +165,45 @@ class Scheduler:
     def _take_slot_back(self, ticket: Ticket) -> None:
         ticket.has_slot = False
         self._running.discard(ticket)
+        self._high.discard(ticket)
         if self._alone is ticket:
             self._alone = None
 
+    def _free_slots(self, level: int) -> int:
+        free = 0 if self._alone else self._most() - len(self._running)
+        others = len(self._running) - len(self._high)
+        return free if level == HIGH else min(free, self._slots() - others)
+
     def _admit(self) -> None:
-        for ticket in sorted(self._waiting, key=_order) if self.free > 0 else ():
-            reason = self._reason(ticket)
-            if reason in (Reason.SLOT, Reason.ALONE):  # Nobody passes one who waits for slots.
-                return
-            if reason is None:
-                self._waiting.remove(ticket)
-                self._running.add(ticket)
-                ticket.has_slot = True
-                self._alone = ticket if ticket.request.alone else None
-                if ticket.request.gate:
-                    self._gates[ticket] = ticket.request.gate
-                ticket.admitted.notify()
+        while self._waiting and (ticket := self._next()):
+            self._waiting.remove(ticket)
+            if not ticket.request.is_for_claim:
+                self._rota.serve(ticket.turn, self._levels_passed_over())
+            self._running.add(ticket)
+            if ticket.turn.level == HIGH:
+                self._high.add(ticket)
+            ticket.has_slot = True
+            self._alone = ticket if ticket.request.alone else None
+            if ticket.request.gate:
+                self._gates[ticket] = ticket.request.gate
+            ticket.admitted.notify()
+
+    def _next(self) -> Ticket | None:
+        """Nobody passes a call that waits for the others to end, so that it can run alone."""
+        has_room = self._free_slots(NORMAL) > 0
+        some = [each for each in self._waiting if has_room or each.turn.level == HIGH]
+        reasons = {each: self._reason(each) for each in some}
+        if Reason.ALONE in reasons.values():
+            return None
+        ready = [each for each in some if reasons[each] is None]
+        if len(ready) < 2:
+            return next(iter(ready), None)
+        order = functools.cache(self._rota.order(each.turn for each in self._running))
+        return min(ready, key=lambda each: (not each.request.alone, order(each.turn), each.place))
+
+    def _levels_passed_over(self) -> set[int]:
+        now, claiming = time.monotonic(), (e for e in self._running if e.request.is_for_claim)
+        return {e.turn.level for e in (*self._waiting, *claiming) if e.request.not_before <= now}
 
     def _reason(self, ticket: Ticket) -> Reason | None:
         request, now = ticket.request, time.monotonic()
@@ -163,9 +217,4 @@ class Scheduler:
             return Reason.GATE
         if request.alone and self._running:
             return Reason.ALONE
-        return Reason.SLOT if self.free <= 0 else None
-
-
-def _order(ticket: Ticket) -> tuple[int, ...]:
-    """The waiting tickets get slots in this order: first come, first served."""
-    return (ticket.place,)
+        return Reason.SLOT if self._free_slots(ticket.turn.level) <= 0 else None

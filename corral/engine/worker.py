@@ -18,13 +18,17 @@ from typing import Any
 from corral.db.blocking import background_loop
 from corral.db.database import Database
 from corral.engine.contention import Contention
+from corral.engine.intake import Intake
 from corral.engine.scheduler import Scheduler
 from corral.model import timing
 from corral.model.faults import Fault
 from corral.model.rows import RunRow
 from corral.model.waits import Wait
+from corral.store.outbox_turns import Share
 from corral.store.tallies import Tally
 from corral.tasks.registry import Registry
+
+_CROWD = 32  # So many calls that wait for a slot show that work comes faster than it is done.
 
 log = logging.getLogger("corral")
 
@@ -33,7 +37,8 @@ class WorkerState:
     def __init__(self, registry: Registry, db: Database) -> None:
         self.registry, self.db = registry, db
         self.id = secrets.token_hex(6)
-        self.scheduler = Scheduler(lambda: db.handlers.limit)
+        self.scheduler = Scheduler(lambda: db.handlers.size, lambda: db.handlers.limit)
+        self._intakes: dict[Share, Intake] = {}
         self.contention = Contention()
         self.activities: set[Any] = set()
         """The activities that are under way. The event loop owns this and `draining`."""
@@ -66,7 +71,12 @@ class WorkerState:
 
     @property
     def temporal_is_behind(self) -> bool:
-        return time.monotonic() < self._behind_until
+        """Whether a further activity would wait in Temporal, or soon will, where none has turns."""
+        return time.monotonic() < self._behind_until or self.scheduler.waiting >= _CROWD
+
+    def intake(self, share: Share) -> Intake:
+        """A share has one user at a time: the relay, or the process's one activity for it."""
+        return self._intakes.get(share) or self._intakes.setdefault(share, Intake(self.db, share))
 
     def count(self, run: RunRow, done: int = 0, failed: int = 0) -> None:
         if run.traits.has_items and run.option("dry_run"):

@@ -21,6 +21,7 @@ UI_PAGE_OPEN = 300  # A workflow's page in Temporal's UI counts as open for this
 
 # Who goes next
 SCHEDULER_TICK = 0.1  # A waiting call notices a drain, or more slots, this soon.
+PRIORITY_CHECK = 2  # It notices this soon that its priority has been adjusted.
 SLOT_PATIENCE = 3  # After this wait for a slot, Temporal may give the work to another worker.
 LONE_SLOT_PATIENCE = 30  # The only worker waits for longer, since the work would come back to it.
 ALONE_PATIENCE = 3  # A crash suspect holds up new calls for this long, to run alone.

@@ -37,7 +37,7 @@ class Rota:
     """Remembers who has had a turn. Its user keeps two threads from using it at once."""
 
     passed: dict[int, int] = field(default_factory=dict)
-    """For each level, how many turns have gone to higher ones while it waited."""
+    """For each level, how many turns have gone to others while it waited."""
     last: dict[str, int] = field(default_factory=dict)
     """When each group, and each tenant in a group, last had a turn. The oldest comes first."""
     clock: int = 0
@@ -60,12 +60,14 @@ class Rota:
 
         return key
 
+    def last_turn(self, turn: Turn) -> int:
+        """When its tenant last had a turn in its group. Nothing is longer ago than 0."""
+        return self.last.get(_names(turn)[1], 0)
+
     def serve(self, turn: Turn, waiting: Collection[int]) -> None:
         """Notes that `turn` has been taken, while work of the `waiting` levels could have gone."""
         self.clock += 1
-        self.passed = {
-            level: self.passed.get(level, 0) + 1 for level in waiting if level < turn.level
-        } | {level: count for level, count in self.passed.items() if level > turn.level}
+        self.passed = {each: self.passed.get(each, 0) + 1 for each in waiting if each != turn.level}
         for name in _names(turn):
             self.last.pop(name, None)
             self.last[name] = self.clock

@@ -3,31 +3,41 @@
 Work that is due goes first. Temporal starts only some tens of workflows a second, so a larger burst
 goes to the overflow of its queue or task, as does all that can while Temporal is behind. Work that
 is not due yet gets its workflow at leisure.
+
+Rows are delivered in the order in which they came, until a backlog forms. Then each task and
+priority gets an equal part of every round, and within that each tenant does.
 """
 
 from __future__ import annotations
 
 import asyncio
+import collections
 import itertools
+import math
 import threading
 import time
 from collections.abc import Iterable, Sequence
 
 from temporalio.client import Client
+from temporalio.common import Priority
 
 from corral.engine.worker import WorkerState
 from corral.model import contract, naming, timing
 from corral.model.kinds import CALLED_IN_SEQUENCE
-from corral.store import outbox
-from corral.store.outbox import Wake
+from corral.model.text import digest
+from corral.model.turns import HIGH, LOW, Rota, Turn
+from corral.store import outbox, outbox_turns
+from corral.store.outbox import Wake, Which
 from corral.workflows.ui_text import plain
 
 BURST = 16
 """So many workflows are started at once, and after them `_STARTS_A_SECOND`."""
 _STARTS_A_SECOND = 8
 _ROWS = 1000
+_TENANTS = 200  # of one task in a round
 _MOST_SIGNALS = 40  # few enough to send before the lease on their rows ends
 _AT_ONCE = 8
+_LOW_WEIGHT = 1 / 9
 
 
 class Relay:
@@ -38,26 +48,43 @@ class Relay:
         self._next_chores = 0.0
         self._chores = itertools.count()
         self._rung: dict[str, float] = {}
+        self._backlogs: set[Which] = set()
+        self._rota = Rota()
 
     def run(self, stopping: threading.Event) -> None:
         """It blocks, so it needs a thread of its own."""
-        clock = self._worker.registry.clock
         while not stopping.is_set():
-            due = outbox.lease(self._db, "due", clock.now(), _ROWS)
-            self._deliver(due)
+            self._deliver(due := self._lease("due"))
             if time.monotonic() > self._next_chores:
                 self._do_chores(is_idle=not due)
-            stopping.wait(0 if len(due) == _ROWS else timing.RELAY_POLL / (4 if due else 1))
+            if "due" not in self._backlogs:
+                stopping.wait(timing.RELAY_POLL / (4 if due else 1))
+
+    def _lease(self, which: Which) -> list[Wake]:
+        now = self._worker.registry.clock.now()
+        if which not in self._backlogs:
+            wakes = outbox.lease(self._db, which, now, _ROWS)
+            self._backlogs.update([which] * (len(wakes) == _ROWS))
+            return wakes
+        shares, wakes = outbox_turns.shares(self._db, which, now), []
+        for share in shares:
+            intake, most = self._worker.intake(share), math.ceil(_ROWS / len(shares))
+            if tenants := intake.tenants(now, min(most, _TENANTS)):
+                wakes += intake.lease(now, tenants, most // len(tenants), most)
+        if not wakes:
+            self._backlogs.remove(which)
+        return wakes
 
     def _do_chores(self, *, is_idle: bool) -> None:
         now = self._worker.registry.clock.now()
-        timers = outbox.lease(self._db, "timers", now, _ROWS)
-        self._deliver(timers)
+        self._deliver(timers := self._lease("timers"))
         if is_idle and not timers and self._may_start() >= BURST:
             self._deliver(outbox.lease(self._db, "early", now, 1))
         if next(self._chores) % 4 == 0:  # Its workflow or its worker may have been lost.
             self._ring([], outbox.unattended_overflows(self._db))
-        self._next_chores = time.monotonic() + (0 if len(timers) == _ROWS else timing.RELAY_CHORES)
+        self._next_chores = time.monotonic() + timing.RELAY_CHORES * (
+            "timers" not in self._backlogs
+        )
 
     def _may_start(self) -> float:
         counted, self._counted = self._counted, time.monotonic()
@@ -83,10 +110,11 @@ class Relay:
         direct = []
         for each in kept.values():
             if len(kept) > allowance and each.kind in CALLED_IN_SEQUENCE:
-                groups.setdefault(naming.group_of(each.workflow), []).append(each)
+                groups.setdefault(each.share, []).append(each)
             else:
                 direct.append(each)
-        rung, put_off = direct[:_MOST_SIGNALS], direct[_MOST_SIGNALS:]
+        rung = self._in_turns(direct, _MOST_SIGNALS)
+        put_off = set(direct).difference(rung)
         self._allowance = max(0, allowance - len(rung))
         self._ring(rung, [])
         with db.write(durable=False) as connection:
@@ -96,17 +124,30 @@ class Relay:
             outbox.remove(db, connection, set(wakes).difference(put_off, *groups.values()))
         self._ring([], groups)
 
+    def _in_turns(self, wakes: Iterable[Wake], most: int) -> list[Wake]:
+        waiting: dict[Turn, collections.deque[Wake]] = {}
+        for each in wakes:
+            waiting.setdefault(each.turn, collections.deque()).append(each)
+        chosen: list[Wake] = []
+        while waiting and len(chosen) < most:
+            turn = min(waiting, key=self._rota.order())
+            chosen.append(waiting[turn].popleft())
+            if not waiting[turn]:
+                del waiting[turn]
+            self._rota.serve(turn, {each.level for each in waiting})
+        return chosen
+
     def _ring(self, wakes: Iterable[Wake], overflows: Iterable[str]) -> None:
-        todo = [(each.workflow, each.kind) for each in wakes]
+        todo = [(each.workflow, each.kind, each.turn) for each in wakes]
         for group in overflows:  # Its activities look for more by themselves, for a second or so.
             if time.monotonic() - self._rung.get(group, -1) > timing.RELAY_CHORES:
                 self._rung[group] = time.monotonic()
-                todo.append((f"{group}/overflow", "overflow"))
+                todo.append((f"{group}/overflow", "overflow", Turn()))
         left = iter(todo)
 
         async def ring_each() -> None:
-            for name, kind in left:
-                await self._signal_with_start(name, kind)
+            for each in left:
+                await self._signal_with_start(*each)
 
         async def ring_all() -> None:
             await asyncio.gather(*(ring_each() for _ in range(min(len(todo), _AT_ONCE))))
@@ -114,7 +155,7 @@ class Relay:
         if todo:
             asyncio.run_coroutine_threadsafe(ring_all(), self._loop).result()
 
-    async def _signal_with_start(self, name: str, kind: str) -> None:
+    async def _signal_with_start(self, name: str, kind: str, turn: Turn) -> None:
         group, is_overflow = plain(naming.group_of(name)), kind == "overflow"
         await self._client.start_workflow(
             contract.WORKFLOW_TYPES[kind],
@@ -124,8 +165,21 @@ class Relay:
             start_signal=contract.DOORBELL,
             start_signal_args=[self._worker.peers + 1] if is_overflow else [],
             static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
+            priority=_in_temporal(turn),
             rpc_timeout=timing.RPC_TIMEOUT,
         )
+
+
+def _in_temporal(turn: Turn) -> Priority:
+    """Orders the workflow's tasks, its activities and its children, where they queue in Temporal.
+
+    Low work gets a weight and no rank of its own, since Temporal lets a lower rank starve.
+    """
+    return Priority(
+        priority_key=1 if turn.level == HIGH else None,
+        fairness_key=digest(repr(turn)),
+        fairness_weight=_LOW_WEIGHT if turn.level == LOW else None,
+    )
 
 
 def _is_lone(wake: Wake) -> bool:

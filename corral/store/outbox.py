@@ -13,7 +13,9 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    FromClause,
     Select,
+    Text,
     TextClause,
     Update,
     bindparam,
@@ -30,7 +32,7 @@ from corral.model import naming, timing
 from corral.model.queues import Queues
 from corral.model.rows import RunRow
 from corral.model.tables import Moment
-from corral.model.turns import LEVELS, NORMAL, PRIORITIES
+from corral.model.turns import LEVELS, NORMAL, PRIORITIES, Turn
 from corral.store import lines
 
 Reason = Literal["start", "change", "timer", "end"]
@@ -49,6 +51,12 @@ class Wake(NamedTuple):
     kind: str
     reason: Reason
     run_id: str | None
+    share: str
+    tenant: str
+
+    @property
+    def turn(self) -> Turn:
+        return Turn(level_of(self.share), naming.group_of(self.share), self.tenant)
 
 
 def row(
@@ -72,8 +80,7 @@ def share_of(workflow: str, level: int) -> str:
 
 
 def level_of(share: str) -> int:
-    """It also takes the name of the share's overflow."""
-    return next((level for name, level in LEVELS.items() if f"/{name}/" in f"{share}/"), NORMAL)
+    return next((level for name, level in LEVELS.items() if share.endswith(f"/{name}")), NORMAL)
 
 
 @per_database
@@ -90,55 +97,61 @@ def wake(db: Database, connection: Connection, run: RunRow) -> None:
     add(db, connection, [row(run.workflow, run.kind, run.priority)])
 
 
-def _is_free(db: Database) -> ColumnElement[bool]:
-    until = db.tables.outbox.c.leased_until
+def _is_free(table: FromClause) -> ColumnElement[bool]:
+    until = table.c.leased_until
     return or_(until.is_(None), until < bindparam("real_now", type_=Moment))
 
 
-@per_database
-def _waiting(db: Database, which: str) -> Select[Any]:
-    outbox, now = db.tables.outbox, bindparam("now", type_=Moment)
-    query = select(outbox.c.seq).where(_is_free(db))
+def is_waiting(table: FromClause, which: Which) -> list[ColumnElement[bool]]:
+    """Conditions on the outbox's rows, which take the values that `parameters` gives."""
     if which == "overflow":
-        return query.where(outbox.c.overflow == bindparam("group")).order_by(outbox.c.seq)
-    reason = text(f"reason {'=' if which == 'timers' else '<>'} 'timer' AND overflow IS NULL")
-    due = outbox.c.due > now if which == "early" else outbox.c.due <= now
-    return query.where(reason, due).order_by(outbox.c.due, outbox.c.seq)
+        return [_is_free(table), table.c.overflow.is_not(None)]
+    now, timer = bindparam("now", type_=Moment), literal_column("'timer'", Text)
+    reason = table.c.reason == timer if which == "timers" else table.c.reason != timer
+    due = table.c.due > now if which == "early" else table.c.due <= now
+    return [_is_free(table), table.c.overflow.is_(None), reason, due]
+
+
+def parameters(now: datetime) -> dict[str, Any]:
+    return {"now": now, "real_now": datetime.now(UTC)}
 
 
 @per_database
-def _first(db: Database, which: str) -> Select[Any]:
-    return _waiting(db, which).limit(literal_column("1"))
+def _oldest(db: Database, which: Which) -> Select[Any]:
+    outbox = db.tables.outbox
+    return select(outbox.c.seq).where(*is_waiting(outbox, which)).order_by(*outbox.c["due", "seq"])
 
 
-def has_free(db: Database, which: Which, now: datetime, group: str | None = None) -> bool:
-    """Whether `lease` would find a row."""
-    return db.finds(_first(db, which), {"now": now, "real_now": datetime.now(UTC), "group": group})
+@per_database
+def _first(db: Database, which: Which) -> Select[Any]:
+    return _oldest(db, which).limit(literal_column("1"))
 
 
-def lease(
-    db: Database, which: Which, now: datetime, most: int, group: str | None = None
-) -> list[Wake]:
-    """Leases rows: those that are due, those that are not yet, or an overflow's."""
-    if not has_free(db, which, now, group):
+def lease(db: Database, which: Which, now: datetime, most: int) -> list[Wake]:
+    """Leases the relay's oldest rows. In a backlog, outbox_turns.py chooses the rows instead."""
+    if not db.finds(_first(db, which), parameters(now)):
         return []
-    real_now = datetime.now(UTC)
-    given = {
-        "now": now,
-        "real_now": real_now,
-        "group": group,
-        "until": real_now + timing.OUTBOX_LEASE,
-    }
-    leased = db.update_at_once(_lease(db, which), given | {"most": most})
-    return sorted(Wake(*(each[name] for name in Wake._fields)) for each in leased)
+    return lease_by(db, _lease(db, which), now, {"most": most})
 
 
 @per_database
-def _lease(db: Database, which: str) -> Update:
+def _lease(db: Database, which: Which) -> Update:
+    return leasing(
+        db, _oldest(db, which).limit(bindparam("most")).with_for_update(skip_locked=True)
+    )
+
+
+def leasing(db: Database, some: Select[Any]) -> Update:
+    """The UPDATE for `lease_by` that takes the rows whose `seq` a query gives."""
     outbox, until = db.tables.outbox, bindparam("until", type_=Moment)
-    some = _waiting(db, which).limit(bindparam("most")).with_for_update(skip_locked=True)
-    leasing = outbox.update().where(db.among(outbox.c.seq, some))
-    return leasing.values(leased_until=until).returning(outbox)
+    update = outbox.update().where(db.among(outbox.c.seq, some)).values(leased_until=until)
+    return update.returning(*outbox.c[Wake._fields])
+
+
+def lease_by(db: Database, update: Update, now: datetime, given: dict[str, Any]) -> list[Wake]:
+    until = datetime.now(UTC) + timing.OUTBOX_LEASE
+    leased = db.update_at_once(update, parameters(now) | given | {"until": until})
+    return sorted(Wake(**each) for each in leased)
 
 
 def needed(db: Database, wakes: Sequence[Wake], now: datetime, queues: Queues) -> list[Wake]:
@@ -186,9 +199,11 @@ def update(db: Database, connection: Connection, wakes: Collection[Wake], **colu
 
 
 def unattended_overflows(db: Database) -> list[str]:
-    """The queues and tasks whose overflow has rows that no activity has taken."""
+    """The shares whose overflow has rows that no activity has taken."""
     outbox = db.tables.outbox
-    query = select(outbox.c.overflow).distinct().where(outbox.c.overflow.is_not(None), _is_free(db))
+    query = (
+        select(outbox.c.overflow).distinct().where(outbox.c.overflow.is_not(None), _is_free(outbox))
+    )
     with db.read() as connection:
         return list(connection.scalars(query, {"real_now": datetime.now(UTC)}))
 

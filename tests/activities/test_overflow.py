@@ -90,7 +90,7 @@ def test_a_burst_that_fills_every_slot_does_not_starve_another(app, kit, jobs):
     quick = jobs.task(name="quick")(lambda ctx, key: None)
     *_, last = slow.start_many({} for _ in range(2000))
     slots = kit.work().state.scheduler
-    until(lambda: slots.free == 0)
+    until(lambda: slots.free() == 0)
     for run in quick.start_many({"key": key} for key in range(MANY)):
         run.result(120)
     assert complete(app) < 1000

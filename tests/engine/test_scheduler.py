@@ -9,6 +9,8 @@ import pytest
 
 from corral.engine.contention import Contention
 from corral.engine.scheduler import Reason, Request, Scheduler
+from corral.model import timing
+from corral.model.turns import HIGH, LOW, NORMAL, Turn
 from tests.support import until
 
 AT_ONCE = dict.fromkeys(Reason, 0)
@@ -17,12 +19,25 @@ AT_ONCE = dict.fromkeys(Reason, 0)
 class Process:
     def __init__(self, threads):
         self.slots, self.stopping, self._threads = 2, threading.Event(), threads
-        self.scheduler = Scheduler(lambda: self.slots)
+        self.spare = 2
+        self.scheduler = Scheduler(lambda: self.slots, lambda: self.slots + self.spare)
 
     def ask(self, ticket=None, **needs):
         """Gives the reason for which the request can't be met at once, if there is one."""
         request = Request(patience=AT_ONCE, **needs)
         return self.scheduler.wait(ticket or self.scheduler.ticket(), request, self.stopping)
+
+    def in_turns(self, turns, calls):
+        """Which of `turns` makes each call, if they share one slot and always have more work."""
+        self.slots = self.spare = 0
+        tickets, order = [self.waiting(turn=each) for each in turns], []
+        self.slots = 1
+        for _ in range(calls):
+            ticket = until(lambda: next((each for each in tickets if each.has_slot), None))
+            order.append(ticket.turn)
+            tickets[tickets.index(ticket)] = self.waiting(turn=ticket.turn)
+            self.scheduler.free_slot(ticket)
+        return order
 
     def running(self, **needs):
         ticket = self.scheduler.ticket()
@@ -38,7 +53,7 @@ class Process:
 
 @pytest.fixture
 def process():
-    with ThreadPoolExecutor(4) as threads:
+    with ThreadPoolExecutor(8) as threads:
         yield (made := Process(threads))
         made.stopping.set()
 
@@ -90,6 +105,42 @@ def test_a_slot_is_given_up_while_the_server_has_too_few_connections(process):
     one, _ = process.running(), process.running()
     process.slots = 1
     assert process.ask(one) is Reason.SLOT
+
+
+def test_tasks_take_turns_and_within_a_task_its_tenants_do(process):
+    first, second, mail = Turn(0, "export", "a"), Turn(0, "export", "b"), Turn(0, "mail", "a")
+    order = process.in_turns([first, first, first, second, mail], 8)
+    assert order == [first, mail, second, mail] * 2
+
+
+def test_high_calls_go_first_and_each_lower_level_gets_one_turn_in_ten(process):
+    order = process.in_turns([Turn(LOW), Turn(NORMAL), Turn(HIGH)], 41)
+    assert order[:9] == [Turn(HIGH)] * 9
+    assert (order.count(Turn(NORMAL)), order.count(Turn(LOW))) == (4, 4)
+
+
+def test_a_task_with_quick_calls_keeps_its_share_of_the_slots(process):
+    export, mail = Turn(group="export"), Turn(group="mail")
+    process.running(turn=export)
+    quick, slow = process.running(turn=mail), process.waiting(turn=export)
+    assert (process.ask(quick, turn=mail), slow.has_slot) == (None, False)
+
+
+def test_only_high_calls_get_the_two_further_slots(process):
+    process.running(turn=Turn(HIGH))
+    process.running(), process.running()
+    assert process.ask() is Reason.SLOT
+    process.running(turn=Turn(HIGH))
+    assert process.ask(turn=Turn(HIGH)) is Reason.SLOT
+
+
+def test_a_call_that_waits_notices_that_its_priority_has_been_raised(process, monkeypatch):
+    monkeypatch.setattr(timing, "PRIORITY_CHECK", 0)
+    process.running(), process.running()
+    levels = [NORMAL]
+    ticket = process.waiting(level_now=lambda: levels[-1])
+    levels.append(HIGH)
+    until(lambda: ticket.has_slot)
 
 
 def test_a_flood_of_jobs_does_not_push_out_what_is_known_of_a_bulk_run():

@@ -1,0 +1,156 @@
+"""A backlog holds up neither other tenants nor urgent work, wherever it waits."""
+
+import threading
+from contextvars import ContextVar
+
+import pytest
+
+from corral import App
+from corral.model import limits
+from corral.runtime import relay
+from tests.support import on_both, on_postgres, until
+
+tenant: ContextVar[str] = ContextVar("tenant")
+MANY = 4 * relay.BURST
+
+
+@pytest.fixture
+def app():
+    return App(tenant=tenant)
+
+
+class Calls(list):
+    """The labels of the calls so far. Once it is closed, each call waits until it is let go."""
+
+    def __init__(self):
+        self.is_closed, self._leave = False, threading.Semaphore(0)
+
+    def handler(self, ctx, key: int, label: str):
+        self.append(label)
+        assert not self.is_closed or label == "quick" or self._leave.acquire(timeout=120)
+
+    def let_one_go(self):
+        begun = len(self)
+        self._leave.release()
+        until(lambda: len(self) > begun)
+
+    def open(self):
+        self.is_closed = False
+        self._leave.release(100)
+
+
+@pytest.fixture
+def calls(kit):
+    yield (made := Calls())
+    made.open()
+
+
+@pytest.fixture(params=["actions", "jobs"])
+def export(request, app, calls):
+    define = app.action if request.param == "actions" else app.queue("files", key="key").task
+    return define(name="export")(calls.handler)
+
+
+def start(task, whose, count, label=None, lines=None, **using):
+    many = ({"key": n % (lines or count), "label": label or whose} for n in range(count))
+    return task.using(context={"tenant": whose}, **using).start_many(many)
+
+
+def fill_the_slots(kit, calls, export):
+    """Gives the backlog's runs, once those that have no slot are no longer claimed."""
+    calls.is_closed, backlog = True, start(export, "acme", MANY)
+    kit.work()
+    until(lambda: len(calls) == limits.SLOTS == len(kit.app.list_runs(status="calculating")))
+    return backlog
+
+
+def test_the_relay_reaches_a_tenant_before_the_end_of_anothers_backlog(
+    kit, calls, export, monkeypatch
+):
+    monkeypatch.setattr(relay, "_ROWS", 20)
+    rounds, deliver = [], relay.Relay._deliver
+
+    def note(self, wakes):
+        rounds.extend([{each.tenant for each in wakes}] * bool(wakes))
+        deliver(self, wakes)
+
+    monkeypatch.setattr(relay.Relay, "_deliver", note)
+    start(export, "acme", 100)
+    (late,) = start(export, "zeta", 1)
+    kit.finish(late)
+    assert rounds[:2] == [{"acme"}, {"acme", "zeta"}]
+
+
+@on_both
+@pytest.mark.parametrize("lines", [None, 40], ids=["a line each", "lasting lines"])
+def test_tenants_take_turns_in_an_overflow(app, kit, calls, lines):
+    export = app.queue("files", key="key").task(name="export")(calls.handler)
+    start(export, "acme", 240, lines=lines)
+    start(export, "zeta", 10)
+    kit.work().state.db.handlers.size = 1
+    until(lambda: calls.count("zeta") == 10)
+    assert calls[:80].count("zeta") == 10
+
+
+@on_postgres
+def test_a_backlog_of_long_calls_delays_another_tenant_by_about_one(app, kit, calls, export):
+    fill_the_slots(kit, calls, export)
+    (late,) = start(export, "zeta", 1)
+    scheduler, outbox = kit.work().state.scheduler, app.binding.db.tables.outbox
+
+    def has_arrived():
+        with app.reading() as (_, connection):
+            rows = connection.execute(outbox.select().filter_by(tenant="zeta")).all()
+        waiting = [each.turn.tenant for each in scheduler._waiting]
+        return "zeta" in waiting or any(row.overflow for row in rows)
+
+    until(has_arrived)
+    calls.let_one_go()
+    calls.let_one_go()
+    assert "zeta" in calls, late.info()
+
+
+@on_postgres
+@pytest.mark.parametrize("count", [1, MANY], ids=["its own workflow", "an overflow"])
+def test_high_work_begins_while_every_slot_is_taken(kit, calls, export, count):
+    fill_the_slots(kit, calls, export)
+    (normal,) = start(export, "zeta", 1, "quick")
+    for urgent in start(export, "globex", count, "quick", priority="high"):
+        kit.finish(urgent)
+    assert normal.info().status == "pending"
+    normal.adjust(priority="high")
+    kit.finish(normal)
+
+
+@on_postgres
+def test_a_run_in_a_backlog_goes_first_once_it_is_raised(app, kit, calls, export):
+    backlog = fill_the_slots(kit, calls, export)
+    backlog[-1].adjust(priority="high")
+    until(lambda: backlog[-1].info().status == "calculating" and len(calls) > limits.SLOTS)
+
+
+@on_postgres
+def test_a_high_job_neither_passes_its_line_nor_lends_it_a_slot(app, kit, calls):
+    export = app.queue("files", key="key").task(name="export")(calls.handler)
+    fill_the_slots(kit, calls, export)
+    (first,) = start(export, "zeta", 1, "first", priority="low")
+    (second,) = start(export, "zeta", 1, "second", priority="high")
+    kit.finish(*start(export, "globex", 1, "quick", priority="high"))
+    assert "first" not in calls
+    calls.open()
+    kit.finish(second)
+    assert calls.index("first") < calls.index("second") and first.info().status == "complete"
+
+
+@on_postgres
+def test_runs_that_were_lowered_do_not_fill_the_high_overflow(app, kit, calls):
+    export = app.action(name="export")(calls.handler)
+    backlog = start(export, "acme", 2 * MANY, priority="high")
+    for run in backlog:
+        run.adjust(priority="low")
+    calls.is_closed = True
+    kit.work()
+    until(lambda: len(calls) == limits.SLOTS)
+    for urgent in start(export, "acme", MANY, "quick", priority="high"):
+        kit.finish(urgent)
+    assert calls.count("acme") == limits.SLOTS
