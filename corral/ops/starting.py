@@ -15,6 +15,7 @@ from corral.model import options
 from corral.model.errors import InvalidInput, WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
+from corral.model.turns import PRIORITIES
 from corral.ops.audit import Actor, recording
 from corral.sources.iterables import Paged
 from corral.store import pages, runs, searches
@@ -84,6 +85,7 @@ def confirm(app: App, actor: Actor, preview_id: str, at: datetime | None) -> Run
     given = {name: value for name, value in json.loads(tried.options).items() if name in allowed}
     key = task.definition.options.get("dedupe_key") or f"confirms {tried.id}"
     given |= {"dry_run": False, "at": at, "dedupe_key": key}
+    given["priority"] = PRIORITIES[tried.priority]
     if tried.context:
         given["context"] = json.loads(tried.context)
     if tried.option("list"):

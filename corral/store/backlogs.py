@@ -8,6 +8,7 @@ from sqlalchemy import Connection, Subquery, case, func, select, text
 from corral.db.database import Database
 from corral.model.queues import Queues
 from corral.model.rows import RunRow
+from corral.model.text import digest
 from corral.store import lines
 from corral.store.runs import fetch
 
@@ -25,7 +26,8 @@ class Backlog:
 
 def _pending(db: Database) -> Subquery:
     runs = db.tables.runs
-    query = select(*runs.c["queue", "workflow", "scheduled_at"]).where(runs.c.status == "pending")
+    columns = runs.c["queue", "workflow", "key_digest", "scheduled_at"]
+    query = select(*columns).where(runs.c.status == "pending")
     return query.order_by(runs.c.seq).limit(SAMPLE).subquery()
 
 
@@ -44,13 +46,21 @@ def of_queues(
     return found, sum(row[1] for row in rows) == SAMPLE
 
 
-def busiest_lines(db: Database, connection: Connection, queue: str, most: int) -> list[str]:
-    """The lines that are held, those that are running, and those that have waited longest."""
+def busiest_lines(
+    db: Database, connection: Connection, queue: str, key: str | None, most: int
+) -> list[str]:
+    """The lines that are held, those that are running, and those that have waited longest.
+
+    With a `key`, they are the lines that different tenants have for it.
+    """
     runs, some = db.tables.runs, _pending(db)
     heads = select(runs.c.workflow).where(text("stage = 'head'"), runs.c.queue == queue)
     heads = heads.order_by(runs.c.status != "failed", runs.c.scheduled_at)
     waiting = select(some.c.workflow).where(some.c.queue == queue).group_by(some.c.workflow)
     waiting = waiting.order_by(func.min(some.c.scheduled_at), some.c.workflow)
+    if key is not None:
+        heads = heads.where(runs.c.key_digest == digest(key))
+        waiting = waiting.where(some.c.key_digest == digest(key))
     found = [line for query in (heads, waiting) for line in connection.scalars(query.limit(most))]
     return list(dict.fromkeys(found))[:most]
 

@@ -60,6 +60,8 @@ def dashboard(app: App, *, authorize: Authorize) -> Starlette:
 
     `authorize(request, action, task)` gives the person's name, or None to refuse. It may be
     async. Every request first asks for "view" with no task, and then for each task that it touches.
+    With `App(tenant=)`, a request sees only its tenant's runs. One that has no tenant is refused,
+    unless it is allowed "view_all".
     """
     if not callable(authorize):
         raise InvalidInput(
@@ -93,7 +95,7 @@ def _endpoint(site: Site, view: View) -> Callable[[Request], Response]:
         try:
             if visit.is_post:
                 guards.refuse_other_sites(request)
-            visit.person = visit.require("view").who
+            visit.admit()
             response = view(visit, **request.path_params)
         except HTTPException as error:
             response = _refusal(visit, error.status_code, error.detail)

@@ -14,6 +14,7 @@ from corral.model.errors import InvalidInput
 from corral.ops import starting
 from corral.ops.words import duration_of, duration_text
 from corral.sources.files import File
+from corral.tasks import tenants
 from corral.values import keys
 from corral.values.codec import Codec
 from corral.web import forms
@@ -21,13 +22,16 @@ from corral.web.forms import Field
 
 
 class TaskForm:
-    def __init__(self, task: Task[..., Any], carried: list[str]) -> None:
+    def __init__(self, task: Task[..., Any], carried: list[str], tenant: str | None = None) -> None:
+        """It asks for the `carried` variables, and for the one named `tenant`."""
         definition = task.definition
         self._task, self.previews = task, starting.can_preview(task)
         self.arguments = [_argument_field(task, name) for name in definition.signature.parameters]
+        self.tenant = [_tenant_field(task, tenant)] if tenant else []
         self.carried = [_carried_field(name) for name in carried]
-        kind = definition.option_kind
-        self.options = option_fields(kind, definition.settings()) + [later()] * (not self.previews)
+        kind, settings = definition.option_kind, definition.settings()
+        self.options = [priority_field(settings.priority or "normal")]
+        self.options += option_fields(kind, settings) + [later()] * (not self.previews)
         self.file, self.file_name, self.file_format = None, "", _file_format()
         if "over" in options.fields(kind):
             needed = definition.options.get("over") is None
@@ -37,7 +41,7 @@ class TaskForm:
 
     def read(self, sent: FormData) -> tuple[Task[..., Any], dict[str, Any]] | None:
         """The task with its options, and its arguments. None if a field has an error."""
-        groups = (self.arguments, self.carried, self.options, self.file_format)
+        groups = (self.arguments, self.tenant + self.carried, self.options, self.file_format)
         arguments, carried, given, file_format = (
             values and {name.partition(".")[2] or name: value for name, value in values.items()}
             for values in [forms.read(group, sent) for group in groups]
@@ -51,7 +55,9 @@ class TaskForm:
             return None
         if isinstance(upload, UploadFile) and self.file_name:
             given["over"] = File(upload.file, name=self.file_name, **file_format)
-        return self._task._using(given | ({"context": carried} if carried else {})), arguments
+        if carried:
+            given["context"] = {**(self._task.definition.options.get("context") or {}), **carried}
+        return self._task._using(given), arguments
 
     def explain(self, error: str) -> str:
         """Puts a refusal of the file beside it. Returns what to say above the form."""
@@ -92,6 +98,30 @@ def _argument(codec: Codec, is_time: bool, value: Any) -> Any:
 def _carried_field(name: str) -> Field:
     hint = "A value that the app carries into the run's work. Text, or JSON."
     return Field(f"context.{name}", forms.label_of(name), hint=hint, convert=Codec(Any, name).parse)
+
+
+def _tenant_field(task: Task[..., Any], name: str) -> Field:
+    settings = task.definition.settings()
+    declared = (settings.context or {}).get(name)
+    made = Field(f"context.{name}", "Tenant", convert=_tenant)
+    made.required = settings.needs_tenant and declared is None
+    made.placeholder = "" if declared is None else str(declared)
+    made.hint = 'Whom the run is for. 7 is carried as a number, and "7" as text.'
+    return made
+
+
+def _tenant(typed: str) -> object:
+    value = Codec(Any, "The tenant").parse(typed.strip())
+    value = value if type(value) in (int, str) else typed.strip()  # 1e5 and true are names.
+    tenants.text(value)
+    return value
+
+
+def priority_field(unless_chosen: str) -> Field:
+    declared = options.OPTIONS["priority"]
+    made = Field("priority", "Priority", "select", hint=declared.description)
+    made.choices, made.placeholder = {each: each for each in declared.choices}, unless_chosen
+    return made
 
 
 def later() -> Field:

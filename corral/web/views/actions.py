@@ -4,9 +4,10 @@ import json
 from typing import Any
 
 from starlette.exceptions import HTTPException
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from corral.model.errors import InvalidInput, WrongState
+from corral.model.info import RunInfo
 from corral.model.rows import RunRow
 from corral.ops import details, steering
 from corral.ops.steering import VERBS
@@ -21,7 +22,7 @@ def steer(visit: Visit, id: str, verb: str) -> Response:
         raise HTTPException(404, "There is no such action on a run.")
     chosen, error = VERBS[verb], ""
     run, info = common.run_for(visit, chosen.name, id)
-    asked, status = asks(visit, run, verb), 200
+    asked, status = asks(visit, run, info, verb), 200
     if visit.is_post:
         values, status = forms.read(asked, visit.read_form()), 422
         try:
@@ -31,7 +32,7 @@ def steer(visit: Visit, id: str, verb: str) -> Response:
                 actor = visit.require(chosen.name, common.subject(visit, run))
                 values |= {"name": awaited(run)} if verb == "send" else {}
                 steering.steer(visit.app, actor, chosen, run.id, **values)
-                return _back(visit, run)
+                return _back(visit, info)
         except (InvalidInput, WrongState) as refusal:
             error, status = str(refusal), 409 if isinstance(refusal, WrongState) else 422
     return visit.page(
@@ -46,9 +47,9 @@ def steer(visit: Visit, id: str, verb: str) -> Response:
     )
 
 
-def _back(visit: Visit, run: RunRow) -> Response:
+def _back(visit: Visit, run: RunInfo) -> Response:
     if "back" in visit.query and run.queue:
-        return visit.redirect("queues", run.queue, key=run.key)
+        return RedirectResponse(visit.line_url(run), 303)
     return visit.redirect("runs", run.id)
 
 
@@ -56,7 +57,7 @@ def awaited(run: RunRow) -> str:
     return str(json.loads(run.awaits)["name"]) if run.awaits and run.stage else ""
 
 
-def asks(visit: Visit, run: RunRow, verb: str) -> list[Field]:
+def asks(visit: Visit, run: RunRow, info: RunInfo, verb: str) -> list[Field]:
     """The fields that `verb` needs for this run."""
     if verb == "reschedule":
         return [new_time()]
@@ -64,7 +65,12 @@ def asks(visit: Visit, run: RunRow, verb: str) -> list[Field]:
         schema: Any = json.loads(run.awaits or "")["schema"]
         return [forms.from_schema("value", forms.label_of(name), schema)]
     if verb == "adjust":
-        return task_forms.option_fields("adjustment", details.settings(visit.app, run))
+        priority = task_forms.priority_field(f"{info.priority}, as it is")
+        if run.traits.has_items:
+            pace = task_forms.option_fields("adjustment", details.settings(visit.app, run))
+            return [*pace, priority]
+        priority.required, priority.default = True, [info.priority]
+        return [priority]
     if verb == "retry" and run.traits.has_steps and run.status == "capped":
         every = task_forms.option_fields("chain", details.settings(visit.app, run))
         return [each for each in every if each.name == "max_iterations"]

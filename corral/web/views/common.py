@@ -67,7 +67,12 @@ def may_see(visit: Visit, event: events.Event) -> bool:
 
 
 def findings(visit: Visit) -> list[tuple[str, bool, str]]:
-    """A failed check may name any task, so only those who may view them all can read it."""
+    """A failed check may name any task, so only those who may view them all can read it.
+
+    The checks are of what all tenants share, so a tenant gets none.
+    """
+    if visit.tenant:
+        return []
     sees_all = all(visit.may("view", task.name) for task in visit.app.registry)
     return [
         (name, ok, says if ok or sees_all else "Tell whoever runs the app.")

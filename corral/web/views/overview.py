@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
+from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from corral.model.info import Status
@@ -56,6 +57,8 @@ def show(visit: Visit) -> Response:
 
 
 def workers(visit: Visit) -> Response:
+    if visit.tenant:
+        raise HTTPException(403, "Workers serve all tenants, so they are not shown to one.")
     return visit.page(
         "workers",
         workers=visit.app.read(listed),
@@ -93,7 +96,7 @@ def _stalled(visit: Visit) -> Iterator[Need]:
         one, address = each.count == 1, visit.url("runs", run.id)
         if each.queue:
             if each.queue in visit.app.registry.queues:
-                address = visit.url("queues", each.queue, key=run.key if one else None)
+                address = visit.line_url(run) if one else visit.url("queues", each.queue)
             title = f"A failed {each.task} holds {counted(each.count, 'line')} of {each.queue}"
             yield Need("held", "bad", title, run.error or "", "Mend", address)
         else:

@@ -24,11 +24,13 @@ _RELATED = 10
 def show(visit: Visit, id: str) -> Response:
     app = visit.app
     run, info = common.run_for(visit, "view", id)
-    subject, temporal = common.subject(visit, run), details.temporal_address(app, run)
+    subject = common.subject(visit, run)
+    # Temporal's UI shows the workflows of all tenants.
+    temporal = None if visit.tenant else details.temporal_address(app, run)
     is_preview = info.changes is not None
     obstacle = app.read(undo.obstacle, run.id) if run.traits.has_items else "It is no bulk run."
     verbs = [
-        (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, verb.name)))
+        (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, info, verb.name)))
         for verb in steering.offered(run, info)
     ] + [("undo", True)] * (not obstacle)
     compensations = details.compensations_of(app, run, 50)
@@ -46,7 +48,7 @@ def show(visit: Visit, id: str) -> Response:
         verbs=[(verb, asks) for verb, asks in verbs if visit.may(verb, subject)],
         pace=Pace.of(info, visit.site.meters.rate(info) or details.usual_rate(app, run, info)),
         awaited=actions.awaited(run),
-        message=actions.asks(visit, run, "send"),
+        message=actions.asks(visit, run, info, "send"),
         groups=outcomes.failure_groups(app.visible, info, 10),
         result=json.loads(run.result or "null"),
         has_results=info.done and not is_preview and details.settings(app, run).keep_results,
@@ -58,7 +60,7 @@ def show(visit: Visit, id: str) -> Response:
         compensations=[pair for pair in compensations if visit.may("view", pair[0].action)],
         later=[task_forms.later()],
         step=shows_step and f"{run.current.task} {shorten(run.current.args, 300)}",
-        settings=_settings(run),
+        settings=_settings(visit, run),
         temporal=temporal if temporal and guards.is_web_address(temporal) else None,
         events=app.read(events.latest, run.id, 20),
     )
@@ -99,8 +101,11 @@ def _confirmation(visit: Visit, run: RunRow, info: RunInfo) -> str | None:
     return "Run it" + (f" on {counted(info.total, 'item')}" if info.total else "")
 
 
-def _settings(run: RunRow) -> dict[str, Any]:
+def _settings(visit: Visit, run: RunRow) -> dict[str, Any]:
     shown = options.IN_USING.keys() - {"dry_run", "undoable"}
     given = {name: v for name, v in json.loads(run.options).items() if name in shown and v}
     forced = {"force": True} if undo.original_of(run) and json.loads(run.args)["force"] else {}
-    return {**given, **forced, **json.loads(run.context or "{}")}
+    carried = json.loads(run.context or "{}")
+    if run.tenant and (variable := visit.app.registry.tenant):
+        carried.pop(variable.name, None)
+    return {**given, **forced, **carried}

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from starlette.responses import Response
+from starlette.responses import RedirectResponse, Response
 
 from corral.model.errors import InvalidInput
 from corral.model.info import Status
@@ -17,7 +17,17 @@ ON_MANY: tuple[Action, ...] = ("pause", "resume", "retry", "reschedule", "cancel
 
 
 def given_in(visit: Visit) -> dict[str, Any]:
-    names = ("task", "queue", "key", "parent", "schedule", "due_after", "due_before", "zone")
+    names = (
+        "task",
+        "queue",
+        "key",
+        "tenant",
+        "parent",
+        "schedule",
+        "due_after",
+        "due_before",
+        "zone",
+    )
     given: dict[str, Any] = {name: visit.query.get(name) or None for name in names}
     return given | {"status": visit.query.getlist("status")}
 
@@ -80,7 +90,7 @@ def _next_ticks(visit: Visit) -> list[ScheduleInfo]:
 
 def find(visit: Visit) -> Response:
     found = selection.named(visit.app, visit.query.get("id", "").strip())
-    run, _ = common.run_for(visit, "view", found.run.id)
+    _, run = common.run_for(visit, "view", found.run.id)
     if found.is_line and run.queue:
-        return visit.redirect("queues", run.queue, key=run.key)
+        return RedirectResponse(visit.line_url(run), 303)
     return visit.redirect("runs", run.id)

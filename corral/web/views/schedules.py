@@ -6,6 +6,7 @@ from starlette.responses import Response
 from corral.model.schedules import ScheduleInfo
 from corral.ops import health, starting, steering
 from corral.store import events, holds
+from corral.tasks import tenants
 from corral.web.visit import Visit
 
 
@@ -19,7 +20,10 @@ def index(visit: Visit) -> Response:
         histories = [events.latest(db, connection, holds.SCHEDULE + e.name, 1) for e in found]
     return visit.page(
         "schedules",
-        schedules=zip(found, map(health.schedule_fault, found), histories, strict=True),
+        schedules=[
+            (each, _named_tenant(visit, each.name), health.schedule_fault(each), history)
+            for each, history in zip(found, histories, strict=True)
+        ],
         limits=[
             (limit, tasks)
             for limit in visit.app.list_limits()
@@ -28,12 +32,19 @@ def index(visit: Visit) -> Response:
     )
 
 
+def _named_tenant(visit: Visit, name: str) -> str | None:
+    declared = visit.app.registry.schedules.get(name)
+    return declared.tenant if declared and visit.sees_tenants else None
+
+
 def steer(visit: Visit, name: str, verb: str) -> Response:
     app = visit.app
     task = app.get_schedule(name).info().task
     if verb in ("pause", "resume"):
         chosen = steering.VERBS[verb]
-        steering.steer_schedule(app, visit.require(chosen.name, task), chosen, name)
+        actor = visit.require(chosen.name, task)
+        with tenants.chosen(app.registry, _named_tenant(visit, name)):  # Its tenant sees who did.
+            steering.steer_schedule(app, actor, chosen, name)
         return visit.redirect("schedules")
     if verb != "start":
         raise HTTPException(404, "There is no such action on a schedule.")

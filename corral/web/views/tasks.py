@@ -15,6 +15,7 @@ from corral.model.errors import InvalidInput
 from corral.model.text import digest
 from corral.ops import selection, starting
 from corral.ops.audit import Actor
+from corral.tasks import carrying, tenants
 from corral.web.task_forms import TaskForm
 from corral.web.views import common
 from corral.web.visit import Visit
@@ -40,8 +41,11 @@ def start(visit: Visit, name: str) -> Response:
     if not (task := _offered(visit).get(name)):
         raise HTTPException(404, "The app has no such task that can be started from here.")
     # In a host application, the request sets the carried values, and no visitor may choose others.
-    carried = [each.name for each in visit.app.registry.carry if visit.site.alone]
-    form, error = TaskForm(task, carried), ""
+    # Only a visitor who sees all tenants says which one the run is for.
+    registry = visit.app.registry
+    carried = [v.name for v in registry.carry if visit.site.alone and v is not registry.tenant]
+    tenant = registry.tenant.name if registry.tenant and visit.sees_tenants else None
+    form, error = TaskForm(task, carried, tenant), ""
     if visit.is_post:
         try:
             if run := _start(visit, actor, form):
@@ -62,18 +66,25 @@ def start(visit: Visit, name: str) -> Response:
     )
 
 
+def _tenant_of(visit: Visit, task: Task[..., Any]) -> str | None:
+    """The tenant that a start would have. The decorator's `context` goes before the request's."""
+    registry, declared = visit.app.registry, task.definition.options.get("context")
+    return tenants.carried(registry, carrying.capture(registry, declared))
+
+
 def _start(visit: Visit, actor: Actor, form: TaskForm) -> Run[Any] | None:
     sent = visit.read_form(upload=form.file is not None)
     if not (filled := form.read(sent)):
         return None
     task, arguments = filled
+    if visit.tenant and _tenant_of(visit, task) != visit.tenant:
+        raise HTTPException(403, "This task's code starts it for another tenant than yours.")
     # An idempotency key: only the same page, with its random `once`, and the same values repeat it.
     parts = [
         (n, (v.filename, v.size) if isinstance(v, UploadFile) else v) for n, v in sent.multi_items()
     ]
-    once = digest(
-        json.dumps([task.name, actor.who, sent.get("once") or secrets.token_hex(), parts])
-    )
+    page = sent.get("once") or secrets.token_hex()
+    once = digest(json.dumps([task.name, visit.tenant, actor.who, page, parts]))
     detail = f"with {form.file_name}" if form.file_name else ""
     if form.previews:
         dry = task._using({"dry_run": True})
