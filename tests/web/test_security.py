@@ -16,8 +16,8 @@ from corral.web import alone, dashboard, guards
 from corral.web.routes import ROUTES
 from tests.support import on_both
 from tests.web import store
+from tests.web.hosts import OURS
 
-OURS = {"Sec-Fetch-Site": "same-origin"}
 MARKUP = "\"'><x-evil onload=1>\u202e{{7*7}}"
 SHEET = ("prices.csv", b"product_id,price\n1,150\n2,-1\n")
 
