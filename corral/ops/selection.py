@@ -54,7 +54,7 @@ class Named:
 def named(app: App, name: str) -> Named:
     """Finds a run by its id, a unique prefix of that, or a workflow's id from Temporal's UI."""
     name = shorten(printable(unquote(name.strip())), 300)
-    if name in app.registry.schedules:
+    if (its := app.registry.schedules.get(name)) and app.tenant() in (None, its.tenant):
         raise InvalidInput(f"{name} is a schedule, not a run. Give it as --schedule {name}.")
     workflow, _, identity = name.rpartition("@")
     if found := re.fullmatch(r"[^/~]+/([^/~]+)(/lane-\d+)?", naming.undivided(workflow or name)):
