@@ -59,9 +59,10 @@ class Schedule:
         self._check_reach()
         app = self._app
         with app.reading() as (db, connection):
-            row = schedules.get(db, connection, self.name)
+            whole = app.binding.db  # The chain that makes the ticks is no tenant's run.
+            row = schedules.get(whole, connection, self.name)
             declared = row.definition if row else app.registry.schedules[self.name].declaration
-            return schedule_reading.info(db, connection, declared, row, app.now())
+            return schedule_reading.info(db, connection, declared, row, app.now(), whole)
 
     def _check_reach(self) -> None:
         if (own := _of_tenant(self._app)) is not None and self.name not in own:

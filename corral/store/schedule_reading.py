@@ -26,7 +26,9 @@ def info(
     declared: Declaration,
     row: ScheduleRow | None,
     now: datetime,
+    whole: Database,
 ) -> ScheduleInfo:
+    """`db` may be a tenant's view. The schedule's chain is read from the `whole` database."""
     runs, skips, name = db.tables.runs, db.tables.skipped_ticks, declared.name
     query = select(*runs.c["id", "status", "created_at"]).where(runs.c.schedule == name)
     latest = connection.execute(query.order_by(runs.c.seq.desc()).limit(_MOST_FAILURES)).all()
@@ -46,7 +48,7 @@ def info(
         next_ticks=list(itertools.islice(coming, _NEXT_TICKS)),
         last_run=reading.info(db, connection, latest[0].id, now) if latest else None,
         failures_in_a_row=_failures_in_a_row(latest, skipped),
-        waiting_for=_waiting_for(db, connection, row, now) if row and row.ticks else None,
+        waiting_for=_waiting_for(whole, connection, row, now) if row and row.ticks else None,
         skipped=skipped,
     )
 
