@@ -14,6 +14,7 @@ from sqlalchemy import ColumnElement, FromClause, Table, exists, false, or_, sel
 
 from corral.db.caching import per_database
 from corral.db.database import Database
+from corral.db.hints import often
 from corral.model.tables import Tables
 
 _MOST_KEPT = 256
@@ -28,7 +29,7 @@ def seen_by(db: Database, tenant: str | None) -> Database:
 
 def owned_by(runs: FromClause, tenant: str) -> ColumnElement[bool]:
     """A condition on runs. A tenant is always carried, and only runs that carry are indexed."""
-    return (runs.c.tenant == tenant) & runs.c.context.is_not(None)
+    return often(runs.c.tenant == tenant) & runs.c.context.is_not(None)
 
 
 @per_database
