@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import logging
 import operator
+import random
 import secrets
 import threading
 import time
@@ -163,7 +164,11 @@ class Activity:
     @property
     def slot_patience(self) -> float:
         """How long to wait for a slot before Temporal may give the work to another worker."""
-        return timing.SLOT_PATIENCE if self.worker.peers else timing.LONE_SLOT_PATIENCE
+        if self.worker.peers:
+            return timing.SLOT_PATIENCE
+        if self.worker.temporal_is_behind:  # One or another keeps making room for urgent work.
+            return random.uniform(timing.SLOT_PATIENCE, 2 * timing.LONE_SLOT_PATIENCE)
+        return timing.LONE_SLOT_PATIENCE
 
     def request_for(self, run: RunRow, **needs: Any) -> Request:
         """What to ask the scheduler for, in the run's turn."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 import collections
 import heapq
 import itertools
-from collections.abc import Callable
+from collections.abc import Iterator
 from datetime import datetime
 
 from corral.db.database import Database
@@ -56,6 +56,9 @@ class WaitingLines:
     def __bool__(self) -> bool:
         return bool(self._lines)
 
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(self._lines.values())
+
     def count(self, tenant: str) -> int:
         return len(self._lines.get(tenant, ()))
 
@@ -78,11 +81,6 @@ class WaitingLines:
             else:
                 del self._lines[tenant]
         return taken
-
-    def give_up(self, to: Callable[[list[str]], None]) -> None:
-        """Hands all lines to a function, and keeps them if that raises. It counts as no turn."""
-        to([line for its in self._lines.values() for line in its])
-        self._lines, self._order = {}, []
 
     def _line_up(self, tenant: str) -> None:
         last = self._rota.last_turn(Turn(tenant=tenant))
