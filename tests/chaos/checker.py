@@ -38,6 +38,13 @@ SHARED = """(
 """For each kind, how many effects had a transaction together with others of that kind."""
 _SHARING_CALLS = ", ".join(f"'{each}'" for each in SHARING_CALLS)
 
+OUTRANKING = """
+    SELECT count(*) FROM (
+        SELECT priority, lag(priority) OVER (PARTITION BY workflow ORDER BY seq) AS ahead
+        FROM {corral}runs WHERE queue IS NOT NULL) AS jobs
+    WHERE priority > ahead"""
+"""How many jobs had a higher priority than the one before them in their line."""
+
 CHECKS = {
     "doubled": """
         SELECT run_id, part, position, count(*) AS times FROM effect
@@ -80,25 +87,43 @@ CHECKS = {
         WHERE seq IN (SELECT max(seq) FROM intent GROUP BY lot) AND leaves <> coalesce(found, 0)""",
     # A job that ended and was retried has lost its place among the others, by design.
     "out of order": """
-        SELECT line, run_id, position FROM (
-            SELECT line, run_id, position, intent.seq AS start,
+        SELECT tenant, line, run_id, position FROM (
+            SELECT intent.tenant, line, run_id, position, intent.seq AS start,
                    lag(intent.seq) OVER turns AS former_start,
                    lag(position) OVER turns AS former_position
             FROM effect JOIN intent USING (run_id)
             WHERE line = run_id
                OR line IS NOT NULL AND run_id NOT IN (SELECT run_id FROM reopening)
-            WINDOW turns AS (PARTITION BY line ORDER BY effect.seq)) AS pairs
+            WINDOW turns AS (PARTITION BY intent.tenant, line ORDER BY effect.seq)) AS pairs
         WHERE (start, position) < (former_start, former_position)""",
     "overlapped": """
-        SELECT line, run_id, position FROM (
-            SELECT *, lag(seq) OVER (PARTITION BY line ORDER BY seq) AS former
+        SELECT tenant, line, run_id, position FROM (
+            SELECT *, lag(seq) OVER (PARTITION BY tenant, line ORDER BY seq) AS former
             FROM effect WHERE line IS NOT NULL) AS pairs
         WHERE coalesce(previous, 0) <> coalesce(former, 0)""",
+    # The runs that Corral starts by itself have no intent, and are held to their parent's.
+    "ran as another tenant": """
+        SELECT run_id, intent.tenant AS owner, seen.tenant AS found FROM intent JOIN (
+            SELECT run_id, tenant FROM effect UNION SELECT run_id, tenant FROM ending
+            UNION SELECT id, tenant FROM {corral}runs
+            UNION SELECT parent, tenant FROM {corral}runs WHERE task = 'report' OR task LIKE 'ship%'
+        ) AS seen USING (run_id)
+        WHERE seen.tenant <> intent.tenant""",
+    "tenants shared a dedupe key": """
+        SELECT run_id, min(dedupe_key) AS dedupe_key FROM answer
+        GROUP BY run_id HAVING count(DISTINCT tenant) > 1""",
+    "a tenant's dedupe key gave two runs": """
+        SELECT tenant, dedupe_key FROM answer
+        GROUP BY tenant, dedupe_key HAVING count(DISTINCT run_id) > 1""",
     "shared a transaction without database_only": f"""
         SELECT made_in, min(run_id) AS one, max(run_id) AS other
         FROM effect JOIN intent USING (run_id) WHERE made_in IS NOT NULL GROUP BY made_in
         HAVING count(DISTINCT run_id) > 1
            AND count(CASE WHEN kind NOT IN ({_SHARING_CALLS}) THEN 1 END) > 0""",
+    "tenants shared a transaction": """
+        SELECT made_in, min(run_id) AS one, max(run_id) AS other
+        FROM effect JOIN intent USING (run_id) WHERE made_in IS NOT NULL
+        GROUP BY made_in HAVING count(DISTINCT intent.tenant) > 1""",
     # One with a `batch` in its intent must be full, and begin where that says.
     "a list differs from its key": """
         SELECT * FROM (

@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
+from tests.chaos.app.tenants import PRIORITIES
 from tests.chaos.proxy import Cut
 from tests.chaos.rig import OUTAGE, WORKERS_ROLE
 
@@ -26,7 +27,7 @@ class Fault(NamedTuple):
     share: int
     on_sqlite: bool
     is_gentle: bool
-    """It hits one run, and so gives no other a reason to wait."""
+    """It hits one run or some lines, and so gives no other a reason to wait."""
 
 
 FAULTS = {}
@@ -234,13 +235,38 @@ class Faults:
     def cancel(self, dice):
         return self._steer(dice, self._steering.cancel, self._steering.retry)
 
+    @fault("Runs given another priority", 3, is_gentle=True)
+    def adjust(self, dice):
+        def attempt():
+            with self._steering.victim(dice) as run_id:
+                return run_id and self._steering.adjust(run_id, dice.choice(PRIORITIES))
+
+        return self._wait(attempt, _PATIENCE)
+
+    @fault("One tenant's line or queues paused, then resumed", 2, is_gentle=True)
+    def pause_lines(self, dice):
+        def attempt():
+            target = self._steering.busy_lines(dice)
+            with self._steering.exclusive(target) as is_free:
+                if not is_free:
+                    return False
+                self._steering.pause_lines(*target)
+                self._stay_stopped(dice)
+                self._wait(lambda: self._steering.resume_lines(*target) or True, _PATIENCE)
+            return True
+
+        return self._wait(attempt, _PATIENCE)
+
+    def _stay_stopped(self, dice):
+        """The long wait gives a frozen worker the time to wake meanwhile."""
+        self.hurry.wait(dice.choice([0, 0, 0.5, 2, 2, _HEARTBEAT_TIMEOUT + 4]))
+
     def _steer(self, dice, stop, go_on):
         def attempt():
             with self._steering.victim(dice) as run_id:
                 if run_id is None or not stop(run_id):
                     return False
-                # The long wait gives a frozen worker the time to wake while the run is stopped.
-                self.hurry.wait(dice.choice([0, 0, 0.5, 2, 2, _HEARTBEAT_TIMEOUT + 4]))
+                self._stay_stopped(dice)
                 self._wait(lambda: go_on(run_id) or True, _PATIENCE)
             return True
 

@@ -78,6 +78,7 @@ class Intent(Base):
     __tablename__ = "intent"
     seq: Mapped[int] = mapped_column(primary_key=True)
     run_id: Mapped[str] = mapped_column(index=True)
+    tenant: Mapped[str]
     kind: Mapped[str]
     size: Mapped[int]
     reports: Mapped[bool] = mapped_column(default=False)
@@ -100,6 +101,25 @@ class Intent(Base):
     """When a probe was started."""
     effects_at_cancel: Mapped[int | None]
     """Counted as soon as `cancel()` had returned, and cleared by a retry."""
+
+
+class Answer(Base):
+    """The run that a start with a dedupe key was given."""
+
+    __tablename__ = "answer"
+    seq: Mapped[int] = mapped_column(primary_key=True)
+    tenant: Mapped[str]
+    dedupe_key: Mapped[str]
+    run_id: Mapped[str]
+
+
+class Pause(Base):
+    """Commits with a tenant's pause of a line or of its queues, and is deleted with the resume."""
+
+    __tablename__ = "pause"
+    tenant: Mapped[str] = mapped_column(primary_key=True)
+    line: Mapped[str] = mapped_column(primary_key=True)
+    """Empty for all of the tenant's lines."""
 
 
 class RolledBack(Base):
@@ -130,8 +150,10 @@ class Effect(Base):
     target: Mapped[int | None]
     """None for the source's own savings."""
     cents: Mapped[int | None]
+    tenant: Mapped[str | None]
+    """The one that the handler found set. A trigger can't tell."""
     line: Mapped[str | None]
-    """Names the effects that must come one at a time, in order."""
+    """With the tenant, it names the effects that must come one at a time, in order."""
     previous: Mapped[int | None]
     """The line's latest effect that the handler could see. Two that overlap see the same one."""
     memo: Mapped[str | None]
@@ -151,6 +173,7 @@ class Ending(Base):
     __tablename__ = "ending"
     seq: Mapped[int] = mapped_column(primary_key=True)
     run_id: Mapped[str]
+    tenant: Mapped[str]
     status: Mapped[str]
     done: Mapped[int]
 

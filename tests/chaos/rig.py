@@ -65,7 +65,7 @@ class Worker:
 
 class Rig:
     def __init__(self, database, folder, *, accounts, workers, without=None):
-        """`without` names a safeguard that the workers lack."""
+        """`without` names the safeguards that the workers lack, with spaces between."""
         self.database, self.folder, self.accounts = database, folder, accounts
         self.postgres = self.proxy = None
         self.workers = []

@@ -1,4 +1,4 @@
-"""Pauses, resumes, cancels and retries runs, and records what the checker needs to judge that.
+"""Steers runs and tenants' lines, and records what the checker needs to judge that.
 
 It records all of it in the database, so that a failover loses the record only with the deed.
 """
@@ -7,15 +7,24 @@ import contextlib
 import threading
 from collections import Counter
 
-from sqlalchemy import func, select
+from sqlalchemy import delete, func, select
 
 from corral import RunNotFound, Status, WrongState
 from tests.chaos.app import app
-from tests.chaos.ledger import Effect, Intent, Kind, Part, Reopening
+from tests.chaos.app.base import probes
+from tests.chaos.app.payments import teller
+from tests.chaos.app.tenants import PROBING, TENANTS, acting_for
+from tests.chaos.ledger import Effect, Intent, Kind, Part, Pause, Reopening
 
 _BY_DESIGN = ("rebuilds without progress", "The worker's process died")
 _PLANNED = "Declined"
 _REFUSED = (WrongState, RunNotFound)
+
+
+def _targets(tenant, line):
+    if line:
+        return [(teller, line)]
+    return [(teller,)] if tenant == PROBING else [(teller,), (probes,)]
 
 
 class Steering:
@@ -51,20 +60,66 @@ class Steering:
         finally:
             self._taken.discard(run_id)
 
+    def busy_lines(self, dice):
+        """A tenant with one of its lines that has jobs, or with none, which stands for all."""
+        busy = self._rig.rows(
+            """SELECT tenant, key FROM {corral}runs
+               WHERE queue = 'teller' AND stage IS NOT NULL ORDER BY seq"""
+        )
+        tenant, line = dice.choice(busy) if busy else (dice.choice(TENANTS), "")
+        return tenant, dice.choice([line, ""])
+
+    @contextlib.contextmanager
+    def exclusive(self, target):
+        """Says whether no other thread steers `target`. If so, none will until the block ends."""
+        with self._mutex:
+            is_free = target not in self._taken
+            self._taken.add(target)
+        try:
+            yield is_free
+        finally:
+            if is_free:
+                self._taken.discard(target)
+
+    @contextlib.contextmanager
+    def _run(self, run_id):
+        """The run, with its tenant set, as in a request of that tenant's."""
+        with acting_for(app.get_run(run_id).info().tenant):
+            yield app.get_run(run_id)
+
     def pause(self, run_id):
         """Like `cancel`, it says whether the call took effect."""
-        with contextlib.suppress(*_REFUSED):
-            app.get_run(run_id).pause()
+        with contextlib.suppress(*_REFUSED), self._run(run_id) as run:
+            run.pause()
             return True
         return False
 
     def resume(self, run_id):
-        with contextlib.suppress(*_REFUSED):
-            app.get_run(run_id).resume()
+        with contextlib.suppress(*_REFUSED), self._run(run_id) as run:
+            run.resume()
+
+    def adjust(self, run_id, priority):
+        with contextlib.suppress(*_REFUSED), self._run(run_id) as run:
+            run.adjust(priority=priority)
+            return True
+        return False
+
+    def pause_lines(self, tenant, line):
+        """With no `line`, all of the tenant's. If that reached others, the probes would stop."""
+        with acting_for(tenant), self._rig.sessions.begin() as session:
+            for queue, *key in _targets(tenant, line):
+                queue.pause(*key, session=session)
+            session.merge(Pause(tenant=tenant, line=line))
+
+    def resume_lines(self, tenant, line):
+        with acting_for(tenant), self._rig.sessions.begin() as session:
+            for queue, *key in _targets(tenant, line):
+                queue.resume(*key, session=session)
+            session.execute(delete(Pause).filter_by(tenant=tenant, line=line))
 
     def cancel(self, run_id):
-        with contextlib.suppress(RunNotFound):
-            app.get_run(run_id).cancel()
+        with contextlib.suppress(RunNotFound), self._run(run_id) as run:
+            run.cancel()
         return self._rig.rows(
             """UPDATE intent SET effects_at_cancel = (
                    SELECT count(*) FROM effect WHERE run_id = :id AND part <> 'compensation')
@@ -76,8 +131,11 @@ class Steering:
 
     def retry(self, run_id):
         """False if there is nothing to retry, as in a flow that has been compensated."""
-        with contextlib.suppress(*_REFUSED), self._rig.sessions.begin() as session:
-            run = app.get_run(run_id)
+        with (
+            contextlib.suppress(*_REFUSED),
+            self._run(run_id) as run,
+            self._rig.sessions.begin() as session,
+        ):
             if (status := run.info().status) not in (Status.CANCELLED, Status.FAILED):
                 return False
             run.retry(session=session)
@@ -102,17 +160,17 @@ class Steering:
                WHERE reason = 'paused' AND stage IS NOT NULL"""
         )
         for run_id, status in stopped:
-            with self._mutex:
-                if run_id in self._taken or run_id in self._left:
+            with self.exclusive(run_id) as is_free:
+                if not is_free or run_id in self._left:
                     continue
-                self._taken.add(run_id)
-            try:
                 if status == "paused":
                     self.resume(run_id)
                 elif not (self._may_retry(run_id, status) and self.retry(run_id)):
                     self._left.add(run_id)
-            finally:
-                self._taken.discard(run_id)
+        for tenant, line in self._rig.rows("SELECT tenant, line FROM pause"):
+            with self.exclusive((tenant, line)) as is_free:
+                if is_free:
+                    self.resume_lines(tenant, line)
 
     def _may_retry(self, run_id, status):
         if status == "cancelled":

@@ -37,6 +37,8 @@ def markdown(outcomes):
             for kind in SHARING_CALLS
         ),
         total("**Runs**", lambda each: each.runs),
+        total("Jobs behind one of lower priority in their line", lambda each: each.outranking),
+        total("Starts with a dedupe key that all tenants use", lambda each: each.deduped),
         total("Starts rolled back", lambda each: each.rolled_back),
         total("Runs failed by a limit on crashes or rebuilds", lambda each: each.failed_by_design),
         longest("A probe's longest wait, faults included", lambda each: each.longest_wait),

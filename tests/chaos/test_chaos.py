@@ -7,9 +7,10 @@ from sqlalchemy import create_engine, text
 
 from tests.chaos import trial
 from tests.chaos.app import scripted, start
+from tests.chaos.app.tenants import PRIORITIES, TENANTS, acting_for
 from tests.chaos.checker import CHECKS, check
 from tests.chaos.faults import FAULTS
-from tests.chaos.ledger import Kind
+from tests.chaos.ledger import BUSY_ACCOUNTS, Kind
 from tests.chaos.proxy import Cut
 from tests.chaos.rig import Rig
 from tests.servers import Postgres
@@ -31,6 +32,10 @@ FORGERIES = {
     "balance differs from its effects": "UPDATE account SET savings = savings + 1",
     "out of order": f"UPDATE effect SET position = 1000 WHERE seq = {_STEP}",
     "overlapped": f"UPDATE effect SET previous = NULL WHERE seq = {_STEP}",
+    "ran as another tenant": f"UPDATE effect SET tenant = 'another' WHERE seq = {_STEP}",
+    "tenants shared a dedupe key": "UPDATE answer SET run_id = dedupe_key",
+    "a tenant's dedupe key gave two runs": "UPDATE answer SET run_id = seq, dedupe_key = 'one'",
+    "tenants shared a transaction": "UPDATE effect SET made_in = 'one for all'",
     "shared a transaction without database_only": "UPDATE effect SET made_in = 'one for all'",
     "a list differs from its key": "UPDATE effect SET call = run_id || '-1-2' WHERE call <> ''",
     "committed after a cancel": """
@@ -45,8 +50,9 @@ FORGERIES = {
     "stranded": "UPDATE corral_runs SET status = 'pending' WHERE task = 'report'",
     "message left over": """INSERT INTO corral_messages (run_id, name, sent_at, value)
                             VALUES ('a flow', 'position', '2000-01-01', '4')""",
-    "on_finish differs from the endings": """INSERT INTO ending (run_id, status, done)
-                                             SELECT run_id, status, done FROM ending LIMIT 1""",
+    "on_finish differs from the endings": """
+        INSERT INTO ending (run_id, tenant, status, done)
+        SELECT run_id, tenant, status, done FROM ending LIMIT 1""",
     "counts differ from the facts": "UPDATE corral_lanes SET done = done + 1",
 }
 
@@ -60,6 +66,8 @@ def short_plan(database, faults):
 def test_postgresql_survives_faults(tmp_path):
     outcome = trial.run(short_plan("postgresql", len(FAULTS)), tmp_path)
     assert outcome.problems == {}
+    assert outcome.outranking
+    assert outcome.deduped
 
 
 def test_sqlite_survives_faults_and_each_check_catches_a_forgery(tmp_path):
@@ -91,8 +99,17 @@ def freeze_a_handler_until_it_is_taken_over(rig):
         worker.send(signal.SIGCONT)
 
 
+def mix_tenants_and_priorities(rig):
+    with rig.sessions.begin() as session:
+        start(session, scripted.tell_all, Kind.ACTION, 1)
+        for tenant in TENANTS:
+            with acting_for(tenant):
+                for priority in reversed(PRIORITIES):
+                    start(session, scripted.deposit_in_line.using(priority=priority), Kind.JOB, 1)
+
+
 def problems_after(folder, *scripts, workers, without=None):
-    with Rig("postgresql", folder, accounts=1, workers=workers, without=without) as rig:
+    with Rig("postgresql", folder, accounts=BUSY_ACCOUNTS, workers=workers, without=without) as rig:
         until(lambda: all(worker.ready for worker in rig.workers))
         for script in scripts:
             script(rig)
@@ -106,7 +123,7 @@ def problems_after(folder, *scripts, workers, without=None):
 @needs_postgres
 def test_the_scripted_faults_do_no_harm(tmp_path):
     scripts = lose_the_answer_to_a_commit, freeze_a_handler_until_it_is_taken_over
-    assert problems_after(tmp_path, *scripts, workers=2) == {}
+    assert problems_after(tmp_path, *scripts, mix_tenants_and_priorities, workers=2) == {}
 
 
 @needs_postgres
@@ -119,3 +136,11 @@ def test_the_checker_fails_without_the_receipt(tmp_path):
 def test_the_checker_fails_without_the_fence(tmp_path):
     script = freeze_a_handler_until_it_is_taken_over
     assert "doubled" in problems_after(tmp_path, script, workers=2, without="fence")
+
+
+@needs_postgres
+def test_the_checker_fails_without_what_keeps_tenants_apart_and_lines_in_order(tmp_path):
+    """Each check has a sabotage of its own. They share a rig, which takes most of the time."""
+    script = mix_tenants_and_priorities
+    found = problems_after(tmp_path, script, workers=1, without="order context keys")
+    assert found.keys() >= {"out of order", "ran as another tenant", "tenants shared a dedupe key"}

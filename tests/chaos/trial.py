@@ -61,6 +61,10 @@ class Outcome:
     shared: Counter
     """By kind of run, the effects that had a transaction together with others."""
     runs: int
+    outranking: int
+    """The jobs that had a higher priority than the one before them in their line."""
+    deduped: int
+    """The starts that had a dedupe key."""
     rolled_back: int
     failed_by_design: int
     longest_wait: float
@@ -223,6 +227,8 @@ class _Trial:
             overflowed=rig.rows("SELECT count(*) FROM effect WHERE overflowed")[0][0],
             shared=shared,
             runs=rig.rows("SELECT count(*) FROM intent")[0][0],
+            outranking=rig.rows(checker.OUTRANKING)[0][0],
+            deduped=rig.rows("SELECT count(*) FROM answer")[0][0],
             rolled_back=rig.rows("SELECT count(*) FROM rolled_back")[0][0],
             failed_by_design=len(self._steering.failed_by_design),
             longest_wait=longest or 0,

@@ -9,12 +9,13 @@ from sqlalchemy import func, insert, select, update
 
 from corral import RunNotFound, WrongState
 from tests.chaos.app import app, flows, lists, lots, payments, shared, start
-from tests.chaos.app.base import start_probe
+from tests.chaos.app.base import start_once, start_probe
+from tests.chaos.app.tenants import PRIORITIES, TENANTS, acting_for, present
 from tests.chaos.ledger import Cell, Intent, Kind, Part, RolledBack
 
 KINDS = tuple(each for each in Kind if each is not Kind.PROBE)
 
-_LINES = 60
+_LINES = 60  # of each tenant
 _ROLLED_BACK = 0.1
 _WITH_MEMO = 0.15
 _MOST_LIVE = Counter({Kind.JOB: 100, Kind.ACTION: 100, Kind.FLOW: 3, Kind.COMPENSATION: 3})
@@ -31,6 +32,7 @@ class Workload:
         self._least_size = max(30, int(effects * _LEAST_SHARE))
         self._rig, self._dice, self._kinds = rig, dice, kinds
         self._probes = itertools.count()
+        self._events = 0
         self._owed = Counter()
         self.done = Counter()
         """The effects of each kind, as last counted."""
@@ -72,7 +74,7 @@ class Workload:
             # An order's steps count as flow actions, so the other flow is also kept alive.
             wanted = self._owed[kind] < volume or (kind is Kind.FLOW and self._lacks_escrow(volume))
             if wanted and live[kind] < (_MOST_LIVE[kind] or _MOST_LIVE_RUNS):
-                with self._transaction() as (session, started):
+                with self._any_tenant(), self._transaction() as (session, started):
                     size = self._dice.randint(self._least_size, 3 * self._least_size)
                     runs, effects = self._starters[kind](session, size)
                     started += runs
@@ -106,12 +108,18 @@ class Workload:
                   WHERE stage IS NOT NULL GROUP BY intent.kind"""
         return Counter(dict(self._rig.rows(live)))
 
+    def _any_tenant(self):
+        return acting_for(self._dice.choice(TENANTS))
+
+    def _start(self, session, task, *args, **kwargs):
+        return start(session, task.using(priority=self._dice.choice(PRIORITIES)), *args, **kwargs)
+
     def _memo(self):
         return {"memo": "new"} if self._dice.random() < _WITH_MEMO else {}
 
     def _over_range(self, session, task, kind, size, intent=None):
         listed = task.using(over=range(1, size + 1))
-        return [start(session, listed, kind, size, intent=intent, **self._memo())], size
+        return [self._start(session, listed, kind, size, intent=intent, **self._memo())], size
 
     def _bulk(self, session, size):
         task = self._dice.choice([payments.pay_each, payments.pay_each, payments.pay_in_order])
@@ -123,7 +131,9 @@ class Workload:
         if chance < 0.6:
             return self._on_new_lot(session, lots.modify_each, Kind.SHARED, size, 2 * size)
         first = self._dice.randint(1, self._rig.accounts - size + 1)
-        return [start(session, payments.sweep, Kind.SHARED, size, first=first, size=size)], size
+        return [
+            self._start(session, payments.sweep, Kind.SHARED, size, first=first, size=size)
+        ], size
 
     def _listed(self, session, size):
         """The tasks take turns, so that a short trial has most of them."""
@@ -141,31 +151,34 @@ class Workload:
         return self._on_new_lot(session, task, Kind.STATEMENT, size, leaves)
 
     def _on_new_lot(self, session, task, kind, size, leaves):
-        lot = secrets.token_hex(6)
+        lot = lots.own(name := secrets.token_hex(6))
         cells = [{"lot": lot, "position": n + 1, "value": 1} for n in range(size)]
         session.execute(insert(Cell), cells)
         intent = {"lot": lot, "finds": size, "leaves": leaves}
-        return [start(session, task, kind, size, intent=intent, lot=lot)], size
+        return [self._start(session, task, kind, size, intent=intent, lot=name)], size
 
     def _undo(self, session, _):
         """Of the latest run of a lot, which may be an undo itself."""
         undoable = self._rig.rows(
-            """SELECT id, size, lot, finds, leaves FROM intent JOIN {corral}runs ON id = run_id
+            """SELECT id, intent.tenant, size, lot, finds, leaves
+               FROM intent JOIN {corral}runs ON id = run_id
                WHERE status = 'complete' AND intent.seq IN (
                    SELECT max(seq) FROM intent WHERE lot IS NOT NULL GROUP BY lot)"""
         )
         if not undoable:
             return [], 0
         former = self._dice.choice(undoable)
-        run = app.get_run(former.id).undo(session=session)
-        run.adjust(commit_every=5, session=session)
+        with acting_for(former.tenant):
+            run = app.get_run(former.id).undo(session=session)
+            run.adjust(commit_every=5, priority=self._dice.choice(PRIORITIES), session=session)
         sums = {"lot": former.lot, "finds": former.leaves, "leaves": former.finds}
-        session.add(Intent(run_id=run.id, kind=Kind.UNDO, size=former.size, **sums))
+        its = {"run_id": run.id, "tenant": former.tenant, "size": former.size}
+        session.add(Intent(kind=Kind.UNDO, **its, **sums))
         return [run], former.size
 
     def _chain(self, session, size):
         args = {"position": 1, "size": size, **self._memo()}
-        return [start(session, payments.instalment, Kind.CHAIN, size, **args)], size
+        return [self._start(session, payments.instalment, Kind.CHAIN, size, **args)], size
 
     def _jobs(self, session, size):
         """A trickle gets a workflow for each line, and a burst takes the same lines' overflow."""
@@ -173,12 +186,27 @@ class Workload:
             return self._burst(session, payments.post, Kind.JOB, size, self._line)
         tasks = self._dice.choices([payments.post, payments.post_and_report], [9, 1], k=size // 5)
         lines = [self._line(), self._line()]
-        runs = [start(session, each, Kind.JOB, 1, **self._dice.choice(lines)) for each in tasks]
+        runs = self._event(session, payments.post, Kind.JOB, line="till 0")
+        for task in tasks:
+            with self._any_tenant():
+                runs.append(self._start(session, task, Kind.JOB, 1, **self._dice.choice(lines)))
         return runs, len(runs)
+
+    def _event(self, session, task, kind, **args):
+        """Every tenant gets a new dedupe key, and one that it may have had. Gives the new runs."""
+        self._events += 1
+        runs = []
+        for number in (self._events, self._dice.randint(1, self._events)):
+            for tenant in TENANTS:
+                with acting_for(tenant):
+                    runs += start_once(session, task, kind, f"event {number}", **args)
+        return runs
 
     def _shared_chain(self, session, size):
         args = {"position": 1, "size": size, **self._memo()}
-        return [start(session, shared.instalment_together, Kind.SHARED_STEP, size, **args)], size
+        return [
+            self._start(session, shared.instalment_together, Kind.SHARED_STEP, size, **args)
+        ], size
 
     def _shared_jobs(self, session, size):
         """They join the lines of ordinary jobs: a few lines, or many through the overflow."""
@@ -195,7 +223,9 @@ class Workload:
 
     def _actions(self, session, size):
         size = self._dice.choice([size, 2])
-        return self._burst(session, payments.pay_once, Kind.ACTION, size, dict)
+        runs, _ = self._burst(session, payments.pay_once, Kind.ACTION, size, dict)
+        runs += self._event(session, payments.pay_once, Kind.ACTION)
+        return runs, len(runs)
 
     def _async(self, session, size):
         if self._dice.random() < 0.3:
@@ -203,10 +233,14 @@ class Workload:
         return self._over_range(session, payments.wire_each, Kind.ASYNC, size)
 
     def _burst(self, session, task, kind, size, arguments):
+        """Its second half is the more urgent, and must still not pass the first in any line."""
         has_memos = self._memo()
         many = [arguments() | (self._memo() if has_memos else {}) for _ in range(size)]
-        runs = task.using(session=session).start_many(many)
-        alike = {"kind": kind, "size": 1, "reports": bool(task.definition.on_finish)}
+        higher, lower = sorted(self._dice.sample(PRIORITIES, 2), key=PRIORITIES.index)
+        runs = task.using(session=session, priority=lower).start_many(many[: size // 2])
+        runs += task.using(session=session, priority=higher).start_many(many[size // 2 :])
+        reports = bool(task.definition.on_finish)
+        alike = {"tenant": present(), "kind": kind, "size": 1, "reports": reports}
         intents = [
             {"run_id": run.id, **alike, "memo": args.get("memo", "")}
             for run, args in zip(runs, many, strict=True)
@@ -215,18 +249,24 @@ class Workload:
         return runs, size
 
     def _escrow(self, session, size):
-        return [start(session, flows.escrow, Kind.FLOW, size, size=size, **self._memo())], size
+        return [
+            self._start(session, flows.escrow, Kind.FLOW, size, size=size, **self._memo())
+        ], size
 
     def _order(self, session, parcels):
         """One without compensations can be retried after a cancel, with its started runs."""
         args = {"parcels": parcels, "compensates": self._dice.random() < 0.5}
-        run = start(session, flows.order, Kind.STARTED, 3, intent=args, size=3, fails=False, **args)
+        run = self._start(
+            session, flows.order, Kind.STARTED, 3, intent=args, size=3, fails=False, **args
+        )
         return [run], parcels
 
     def _failing_order(self, session, size):
         args = {"parcels": 10, "compensates": True}
         kind = Kind.COMPENSATION
-        run = start(session, flows.order, kind, size, intent=args, size=size, fails=True, **args)
+        run = self._start(
+            session, flows.order, kind, size, intent=args, size=size, fails=True, **args
+        )
         return [run], size
 
     @contextlib.contextmanager

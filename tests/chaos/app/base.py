@@ -9,17 +9,18 @@ from sqlalchemy import func, select
 
 from corral import App, Context, RunInfo
 from tests.chaos import sabotage
-from tests.chaos.ledger import BUSY_ACCOUNTS, Account, Effect, Ending, Intent, Kind, Part
+from tests.chaos.app.tenants import PROBING, acting_for, present, tenant
+from tests.chaos.ledger import BUSY_ACCOUNTS, Account, Answer, Effect, Ending, Intent, Kind, Part
 from tests.chaos.paths import is_in_overflow, transaction_of
 
 RELEASE = "CHAOS_RELEASE"
 """With the value "old", a worker lacks what the new release has added."""
 IS_OLD = os.environ.get(RELEASE) == "old"
 
-if part := os.environ.get(sabotage.VARIABLE):
+for part in os.environ.get(sabotage.VARIABLE, "").split():
     sabotage.PARTS[part]()
 
-app = App(max_iterations=None)
+app = App(max_iterations=None, tenant=tenant)
 
 
 class Stumble(Exception):
@@ -38,16 +39,31 @@ def memo_is_new(fn):
 def start(session, task, kind, size, /, *, intent=None, **args):
     """Starts `task`, and records in the same transaction that it owes `size` effects."""
     run = task.using(session=session).start(**args)
-    owes = {"kind": kind, "size": size, "memo": args.get("memo", ""), **(intent or {})}
-    session.add(Intent(run_id=run.id, reports=bool(task.definition.on_finish), **owes))
-    session.flush()
+    _intend(session, run, task, kind=kind, size=size, memo=args.get("memo", ""), **(intent or {}))
     return run
+
+
+def start_once(session, task, kind, dedupe_key, /, **args):
+    """As `start`, for one effect. It gives a list of the run, which is empty unless that is new."""
+    run = task.using(session=session, dedupe_key=dedupe_key).start(**args)
+    session.add(Answer(tenant=present(), dedupe_key=f"{task.name} {dedupe_key}", run_id=run.id))
+    if session.scalar(select(Intent.seq).filter_by(run_id=run.id)):
+        return []
+    _intend(session, run, task, kind=kind, size=1)
+    return [run]
+
+
+def _intend(session, run, task, **owes):
+    reports = bool(task.definition.on_finish)
+    session.add(Intent(run_id=run.id, tenant=present(), reports=reports, **owes))
+    session.flush()
 
 
 def move_money(session, run_id, position, *, line=None, memo="", part=Part.OWN, call=None):
     """Reads two balances and writes them back, so that a lost update would show."""
     dice = random.Random(f"{run_id} {part} {position}")
     pair = dice.sample(range(1, BUSY_ACCOUNTS + 1), 2)
+    latest = select(func.max(Effect.seq)).filter_by(tenant=present(), line=line)
     effect = Effect(
         run_id=run_id,
         part=part,
@@ -55,8 +71,9 @@ def move_money(session, run_id, position, *, line=None, memo="", part=Part.OWN, 
         source=pair[0],
         target=pair[1],
         cents=dice.randint(1, 99),
+        tenant=present(),
         line=line,
-        previous=line and session.scalar(select(func.max(Effect.seq)).filter_by(line=line)),
+        previous=line and session.scalar(latest),
         memo=memo,
         made_in=transaction_of(session),
         call=call,
@@ -87,19 +104,25 @@ def transfer(ctx, position, *, run_id=None, **details):
     stumble(ctx, dice)
 
 
-@app.action
+@app.action(needs_tenant=False)
 def report(ctx: Context, info: RunInfo) -> None:
-    ctx.session.add(Ending(run_id=info.id, status=info.status.value, done=info.done))
+    ctx.session.add(
+        Ending(run_id=info.id, tenant=present(), status=info.status.value, done=info.done)
+    )
 
 
 USUAL = {"retries": 1, "on_finish": report}
 
 
-@app.queue("probes", key="number").task
+probes = app.queue("probes", key="number")
+
+
+@probes.task
 def probe(ctx: Context, number: int) -> None:
     """It shares no row and no line with other work, and nobody steers it."""
-    ctx.session.add(Effect(run_id=ctx.run_id, position=1, at=time.time()))
+    ctx.session.add(Effect(run_id=ctx.run_id, tenant=present(), position=1, at=time.time()))
 
 
 def start_probe(session, number):
-    return start(session, probe, Kind.PROBE, 1, intent={"at": time.time()}, number=number)
+    with acting_for(PROBING):
+        return start(session, probe, Kind.PROBE, 1, intent={"at": time.time()}, number=number)

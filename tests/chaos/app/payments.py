@@ -17,6 +17,7 @@ from tests.chaos.app.base import (
     stumble,
     transfer,
 )
+from tests.chaos.app.tenants import present
 from tests.chaos.ledger import Account, Effect, Kind
 
 
@@ -29,8 +30,8 @@ def sweep(ctx: Context, account: Account, first: int, size: int) -> None:
     """Touches only its own row, so its items are loaded and flushed together."""
     account.balance -= 1
     account.savings += 1
-    position = account.id - first + 1
-    ctx.session.add(Effect(run_id=ctx.run_id, position=position, source=account.id, cents=1))
+    its = {"position": account.id - first + 1, "source": account.id, "cents": 1}
+    ctx.session.add(Effect(run_id=ctx.run_id, tenant=present(), **its))
     if ctx.attempt == 1 and account.id % 499 == 0:
         raise Stumble
 
