@@ -13,7 +13,7 @@ from corral.engine.threads import async_version
 from corral.model import naming, options
 from corral.model.errors import InvalidInput
 from corral.model.queues import QueueRules
-from corral.store import holds
+from corral.store import adoption, holds
 from corral.tasks.definition import key_text
 
 P = ParamSpec("P")
@@ -45,16 +45,7 @@ class Queue:
         While a tenant is set, it reaches only that tenant's lines.
         """
         text, tenant = self._key_text(key), self._tenant()
-        tasks = (each for each in self._app.registry if each.queue is self._rules)
-        if (
-            text is not None
-            and tenant == ""
-            and all(each.settings().needs_tenant for each in tasks)
-        ):
-            raise InvalidInput(
-                f"Each tenant has its own line {text!r} in the queue {self.name}. Set the tenant "
-                "whose line is meant, or give it as --tenant."
-            )
+        self._check_whose(text)
         with self._app.steering(session) as steering:
             steering.pause_lines(self.name, text, tenant)
 
@@ -62,6 +53,8 @@ class Queue:
         """Lifts the pause that was set with the same `key` and tenant."""
         text = self._key_text(key)
         with self._app.steering(session) as steering:
+            if not adoption.is_paused(steering.db, steering.connection, self.line(text)):
+                self._check_whose(text)
             steering.resume_lines(self.name, text, self._tenant())
 
     def line(self, key: str | None) -> str:
@@ -74,6 +67,18 @@ class Queue:
 
     pause_async = async_version(pause)
     resume_async = async_version(resume)
+
+    def _check_whose(self, key: str | None) -> None:
+        """Refuses a key with no tenant, if only tenants can have jobs in this queue."""
+        if key is None or self._tenant() != "":
+            return
+        if all(
+            each.settings().needs_tenant for each in self._app.registry if each.queue is self._rules
+        ):
+            raise InvalidInput(
+                f"Each tenant has its own line {key!r} in the queue {self.name}. Set the tenant "
+                "whose line is meant, or give it as --tenant."
+            )
 
     def _tenant(self) -> str | None:
         """As in a run's row."""

@@ -23,6 +23,7 @@ from corral.model.info import Failure, RunInfo, Status
 from corral.model.pages import Page
 from corral.model.times import Duration, moment, seconds
 from corral.model.turns import LEVELS
+from corral.model.waits import Wait, WaitKind
 from corral.store import messages, outcomes, priorities, ranges, reading, runs
 from corral.values import keys
 from corral.values.codec import message
@@ -80,12 +81,21 @@ class Run(Generic[R]):
                 if info.status.final:
                     return info
                 if not settled:
-                    why = f", waiting for {info.waiting_for}" if info.waiting_for else ""
+                    why = f", waiting for {self._awaited(info.wait)}" if info.wait else ""
                     raise WaitTimeout(
                         f"Run {self.id} is still {info.status} after {patience:g} s{why}. "
                         "It goes on, and you may wait again."
                     )
             nap(max(0, min(0.01 + waited / 20, 0.5, patience - waited)))
+
+    def _awaited(self, wait: Wait) -> str:
+        """A job with other carried values may be somebody else's, so it is not named."""
+        if wait.kind is WaitKind.FAILED_JOB:
+            with self._app.reading(self._db) as (db, connection):
+                own, other = (runs.get(db, connection, id) for id in (self.id, wait.subject))
+            if own.context != other.context:
+                return wait.model_copy(update={"subject": "in front of it"}).words()
+        return wait.words()
 
     def result(self, timeout: Duration | None = None) -> R:
         """What the handler, last step or flow returned. Raises `RunFailed` if it did not."""

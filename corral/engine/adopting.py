@@ -3,17 +3,24 @@
 from __future__ import annotations
 
 import functools
+import weakref
 from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
 
 from corral.engine.activity import Activity
 from corral.engine.worker import WorkerState
 from corral.model import naming
 from corral.model.rows import RunRow
-from corral.store import adoption, lines
+from corral.store import adoption, lines, outbox
 from corral.store.runs import Fenced
 from corral.tasks import tenants
 
-_SHORTEST_WAIT, _LONGEST_WAIT = timedelta(seconds=0.1), timedelta(minutes=1)
+_SHORTEST_WAIT, _BRIEF_WAIT, _LONGEST_WAIT = (timedelta(seconds=n) for n in (0.1, 0.5, 60))
+
+_beside: weakref.WeakKeyDictionary[Activity, tuple[str, datetime, list[str]]]
+_beside = weakref.WeakKeyDictionary()
+"""The line that each activity last asked about, when it did, and the lines beside that."""
 
 
 def adopt_some(worker: WorkerState) -> bool:
@@ -22,9 +29,9 @@ def adopt_some(worker: WorkerState) -> bool:
 
 
 def waits_until(activity: Activity, job: RunRow) -> datetime | None:
-    """When to look again at a line's front, if it must wait for its key's undivided line.
+    """When to look again at a line's front, if it must wait for another line of its key.
 
-    It raises `Fenced` if it has divided that line, so that the front may be another job.
+    It raises `Fenced` if it has divided the key's line, so that the front may be another job.
     """
     db, registry, now = activity.db, activity.registry, activity.clock.now()
     if not lines.order_of(job.workflow, registry.queues).has_tenants or not job.queue:
@@ -34,6 +41,27 @@ def waits_until(activity: Activity, job: RunRow) -> datetime | None:
     old = naming.undivided(job.workflow)
     if adoption.divide(db, old, functools.partial(tenants.of_earlier, registry)):
         raise Fenced
-    if old == job.workflow or job.stage == "head":
+    if job.stage == "head":
         return None
-    return now + min(max((now - job.scheduled_at) / 4, _SHORTEST_WAIT), _LONGEST_WAIT)
+    with db.read() as connection:
+        beside = _lines_beside(activity, connection, job)
+        ahead = adoption.ahead_of(db, connection, job, beside, now, registry.queues)
+        if not (ahead or adoption.is_paused(db, connection, old)):
+            return None
+    longest = _LONGEST_WAIT
+    if ahead and not (ahead.is_held or ahead.run.status == "failed" or ahead.run.is_early(now)):
+        # An undivided line may wait anew for each job, and a tenant's line only for its last.
+        longest = _BRIEF_WAIT if job.workflow == old else longest
+        if ahead.run.stage != "head":  # It may be asleep, waiting for this line's former front.
+            with db.write(durable=False) as connection:
+                outbox.wake(db, connection, ahead.run)
+    return now + min(max((now - job.scheduled_at) / 4, _SHORTEST_WAIT), longest)
+
+
+def _lines_beside(activity: Activity, connection: Connection, job: RunRow) -> list[str]:
+    """One look serves for all the jobs that were in the line by then."""
+    line, at, found = _beside.get(activity, ("", job.created_at, []))
+    if line != job.workflow or at <= (job.joins_at or job.created_at):
+        at, found = activity.clock.now(), adoption.lines_beside(activity.db, connection, job)
+        _beside[activity] = job.workflow, at, found
+    return found

@@ -2,20 +2,24 @@
 
 Their jobs stand in undivided lines. Each such line is divided among its tenants, and its pause goes
 with it. One with a job of no known tenant stays whole instead, since that job may be anybody's.
-While an undivided line has a job that is due, or is paused, the tenants' lines of its key wait.
+Its jobs and those of the tenants' lines of its key then wait for each other as if in one line, and
+its pause stops them all.
 """
 
 from __future__ import annotations
 
 import collections
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection, Row, or_, select, text
 
 from corral.db.database import Database
 from corral.model import naming
-from corral.store import holds, outbox, runs
+from corral.model.queues import Queues
+from corral.model.rows import RunRow
+from corral.store import holds, lines, outbox, runs
 
 TenantOf = Callable[[str | None], str]
 """Gives the tenant among a run's carried values, or an empty text if there is none."""
@@ -87,19 +91,62 @@ def _move(
 def _move_pause(
     db: Database, connection: Connection, line: str, tenant_of: TenantOf, is_empty: bool
 ) -> bool:
-    """Pauses the line of each tenant that has used the key. True if it lifted the old pause."""
+    """Pauses the line of each tenant that has used the key. True if it lifted the old pause.
+
+    That stays if a job of no known tenant has used the key, since it may be meant for anybody.
+    """
     table, target = db.tables.runs, holds.LINE + line
     if not holds.paused_among(db, connection, [target]):
         return False
     queue, _, key = line.partition("/")
     earlier = select(table.c.context).distinct().where(table.c.queue == queue)
     earlier = earlier.where(table.c.key_digest == (key.rpartition("~")[2] or None))
-    tenants = set(map(tenant_of, connection.scalars(earlier))) - {""}
-    for tenant in tenants:
+    tenants = set(map(tenant_of, connection.scalars(earlier)))
+    for tenant in tenants - {""}:
         holds.add(db, connection, holds.LINE + naming.divided(line, tenant))
-    if tenants and is_empty:
+    if is_lifted := bool(tenants and is_empty and "" not in tenants):
         holds.lift(db, connection, target)
-    return bool(tenants and is_empty)
+    return is_lifted
+
+
+def is_paused(db: Database, connection: Connection, line: str) -> bool:
+    """Whether the undivided line of a line's key is paused."""
+    return bool(holds.paused_among(db, connection, [holds.LINE + naming.undivided(line)]))
+
+
+def lines_beside(db: Database, connection: Connection, job: RunRow) -> list[str]:
+    """The other lines with which a job keeps its order. For an undivided line, it takes a scan."""
+    if (old := naming.undivided(job.workflow)) != job.workflow:
+        return [old]
+    table = db.tables.runs
+    names = select(table.c.workflow).filter_by(queue=job.queue, key_digest=job.key_digest)
+    names = names.where(table.c.stage.is_not(None), table.c.workflow != old)
+    return list(connection.scalars(names.distinct()))
+
+
+def ahead_of(
+    db: Database,
+    connection: Connection,
+    job: RunRow,
+    beside: Collection[str],
+    now: datetime,
+    queues: Queues,
+) -> lines.Front | None:
+    """A front of the lines `beside` that would go before `job` if they were one line."""
+    newest_first = lines.order_of(job.workflow, queues).newest_first
+
+    def is_ahead(other: RunRow) -> bool:
+        if "head" in (job.stage, other.stage):
+            return job.stage != "head"
+        if other.is_early(now):
+            return False
+        if job.stage == other.stage == "ready":
+            return (other.seq < job.seq) != newest_first
+        its, own = ((each.joins_at or each.created_at, each.seq) for each in (other, job))
+        return (its < own) != newest_first
+
+    fronts = lines.fronts(db, connection, beside, now, queues).values()
+    return next((front for front in fronts if is_ahead(front.run)), None)
 
 
 def _write(

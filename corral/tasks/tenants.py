@@ -20,7 +20,8 @@ def text(value: object) -> str:
     """The text that names a tenant, by which 7 and "7" are one."""
     is_plain = isinstance(value, str | int) and not isinstance(value, bool)
     name = str(json.loads(json.dumps(value))) if is_plain else ""  # An enum stands as its value.
-    if not 0 < len(name) <= limits.TENANT_CHARACTERS or printable(name) != name:
+    is_printable = printable(name) == name and "\n" not in name and "\t" not in name
+    if not (is_printable and 0 < len(name) <= limits.TENANT_CHARACTERS):
         raise InvalidInput(
             f"A tenant must be a whole number, or 1 to {limits.TENANT_CHARACTERS} printable "
             f"characters, not {shorten(repr(value), 80)}. Give a UUID as text, and None for none."

@@ -16,6 +16,7 @@ from corral.engine.transaction import Transaction
 from corral.engine.worker import WorkerState
 from corral.model.contract import ActivityInput
 from corral.model.errors import InvalidInput
+from corral.model.turns import LEVELS
 from corral.store import runs, starts
 from corral.store.claims import Claim
 from corral.tasks import carrying, tenants
@@ -49,6 +50,7 @@ def call(
     new = starts.NewRun(definition.name, definition.kind, stored, now, now, {}, total=total)
     new.context = carrying.capture(worker.registry, given.get("context"))
     new.tenant = tenants.of_start(worker.registry, definition, new.context)
+    new.priority = LEVELS[settings.priority or "normal"]
     with db.write(durable=False) as connection:
         run = starts.add_unlisted(db, connection, new)
     outcomes = []

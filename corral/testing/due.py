@@ -11,13 +11,13 @@ from corral.api.app import App
 from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.model.waits import WaitKind
-from corral.store import holds, lines, messages, outbox, permits, runs
+from corral.store import adoption, holds, lines, messages, outbox, permits, runs
 from corral.store.ranges import Ranges
 
 
 def next_due(app: App) -> datetime | None:
     now = app.now()
-    with app.reading() as (db, connection):
+    with app.reading(app.binding.db) as (db, connection):
         if outbox.oldest_due(db, connection, now):
             return now
         live = [name for name, _, _ in lines.live_workflows(db, connection)]
@@ -31,6 +31,8 @@ def _due(
 ) -> datetime | None:
     definition = app.registry.by_name.get(run.current.task)
     if not definition or run.status == "failed" or holds.PAUSED in holds.of(db, connection, run):
+        return None
+    if _waits_for_another_line(app, db, connection, run, now):
         return None
     if (wait := run.stored_wait) and wait.kind is not WaitKind.RUN:
         return None
@@ -49,3 +51,14 @@ def _due(
     if not lanes or not free or ranges.is_held() or any(lane.owner for lane in lanes):
         return now
     return max(free, ranges.next_slot(lanes[0]))
+
+
+def _waits_for_another_line(
+    app: App, db: Database, connection: Connection, job: RunRow, now: datetime
+) -> bool:
+    """Only jobs from before the app had tenants make one line wait for another."""
+    if not (app.registry.tenant and job.queue) or job.stage == "head":
+        return False
+    beside = adoption.lines_beside(db, connection, job)
+    ahead = adoption.ahead_of(db, connection, job, beside, now, app.registry.queues)
+    return ahead is not None or adoption.is_paused(db, connection, job.workflow)

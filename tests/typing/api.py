@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from datetime import timedelta
 from decimal import Decimal
-from typing import assert_type
+from typing import Literal, assert_type
 
 from sqlalchemy import Connection, Update, select, update
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker
@@ -144,3 +144,36 @@ async def use_async(session: AsyncSession, connection: Connection) -> None:
     poll.next()  # type: ignore[call-arg]
     renumber.start(by="one")  # type: ignore[arg-type]
     File(io.StringIO(), name="a.csv")  # type: ignore[arg-type]
+
+
+apart = App(tenant=tenant)
+
+
+@apart.action(priority="high", needs_tenant=False)
+def remind(ctx: Context) -> None: ...
+
+
+@apart.queue("mail").task(priority="low", needs_tenant=False)
+def mail(ctx: Context) -> None: ...
+
+
+@apart.bulk(over=select(Account), priority="low", needs_tenant=False)
+def audit(ctx: Context, account: Account) -> None: ...
+
+
+@apart.flow(priority="high", needs_tenant=False)
+async def welcome(flow: Flow) -> None: ...
+
+
+async def use_tenants() -> None:
+    run = remind.using(priority="low").start()
+    poll.using(priority="high").start(1)
+    renumber.using(priority="low").start(by=1)
+    run.adjust(priority="normal")
+    await run.adjust_async(priority="high", concurrency=2)
+    assert_type(apart.list_runs(tenant=7)[0].tenant, str | None)
+    assert_type(run.info().priority, Literal["high", "normal", "low"])
+    remind.using(priority="urgent")  # type: ignore[arg-type]
+    remind.using(needs_tenant=False)  # type: ignore[call-arg]
+    run.adjust(priority=1)  # type: ignore[arg-type]
+    App(tenant="acme")  # type: ignore[arg-type]
