@@ -98,6 +98,8 @@ class _Change:
     context: Annotated[
         list[str] | None, typer.Option(metavar="NAME=VALUE", help="A carried value. Repeatable.")
     ] = None
+    tenant: common.ForTenant = None
+    priority: Annotated[str | None, typer.Option(help="high, normal or low.")] = None
     dialog: _Dialog
 
     def carry_out(self, change: NoCode, create: bool = False) -> None:
@@ -106,13 +108,14 @@ class _Change:
             raise InvalidInput(f"Say which rows: give --where SQL, or --all for every row{both}.")
         if self.no_undo and self.record:
             raise InvalidInput("Give --no-undo or --record, not both.")
+        app = chosen.app
         options = {
             "dry_run": self.dry_run,
             "undoable": self.record or not self.no_undo,
             "max_failures": self.max_failures,
-            "context": flags.carried(self.context),
+            "context": chosen.carried(flags.carried(self.context), self.tenant),
+            **({} if self.priority is None else {"priority": self.priority}),
         }
-        app = chosen.app
         preview = previews.of_change(app, change, options, create)
         with app.reading() as (db, connection):
             login = db.roles(connection).login

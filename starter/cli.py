@@ -1,5 +1,6 @@
 """`corral`. Its exit status is 0 for done, 1 for work that did not complete, 2 for a wrong call."""
 
+import contextvars
 import signal
 import sys
 from collections.abc import Sequence
@@ -74,10 +75,15 @@ for _command in (
 def main(arguments: Sequence[str] | None = None) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        cli(_app_first(sys.argv[1:] if arguments is None else arguments), prog_name="corral")
+        contextvars.copy_context().run(_run, sys.argv[1:] if arguments is None else arguments)
     except CorralError as error:
         warn(f"Error: {error}")
         sys.exit(2)
+
+
+def _run(arguments: Sequence[str]) -> None:
+    with chosen.stack:
+        cli(_app_first(arguments), prog_name="corral")
 
 
 def _app_first(arguments: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ import json
 import os
 import shlex
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -23,6 +23,8 @@ from corral.ops import exports, selection
 from corral.ops.audit import Actor, login
 from corral.processes.loading import load
 from corral.store.searches import Search
+from corral.tasks import tenants
+from corral.values.codec import Codec
 
 
 class Chosen:
@@ -34,6 +36,7 @@ class Chosen:
     """The URL that was given in place of an app."""
 
     _given: Sequence[str] = ()
+    _usual_tenant: Mapping[str, Any] = {}
 
     def choose(self, app: str | None, database: str | None, *, needs_tasks: bool) -> None:
         """The URL reaches workers through the environment, where other users can't read it."""
@@ -62,7 +65,45 @@ class Chosen:
         if self.database:
             open_database(self.database)  # A bad URL is no fault of the module that is loaded.
         with contextlib.redirect_stdout(sys.stderr):  # what the app prints must not spoil --json
-            return load(self.spec)
+            app = load(self.spec)
+        # A default, or a value that the app sets as it is imported, must not confine an operator.
+        with contextlib.suppress(LookupError):
+            if (variable := app.registry.tenant) and variable.get() is not None:
+                self._usual_tenant = {variable.name: variable.get()}
+                variable.set(None)
+        return app
+
+    @functools.cached_property
+    def stack(self) -> contextlib.ExitStack:
+        """It is closed when the command ends."""
+        return contextlib.ExitStack()
+
+    def confine(self, tenant: str | None) -> None:
+        """From now on, the command reaches only this tenant's runs, lines and schedules."""
+        if tenant is not None:
+            if not self.database:  # With no app, the stored runs say whose they are.
+                self._tenant_variable()
+            self.stack.enter_context(tenants.chosen(self.app.registry, tenants.text(tenant)))
+
+    def carried(self, context: dict[str, Any] | None, tenant: str | None) -> dict[str, Any] | None:
+        """The carried values for a start, from --context and --tenant."""
+        given = dict(context or {})
+        if tenant is not None:
+            if (name := self._tenant_variable()) in given:
+                raise InvalidInput(f"Give --tenant or --context {name}=..., not both.")
+            given[name] = Codec(Any, "--tenant").parse(tenant)
+            tenants.text(given[name])
+        return {**self._usual_tenant, **given} or None
+
+    def _tenant_variable(self) -> str:
+        if variable := self.app.registry.tenant:
+            return variable.name
+        raise InvalidInput(
+            "--tenant needs the app that sets the tenant for its work. Give it with --app."
+            if self.database
+            else "--tenant does not apply, since the app has no tenants. They come with "
+            "App(tenant=...). For any other carried value, a start takes --context."
+        )
 
 
 chosen = Chosen()
@@ -96,11 +137,13 @@ Json = Annotated[bool, typer.Option("--json", help="Report as JSON.")]
 Local = Annotated[bool, typer.Option("--local", help="Use the embedded Temporal server.")]
 RunId = Annotated[str, typer.Argument(metavar="RUN", help=RUN_HELP)]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Report changes, keep none.")]
+ForTenant = Annotated[str | None, typer.Option(help="The tenant that the run is for.")]
+OfTenant = Annotated[str | None, typer.Option(help="Only what is this tenant's.")]
 
 
 @dataclass
 class Filters:
-    """The flags that choose runs, for `list` and for the commands that steer."""
+    """The flags that choose runs, for `list`, `prune` and the commands that steer."""
 
     task: Annotated[
         str | None, typer.Option(help="Runs of this task.", autocompletion=task_names)
@@ -110,6 +153,7 @@ class Filters:
     )
     queue: Annotated[str | None, typer.Option(help="Jobs of this queue.")] = None
     key: Annotated[str | None, typer.Option(help="Jobs with this key.")] = None
+    tenant: OfTenant = None
     schedule: Annotated[str | None, typer.Option(help="Runs of this schedule.")] = None
     due_after: Annotated[
         str | None, typer.Option(metavar="TIME", help="Runs due at or after it.")
@@ -119,6 +163,11 @@ class Filters:
     )
 
     def search(self) -> Search:
+        """With a tenant, it also confines the rest of the command."""
+        for name, value in vars(self).items():
+            if value == "" and name != "key":  # as from a shell variable that is not set
+                raise InvalidInput(f"--{name.replace('_', '-')} is empty. Give it a value.")
+        chosen.confine(self.tenant)
         return selection.filter_of(chosen.app, vars(self))
 
 

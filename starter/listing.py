@@ -16,7 +16,7 @@ from corral.model.text import shorten
 from corral.ops import details, health, progress, selection
 from corral.ops.words import brief, counted, timing, when
 from corral.starter import flags
-from corral.starter.common import Filters, Json, chosen, say, say_json, say_table, warn
+from corral.starter.common import Filters, Json, OfTenant, chosen, say, say_json, say_table, warn
 from corral.store import outcomes, searches
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
@@ -41,8 +41,9 @@ def tasks(json: Json = False) -> None:
     )
 
 
-def schedules(json: Json = False) -> None:
+def schedules(tenant: OfTenant = None, json: Json = False) -> None:
     """List the schedules, each with its next ticks and its last result."""
+    chosen.confine(tenant)
     found = chosen.app.list_schedules()
     if json:
         return say_json(found)
@@ -84,9 +85,9 @@ def list_(
 ) -> None:
     """List runs, newest first. A TIME is as 2027-01-31T09:00Z, now, +2h or -1d."""
     app, task, schedule = chosen.app, filters.task, filters.schedule
+    which = filters.search()
     if items:
         return _list_items(app, items, limit, json)
-    which = filters.search()
     which.schedule = schedule and app.get_schedule(schedule).name
     which.parent = started_by and selection.named(app, started_by).run.id
     start = selection.named(app, before).run.seq if before else None
@@ -94,7 +95,12 @@ def list_(
     if json:
         say_json(found[:limit])
     elif found:
-        say_table([("RUN", "TASK", "KEY", "STATUS", "DUE", "NOTE"), *map(_row, found[:limit])])
+        rows = [
+            ("RUN", "TENANT", "TASK", "KEY", "STATUS", "DUE", "NOTE"),
+            *map(_row, found[:limit]),
+        ]
+        has_tenants = any(run.tenant for run in found)
+        say_table(row if has_tenants else (row[0], *row[2:]) for row in rows)
     else:
         is_known = task is None or task in app.registry.by_name
         warn("No run matches." + ("" if is_known else suggestion(task or "", app.registry.by_name)))
@@ -103,12 +109,13 @@ def list_(
 
 
 def _row(run: RunInfo) -> tuple[str, ...]:
-    notes = [progress.counts(run)] * run.traits.counted_in_lists
+    notes = [f"{run.priority} priority"] * (run.priority != "normal")
+    notes += [progress.counts(run)] * run.traits.counted_in_lists
     notes += [f"waiting for {run.waiting_for}"] * bool(run.waiting_for)
     if run.error and not run.traits.has_items:
         notes.append(textwrap.shorten(run.error, 80, placeholder=" …"))
-    key = shorten(run.key or "", 24)
-    return run.id, run.task, key, run.status, when(run.scheduled_at), "; ".join(notes)
+    key, tenant = shorten(run.key or "", 24), run.tenant or ""
+    return run.id, tenant, run.task, key, run.status, when(run.scheduled_at), "; ".join(notes)
 
 
 def _list_items(app: App, name: str, limit: int, json: bool) -> None:

@@ -60,7 +60,9 @@ def _facts(app: App, run: RunRow, info: RunInfo) -> dict[str, str | None]:
     left = progress.Pace.of(info, _rate(app, run, info)).left
     return {
         "Run": f"{info.id} of {info.task}" + " (dry run)" * (info.changes is not None),
+        "Tenant": info.tenant,
         "Status": info.status.value,
+        "Priority": "" if info.priority == "normal" else info.priority,
         "Waiting for": progress.waiting(info),
         "Arguments": brief(info.args) if info.args else "",
         "Line": " ".join(filter(None, [info.queue, info.key, place])),

@@ -29,6 +29,7 @@ _HELP = {
     "after": _DURATION,
     "dedupe_key": "Start only once with this key.",
     "context": "A carried value. Repeatable.",
+    "priority": "high, normal or low.",
     "retries": "Further attempts after an error.",
     "timeout": _DURATION,
     "concurrency": "Transactions at a time.",
@@ -89,6 +90,7 @@ def run(
     schedule: Annotated[str | None, typer.Option(help="Start this schedule's run now.")] = None,
     over: Annotated[Path | None, typer.Option(help="A CSV, TSV, JSON Lines or xlsx list.")] = None,
     dry_run: common.DryRun = False,
+    tenant: common.ForTenant = None,
     *,
     then: Following,
     given: dict[str, Any],
@@ -99,6 +101,7 @@ def run(
     if schedule:
         if task is not None or over or dry_run or given or file_format:
             raise InvalidInput("A schedule names its own task, arguments and options. Give none.")
+        chosen.confine(tenant)
         then.choose_workers()
         started = starting.start_now(app, person(), schedule)
         then.end(then.follow(started))
@@ -111,6 +114,8 @@ def run(
         raise InvalidInput(f"--{next(iter(file_format))} describes a file. Name it with --over.")
     if dry_run:
         given["dry_run"] = True
+    if context := chosen.carried(given.get("context"), tenant):
+        given["context"] = context
     found = found.using(**given)
     values = found.definition.signature.parse(flags.pairs(arguments or []))
     then.choose_workers()

@@ -6,16 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from corral.api.run import Run
-from corral.model import options
-from corral.model.errors import InvalidInput, RunNotFound, WrongState
+from corral.model import naming, options
+from corral.model.errors import InvalidInput
 from corral.model.info import Status
 from corral.model.waits import WaitKind
-from corral.ops import details, selection, steering
+from corral.ops import details, many, selection, steering
 from corral.ops.steering import VERBS, Verb
 from corral.ops.words import counted, time_of
 from corral.starter import common, flags, reports
 from corral.starter.common import Filters, Json, chosen, person, tell, warn
-from corral.store import searches
+from corral.store import holds, searches
 from corral.store.searches import Search
 from corral.values.codec import Codec
 
@@ -35,32 +35,42 @@ class Target:
     ):
         self.run, self.which, self.yes, self.json = run, filters.search(), yes, json
         self.queue, self.key, self.schedule = filters.queue, filters.key, filters.schedule
-        if bool(self.run) == (self.which != Search()):
+        if bool(self.run) == (self.which != Search(tenant=self.which.tenant if run else None)):
             raise InvalidInput(
                 "Name either a run, a line with --queue and --key, or a filter such as --task."
             )
+        whole = Search(queue=self.queue, key=self.key, tenant=self.which.tenant)
+        self.is_queue = bool(self.queue) and self.which == whole
+        # Without --tenant, a key stands for the lines of all tenants.
+        is_divided = bool(chosen.app.registry.tenant) and self.which.tenant is None
+        self.is_line = self.is_queue and self.key is not None and not is_divided
         if self.run:
             found = selection.named(chosen.app, self.run)
             self.run = None if found.is_line else found.run.id
             if found.is_line:
-                self.queue, self.key = found.run.queue, found.run.key
-                self.which = Search(queue=self.queue, key=self.key)
-        self.is_queue = bool(self.queue) and self.which == Search(queue=self.queue, key=self.key)
+                job, self.is_queue = found.run, True
+                self.queue, self.key, self.is_line = job.queue, job.key, job.key is not None
+                self.which = Search(queue=job.queue, key=job.key, line=job.workflow)
+                chosen.confine(job.tenant if naming.tenant_of(job.workflow) else None)
 
     def steer(self, name: str, **given: Any) -> None:
         verb = VERBS[name]
-        if self.schedule and self.which == Search(schedule=self.schedule) and name in _HOLDS:
+        of_schedule = Search(schedule=self.schedule, tenant=self.which.tenant)
+        if self.schedule and self.which == of_schedule and name in _HOLDS:
             steering.steer_schedule(chosen.app, person(), verb, self.schedule)
             info = chosen.app.get_schedule(self.schedule).info()
             return tell(self.json, info, f"The schedule {info.name} is {verb.done}.")
         if self.is_queue and name in _HOLDS:
             return self._on_queue(verb)
-        self.apply(verb, lambda id: steering.steer(chosen.app, person(), verb, id, **given))
+        self.apply(verb, given)
 
-    def apply(self, verb: Verb, act: Callable[[str], object]) -> None:
-        app = chosen.app
+    def apply(
+        self, verb: Verb, given: dict[str, Any], one: Callable[[str], object] | None = None
+    ) -> None:
+        """`one` steers one run, where the verb's own method is not enough."""
+        app, actor = chosen.app, person()
         if self.run:
-            act(self.run)
+            one(self.run) if one else steering.steer(app, actor, verb, self.run, **given)
             info = Run(app, self.run).info()
             said = f"Run {info.id} of {info.task} is {info.status}."
             if info.wait and info.wait.kind is WaitKind.COMPENSATION:
@@ -70,25 +80,36 @@ class Target:
         self.which.statuses = self.which.statuses or verb.usual
         with app.reading() as (db, connection):
             span = 0, searches.last(db, connection)
-            if not self.yes and not (self.is_queue and self.key is not None):
-                matches = sum(searches.counts(db, connection, self.which, span).values())
-                said = f"This matches {counted(matches, 'run')}. To go ahead, add --yes."
-                raise InvalidInput(said if matches else "No run matches.")
-        count = refused = 0
-        for run_id, _, _ in searches.each(db, self.which, verb.from_the_back, span):
-            try:
-                count += act(run_id) is not False
-            except (WrongState, RunNotFound) as error:
-                refused += 1
-                warn(str(error))
-        tell(self.json, {"runs": count, "refused": refused}, f"{count:,} {verb.done}.")
-        raise typer.Exit(int(refused > 0))
+            if not (self.yes or self.is_line):
+                found = searches.counts(db, connection, many.matching(verb, self.which), span)
+                said = (
+                    f"This matches {counted(sum(found.values()), 'run')}. To go ahead, add --yes."
+                )
+                raise InvalidInput(said if found else "No run matches.")
+        work = many.Many(app, verb, lambda _: actor, warn, given, one)
+        try:
+            for _ in work.finish(work.take(self.which, span), span):
+                pass
+        except BaseException:
+            paused = " Until then, the rest may stay paused." * verb.grips
+            warn(f"It stopped with {work.count:,} {verb.done}. To finish, repeat it.{paused}")
+            raise
+        outcome = {"runs": work.count, "refused": work.refused}
+        tell(self.json, outcome, f"{work.count:,} {verb.done}.")
+        raise typer.Exit(int(work.refused > 0))
 
     def _on_queue(self, verb: Verb) -> None:
-        queue = chosen.app.get_queue(self.queue or "")
+        queue, tenant = chosen.app.get_queue(self.queue or ""), chosen.app.tenant()
         steering.steer_queue(chosen.app, person(), verb, queue, self.key)
         what = f"The queue {self.queue}" if self.key is None else f"The line {self.key}"
-        tell(self.json, {"queue": self.queue, "key": self.key}, f"{what} is {verb.done}.")
+        outcome = {"queue": self.queue, "key": self.key} | ({"tenant": tenant} if tenant else {})
+        whose = f" for the tenant {tenant}" * bool(tenant)
+        tell(self.json, outcome, f"{what} is {verb.done}{whose}.")
+        is_for_all = verb.name == "resume" and not tenant
+        if is_for_all and (others := chosen.app.read(holds.count_of_tenants, queue.name, self.key)):
+            them = counted(others, "tenant")
+            warn(f"It is still paused for {them}. To lift a tenant's own pause, add --tenant.")
+            raise typer.Exit(int(self.key is not None))
 
 
 _filtered = flags.grouped(filters=Filters)
@@ -135,13 +156,17 @@ def reschedule(
     target.steer("reschedule", at=time_of(at, "--at"))
 
 
-_PACE_HELP = {"commit_every": "Most items in a transaction."}
+_HELP = {"commit_every": "Most items in a transaction.", "priority": "high, normal or low."}
 
 
-@flags.grouped(given=flags.of_options(options.fields("adjustment"), _PACE_HELP))
-def adjust(run: common.RunId, given: dict[str, Any], json: Json = False) -> None:
-    """Change the pace of a bulk run that is under way."""
-    Target(run, filters=Filters(), json=json).steer("adjust", **given)
+@flags.grouped(
+    given=flags.of_options(options.fields("adjustment"), _HELP), target=_filtered(Target)
+)
+def adjust(target: Target, given: dict[str, Any]) -> None:
+    """Change the priority of live runs, or the pace of bulk runs."""
+    if not options.checked("adjustment", given):
+        raise InvalidInput("Give what is to change, such as --priority high or --concurrency 2.")
+    target.steer("adjust", **given)
 
 
 @_filtered
@@ -171,4 +196,4 @@ def send(
         if wait and wait.kind is WaitKind.MESSAGE and wait.subject != name:
             warn(f"Run {run_id} waits for {wait.words()}. It keeps {name} until it asks for that.")
 
-    target.apply(verb, deliver)
+    target.apply(verb, {}, deliver)

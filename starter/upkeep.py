@@ -6,10 +6,13 @@ from typing import Annotated
 import typer
 
 from corral.model.errors import InvalidInput
-from corral.ops import health
+from corral.ops import health, pruning
 from corral.ops.words import counted, duration_of, when
-from corral.starter.common import Json, chosen, say_json, say_table, tell
-from corral.store import pruning, schema
+from corral.starter import flags
+from corral.starter.common import Filters, Json, Local, chosen, say_json, say_table, tell, warn
+from corral.store import schema
+from corral.store.pruning import Pruning
+from corral.store.searches import Search
 
 
 def migrate(json: Json = False) -> None:
@@ -18,19 +21,50 @@ def migrate(json: Json = False) -> None:
     tell(json, {"version": version}, f"Corral's tables in {db} are at version {version}.")
 
 
+@flags.grouped(filters=Filters)
 def prune(
-    older_than: Annotated[str, typer.Option(metavar="DURATION", help="Since a run ended.")] = "30d",
+    older_than: Annotated[
+        str | None,
+        typer.Option(metavar="DURATION", help="Since a run ended. Default: 30d, if no filter."),
+    ] = None,
+    *,
+    filters: Filters,
+    keep_histories: Annotated[
+        bool, typer.Option("--keep-histories", help="With a filter: leave Temporal alone.")
+    ] = False,
+    local: Local = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only count them.")] = False,
     json: Json = False,
 ) -> None:
-    """Remove old finished runs. They can't be retried then, and their dedupe keys are free."""
-    app = chosen.app
-    if not older_than[-1:].isalpha():
-        raise InvalidInput(f"--older-than needs a unit, as in {older_than}d or {older_than}h.")
-    before = app.now() - timedelta(seconds=duration_of(older_than, "--older-than"))
-    count = (pruning.count if dry_run else pruning.prune)(app.binding.db, before)
-    done = f"{'Would remove' if dry_run else 'Removed'} {counted(count, 'run')}"
-    tell(json, {"runs": count, "removed": not dry_run}, f"{done} that ended before {when(before)}.")
+    """Remove finished runs, by age or by a filter. A filter also erases their workflows' histories.
+
+    They can't be retried or undone then, and their dedupe keys are free.
+    """
+    app, which = chosen.app, filters.search()
+    is_filtered, now = which != Search(), app.now()
+    age = older_than if is_filtered or older_than is not None else "30d"
+    if age is not None and not age[-1:].isalpha():
+        raise InvalidInput(f"--older-than needs a unit, as in {age or 30}d or {age or 30}h.")
+    before = None if age is None else now - timedelta(seconds=duration_of(age, "--older-than"))
+    wanted = Pruning(now, before, which if is_filtered else None)
+    if dry_run:
+        outcome = pruning.forecast(app, wanted)
+    else:
+        outcome = pruning.prune(app, wanted, histories=not keep_histories, local=local)
+    said = f"{'Would remove' if dry_run else 'Removed'} {counted(outcome.runs, 'run')}"
+    said += f" that ended before {when(before)}" if before else ""
+    if outcome.histories is not None:
+        said += f", and the histories of {counted(outcome.histories, 'workflow execution')}"
+    tell(json, {**vars(outcome), "removed": not dry_run}, f"{said}.")
+    for why, count in outcome.left.items():
+        warn(f"{counted(count, 'matching run')} left: {why}.")
+    if outcome.unadopted:
+        warn(
+            f"Not looked at: {counted(outcome.unadopted, 'run')} from before the app had tenants. "
+            "A real prune with --app gives them their tenant, unless a worker is at work on them."
+        )
+    is_short = outcome.unadopted or (outcome.left and before is None)
+    raise typer.Exit(int(bool(is_short) and not dry_run))
 
 
 def doctor(json: Json = False) -> None:

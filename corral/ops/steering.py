@@ -1,5 +1,6 @@
 """Steers a run or a queue for a person, and records it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -33,9 +34,9 @@ class Verb:
         return {"retry": Transition.RETRY.sources}.get(self.name, self.usual)
 
     @property
-    def from_the_back(self) -> bool:
-        """A line is cancelled from its back, so that no job moves up and begins meanwhile."""
-        return bool(self.name == "cancel")
+    def grips(self) -> bool:
+        """Whether it must keep all the runs of a filter from beginning until it has got to them."""
+        return self.name in ("pause", "reschedule", "cancel")
 
 
 VERBS = {
@@ -83,11 +84,11 @@ def steer(app: App, actor: Actor, verb: Verb, run_id: str, /, **given: Any) -> b
         return False
     with recording(app, actor) as session:
         getattr(Run(app, run_id), verb.name)(session=session, **given)
-        session.record(run_id, verb.done, _detail(given))
+        session.record(run_id, verb.done, detail_of(given))
     return True
 
 
-def _detail(given: dict[str, Any]) -> str:
+def detail_of(given: Mapping[str, Any]) -> str:
     if "value" in given:
         return f"{given['name']}: {brief(given['value'])}"
     parts = (

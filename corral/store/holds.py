@@ -80,9 +80,15 @@ def is_stopped(db: Database) -> ColumnElement[bool]:
     return is_held(db).where(db.tables.holds.c.reason != _text(PRIORITY))
 
 
-def is_paused(db: Database) -> ColumnElement[bool]:
-    """A condition on many rows of the table of runs. It reads the pauses once for them all."""
-    paused = select(db.tables.holds.c.target).filter_by(reason=PAUSED)
+def is_paused(db: Database, despite: str | None = None) -> ColumnElement[bool]:
+    """A condition on many rows of the table of runs. It reads the pauses once for them all.
+
+    It overlooks the pauses whose detail is like the pattern `despite`.
+    """
+    table = db.tables.holds
+    paused = select(table.c.target).filter_by(reason=PAUSED)
+    if despite:
+        paused = paused.where(func.coalesce(table.c.detail, _text("")).not_like(despite))
     return or_(*(each.in_(paused) for each in _targets(*db.tables.runs.c[_NAMING])))
 
 
@@ -116,6 +122,16 @@ def paused_among(db: Database, connection: Connection, targets: list[str]) -> se
     target = db.tables.holds.c.target
     query = select(target).filter_by(reason=PAUSED).where(target.in_(targets))
     return set(connection.scalars(query))
+
+
+def count_of_tenants(db: Database, connection: Connection, queue: str, key: str | None) -> int:
+    """How many tenants have a pause of their own on the line of `key`, or on the whole queue."""
+    target = db.tables.holds.c.target
+    before = f"{QUEUE if key is None else LINE}{queue}/"
+    after = naming.of_line(queue, key).removeprefix(queue)
+    query = select(func.count()).where(target.startswith(before, autoescape=True))
+    query = query.where(target.endswith(after, autoescape=True), db.tables.holds.c.reason == PAUSED)
+    return connection.execute(query).scalar_one()
 
 
 def add(

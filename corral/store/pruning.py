@@ -1,65 +1,106 @@
-"""Removes old finished runs, a short transaction at a time."""
+"""Removes finished runs, a short transaction at a time."""
 
 from __future__ import annotations
 
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import and_, exists, func, or_, select
+from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, or_, select
 
 from corral.db.database import Database
+from corral.store.searches import Search
 
 _RUNS = 500
 _ROWS = 200
 
 
-def _prunable(db: Database, before: datetime) -> Any:
-    """Runs that have ended, except a failed job that blocks its line and a live run's parent.
+@dataclass(frozen=True)
+class Pruning:
+    """Which runs are to go."""
 
-    A flow's runs are kept too, while that flow is live or can still be retried.
-    """
-    runs, links = db.tables.runs, db.tables.started
-    child, flow = runs.alias(), runs.alias()
-    needed = exists().where(child.c.parent == runs.c.id, child.c.stage.is_not(None))
-    may_go_on = or_(
-        flow.c.stage.is_not(None), and_(flow.c.status != "complete", flow.c.finished_at >= before)
-    )
-    awaited = exists().where(links.c.child == runs.c.id, flow.c.id == links.c.run_id, may_go_on)
-    return and_(runs.c.stage.is_(None), runs.c.finished_at < before, ~needed, ~awaited)
+    began: datetime
+    """Whatever ends after this counts as live, so that all steps see the same runs."""
+    before: datetime | None
+    """They have ended before this. Without it, all are meant, and the live ones are reported."""
+    which: Search | None = None
+
+    def _matches(self, db: Database, connection: Connection) -> ColumnElement[bool]:
+        found = self.which.conditions(db, connection) if self.which else []
+        return and_(*found, *([db.tables.runs.c.finished_at < self.before] if self.before else []))
+
+    def _needs(self, db: Database, connection: Connection) -> dict[str, ColumnElement[bool]]:
+        """Why a run that matches may have to stay, in words and as a condition."""
+        runs, links = db.tables.runs, db.tables.started
+        child, flow = runs.alias(), runs.alias()
+
+        def goes_on(run: Any) -> ColumnElement[bool]:
+            return or_(run.c.stage.is_not(None), run.c.finished_at >= self.began)
+
+        goes_too = exists().where(runs.c.id == flow.c.id, self._matches(db, connection))
+        may_go_on = or_(goes_on(flow), and_(flow.c.status != "complete", ~goes_too.correlate(flow)))
+        awaited = links.c.child == runs.c.id, flow.c.id == links.c.run_id, may_go_on
+        return {
+            "not ended": or_(runs.c.finished_at.is_(None), runs.c.finished_at >= self.began),
+            "failed, and holding its line": runs.c.stage.is_not(None),
+            "the parent of a live run": exists().where(child.c.parent == runs.c.id, goes_on(child)),
+            "needed by a flow that is live or can be retried": exists().where(*awaited),
+        }
+
+    def takes(self, db: Database, connection: Connection) -> ColumnElement[bool]:
+        """A condition on runs."""
+        needs = self._needs(db, connection).values()
+        return and_(self._matches(db, connection), *(~each for each in needs))
+
+    def tally(self, db: Database, connection: Connection) -> dict[str, int]:
+        """How many runs match, by why they must stay. That is empty for those that can go."""
+        needs = self._needs(db, connection)
+        why = case(*((need, words) for words, need in needs.items()), else_="").label("why")
+        each = select(why).select_from(db.tables.runs).where(self._matches(db, connection))
+        reasons = each.subquery().c.why
+        found = connection.execute(select(reasons, func.count()).group_by(reasons))
+        return dict(sorted((reason, count) for reason, count in found))
+
+    def batches(self, db: Database) -> Iterator[list[Any]]:
+        """The `seq` and `workflow` of the runs that can go. No transaction is held in between."""
+        runs, last = db.tables.runs, 0
+        query = select(runs.c.seq, runs.c.workflow).order_by(runs.c.seq).limit(_RUNS)
+        while True:
+            with db.read() as connection:
+                left = query.where(runs.c.seq > last, self.takes(db, connection))
+                if not (batch := list(connection.execute(left))):
+                    return
+            yield batch
+            last = batch[-1].seq
 
 
-def count(db: Database, before: datetime) -> int:
-    with db.read() as connection:
-        query = select(func.count()).select_from(db.tables.runs).where(_prunable(db, before))
-        return connection.execute(query).scalar_one()
-
-
-def prune(db: Database, before: datetime) -> int:
-    """Returns the number of runs removed."""
-    runs, removed, last = db.tables.runs, 0, 0
-    while True:
-        with db.read() as connection:
-            query = select(runs.c.seq).where(runs.c.seq > last, _prunable(db, before))
-            batch = connection.scalars(query.order_by(runs.c.seq).limit(_RUNS)).all()
-        if not batch:
-            break
-        last = batch[-1]
+def prune(db: Database, pruning: Pruning, spared: Collection[str] = ()) -> int:
+    """Returns the number of runs removed. It leaves those of the workflows in `spared`."""
+    tables, removed = db.tables, 0
+    for batch in pruning.batches(db):
+        runs, chosen = tables.runs, [run.seq for run in batch if run.workflow not in spared]
         with db.write() as connection:  # checked again, as one may have been retried
-            delete = runs.delete().where(runs.c.seq.in_(batch), _prunable(db, before))
+            delete = runs.delete().where(runs.c.seq.in_(chosen), pruning.takes(db, connection))
             gone = connection.execute(delete.returning(runs.c.id, runs.c.workflow)).all()
             ids, workflows = [run.id for run in gone], [run.workflow for run in gone]
             for column, values in (
-                (db.tables.holds.c.target, ids),
-                (db.tables.events.c.target, ids),
-                (db.tables.authors.c.run_id, ids),
-                (db.tables.rebuilds.c.workflow, workflows),
+                (tables.holds.c.target, ids),
+                (tables.events.c.target, ids),
+                (tables.authors.c.run_id, ids),
+                (tables.rebuilds.c.workflow, workflows),
             ):
                 connection.execute(column.table.delete().where(column.in_(values)))
+            # A limit removes a row that it has woken by itself, and then wakes the next.
+            permits = tables.permits.delete().where(tables.permits.c.state != "woken")
+            connection.execute(permits.where(tables.permits.c.run_id.in_(ids)))
         removed += len(gone)
     _remove_parts(db)
-    with db.write(durable=False) as connection:
-        tallies = db.tables.tallies
-        connection.execute(tallies.delete().where(tallies.c.minute < before.timestamp() // 60))
+    if pruning.before and not pruning.which:
+        with db.write(durable=False) as connection:
+            minute = int(pruning.before.timestamp() // 60)
+            for table in (tables.tallies, tables.tenant_tallies):
+                connection.execute(table.delete().where(table.c.minute < minute))
     return removed
 
 

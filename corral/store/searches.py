@@ -5,21 +5,23 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, func, or_, select, text
+from sqlalchemy import ColumnElement, Connection, Select, and_, func, or_, select, text
 
 from corral.db.database import Database
 from corral.model import naming
 from corral.model.info import RunInfo, Status
+from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.model.rows import RunRow
 from corral.model.schedules import CHAIN_PREFIX
 from corral.model.text import digest
 from corral.store import holds, reading
+from corral.store.grips import Grip
 from corral.store.runs import fetch, is_not_behind_a_head
 from corral.store.tenant_view import owned_by
 
 WINDOW = 100_000
 """The most runs that one page of a search reads, where no index has the answer."""
-_PAGE = 500
+_SLOW_IN_A_SET = 20
 _FURTHEST = 10_000
 
 Span = tuple[int, int]
@@ -44,13 +46,21 @@ class Search:
     """None of `tasks` belongs to a queue. Only such runs are indexed by task."""
     held_alone: bool = False
     """Only runs with a pause of their own."""
+    line: str | None = None
+    """The name of the jobs' workflow."""
+    claimed: bool = False
+    grip: Grip | None = None
+    despite: str | None = None
+    """A pause whose detail is like this pattern keeps no run from counting as pending."""
 
     def conditions(self, db: Database, connection: Connection) -> list[ColumnElement[bool]]:
         runs = db.tables.runs
         is_tick = runs.c.task.startswith(CHAIN_PREFIX)
-        found = [runs.c.task.in_(self.tasks) if self.tasks else ~is_tick]
+        found: list[ColumnElement[bool]] = [runs.c.task.in_(self.tasks) if self.tasks else ~is_tick]
+        if self.grip:  # It has been matched already, and may have a schedule's ticks.
+            found = [self.grip.has(db), *found[: bool(self.tasks)]]
         if self.statuses:
-            found.append(_has_status(db, connection, self.statuses))
+            found.append(_has_status(db, connection, self.statuses, self.despite))
         if self.schedule is not None:
             found.append(runs.c.schedule == self.schedule)
         if self.queue is not None:
@@ -74,11 +84,18 @@ class Search:
         if self.outside_queues:
             found.append(runs.c.queue.is_(None))
         if self.held_alone:
-            found.append(runs.c.id.in_(select(db.tables.holds.c.target)))
+            paused = select(db.tables.holds.c.target).filter_by(reason=holds.PAUSED)
+            found.append(runs.c.id.in_(paused))
+        if self.line:
+            found.append(runs.c.workflow == self.line)
+        if self.claimed:
+            found.append(runs.c.owner.is_not(None))
         return found
 
 
-def _has_status(db: Database, connection: Connection, statuses: Sequence[Status]) -> Any:
+def _has_status(
+    db: Database, connection: Connection, statuses: Sequence[Status], despite: str | None
+) -> Any:
     """`paused` is never stored. It is a live run with a pause on it, its line or its queue."""
     stored = db.tables.runs.c.status
     if {Status.PENDING, Status.CALCULATING, Status.PAUSED} <= set(statuses):
@@ -91,7 +108,7 @@ def _has_status(db: Database, connection: Connection, statuses: Sequence[Status]
             return stored == status.value
         if status is Status.PAUSED:
             return and_(stored.in_(("pending", "calculating")), holds.is_paused(db))
-        return and_(stored == status.value, ~holds.is_paused(db))
+        return and_(stored == status.value, ~holds.is_paused(db, despite))
 
     return or_(*map(has, statuses))
 
@@ -167,24 +184,38 @@ def counts(db: Database, connection: Connection, which: Search, span: Span) -> d
     return dict(sorted((task, count) for task, count in found))
 
 
-def each(
-    db: Database, which: Search, descending: bool, span: Span
-) -> Iterator[tuple[str, str, Span]]:
-    """The id and task of each run that matches, and the span that is left after it.
+def live_ids(
+    db: Database, connection: Connection, which: Search, span: Span, to_stop: bool
+) -> Select[Any]:
+    """A query for the live runs that match, or with `to_stop`, for those that can be cancelled."""
+    runs = db.tables.runs
+    query = select(runs.c.id).where(runs.c.seq.between(*span), *which.conditions(db, connection))
+    query = query.where(runs.c.stage.is_not(None)).order_by(runs.c.seq)
+    return query.where((runs.c.ending if to_stop else runs.c.finished_at).is_(None))
 
-    No transaction is held while the caller works.
+
+def sets(
+    db: Database, which: Search, descending: bool, span: Span, most: int
+) -> Iterator[tuple[dict[str, str], Span]]:
+    """Sets of the runs that match, as each one's task by its id, and the span that is left then.
+
+    A set has few flows and bulk runs, which take long. No transaction is held between sets.
     """
     runs, (low, high) = db.tables.runs, span
-    query = select(*runs.c["seq", "id", "task"]).limit(_PAGE)
+    query = select(*runs.c["seq", "id", "task", "kind"]).limit(most)
     query = query.order_by(runs.c.seq.desc() if descending else runs.c.seq)
     while True:
         with db.read() as connection:
             left = query.where(runs.c.seq.between(low, high), *which.conditions(db, connection))
             if not (page := connection.execute(left).all()):
                 return
-        for seq, run_id, task in page:
-            low, high = (low, seq - 1) if descending else (seq + 1, high)
-            yield run_id, task, (low, high)
+        found, slow = {}, 0
+        for run in page:
+            found[run.id], slow = run.task, slow + (run.kind not in CALLED_IN_SEQUENCE)
+            if slow == _SLOW_IN_A_SET or run is page[-1]:
+                low, high = (low, run.seq - 1) if descending else (run.seq + 1, high)
+                yield found, (low, high)
+                found, slow = {}, 0
 
 
 def with_ids(db: Database, connection: Connection, ids: Sequence[str]) -> list[RunRow]:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, select, text
 
 from corral.db.database import Database
 from corral.model import naming
@@ -21,6 +21,7 @@ from corral.store import (
     compensations,
     endings,
     flow_runs,
+    grips,
     holds,
     lines,
     outbox,
@@ -45,6 +46,7 @@ class Steering:
     def pause(self, run_id: str) -> None:
         run = self.live(run_id, "paused")
         holds.add(self.db, self.connection, run.id)
+        grips.keep_paused(self.db, self.connection, run.id)
         self.wake(run)
 
     def resume(self, run_id: str) -> None:
@@ -93,17 +95,17 @@ class Steering:
         """Locks the run's row, and says whether it can be stopped. A compensating flow can't."""
         if run.ending and ending is Transition.CANCEL:
             return run, False
-        self._evict(run)  # A handler that hangs just before its commit has the row locked.
+        self.evict([run])  # A handler that hangs just before its commit has the row locked.
         run = runs.get(self.db, self.connection, run.id, lock=True)
         if run.stage is None or (run.ending and ending is Transition.CANCEL):
             return run, False
-        self._evict(run)
+        self.evict([run])
         return run, True
 
     def retry(self, run_id: str, options: Mapping[str, Any], cap: int | None, depth: int) -> None:
         """`cap` and `depth` are the limits that hold from now on."""
         run = runs.get(self.db, self.connection, run_id, lock=True)
-        self._check_retry(run, cap, depth)
+        self.check_retry(run, cap, depth)
         for each in self._retried_with(run, depth):
             self._retry(each, {})
         self._retry(run, options)
@@ -117,7 +119,7 @@ class Steering:
                     continue
                 if run.status in Transition.RETRY.sources:
                     try:
-                        self._check_retry(
+                        self.check_retry(
                             run, run.iterations if run.status == "capped" else None, depth
                         )
                     except WrongState as refusal:
@@ -130,7 +132,7 @@ class Steering:
             flow_runs.clear_marks(self.db, self.connection, each.id)
         return list(found.values())
 
-    def _check_retry(self, run: RunRow, cap: int | None, depth: int) -> None:
+    def check_retry(self, run: RunRow, cap: int | None, depth: int) -> None:
         Transition.RETRY.of(run)
         if run.option("undoable") and (undos := undo.undos_of(self.db, self.connection, run.id)):
             raise WrongState(
@@ -154,17 +156,20 @@ class Steering:
                 f"Start {run.task} anew."
             )
 
-    def _retry(self, run: RunRow, options: Mapping[str, Any]) -> None:
-        tables = self.db.tables
+    def retried(self, run: RunRow, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The columns that a retry writes."""
         due = min(run.scheduled_at, self.now) if run.attempt else run.scheduled_at
-        self._change(
-            run,
+        return {
             **Transition.RETRY.of(run),
-            attempt=0,
-            options=json.dumps(json.loads(run.options) | dict(options)),
+            "attempt": 0,
+            "options": json.dumps(json.loads(run.options) | dict(options)),
             **dict.fromkeys(("finished_at", "finisher", "error", "traceback")),
             **({"scheduled_at": due} if run.stage else lines.placement(due, self.now)),
-        )
+        }
+
+    def _retry(self, run: RunRow, options: Mapping[str, Any]) -> None:
+        tables = self.db.tables
+        self._change(run, **self.retried(run, options))
         holds.lift(self.db, self.connection, run.id, reason=None)
         for statement in (
             tables.failures.update().filter_by(run_id=run.id).values(due=self.now, attempt=0),
@@ -177,8 +182,12 @@ class Steering:
         run = self.live(run_id, "rescheduled", lock=True)
         if run.status != "pending" or run.ending or (run.traits.has_items and run.handed):
             raise WrongState(f"Run {run.id} is under way, so it has no time to move. Pause it.")
+        self._change(run, **self.rescheduled(run, at))
+
+    def rescheduled(self, run: RunRow, at: datetime) -> dict[str, Any]:
+        """The columns that a reschedule writes."""
         joins = {} if run.stage == "head" else {"stage": "later", "joins_at": max(at, self.now)}
-        self._change(run, scheduled_at=at, step_at=None, **joins)
+        return {"scheduled_at": at, "step_at": None, **joins}
 
     def pause_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
         """Pauses the line of `key`, or the whole queue. `tenant` is as in a run's row."""
@@ -217,15 +226,17 @@ class Steering:
         runs.change(self.db, self.connection, run, **columns)
         self.wake(run)
 
-    def _evict(self, run: RunRow) -> None:
+    def evict(self, found: Sequence[RunRow]) -> None:
+        """Ends the transactions in which these runs may be at work."""
         if not self.evicts:
             return
-        db, connection, tags = self.db, self.connection, []
-        if run.stage == "head":
-            lanes = db.tables.lanes
-            its = connection.scalars(select(lanes.c.lane).where(lanes.c.run_id == run.id))
-            tags = [claims.tag(run.id, lane) for lane in (None, *its)]
-        if owner := upcoming.owner_in_front(db, connection, run, self.now):
+        db, connection, lanes = self.db, self.connection, self.db.tables.lanes
+        heads = [run.id for run in found if run.stage == "head"]
+        tags = list(map(claims.tag, heads))
+        if heads:
+            its = select(lanes.c.run_id, lanes.c.lane).where(lanes.c.run_id.in_(heads))
+            tags += [claims.tag(*lane) for lane in connection.execute(its)]
+        for owner in self._owners_in_front(found):
             shared = claims.shared_tag(owner)
             for _ in range(_EVICTIONS):  # Once the tag is found free, nobody can take it anew.
                 if not db.is_busy(connection, shared):
@@ -233,3 +244,15 @@ class Steering:
                 db.evict(connection, [shared])
         if tags:
             db.evict(connection, tags)
+
+    def _owners_in_front(self, found: Sequence[RunRow]) -> list[str]:
+        due = {run.workflow: run for run in found if not run.is_early(self.now)}
+        if len(due) > 1:  # One query spares one for each line that nobody is working on.
+            table = self.db.tables.runs
+            busy = select(table.c.workflow).where(
+                table.c.workflow.in_(due), text("stage = 'head'"), table.c.owner.is_not(None)
+            )
+            due = {line: due[line] for line in self.connection.scalars(busy)}
+        db, connection = self.db, self.connection
+        owners = (upcoming.owner_in_front(db, connection, run, self.now) for run in due.values())
+        return sorted(set(filter(None, owners)))

@@ -138,6 +138,7 @@ def test_paging_finds_each_run_once_past_the_window(kit, monkeypatch):
 @pytest.mark.parametrize("verb", ["cancel", "reschedule"])
 def test_an_action_on_many_goes_on_over_several_requests(kit, monkeypatch, verb):
     monkeypatch.setattr(many, "SECONDS", 0)
+    monkeypatch.setattr("corral.ops.many.SET", 1)
     started = store.charge.start_many([{"customer": "ann", "cents": 1}] * 3)
     before, page, requests = [run.info() for run in started], "data-continue", 0
     address = f"/matching/{verb}?task=charge"
@@ -147,6 +148,8 @@ def test_an_action_on_many_goes_on_over_several_requests(kit, monkeypatch, verb)
             requests + 1,
         )
         address = html.unescape(re.search(r'action="([^"]+)"', page)[1])
+        waiting = [run for run in started if run.info().status == "paused"]
+        assert len(waiting) == max(0, 3 - requests)
     assert requests >= 3 and "3 runs " in page
     assert not any(run.info() in before for run in started)
 

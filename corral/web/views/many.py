@@ -7,10 +7,10 @@ from typing import Any
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
-from corral.model.errors import RunNotFound, WrongState
-from corral.ops import steering
+from corral.ops import many
 from corral.ops.steering import VERBS, Verb
 from corral.store import searches, undo
+from corral.store.grips import Grip
 from corral.store.searches import Search
 from corral.web import forms
 from corral.web.views import common, runs
@@ -28,6 +28,8 @@ class Outcome:
     refusal: str = ""
     left: tuple[int, int] | None = None
     """The first and last numbers of the runs that are still to do."""
+    grip: int | None = None
+    """The number of the grip that keeps them from beginning meanwhile."""
 
 
 def steer(visit: Visit, verb: str) -> Response:
@@ -36,10 +38,13 @@ def steer(visit: Visit, verb: str) -> Response:
     chosen, given = VERBS[verb], runs.given_in(visit)
     which = common.narrowed(visit, runs.filter_of(visit, given))
     which.statuses = _fitting(chosen, which)
+    wanted = many.matching(chosen, which)
+    if chosen.grips and (number := visit.number("grip")):
+        wanted = Search(grip=Grip(chosen.name, number))
     with visit.app.reading() as (db, connection):
         last = visit.number("last") or searches.last(db, connection)
         span = visit.number("first") or 0, last
-        matches = searches.counts(db, connection, which, span) if which.statuses else {}
+        matches = searches.counts(db, connection, wanted, span) if which.statuses else {}
     matches.pop(undo.UNDO, None)  # Permission for an undo depends on what it takes back.
     counts = {task: count for task, count in matches.items() if visit.may(chosen.name, task)}
     every = [*matches, *(task.name for task in visit.app.registry)]
@@ -53,10 +58,10 @@ def steer(visit: Visit, verb: str) -> Response:
     if values is not None and not has_grown:
         outcome = Outcome(visit.number("count") or 0, visit.number("refused") or 0)
         if counts:
-            _work(visit, chosen, replace(which, tasks=[*counts]), span, values, outcome)
+            _work(visit, chosen, replace(wanted, tasks=[*counts]), span, values, outcome)
         if outcome.left:
             onward = dict(zip(("first", "last"), outcome.left, strict=True))
-            onward |= {"count": outcome.count, "refused": outcome.refused}
+            onward |= {"count": outcome.count, "refused": outcome.refused, "grip": outcome.grip}
     return visit.page(
         "matching",
         422 if visit.is_post and not outcome else 200,
@@ -86,13 +91,16 @@ def _work(
     values: dict[str, Any],
     outcome: Outcome,
 ) -> None:
+    def note(refusal: str) -> None:
+        outcome.refusal = refusal
+
     deadline = time.monotonic() + SECONDS
-    for run_id, task, left in searches.each(visit.app.visible, which, verb.from_the_back, span):
-        try:
-            actor = visit.require(verb.name, task)
-            outcome.count += steering.steer(visit.app, actor, verb, run_id, **values)
-        except (WrongState, RunNotFound) as error:
-            outcome.refused, outcome.refusal = outcome.refused + 1, str(error)
+    actors = {task: visit.require(verb.name, task) for task in which.tasks}
+    work = many.Many(visit.app, verb, actors.__getitem__, note, values)
+    which = which if which.grip else work.take(which, span)
+    for left in work.finish(which, span):
         if time.monotonic() > deadline and left[0] <= left[1]:
-            outcome.left = left
-            return
+            outcome.left, outcome.grip = left, which.grip.number if which.grip else None
+            break
+    outcome.count += work.count
+    outcome.refused += work.refused

@@ -1,0 +1,140 @@
+"""Steers some hundreds of runs with a few statements, to the same end as steering.py does one.
+
+Each method gives the runs that it has steered. The rest need the plain way, which may refuse them.
+"""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, select
+
+from corral.model.errors import WrongState
+from corral.model.kinds import CALLED_IN_SEQUENCE
+from corral.model.rows import RunRow
+from corral.model.transitions import Transition
+from corral.store import endings, grips, holds, lines, outbox, runs
+from corral.store.events import Event
+from corral.store.steering import Steering
+
+_Change = tuple[RunRow, dict[str, Any]]
+
+Terms = Callable[[RunRow], tuple[Mapping[str, Any], int | None]]
+"""Gives the options and the cap under which a run is retried."""
+
+
+@dataclass
+class SetSteering(Steering):
+    def pause_all(self, ids: Sequence[str]) -> list[RunRow]:
+        """The runs are in a grip, which the caller turns into their pause."""
+        return self._woken(self._live(ids))
+
+    def resume_all(self, ids: Sequence[str]) -> list[RunRow]:
+        db, table = self.db, self.db.tables.holds
+        by_its_line = holds.is_held(db).where(table.c.target != db.tables.runs.c.id)
+        found = self._live(ids, ~by_its_line)
+        lifting = table.delete().filter_by(reason=holds.PAUSED)
+        self.connection.execute(lifting.where(table.c.target.in_([run.id for run in found])))
+        return self._woken(found)
+
+    def cancel_all(self, ids: Sequence[str]) -> list[RunRow]:
+        found = [run for run in self._unclaimed(ids) if run.stage]
+        self.evict(found)
+        self._write((run, endings.final_columns(run, Transition.CANCEL, self.now)) for run in found)
+        for run in filter(endings.has_follow_up, found):
+            endings.follow_up(self.db, self.connection, run, self.now)
+        # A workflow need not be told if it was never started, or if its next job is held too.
+        spared = grips.drop_starts(self.db, self.connection, [run.id for run in found])
+        jobs = {run.workflow: run for run in found if run.queue}
+        for line, front in lines.fronts(self.db, self.connection, jobs, self.now, {}).items():
+            is_blocked = front.is_held and not jobs[line].option("newest_first")
+            (spared.add if is_blocked else spared.discard)(line)
+        self._woken([run for run in found if run.workflow not in spared])
+        return found
+
+    def retry_all(self, ids: Sequence[str], terms: Terms, depth: int) -> list[RunRow]:
+        changes: list[_Change] = []
+        for run in self._unclaimed(ids):
+            with contextlib.suppress(WrongState):
+                options, cap = terms(run)
+                self.check_retry(run, cap, depth)
+                changes.append((run, self.retried(run, options)))
+        found, tables = self._write(changes), self.db.tables
+        for column, values in (
+            (tables.holds.c.target, [run.id for run in found]),
+            (tables.rebuilds.c.workflow, [run.workflow for run in found]),
+        ):
+            self.connection.execute(column.table.delete().where(column.in_(values)))
+        return self._woken(found)
+
+    def reschedule_all(self, ids: Sequence[str], at: datetime) -> list[RunRow]:
+        waiting = (run for run in self._unclaimed(ids) if run.status == "pending")
+        return self._woken(self._write((run, self.rescheduled(run, at)) for run in waiting))
+
+    def prioritize_all(self, ids: Sequence[str], level: int) -> list[RunRow]:
+        found = [run for run in self._unclaimed(ids) if run.stage and not run.finished_at]
+        table, its_holds = self.db.tables.runs, self.db.tables.holds
+        ids = [run.id for run in found]
+        lifting = its_holds.delete().filter_by(reason=holds.PRIORITY)
+        self.connection.execute(lifting.where(its_holds.c.target.in_(ids)))
+        self.connection.execute(table.update().where(table.c.id.in_(ids)).values(priority=level))
+        for run in found:
+            run.priority = level
+        return self._woken(found)
+
+    def free(self, grip: grips.Grip, run_id: str) -> None:
+        """Lets go of a run that went the plain way. Its workflow may have met the grip since."""
+        grip.let_go(self.db, self.connection, [run_id])
+        self._woken(self._live([run_id]))
+
+    def record(self, happened: Sequence[Event], tenant: str | None) -> None:
+        """As `events.add` for each. Their texts must be fit to store."""
+        names = ("target", "at", "who", "via", "action", "detail")
+        rows = [{"tenant": tenant, **{n: getattr(each, n) for n in names}} for each in happened]
+        if rows:
+            self.connection.execute(self.db.tables.events.insert().inline(), rows)
+
+    def _live(self, ids: Sequence[str], *conditions: ColumnElement[bool]) -> list[RunRow]:
+        table = self.db.tables.runs
+        query = select(table).where(table.c.id.in_(ids), table.c.finished_at.is_(None), *conditions)
+        return runs.fetch(self.connection, query.order_by(table.c.seq))
+
+    def _unclaimed(self, ids: Sequence[str]) -> list[RunRow]:
+        """Locks the jobs, actions and chains that no worker has. It waits for no row."""
+        table = self.db.tables.runs
+        query = select(table).where(
+            table.c.id.in_(ids), table.c.kind.in_(CALLED_IN_SEQUENCE), table.c.owner.is_(None)
+        )
+        found = runs.fetch(self.connection, query.with_for_update(skip_locked=True))
+        return sorted(found, key=lambda run: run.seq)
+
+    def _write(self, changes: Iterable[_Change]) -> list[RunRow]:
+        """As `runs.change` for each of some locked runs."""
+        table, written = self.db.tables.runs, []
+        alike: dict[tuple[str, ...], list[_Change]] = collections.defaultdict(list)
+        for run, columns in changes:
+            alike[tuple(columns)].append((run, columns))
+            written.append(run)
+            for name, value in (columns | {"epoch": run.epoch + 1}).items():
+                setattr(run, name, value)
+        for some in alike.values():
+            if all(columns == some[0][1] for _, columns in some):
+                update = table.update().where(table.c.seq.in_([run.seq for run, _ in some]))
+                self.connection.execute(update.values(epoch=table.c.epoch + 1, **some[0][1]))
+                continue
+            updates = [
+                runs.updating(table, columns | {"epoch": run.epoch}, {"seq": run.seq})
+                for run, columns in some
+            ]
+            self.connection.execute(updates[0][0], [values for _, values in updates])
+        return written
+
+    def _woken(self, found: list[RunRow]) -> list[RunRow]:
+        wakes = dict.fromkeys((run.workflow, run.kind, run.priority) for run in found)
+        outbox.add(self.db, self.connection, [outbox.row(*each) for each in wakes])
+        return found
