@@ -38,13 +38,14 @@ class Pruning:
         def goes_on(run: Any) -> ColumnElement[bool]:
             return or_(run.c.stage.is_not(None), run.c.finished_at >= self.began)
 
-        goes_too = exists().where(runs.c.id == flow.c.id, self._matches(db, connection))
+        is_parent = exists().where(child.c.parent == runs.c.id, goes_on(child)).correlate(runs)
+        goes_too = exists().where(runs.c.id == flow.c.id, self._matches(db, connection), ~is_parent)
         may_go_on = or_(goes_on(flow), and_(flow.c.status != "complete", ~goes_too.correlate(flow)))
         awaited = links.c.child == runs.c.id, flow.c.id == links.c.run_id, may_go_on
         return {
             "not ended": or_(runs.c.finished_at.is_(None), runs.c.finished_at >= self.began),
             "failed, and holding its line": runs.c.stage.is_not(None),
-            "the parent of a live run": exists().where(child.c.parent == runs.c.id, goes_on(child)),
+            "the parent of a live run": is_parent,
             "needed by a flow that is live or can be retried": exists().where(*awaited),
         }
 

@@ -356,7 +356,8 @@ def test_prune_keeps_what_a_live_flow_may_ask_for(app, kit, write):
         return await flow.result(early)
 
     def prune():
-        return pruning.prune(app.binding.db, app.now() + timedelta(seconds=1))
+        later = app.now() + timedelta(seconds=1)
+        return pruning.prune(app.binding.db, pruning.Pruning(later, later))
 
     run = outer.start()
     kit.settle()

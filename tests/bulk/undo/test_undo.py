@@ -141,7 +141,8 @@ def test_an_undo_that_cannot_be_done_is_refused_by_name(app, shop, tables):
     with pytest.raises(WrongState, match=f"already been undone, by run {undo.id}"):
         run.undo()
     assert len(app.list_runs()) == 4
-    pruning.prune(db, app.now() + timedelta(days=1))
+    later = app.now() + timedelta(days=1)
+    pruning.prune(db, pruning.Pruning(later, later))
     with pytest.raises(RunNotFound, match="pruned"):
         undo.undo()
     assert shop.kit.scalars(select(func.count()).select_from(db.tables.old_values)) == [0]
