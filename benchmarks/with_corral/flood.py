@@ -32,7 +32,7 @@ def call_in_line(ctx: Context, account_id: int) -> tuple[float, float]:
 
 
 def measure(load: Load) -> Figures:
-    """The figures are of the time in which high calls were waiting."""
+    """The figures end with the last high call. They omit the first fifth, while the slots fill."""
     task = call_in_line if load.kind == "queue" else call
     both = replace(load, items=load.items + 1 + load.items // HIGH_FOR_A_LOW)
     jobs = [{"account_id": account_id} for account_id in both.ids]
@@ -44,10 +44,11 @@ def measure(load: Load) -> Figures:
     calls = [run.result() for run in runs]
     table.check(both)
     table.empty()
-    first, last = min(calls)[0], max(calls[: load.items])[0]
-    low = sum(began < last for began, _ in calls[load.items :])
-    busy = sum(min(ended, last) - began for began, ended in calls if began < last)
+    high = sorted(began for began, _ in calls[: load.items])[load.items // 5 :]
+    first, last = high[0], high[-1]
+    low = sum(first < began < last for began, _ in calls[load.items :])
+    busy = sum(max(0, min(ended, last) - max(began, first)) for began, ended in calls)
     return {
-        "low_percent": 100 * low / (low + load.items),
+        "low_percent": 100 * low / (low + len(high)),
         "calls_at_once": busy / (last - first) if busy else 0,
     }
