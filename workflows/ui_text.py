@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from datetime import UTC, datetime
 
+from corral.model import naming
 from corral.model.contract import DOORBELL, DROP_JOB, MOST_COUNTED, RETRY_JOB, Progress
 from corral.model.waits import Wait, WaitKind
 
@@ -29,8 +30,7 @@ _BUTTONS = {
     ),
     "QueueLine": (
         "**Request Cancellation** cancels **all** of the line's jobs, and lifts its pause.",
-        "**Terminate** pauses the line. `corral resume --queue {group}{key}` then gives it a new "
-        "workflow.",
+        "**Terminate** pauses the line. `corral resume {line}` then gives it a new workflow.",
         f"{_SEND} `{RETRY_JOB}` or `{DROP_JOB}` acts on the one failed job that holds the line.",
         f"{_SEND} `pause` lets no further job begin, and `resume` lifts that. "
         f"The signal `{DOORBELL}` counts the jobs anew.",
@@ -50,12 +50,20 @@ def page(name: str, kind: str, report: Progress, seen: float | None, answer: str
         parts.append(f"The last request: {plain(answer)}")
     if report.status not in _ENDED:
         buttons = "\n".join(f"- {each}" for each in _BUTTONS.get(kind, _OF_A_RUN))
-        parts.append(buttons.format(run=run, group=group, key=" --key KEY" * ("/" in name)))
+        parts.append(buttons.format(run=run, line=_options_for(name)))
     if kind == "QueueLine":
         command = f"`corral list --queue {group} --status failed`, then `corral show JOB`"
     else:
         command = f"`corral show {run}`"
     return "\n\n".join([*parts, f"For arguments and errors: {command}."])
+
+
+def _options_for(line: str) -> str:
+    """A name spells its key and tenant only roughly, so a person must fill them in."""
+    key = " --key KEY" * ("/" in naming.undivided(line))
+    return f"--queue {naming.group_of(line)}{key}" + " --tenant TENANT" * bool(
+        naming.tenant_of(line)
+    )
 
 
 def counts(report: Progress) -> str:

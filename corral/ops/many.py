@@ -57,8 +57,6 @@ class Many:
             which = matching(self.verb, which)
             grip.take(db, connection, searches.live_ids(seen, connection, which, span, is_cancel))
         if is_cancel:
-            with db.write(durable=False) as connection:
-                grip.set_starts_aside(db, connection)
             for _ in self.finish(Search(grip=grip, claimed=True), span):
                 pass  # The calls under way go first, or they could commit meanwhile.
         return Search(grip=grip)

@@ -10,7 +10,6 @@ priority gets an equal part of every round, and within that each tenant does.
 
 from __future__ import annotations
 
-import asyncio
 import collections
 import itertools
 import math
@@ -19,31 +18,28 @@ import time
 from collections.abc import Iterable, Sequence
 
 from temporalio.client import Client
-from temporalio.common import Priority
 
 from corral.engine.worker import WorkerState
-from corral.model import contract, naming, timing
+from corral.model import naming, timing
 from corral.model.kinds import CALLED_IN_SEQUENCE
-from corral.model.text import digest
-from corral.model.turns import HIGH, LOW, Rota, Turn
-from corral.store import outbox, outbox_turns
+from corral.model.turns import Rota, Turn
+from corral.runtime.doorbell import Doorbell, Ring
+from corral.store import lines, outbox, outbox_turns
 from corral.store.outbox import Wake, Which
-from corral.workflows.ui_text import plain
 
 BURST = 16
 """So many workflows are started at once, and after them `_STARTS_A_SECOND`."""
 _STARTS_A_SECOND = 8
 _ROWS = 1000
 _TENANTS = 200  # of one task in a round
+_MOST_EARLY = 8
 _MOST_SIGNALS = 40  # few enough to send before the lease on their rows ends
-_AT_ONCE = 8
-_LOW_WEIGHT = 1 / 9
 
 
 class Relay:
     def __init__(self, worker: WorkerState, client: Client, identity: str) -> None:
-        self._worker, self._db, self._client, self._identity = worker, worker.db, client, identity
-        self._loop = asyncio.get_running_loop()
+        self._worker, self._db = worker, worker.db
+        self._doorbell = Doorbell(worker, client, identity)
         self._allowance, self._counted = float(BURST), time.monotonic()
         self._next_chores = 0.0
         self._chores = itertools.count()
@@ -78,13 +74,15 @@ class Relay:
     def _do_chores(self, *, is_idle: bool) -> None:
         now = self._worker.registry.clock.now()
         self._deliver(timers := self._lease("timers"))
-        if is_idle and not timers and self._may_start() >= BURST:
-            self._deliver(outbox.lease(self._db, "early", now, 1))
+        for _ in range(_MOST_EARLY if is_idle and not timers else 0):
+            # It ends at the first row that reaches a workflow, which uses some of the allowance.
+            if self._may_start() < BURST or not (early := outbox.lease(self._db, "early", now, 1)):
+                break
+            self._deliver(early)
         if next(self._chores) % 4 == 0:  # Its workflow or its worker may have been lost.
-            self._ring([], outbox.unattended_overflows(self._db))
-        self._next_chores = time.monotonic() + timing.RELAY_CHORES * (
-            "timers" not in self._backlogs
-        )
+            self._ring_overflows(outbox.unattended_overflows(self._db))
+        pause = 0 if "timers" in self._backlogs else timing.RELAY_CHORES
+        self._next_chores = time.monotonic() + pause
 
     def _may_start(self) -> float:
         counted, self._counted = self._counted, time.monotonic()
@@ -115,14 +113,13 @@ class Relay:
                 direct.append(each)
         rung = self._in_turns(direct, _MOST_SIGNALS)
         put_off = set(direct).difference(rung)
-        self._allowance = max(0, allowance - len(rung))
-        self._ring(rung, [])
+        self._allowance = max(0, allowance - self._ring(rung))
         with db.write(durable=False) as connection:
             for group, its in groups.items():
                 outbox.update(db, connection, its, overflow=group)
             outbox.update(db, connection, put_off)
             outbox.remove(db, connection, set(wakes).difference(put_off, *groups.values()))
-        self._ring([], groups)
+        self._ring_overflows(groups)
 
     def _in_turns(self, wakes: Iterable[Wake], most: int) -> list[Wake]:
         waiting: dict[Turn, collections.deque[Wake]] = {}
@@ -137,49 +134,23 @@ class Relay:
             self._rota.serve(turn, {each.level for each in waiting})
         return chosen
 
-    def _ring(self, wakes: Iterable[Wake], overflows: Iterable[str]) -> None:
-        todo = [(each.workflow, each.kind, each.turn) for each in wakes]
-        for group in overflows:  # Its activities look for more by themselves, for a second or so.
-            if time.monotonic() - self._rung.get(group, -1) > timing.RELAY_CHORES:
-                self._rung[group] = time.monotonic()
-                todo.append((f"{group}/overflow", "overflow", Turn()))
-        left = iter(todo)
+    def _ring(self, wakes: Sequence[Wake]) -> int:
+        """A workflow with no live run must hear of that, but none is started for it."""
+        idle = {each.workflow for each in wakes if each.reason == "change"}
+        if idle:
+            registry = self._worker.registry
+            with self._db.read() as connection:
+                now = registry.clock.now()
+                idle -= lines.fronts(self._db, connection, idle, now, registry.queues).keys()
+        rings = [Ring(e.workflow, e.kind, e.turn, e.workflow not in idle) for e in wakes]
+        return self._doorbell.ring(rings)
 
-        async def ring_each() -> None:
-            for each in left:
-                await self._signal_with_start(*each)
-
-        async def ring_all() -> None:
-            await asyncio.gather(*(ring_each() for _ in range(min(len(todo), _AT_ONCE))))
-
-        if todo:
-            asyncio.run_coroutine_threadsafe(ring_all(), self._loop).result()
-
-    async def _signal_with_start(self, name: str, kind: str, turn: Turn) -> None:
-        group, is_overflow = plain(naming.group_of(name)), kind == "overflow"
-        await self._client.start_workflow(
-            contract.WORKFLOW_TYPES[kind],
-            contract.WorkflowInput(name),
-            id=contract.workflow_id(name, self._identity),
-            task_queue=contract.task_queue(self._identity, overflow=is_overflow),
-            start_signal=contract.DOORBELL,
-            start_signal_args=[self._worker.peers + 1] if is_overflow else [],
-            static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
-            priority=_in_temporal(turn),
-            rpc_timeout=timing.RPC_TIMEOUT,
-        )
-
-
-def _in_temporal(turn: Turn) -> Priority:
-    """Orders the workflow's tasks, its activities and its children, where they queue in Temporal.
-
-    Low work gets a weight and no rank of its own, since Temporal lets a lower rank starve.
-    """
-    return Priority(
-        priority_key=1 if turn.level == HIGH else None,
-        fairness_key=digest(repr(turn)),
-        fairness_weight=_LOW_WEIGHT if turn.level == LOW else None,
-    )
+    def _ring_overflows(self, shares: Iterable[str]) -> None:
+        """Their activities look for more by themselves, for a second or so."""
+        now = time.monotonic()
+        due = [each for each in shares if now - self._rung.get(each, -1) > timing.RELAY_CHORES]
+        self._rung |= dict.fromkeys(due, now)
+        self._doorbell.ring([Ring(f"{each}/overflow", "overflow", Turn()) for each in due])
 
 
 def _is_lone(wake: Wake) -> bool:

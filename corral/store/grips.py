@@ -8,22 +8,17 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, case, func, literal, or_, select
+from sqlalchemy import ColumnElement, Connection, Select, case, literal, select
 
 from corral.db.database import Database
-from corral.model import timing
 from corral.store import holds
 
 _DETAIL = (
     "a {verb} of many runs has taken hold of it (no. {number}). If that was cut short, repeat it"
 )
 _WAS_PAUSED = ". It was paused before"
-_SET_ASIDE = timedelta(minutes=10)
-_LINE_SETTLED = timedelta(minutes=1)
-"""A line's workflow is taken to have ended this long after its last job."""
 
 
 def left_by(verb: str) -> str:
@@ -73,42 +68,6 @@ class Grip:
         is_mine = table.c.detail.startswith(self._detail)
         connection.execute(table.update().where(*its, is_mine).values(detail=None))
 
-    def set_starts_aside(self, db: Database, connection: Connection) -> None:
-        """Keeps the relay from giving a workflow to those of the runs that have had none yet.
-
-        Such a run has never been steered or claimed, and its start is its workflow's only row in
-        the outbox. That row gets a long lease, and the run's id, by which `drop_starts` finds it.
-        """
-        outbox, runs, table = db.tables.outbox, db.tables.runs, db.tables.holds
-        rows, live, other = outbox.alias(), runs.alias(), runs.alias()
-        only_starts = select(func.min(rows.c.seq)).group_by(rows.c.workflow)
-        only_starts = only_starts.having(func.count() == 1, func.min(rows.c.reason) == "start")
-        one = select(live.c.seq).where(
-            live.c.workflow == outbox.c.workflow, live.c.stage.is_not(None)
-        )
-        lately = datetime.now(UTC) - _LINE_SETTLED
-        beside = select(other.c.seq).where(
-            other.c.key_digest == runs.c.key_digest,
-            other.c.workflow == runs.c.workflow,
-            other.c.seq != runs.c.seq,
-            or_(other.c.stage.is_not(None), other.c.finished_at > lately),
-        )
-        is_alone = and_(runs.c.key_digest.is_not(None), ~beside.correlate(runs).exists())
-        untouched = select(runs.c.id).where(
-            runs.c.seq == one.limit(1).correlate(outbox).scalar_subquery(),
-            runs.c.epoch == 0,
-            or_(runs.c.queue.is_(None), is_alone),
-            self._own_pause(db) == self._detail,
-            ~holds.is_held(db).where(table.c.target != runs.c.id),
-        )
-        its_run = untouched.correlate(outbox).scalar_subquery()
-        free = outbox.update().where(
-            db.among(outbox.c.seq, only_starts),
-            outbox.c.leased_until.is_(None),
-            its_run.is_not(None),
-        )
-        connection.execute(free.values(run_id=its_run, leased_until=datetime.now(UTC) + _SET_ASIDE))
-
 
 def keep_paused(db: Database, connection: Connection, run_id: str) -> None:
     """A pause that comes while the run is in a grip must outlast that."""
@@ -116,11 +75,3 @@ def keep_paused(db: Database, connection: Connection, run_id: str) -> None:
     its = table.update().filter_by(target=run_id, reason=holds.PAUSED)
     gripped = its.where(table.c.detail.like(left_by("%")))
     connection.execute(gripped.values(detail=table.c.detail.concat(_WAS_PAUSED)))
-
-
-def drop_starts(db: Database, connection: Connection, ids: Collection[str]) -> set[str]:
-    """Removes the starts of these runs that are still set aside, and gives their workflows."""
-    outbox = db.tables.outbox
-    is_aside = outbox.c.leased_until > datetime.now(UTC) + _SET_ASIDE / 5 + timing.OUTBOX_LEASE
-    dropping = outbox.delete().where(outbox.c.run_id.in_(ids), is_aside)
-    return set(connection.scalars(dropping.returning(outbox.c.workflow)))

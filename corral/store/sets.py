@@ -48,12 +48,13 @@ class SetSteering(Steering):
         self._write((run, endings.final_columns(run, Transition.CANCEL, self.now)) for run in found)
         for run in filter(endings.has_follow_up, found):
             endings.follow_up(self.db, self.connection, run, self.now)
-        # A workflow need not be told if it was never started, or if its next job is held too.
-        spared = grips.drop_starts(self.db, self.connection, [run.id for run in found])
         jobs = {run.workflow: run for run in found if run.queue}
-        for line, front in lines.fronts(self.db, self.connection, jobs, self.now, {}).items():
-            is_blocked = front.is_held and not jobs[line].option("newest_first")
-            (spared.add if is_blocked else spared.discard)(line)
+        fronts = lines.fronts(self.db, self.connection, jobs, self.now, {})
+        spared = {  # A line need not be told if its next job is held too.
+            line
+            for line, front in fronts.items()
+            if front.is_held and not jobs[line].option("newest_first")
+        }
         self._woken([run for run in found if run.workflow not in spared])
         return found
 

@@ -19,7 +19,7 @@ from corral.store.searches import Search
 from tests.reference import ACME, GLOBEX, deployed
 from tests.starter import clinic as tasks
 from tests.starter.clinic import start
-from tests.support import Gate, on_both, on_postgres, until, with_temporal, workflow_of
+from tests.support import Gate, histories, on_both, on_postgres, until, with_temporal, workflow_of
 
 
 def stored(app, table):
@@ -187,10 +187,11 @@ def test_a_cancel_ends_sleeping_workflows_and_starts_none(clinic, operator, temp
         start(tasks.whose, "acme")
         start(tasks.chart, "acme", key)
     assert operator("cancel", "--tenant", "acme", "--yes", "--json")["runs"] == 11
-    left = {row.workflow for row in stored(clinic.app, "outbox")}
-    assert left == {workflow_of(clinic.app, run).rpartition("@")[0] for run in asleep}
     with clinic.app.worker():
         until(lambda: "RUNNING" not in map(status_of, asleep))
+        until(lambda: {row.reason for row in stored(clinic.app, "outbox")} <= {"timer"})
+    started = {each.workflow_id for each in histories(temporal, clinic.app)}
+    assert started == {workflow_of(clinic.app, run) for run in asleep}
 
 
 @on_postgres
