@@ -106,6 +106,4 @@ def _lanes(ranges: Ranges, running: int) -> _Plan:
 
 def _parked(ranges: Ranges) -> set[str]:
     """The lanes that wait for their turn at the limit, which rings the run's doorbell."""
-    entries = permits.of_run(ranges.db, ranges.connection, ranges.run.id)
-    name = ranges.settings.limit.name
-    return {each.holder for each in entries if each.state == "parked" and each.name == name}
+    return permits.parked_holders(ranges.db, ranges.connection, ranges.run, ranges.settings.limit)

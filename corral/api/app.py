@@ -165,11 +165,19 @@ class App(Schedules):
         rate: float | None = None,
         per: Duration = 1,
         concurrency: int | None = None,
+        per_tenant: bool = False,
     ) -> Limit:
         """Defines a limit for tasks to share: `rate` calls begun in each `per`, evenly spaced,
         and `concurrency` calls at a time. It delays calls, and never drops one.
+
+        With `per_tenant`, each tenant has that much to itself. Runs with no tenant count as one.
         """
-        limit = Limit.checked(name, rate, per, concurrency)
+        limit = Limit.checked(name, rate, per, concurrency, per_tenant)
+        if per_tenant and self.registry.tenant is None:
+            raise InvalidInput(
+                f"The limit {name} has per_tenant=True, but the app has no tenants. "
+                "Give it the variable that names them, with App(tenant=...)."
+            )
         if self.registry.limits.setdefault(name, limit) is not limit:
             raise InvalidInput(f"The app already has a limit {name}. Give this one another name.")
         return limit
@@ -203,6 +211,7 @@ class App(Schedules):
         return self.read(searches.listed, which, self.now(), most)
 
     def list_limits(self) -> list[LimitInfo]:
+        """While a tenant is set, only its own calls are counted."""
         found = []
         for name, limit in sorted(self.registry.limits.items()):
             calling, waiting = self.read(permits.counts, name, self.now())

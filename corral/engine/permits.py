@@ -8,8 +8,10 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import dataclasses
 import math
 import secrets
+import threading
 import time
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -20,13 +22,17 @@ from corral.engine.activity import Activity
 from corral.engine.worker import WorkerState
 from corral.model import timing
 from corral.model.errors import Unavailable
-from corral.model.rates import Limit
+from corral.model.rates import Limit, declared_name
 from corral.model.rows import Claimable
-from corral.store import permits, workers
+from corral.store import permit_rows, permit_upkeep, permits, workers
 from corral.store.claims import Claim
+from corral.store.permit_rows import Entry
+from corral.store.waitlist import Waitlist
+from corral.tasks import tenants
 
 _NEAR = 3
 _LATE_TRIES = 3
+_MOST_THREADS = 64  # that wait at limits, in one process
 
 
 class Parked(Exception):
@@ -38,10 +44,13 @@ class Permit:
         self, activity: Activity, claim: Claim[Claimable], calls: Mapping[Limit, int]
     ) -> None:
         """`calls` says how many of the transaction's calls count against each limit."""
-        self._activity, self._db, self._calls = activity, activity.db, calls
+        self._activity, self._db = activity, activity.db
         self._worker, self._clock = activity.worker, activity.clock
-        name = f"{self._worker.id}/{secrets.token_hex(6)}"
-        self._asker = permits.Asker(claim.run, claim.tag, name)
+        run, name = claim.run, f"{self._worker.id}/{secrets.token_hex(6)}"
+        is_adopted = run.tenant is not None
+        tenant = run.tenant if is_adopted else tenants.of_earlier(activity.registry, run.context)
+        self._asker = permits.Asker(run, claim.tag, name, tenant or "")
+        self._calls = {limit.of_tenant(self._asker.tenant): n for limit, n in calls.items()}
         self._first = self._clock.now()
         self._used: dict[Limit, int] = {}
         self._paced: dict[Limit, float] = {}
@@ -73,7 +82,8 @@ class Permit:
         self._used = dict.fromkeys(self._calls, 0)
         while True:
             with self._db.write(durable=False) as connection:
-                now, is_patient = self._clock.now(), time.monotonic() < ends
+                now = self._clock.now()
+                is_patient = time.monotonic() < ends and _has_threads(self._worker)
                 state, self._first = permits.ask(
                     self._db, connection, self._asker, self._calls, now, is_patient
                 )
@@ -87,18 +97,32 @@ class Permit:
                 return time.monotonic() + self._left()
 
     def _wait_for_room(self, ends: float) -> None:
-        """Polls the waitlist without locking it, and less often from further back in it."""
-        self._activity.free_slot()
+        """Sleeps for as long as the rate demands, and then waits for calls to end."""
+        worker, freed = self._worker, threading.Event()
+        with worker.permit_lock:
+            worker.permit_waits[freed] = {each.name for each in self._calls}
+        try:
+            self._activity.free_slot()
+            self._activity.sleep(max(0, self._left()))
+            if any(each.concurrency for each in self._calls):
+                self._poll(freed, ends)
+        finally:
+            with worker.permit_lock:
+                del worker.permit_waits[freed]
+
+    def _poll(self, freed: threading.Event, ends: float) -> None:
+        """Reads the waitlist without locking it, and less often from further back in it."""
         while time.monotonic() < ends and not self._activity.stopping.is_set():
+            freed.clear()
             with self._db.read() as connection:
-                place = permits.place(self._db, connection, self._asker, self._calls)
+                now = self._clock.now()
+                place = permits.place(self._db, connection, self._asker, self._calls, now)
             if place <= 0:
                 return
             if place > _NEAR:
                 time.sleep(min(place * timing.PERMIT_POLL / 4, 0.5))
-                continue
-            with self._worker.permit_freed:
-                self._worker.permit_freed.wait(timing.PERMIT_POLL)
+            else:
+                freed.wait(timing.PERMIT_POLL)
 
     def admits(self, link: Link) -> bool:
         """False if the transaction has begun so late that its call would crowd other calls.
@@ -111,7 +135,7 @@ class Permit:
             self._times_late += 1
             if self._times_late < _LATE_TRIES:
                 return False
-        with worker.permit_freed:
+        with worker.permit_lock:
             now = self._clock.ticks()
             free = {e: worker.last_calls.get(e.name, -math.inf) + e.spacing for e in rates}
             if any(at - now > _leeway(limit) for limit, at in free.items()):
@@ -129,6 +153,7 @@ class Permit:
         """Waits, inside a flow's batch, until the rate allows its next action."""
         if limit is None or not limit.rate:
             return
+        limit = limit.of_tenant(self._asker.tenant)
         passed = (-self._left() - _leeway(limit)) / limit.spacing
         place = max(self._used[limit], int(passed + 1) if passed > 0 and self._has_begun else 0)
         due = self._first + timedelta(seconds=place * limit.spacing)
@@ -137,7 +162,7 @@ class Permit:
         # needless where there is one writer, since nobody else can call meanwhile.
         if place >= self._calls[limit] and not self._db.one_writer:
             with self._db.write(durable=False) as connection:
-                waitlist = permits.Waitlist(self._db, connection, limit, self._clock.now())
+                waitlist = Waitlist(self._db, connection, limit, self._clock.now())
                 waitlist.reserve(due := waitlist.free_at, 1)
         left = (due - self._clock.now()).total_seconds()
         # An action that began late is not followed at once by the next.
@@ -149,9 +174,12 @@ class Permit:
         """Frees its places at the limits. If the database is down, `tend` does that later."""
         self._worker.permits.discard(self._asker.worker)
         with contextlib.suppress(Unavailable), self._db.write(durable=False) as connection:
-            permits.give_back(self._db, connection, self._asker, self._calls, self._clock.now())
-        with self._worker.permit_freed:
-            self._worker.permit_freed.notify_all()
+            now, has_threads = self._clock.now(), _has_threads(self._worker)
+            permits.give_back(self._db, connection, self._asker, self._calls, now, has_threads)
+        with self._worker.permit_lock:
+            for freed, names in self._worker.permit_waits.items():
+                if any(each.name in names for each in self._calls):
+                    freed.set()
 
     @property
     def _has_begun(self) -> bool:
@@ -166,29 +194,51 @@ def _leeway(limit: Limit) -> float:
     return min(max(0.8 * limit.spacing, 0.05), 1)
 
 
+def _has_threads(worker: WorkerState) -> bool:
+    """Each tenant's waitlist may keep threads waiting, and together they must not take them all."""
+    return len(worker.permit_waits) < _MOST_THREADS
+
+
 def tend(worker: WorkerState) -> None:
     """Frees the places of calls that are gone, and wakes the runs whose turn is near."""
-    db = worker.db
-    for limit in list(worker.registry.limits.values()):
-        now = worker.registry.clock.now()
-        with db.read() as connection:
-            entries = permits.present(db, connection, limit.name)
-            has_parked = permits.has_parked(db, connection, limit)
-            alive = workers.live(db, connection).tasks if entries else {}
-        gone = [
-            each
-            for each in entries
-            if permits.has_not_come(each, now) or _is_orphan(each, worker, alive)
-        ]
-        if gone or has_parked or any(each.state == "woken" for each in entries):
+    db, clock, limits = worker.db, worker.registry.clock, dict(worker.registry.limits)
+    now, lead = clock.now(), permits.lead(_has_threads(worker))
+    with db.read() as connection:
+        entries = permit_rows.all_present(db, connection)
+        alive = workers.live(db, connection).tasks if entries else {}
+        soon = now + timedelta(seconds=lead)
+        gone: dict[str, list[Entry]] = {
+            name: []
+            for limit in limits.values()
+            for name in permit_upkeep.with_room(db, connection, limit, soon)
+        }
+    for entry in entries:
+        if permit_upkeep.has_not_come(entry, now) or _is_orphan(entry, worker, alive):
+            gone.setdefault(entry.name, []).append(entry)
+        elif entry.state == "woken":  # Its run may have been stopped.
+            gone.setdefault(entry.name, [])
+    for name, its_gone in gone.items():
+        if declared := limits.get(declared_name(name)):
             with db.write(durable=False) as connection:
-                permits.Waitlist(db, connection, limit, now)
-                permits.remove(db, connection, gone)
-                permits.remove_stopped(db, connection, limit.name)
-                permits.Waitlist(db, connection, limit, now).wake_next(is_moving=False)
+                limit = dataclasses.replace(declared, name=name)
+                permit_upkeep.tend(db, connection, limit, its_gone, clock.now(), lead)
+    for limit in limits.values():
+        permit_upkeep.forget_idle(db, limit, now)
+    _forget_last_calls(worker, limits)
 
 
-def _is_orphan(entry: permits.Entry, worker: WorkerState, alive: Mapping[str, object]) -> bool:
+def _forget_last_calls(worker: WorkerState, limits: Mapping[str, Limit]) -> None:
+    """A call that is a whole spacing ago delays no other."""
+    with worker.permit_lock:
+        now = worker.registry.clock.ticks()
+        worker.last_calls = {
+            name: at
+            for name, at in worker.last_calls.items()
+            if (limit := limits.get(declared_name(name))) and at + limit.spacing > now
+        }
+
+
+def _is_orphan(entry: Entry, worker: WorkerState, alive: Mapping[str, object]) -> bool:
     if entry.worker is None:
         return False
     its_worker = entry.worker.partition("/")[0]

@@ -311,12 +311,16 @@ class Tables:
             _required("detail"),
         )
 
-        # The time of the last call that each limit has allowed. Its row is also the limit's lock.
+        # The time of the last call that each waitlist has allowed, and who has had turns on it.
+        # Its row is also the waitlist's lock.
         self.limits = table(
-            "limits", Column("name", Text, primary_key=True), Column("last_at", Moment)
+            "limits",
+            Column("name", Text, primary_key=True),
+            Column("last_at", Moment),
+            Column("turns", Text),
         )
 
-        # The calls that wait for a limit or are under way. store/permits.py explains the states.
+        # The calls that wait for a limit or are under way. store/permit_rows.py explains them.
         self.permits = table(
             "permits",
             Column("seq", Serial, primary_key=True),
@@ -327,7 +331,11 @@ class Tables:
             _required("state"),
             Column("worker", Text),
             _required("at", Moment),
-            index("permits_line", "name", "state", "task", "seq"),
+            _counter("level"),
+            _text("tenant"),
+            _counter("round"),
+            index("permits_line", "state", "name", "level", "task", "round", "seq"),
+            index("permits_rounds", "name", "level", "task", "tenant", "round"),
             index("permits_run", "run_id"),
             sqlite_autoincrement=True,
         )

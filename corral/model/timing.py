@@ -36,9 +36,11 @@ FRESH_CHECK = 0.005  # A check for holds that is this recent is as good as a new
 PERMIT_PATIENCE = 5  # A call that would wait for longer is parked, and frees its thread.
 PERMIT_POLL = 0.05  # A call near the front polls this often, for other processes' calls.
 PERMIT_NUDGE = 0.03  # Waiting this long after a late call is cheaper than asking again.
-PERMITS_WOKEN = 2  # One task's parked calls are woken until they fill this much of the waitlist.
+PERMIT_HORIZON = 0.25  # A rate's times are reserved this far ahead. Urgent calls wait behind those.
+PERMITS_WOKEN = 2  # A parked call is woken this long before its time.
 PERMIT_NO_SHOW = timedelta(seconds=15)  # A woken call that has not come by now loses its place.
 PERMIT_UPKEEP = 0.5  # The places of dead workers' calls are freed this often.
+LIMIT_IDLE = timedelta(minutes=1)  # A waitlist that has been idle for this long is deleted.
 
 # The relay and the overflow
 RELAY_POLL = 0.04  # This is most of an idle worker's latency, and of its idle cost.

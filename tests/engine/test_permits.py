@@ -11,7 +11,6 @@ from sqlalchemy import text
 
 from corral import App, AsyncContext, Context, Flow, InvalidInput, Next, Retry
 from corral.model.waits import WaitKind
-from corral.store import permits, runs
 from tests.engine import metered
 from tests.shop import Base, Entry, numbers
 from tests.support import Gate, on_both, on_postgres, until
@@ -221,6 +220,8 @@ def test_a_killed_workers_share_comes_back(database, corral, fleet):
         ({"rate": "10"}, "rate must be a number above 0"),
         ({"rate": 1, "per": 0}, "per must be above 0"),
         ({"concurrency": 0}, "concurrency must be a whole number"),
+        ({"rate": 1, "per_tenant": "yes"}, "per_tenant must be True or False"),
+        ({"rate": 1, "per_tenant": True}, r"limit api has per_tenant=True.*App\(tenant="),
         ({}, "a rate, a concurrency, or both"),
     ],
 )
@@ -236,50 +237,3 @@ def test_a_repeated_name_and_a_limit_that_is_not_the_apps_are_refused(app):
     for wrong in ("api", 10, App().limit("other", rate=1)):
         with pytest.raises(InvalidInput, match=r"app\.limit"):
             app.action(name="call", limit=wrong)(lambda ctx: None)
-
-
-class Desk:
-    """Asks for permits and gives them back by hand, so that a test decides the order."""
-
-    def __init__(self, app):
-        self._app, self._db, self._tasks = app, app.binding.db, {}
-
-    def asker(self, task):
-        if task not in self._tasks:
-            self._tasks[task] = self._app.action(name=task)(lambda ctx: None)
-        started = self._tasks[task].start()
-        with self._db.read() as connection:
-            return permits.Asker(runs.get(self._db, connection, started.id), started.id, started.id)
-
-    def ask(self, asker, *limits, is_patient=True):
-        with self._db.write() as connection:
-            calls, now = dict.fromkeys(limits, 1), self._app.now()
-            return permits.ask(self._db, connection, asker, calls, now, is_patient)[0]
-
-    def leave(self, asker, limit):
-        with self._db.write() as connection:
-            permits.give_back(self._db, connection, asker, [limit], self._app.now())
-
-    def states(self, asker):
-        with self._db.read() as connection:
-            return [each.state for each in permits.of_run(self._db, connection, asker.run.id)]
-
-
-@on_postgres
-def test_a_parked_task_gets_a_turn_though_another_keeps_the_waitlist_full(app, kit):
-    api, desk = app.limit("api", concurrency=1), Desk(app)
-    busy, job = [desk.asker("busy") for _ in range(16)], desk.asker("job")
-    assert [desk.ask(each, api) for each in busy] == ["calling"] + ["waiting"] * 15
-    assert desk.ask(job, api, is_patient=False) == "parked"
-    desk.leave(busy[0], api)
-    assert desk.states(job) == ["woken"]
-
-
-@on_postgres
-def test_a_batch_keeps_its_place_at_one_limit_while_it_waits_at_another(app, kit):
-    one, other, desk = app.limit("a", concurrency=1), app.limit("b", concurrency=1), Desk(app)
-    first, batch, later = (desk.asker(name) for name in ("first", "batch", "later"))
-    assert (desk.ask(first, other), desk.ask(batch, one, other)) == ("calling", "waiting")
-    assert desk.ask(later, one) == "waiting"
-    desk.leave(first, other)
-    assert desk.ask(batch, one, other) == "calling"

@@ -33,10 +33,9 @@ class Builder:
         partial: dict[str, Any] = {f"{self.db.name}_where": text(where)} if where else {}
         return Index(self._prefix + name, *columns, unique=unique, **partial)
 
-    def add_index(self, table: str, name: str, columns: str, where: str) -> None:
-        self.sql(
-            f"CREATE INDEX {self._prefix}{name} ON {self.name(table)} ({columns}) WHERE {where}"
-        )
+    def add_index(self, table: str, name: str, columns: str, where: str = "") -> None:
+        partial = f" WHERE {where}" if where else ""
+        self.sql(f"CREATE INDEX {self._prefix}{name} ON {self.name(table)} ({columns}){partial}")
 
     def add_columns(self, table: str, *columns: Column[Any]) -> None:
         for column in columns:

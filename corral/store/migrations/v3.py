@@ -14,6 +14,7 @@ def upgrade(build: Builder) -> None:
     build.add_columns("workers", Column("calls", Text))
     _add_tenants(build)
     _add_turns(build)
+    _add_turns_at_limits(build)
     _adopt_runs_in_flight(build)
     if build.db.name == "postgresql":  # It comes last, so that the rows from before have no role.
         _stamp_roles(build)
@@ -49,6 +50,20 @@ def _add_turns(build: Builder) -> None:
     build.sql(f"DROP INDEX {build.name('outbox_overflow')}")
     build.add_index("outbox", "outbox_overflow", "overflow, tenant, seq", "overflow IS NOT NULL")
     build.add_index("outbox", "outbox_turns", "share, tenant, due, seq", "overflow IS NULL")
+
+
+def _add_turns_at_limits(build: Builder) -> None:
+    build.add_columns("limits", Column("turns", Text))
+    build.add_columns("permits", counter("level"), _text("tenant"), counter("round"))
+    permits = build.name("permits")
+    build.sql(
+        f"UPDATE {permits} AS old SET round = new.round FROM (SELECT seq, row_number() OVER "
+        f"(PARTITION BY name, task ORDER BY seq) AS round FROM {permits}) AS new "
+        "WHERE old.seq = new.seq"
+    )
+    build.sql(f"DROP INDEX {build.name('permits_line')}")
+    build.add_index("permits", "permits_line", "state, name, level, task, round, seq")
+    build.add_index("permits", "permits_rounds", "name, level, task, tenant, round")
 
 
 def _text(name: str) -> Column[str]:
