@@ -30,7 +30,6 @@ from corral.store.permit_rows import Entry
 from corral.store.waitlist import Waitlist
 from corral.tasks import tenants
 
-_NEAR = 3
 _LATE_TRIES = 3
 _MOST_THREADS = 64  # that wait at limits, in one process
 
@@ -55,6 +54,7 @@ class Permit:
         self._used: dict[Limit, int] = {}
         self._paced: dict[Limit, float] = {}
         self._times_late = 0
+        self._has_room = threading.Event()
 
     @classmethod
     def of(
@@ -77,10 +77,17 @@ class Permit:
 
     def take(self) -> float:
         """Waits for a place at each limit. Gives the `time.monotonic` at which a call may begin."""
-        ends = time.monotonic() + timing.PERMIT_PATIENCE
         self._worker.permits.add(self._asker.worker)
         self._used = dict.fromkeys(self._calls, 0)
+        self._worker.permit_waits[self._asker.worker] = self._has_room
+        try:
+            return self._ask_until(time.monotonic() + timing.PERMIT_PATIENCE)
+        finally:
+            del self._worker.permit_waits[self._asker.worker]
+
+    def _ask_until(self, ends: float) -> float:
         while True:
+            self._has_room.clear()
             with self._db.write(durable=False) as connection:
                 now = self._clock.now()
                 is_patient = time.monotonic() < ends and _has_threads(self._worker)
@@ -90,39 +97,30 @@ class Permit:
             if state == "parked":
                 raise Parked
             if state == "waiting":
-                self._wait_for_room(ends)
+                self._wait_for_room(ends, is_early=self._first > now)
             if self._activity.stopping.is_set():
                 raise NoRoom
             if state == "calling":
                 return time.monotonic() + self._left()
 
-    def _wait_for_room(self, ends: float) -> None:
-        """Sleeps for as long as the rate demands, and then waits for calls to end."""
-        worker, freed = self._worker, threading.Event()
-        with worker.permit_lock:
-            worker.permit_waits[freed] = {each.name for each in self._calls}
-        try:
-            self._activity.free_slot()
-            self._activity.sleep(max(0, self._left()))
-            if any(each.concurrency for each in self._calls):
-                self._poll(freed, ends)
-        finally:
-            with worker.permit_lock:
-                del worker.permit_waits[freed]
+    def _wait_for_room(self, ends: float, is_early: bool) -> None:
+        """Sleeps for as long as the rate demands, or else until enough calls have ended.
 
-    def _poll(self, freed: threading.Event, ends: float) -> None:
-        """Reads the waitlist without locking it, and less often from further back in it."""
-        while time.monotonic() < ends and not self._activity.stopping.is_set():
-            freed.clear()
+        It is told when one of this worker's calls makes room. For other workers' it polls the
+        waitlist without locking it, and less often from further back in it.
+        """
+        self._activity.free_slot()
+        if is_early:
+            self._activity.sleep(max(0, self._left()))
+            return
+        place = 1
+        while place > 0 and time.monotonic() < ends and not self._activity.stopping.is_set():
+            pause = max(place / 4, 1) * timing.PERMIT_POLL if self._worker.peers else math.inf
+            if self._has_room.wait(min(pause, timing.PERMIT_UPKEEP)):
+                return
             with self._db.read() as connection:
                 now = self._clock.now()
                 place = permits.place(self._db, connection, self._asker, self._calls, now)
-            if place <= 0:
-                return
-            if place > _NEAR:
-                time.sleep(min(place * timing.PERMIT_POLL / 4, 0.5))
-            else:
-                freed.wait(timing.PERMIT_POLL)
 
     def admits(self, link: Link) -> bool:
         """False if the transaction has begun so late that its call would crowd other calls.
@@ -135,7 +133,7 @@ class Permit:
             self._times_late += 1
             if self._times_late < _LATE_TRIES:
                 return False
-        with worker.permit_lock:
+        with worker.last_calls_lock:
             now = self._clock.ticks()
             free = {e: worker.last_calls.get(e.name, -math.inf) + e.spacing for e in rates}
             if any(at - now > _leeway(limit) for limit, at in free.items()):
@@ -173,13 +171,15 @@ class Permit:
     def give_back(self) -> None:
         """Frees its places at the limits. If the database is down, `tend` does that later."""
         self._worker.permits.discard(self._asker.worker)
-        with contextlib.suppress(Unavailable), self._db.write(durable=False) as connection:
-            now, has_threads = self._clock.now(), _has_threads(self._worker)
-            permits.give_back(self._db, connection, self._asker, self._calls, now, has_threads)
-        with self._worker.permit_lock:
-            for freed, names in self._worker.permit_waits.items():
-                if any(each.name in names for each in self._calls):
-                    freed.set()
+        with contextlib.suppress(Unavailable):
+            with self._db.write(durable=False) as connection:
+                now, has_threads = self._clock.now(), _has_threads(self._worker)
+                freed = permits.give_back(
+                    self._db, connection, self._asker, self._calls, now, has_threads
+                )
+            for entry in freed:
+                if has_room := self._worker.permit_waits.get(entry.worker or ""):
+                    has_room.set()
 
     @property
     def _has_begun(self) -> bool:
@@ -229,7 +229,7 @@ def tend(worker: WorkerState) -> None:
 
 def _forget_last_calls(worker: WorkerState, limits: Mapping[str, Limit]) -> None:
     """A call that is a whole spacing ago delays no other."""
-    with worker.permit_lock:
+    with worker.last_calls_lock:
         now = worker.registry.clock.ticks()
         worker.last_calls = {
             name: at

@@ -50,11 +50,11 @@ class WorkerState:
         """What is being tried again, by workflow. Each activity writes its own workflow's entry."""
         self.permits: set[str] = set()
         """The names of its calls on the waitlists of limits. Each `Permit` writes its own."""
-        self.permit_lock = threading.Lock()
-        self.permit_waits: dict[threading.Event, set[str]] = {}
-        """For each thread that waits at limits, its waitlists. `permit_lock` guards it."""
+        self.permit_waits: dict[str, threading.Event] = {}
+        """Tells each of those that is asking that there is room. Each `Permit` writes its own."""
+        self.last_calls_lock = threading.Lock()
         self.last_calls: dict[str, float] = {}
-        """When it last began a call, by the waitlist's name. `permit_lock` guards it."""
+        """When it last began a call, by the waitlist's name."""
         self.after_call: Callable[[], None] | None = None
         """Lets the test kit interrupt."""
         self.callers_loop: asyncio.AbstractEventLoop | None = None

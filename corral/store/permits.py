@@ -101,16 +101,17 @@ def give_back(
     limits: Iterable[Limit],
     now: datetime,
     has_threads: bool,
-) -> None:
-    """Frees the asker's places, and wakes those that are next.
+) -> list[Entry]:
+    """Frees the asker's places, and gives the waiting rows that now have room.
 
-    It wakes them ahead of their turn only if the worker `has_threads` in which they could wait.
+    It wakes the parked ones that are next, and ahead of their turn if the worker `has_threads`.
     """
     # Limits are locked before the rows of their waitlists, as in `ask`.
     waitlists = [Waitlist(db, connection, each, now) for each in _in_order(limits)]
     permit_rows.leave(db, connection, asker.run.id, asker.worker)
     for waitlist in waitlists:
         waitlist.wake_next(lead(has_threads), with_spares=has_threads)
+    return [each for waitlist in waitlists for each in waitlist.with_room()]
 
 
 def lead(has_threads: bool) -> float:

@@ -52,6 +52,7 @@ class Waitlist:
         is_read_only: bool = False,
     ) -> None:
         self._db, self._connection, self._limit, self._now = db, connection, limit, now
+        self._is_read_only = is_read_only
         named = {"name": limit.name}
         query = _row(db) if is_read_only else _locked_row(db)
         while (row := connection.execute(query, named).first()) is None and not is_read_only:
@@ -69,7 +70,9 @@ class Waitlist:
 
     @functools.cached_property
     def parked(self) -> list[Entry]:
-        """The first few of each level and task."""
+        """The first few of each level and task. A poll leaves them out, to be cheap."""
+        if self._is_read_only:
+            return []
         return permit_rows.first_parked(self._db, self._connection, self._limit.name, _MOST_AHEAD)
 
     def next_round(self, turn: Turn) -> int:
@@ -94,8 +97,9 @@ class Waitlist:
         threads = sum(each.state == "waiting" for each in punctual)
         horizon = min(timing.PERMIT_HORIZON, _MOST_WOKEN * self._limit.spacing)
         seconds = max(0, min(wait - horizon, self._wait_behind(threads) - timing.PERMIT_POLL))
-        calls = self._concurrency and max(0, len(calling) + len(ahead) + 1 - self._concurrency)
-        return Verdict("waiting", seconds, calls or 0) if seconds or calls else Verdict("calling")
+        seconds = round(seconds, 6)  # Times are kept to the microsecond.
+        calls = self._calls_to_end(calling, ahead)
+        return Verdict("waiting" if seconds or calls else "calling", seconds, calls)
 
     def serve(self, mine: Entry, first: datetime, calls: int) -> None:
         """Gives the row its turn, and reserves the times of its calls."""
@@ -122,6 +126,24 @@ class Waitlist:
             ahead += not self._is_late(entry)
         if woken:
             self._wake(woken)
+
+    def with_room(self) -> list[Entry]:
+        """The waiting rows for which the concurrency has room."""
+        if not self._concurrency:
+            return []
+        calling, first = self._calling(None), [*itertools.islice(self._in_order(None), _MOST_AHEAD)]
+        return [
+            each
+            for place, each in enumerate(first)
+            if each.state == "waiting" and not self._calls_to_end(calling, first[:place])
+        ]
+
+    def _calls_to_end(self, calling: list[Entry], ahead: list[Entry]) -> int:
+        """Waking takes a while, so those that have no thread yet keep only one place among them."""
+        if not self._concurrency:
+            return 0
+        threads = sum(each.state == "waiting" for each in ahead)
+        return max(0, len(calling) + threads + (threads < len(ahead)) + 1 - self._concurrency)
 
     def _calling(self, mine: Entry | None) -> list[Entry]:
         return [e for e in self.present if e.state == "calling" and not _is_same(e, mine)]

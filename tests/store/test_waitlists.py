@@ -55,7 +55,7 @@ class Desk:
     def leave(self, asker, limit):
         with self.db.write(durable=False) as connection:
             its = [limit.of_tenant(asker.tenant)]
-            permits.give_back(self.db, connection, asker, its, self.now, True)
+            return permits.give_back(self.db, connection, asker, its, self.now, True)
 
     def tend(self, limit):
         with self.db.write(durable=False) as connection:
@@ -197,6 +197,19 @@ def test_the_task_with_fewer_calls_under_way_gets_the_free_place(app, desk):
     assert {desk.ask(each, api) for each in (slow[2], quick[1])} == {"waiting"}
     desk.leave(quick[0], api)
     assert (desk.ask(slow[2], api), desk.ask(quick[1], api)) == ("waiting", "calling")
+
+
+@on_postgres
+def test_those_who_are_woken_keep_one_place_and_leave_the_rest_in_use(app, desk):
+    api = app.limit("api", concurrency=3)
+    calling = [desk.asker() for _ in range(3)]
+    assert {desk.ask(each, api) for each in calling} == {"calling"}
+    woken, present = desk.park(api, 3), [desk.asker() for _ in range(3)]
+    assert {desk.ask(each, api) for each in present} == {"waiting"}
+    told = [[entry.holder for entry in desk.leave(each, api)] for each in calling]
+    assert told == [[], [present[0].holder], [present[0].holder, present[1].holder]]
+    assert [desk.ask(each, api) for each in present] == ["calling", "calling", "waiting"]
+    assert desk.ask(woken[0], api) == "calling"
 
 
 @on_both
