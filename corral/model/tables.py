@@ -335,7 +335,7 @@ class Tables:
             _text("tenant"),
             _counter("round"),
             index("permits_line", "state", "name", "level", "task", "round", "seq"),
-            index("permits_rounds", "name", "level", "task", "tenant", "round"),
+            index("permits_rounds", "tenant", "task", "level", "name", "round"),
             index("permits_run", "run_id"),
             sqlite_autoincrement=True,
         )

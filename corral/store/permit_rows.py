@@ -7,6 +7,7 @@ few seconds is "parked", and has no thread. When its turn nears, it is "woken" t
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any, Literal, NamedTuple
@@ -59,6 +60,7 @@ def first_parked(db: Database, connection: Connection, name: str, most: int) -> 
     past = Turn(LOW - 1)
     while True:
         given = {"name": name, "level": past.level, "task": past.group, "most": most}
+        given["round"] = sys.maxsize
         rows = [Entry(*row) for row in connection.execute(_parked_past(db), given)]
         if len(rows) < most:
             return found + rows
@@ -112,9 +114,11 @@ def _present_on(db: Database) -> Any:
 @per_database
 def _parked_past(db: Database) -> Any:
     table = db.tables.permits
-    past = tuple_(*(bindparam(name, type_=table.c[name].type) for name in ("level", "task")))
+    # Without the round, SQLite would step through all the rows of the task that it is to pass.
+    names = "level", "task", "round"
+    past = tuple_(*(bindparam(name, type_=table.c[name].type) for name in names))
     query = _rows(db).where(table.c.state == "parked", table.c.name == bindparam("name"))
-    query = query.where(tuple_(table.c.level, table.c.task) > past)
+    query = query.where(tuple_(*table.c[names]) > past)
     return query.order_by(*table.c["level", "task", "round", "seq"]).limit(bindparam("most"))
 
 

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from typing import get_args
 
 from sqlalchemy import ColumnElement, Connection, exists, func, or_, select
 
@@ -14,7 +15,7 @@ from corral.db.database import Database
 from corral.model import timing
 from corral.model.rates import Limit
 from corral.store import holds, permit_rows
-from corral.store.permit_rows import Entry
+from corral.store.permit_rows import Entry, State
 from corral.store.waitlist import Waitlist
 
 _MOST_FORGOTTEN = 500  # in one transaction
@@ -30,13 +31,9 @@ def with_room(db: Database, connection: Connection, limit: Limit, by: datetime) 
     query = select(lists.c.name).where(permit_rows.is_of_limit(lists.c.name, limit.name))
     if limit.rate:
         query = query.where(_is_free(db, limit, by))
-    its = rows.c.name == lists.c.name
-    # As an EXISTS, this could be planned as a join that reads every parked row.
-    first = select(rows.c.seq).where(rows.c.state == "parked", its)
-    first = first.order_by(*rows.c["level", "task", "round", "seq"]).limit(1)
-    query = query.where(first.scalar_subquery().is_not(None))
+    query = query.where(_has_row(db, "parked"))
     if limit.concurrency and not db.one_writer:
-        calling = select(func.count()).where(rows.c.state == "calling", its)
+        calling = select(func.count()).where(rows.c.state == "calling", rows.c.name == lists.c.name)
         query = query.where(calling.scalar_subquery() < limit.concurrency)
     return list(connection.scalars(query))
 
@@ -87,10 +84,9 @@ def _close_gaps(db: Database, connection: Connection, name: str, waitlist: Waitl
 
 def forget_idle(db: Database, limit: Limit, now: datetime) -> None:
     """Deletes the rows of waitlists that are empty, and whose last call no longer matters."""
-    lists, rows = db.tables.limits, db.tables.permits
-    first = select(rows.c.seq).where(rows.c.name == lists.c.name)
-    first = first.order_by(*rows.c["level", "task", "tenant", "round"]).limit(1).correlate(lists)
-    is_idle = _is_free(db, limit, now - timing.LIMIT_IDLE), first.scalar_subquery().is_(None)
+    lists = db.tables.limits
+    is_idle = [_is_free(db, limit, now - timing.LIMIT_IDLE)]
+    is_idle += [~_has_row(db, state) for state in get_args(State)]
     query = select(lists.c.name).where(permit_rows.is_of_limit(lists.c.name, limit.name), *is_idle)
     with db.read() as connection:
         if connection.scalar(query.limit(1)) is None:
@@ -100,6 +96,14 @@ def forget_idle(db: Database, limit: Limit, now: datetime) -> None:
         names = connection.scalars(locking).all()
         # Only a statement that begins after the lock is sure to see a row that has just joined.
         connection.execute(lists.delete().where(lists.c.name.in_(names), *is_idle))
+
+
+def _has_row(db: Database, state: State) -> ColumnElement[bool]:
+    """A condition on waitlists. An EXISTS could be planned as a join that reads every row."""
+    lists, rows = db.tables.limits, db.tables.permits
+    its = select(rows.c.seq).where(rows.c.state == state, rows.c.name == lists.c.name)
+    first = its.order_by(*rows.c["level", "task", "round", "seq"]).limit(1).correlate(lists)
+    return first.scalar_subquery().is_not(None)
 
 
 def _is_free(db: Database, limit: Limit, at: datetime) -> ColumnElement[bool]:

@@ -2,16 +2,18 @@
 
 import collections
 import dataclasses
+import itertools
 import random
 from contextvars import ContextVar
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import select
+from sqlalchemy import NullPool, create_engine, select
 
 from corral import App
 from corral.model.turns import HIGH, LOW
 from corral.store import permit_rows, permit_upkeep, permits, runs
+from corral.store.migrations import builder, v1, v2, v3
 from tests.support import on_both, on_postgres
 
 tenant = ContextVar("tenant")
@@ -176,7 +178,7 @@ def test_the_order_keeps_its_rules_whatever_arrives(app, desk, options, seed):
         turns = set(map(whose, waiting))
         # It counts the turns that each waiting level, task and tenant has seen go to a rival.
         for other in {each[0] for each in turns}:
-            passed[other] += other < level
+            passed[other] += other != level
             assert passed[other] <= 10
         for other in {each[:2] for each in turns if each[0] == level}:
             passed[other] += other != (level, task)
@@ -187,6 +189,23 @@ def test_the_order_keeps_its_rules_whatever_arrives(app, desk, options, seed):
         for key in list(passed):
             if key in (level, (level, task)) or (isinstance(key, tuple) and key[0] == turn):
                 del passed[key]
+
+
+def test_the_cost_of_asking_does_not_grow_with_the_waitlist(app, desk, database):
+    api, db, costs = app.limit("api", rate=1), desk.db, []
+    desk.occupy(api)
+    row = {"name": "api", "holder": "", "run_id": "", "state": "parked", "at": desk.now}
+    for count in (200, 5000):
+        asker, steps = desk.asker(), itertools.count()
+        with create_engine(database, poolclass=NullPool).begin() as connection:
+            whose = [{"task": ["call", "other"][n % 2], "tenant": "acme"} for n in range(count)]
+            connection.execute(db.tables.permits.insert(), [row | each for each in whose])
+            sqlite = connection.connection.driver_connection
+            sqlite.set_progress_handler(lambda steps=steps: next(steps) < 0, 1)
+            permits.ask(db, connection, asker, {api: 1}, desk.now, True)
+            sqlite.set_progress_handler(None, 1)
+        costs.append(next(steps))
+    assert 0 < costs[1] < 1.2 * costs[0]
 
 
 @on_postgres
@@ -316,3 +335,22 @@ def test_those_who_waited_before_per_tenant_was_changed_are_still_woken(app, des
         assert permit_upkeep.with_room(desk.db, connection, api, soon) == ["api/acme"]
     assert desk.ask(asker, api) == "calling"
     assert desk.states(asker) == ["calling"]
+
+
+@on_both
+def test_rows_that_version_2_parked_keep_their_order_in_rounds(app, database):
+    app.bind(database)
+    db = app.binding.unprepared
+    with db.write() as connection:
+        db.before_migration(connection)
+        v1.upgrade(build := builder.Builder(db, connection))
+        v2.upgrade(build)
+        for holder in ("x1", "y1", "x2"):
+            build.sql(
+                f"INSERT INTO {build.name('permits')} (name, holder, run_id, task, state, at) "
+                f"VALUES ('api', '{holder}', '', '{holder[0]}', 'parked', '2020-01-01 00:00:00')"
+            )
+        v3.upgrade(build)
+        found = permit_rows.first_parked(db, connection, "api", 2)
+    db.close()
+    assert [(each.holder, each.round) for each in found] == [("x1", 1), ("x2", 2), ("y1", 1)]

@@ -63,7 +63,7 @@ def _add_turns_at_limits(build: Builder) -> None:
     )
     build.sql(f"DROP INDEX {build.name('permits_line')}")
     build.add_index("permits", "permits_line", "state, name, level, task, round, seq")
-    build.add_index("permits", "permits_rounds", "name, level, task, tenant, round")
+    build.add_index("permits", "permits_rounds", "tenant, task, level, name, round")
 
 
 def _text(name: str) -> Column[str]:
