@@ -11,24 +11,36 @@ from tests.fleet import ROOT
 pytestmark = pytest.mark.long
 
 CLIENT = """
+from decimal import Decimal
+
 from fastapi.testclient import TestClient
-from ledger import api, app
+from ledger import api, app, pay_interest
 
 with TestClient(api) as client:
 
-    def submit(tenant, account, amount):
+    def submit(user, account, amount, key):
         url = f"/accounts/{account}/entries?amount={amount}"
-        return client.post(url, headers={"X-Tenant": tenant})
+        return client.post(url, headers={"X-User": user, "Idempotency-Key": str(key)})
 
-    def look(tenant, entry):
-        return client.get(f"/entries/{entry}", headers={"X-Tenant": tenant})
+    def get(user, path):
+        return client.get(path, headers={"X-User": user})
 
-    ids = [submit("acme", 1, amount).json() for amount in (-80, -80, 60, -80)]
-    assert submit("zeta", 2, 5).status_code == 202
-    assert (submit("zeta", 1, 5).status_code, look("zeta", ids[0]).status_code) == (404, 404)
+    ids = [submit("ann", 1, amount, n).json() for n, amount in enumerate((-80, -80, 60, -80))]
+    assert submit("ann", 1, -80, 0).json() == ids[0]
+    assert submit("ann", 1, -81, 0).status_code == 422
+    assert submit("zoe", 1, 5, 0).status_code == 404
+    other = submit("zoe", 2, 5, 0).json()
+    for path in ("/jobs/", "/tasks/runs/"):
+        seen = {
+            user: [get(user, path + each).status_code for each in (ids[0], other)]
+            for user in ("ann", "zoe", "operator", "eve")
+        }
+        assert list(seen.values()) == [[200, 404], [404, 200], [200, 200], [401, 401]], seen
+    app.get_run(other).wait(60)
+    pay_interest.using(context={"tenant": "zeta"}).start(Decimal("0.2")).result(60)
     for run in app.list_runs():
         app.get_run(run.id).wait(60)
-    print([look("acme", each).json()["status"] for each in ids])
+    print([get("ann", f"/jobs/{each}").json()["status"] for each in ids])
 """
 
 
@@ -49,4 +61,4 @@ def test_the_ledger_posts_each_tenants_entries_in_order(fleet, database, driver)
     python("ledger.py")
     fleet.worker()
     assert "['complete', 'failed', 'complete', 'complete']" in python("-c", CLIENT)
-    assert sql(database, "SELECT balance FROM account ORDER BY id") == [0, 105]
+    assert sql(database, "SELECT balance FROM account ORDER BY id") == [0, 126]
