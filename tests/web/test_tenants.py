@@ -237,3 +237,9 @@ def test_a_tenant_is_told_why_its_schedule_is_overdue(app, kit, monkeypatch):
     monkeypatch.setattr(app, "clock", SimpleNamespace(now=lambda: later))
     page = hosted(app, "acme").get("/schedules").text
     assert "It is overdue" in page and "a worker with this definition" not in page
+
+
+def test_a_limit_that_each_tenant_has_to_itself_says_so(app, kit):
+    app.limit("shared", concurrency=2), app.limit("own", concurrency=3, per_tenant=True)
+    page = hosted(app, "acme").get("/schedules").text
+    assert "2 at a time<" in page and "3 at a time, for each tenant<" in page
