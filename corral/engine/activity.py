@@ -86,6 +86,8 @@ class Activity:
         self.company: Company | None = former.company if former else None
         """The runs that it has taken for a shared transaction, in place of `claim`."""
         self.watch: Watch | None = None
+        self.lines_beside: tuple[str, datetime, list[str]] | None = None
+        """The line that adopting.py last asked about, when it did, and the lines beside that."""
         self.ticket = worker.scheduler.ticket()
         self._abandoned = False
         self._fresh = True

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
@@ -17,10 +16,6 @@ from corral.store.runs import Fenced
 from corral.tasks import tenants
 
 _SHORTEST_WAIT, _BRIEF_WAIT, _LONGEST_WAIT = (timedelta(seconds=n) for n in (0.1, 0.5, 60))
-
-_beside: weakref.WeakKeyDictionary[Activity, tuple[str, datetime, list[str]]]
-_beside = weakref.WeakKeyDictionary()
-"""The line that each activity last asked about, when it did, and the lines beside that."""
 
 
 def adopt_some(worker: WorkerState) -> bool:
@@ -60,8 +55,8 @@ def waits_until(activity: Activity, job: RunRow) -> datetime | None:
 
 def _lines_beside(activity: Activity, connection: Connection, job: RunRow) -> list[str]:
     """One look serves for all the jobs that were in the line by then."""
-    line, at, found = _beside.get(activity, ("", job.created_at, []))
+    line, at, found = activity.lines_beside or ("", job.created_at, [])
     if line != job.workflow or at <= (job.joins_at or job.created_at):
         at, found = activity.clock.now(), adoption.lines_beside(activity.db, connection, job)
-        _beside[activity] = job.workflow, at, found
+        activity.lines_beside = job.workflow, at, found
     return found

@@ -263,8 +263,9 @@ class Tables:
             _required("via"),
             _required("action"),
             _required("detail"),
-            Column("tenant", Text),  # for which it was done
+            Column("tenant", Text),  # who may see it
             index("events_target", "target", "seq"),
+            index("events_tenant", "tenant", "seq", where="tenant IS NOT NULL"),
             sqlite_autoincrement=True,
         )
 

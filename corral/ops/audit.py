@@ -44,7 +44,7 @@ class Recording(Session):
     def record(self, target: str, action: str, detail: str = "") -> None:
         who, via = self._actor.who, self._actor.via
         event = events.Event(target, self._app.now(), who, via, action, detail)
-        events.add(self._app.binding.db, self.connection(), event, self._app.tenant())
+        events.add(self._app.binding.db, self.connection(), event, tenant=self._app.tenant())
 
     def record_start(self, run_id: str, detail: str = "") -> None:
         """A duplicate start returns the first run, whose start is recorded already."""

@@ -9,13 +9,12 @@ from corral.api.app import App
 from corral.model import options
 from corral.model.errors import RunNotFound, WrongState
 from corral.model.rows import RunRow
-from corral.model.text import printable, shorten
 from corral.model.times import moment
 from corral.model.turns import LEVELS
 from corral.ops import steering
 from corral.ops.audit import Actor
 from corral.ops.steering import Verb
-from corral.store import grips, searches
+from corral.store import events, grips, searches
 from corral.store.events import Event
 from corral.store.grips import Grip
 from corral.store.searches import Search, Span
@@ -79,17 +78,18 @@ class Many:
         self, ids: Sequence[str], actors: dict[str, Actor], grip: Grip | None
     ) -> set[str]:
         db, now, detail = self.app.binding.db, self.app.now(), steering.detail_of(self.given)
-        who = {task: shorten(printable(actor.who), 300) for task, actor in actors.items()}
         with db.write() as connection:
             together = SetSteering(db, connection, now)
             done = self._steer(together, ids)
             if grip:
                 grip.let_go(db, connection, [run.id for run in done], paused=self._is("pause"))
             happened = [
-                Event(run.id, now, who[run.task], actors[run.task].via, self.verb.done, detail)
+                Event(
+                    run.id, now, actors[run.task].who, actors[run.task].via, self.verb.done, detail
+                )
                 for run in done
             ]
-            together.record(happened, self.app.tenant())
+            events.add(db, connection, *happened)
         return {run.id for run in done}
 
     def _steer(self, together: SetSteering, ids: Sequence[str]) -> list[RunRow]:

@@ -9,6 +9,7 @@ its pause stops them all.
 from __future__ import annotations
 
 import collections
+import itertools
 from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
 from typing import Any
@@ -19,7 +20,7 @@ from corral.db.database import Database
 from corral.model import naming
 from corral.model.queues import Queues
 from corral.model.rows import RunRow
-from corral.store import holds, lines, outbox, runs
+from corral.store import events, holds, lines, outbox, runs
 
 TenantOf = Callable[[str | None], str]
 """Gives the tenant among a run's carried values, or an empty text if there is none."""
@@ -152,6 +153,8 @@ def ahead_of(
 def _write(
     db: Database, connection: Connection, changes: Iterable[tuple[int, dict[str, Any]]]
 ) -> None:
-    updates = [runs.updating(db.tables.runs, columns, {"seq": seq}) for seq, columns in changes]
-    if updates:
+    left = iter(changes)
+    while some := dict(itertools.islice(left, _RUNS)):
+        updates = [runs.updating(db.tables.runs, some[seq], {"seq": seq}) for seq in some]
         connection.execute(updates[0][0], [values for _, values in updates])
+        events.adopt(db, connection, list(some))

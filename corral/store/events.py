@@ -1,9 +1,11 @@
 """Who started or steered what, from the dashboard or the command line."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Text, bindparam, func, select
 
 from corral.db.database import Database
 from corral.model.text import printable, shorten
@@ -23,11 +25,30 @@ class Event:
     """The target's task, if the target is a run."""
 
 
-def add(db: Database, connection: Connection, event: Event, tenant: str | None = None) -> None:
-    """`tenant` may see the event, as may the tenant of a run that is its target."""
-    row = {name: getattr(event, name) for name in ("target", "at", "via", "action")}
-    texts = {name: shorten(printable(getattr(event, name)), 300) for name in ("who", "detail")}
-    connection.execute(db.tables.events.insert(), row | texts | {"tenant": tenant})
+def add(db: Database, connection: Connection, *events: Event, tenant: str | None = None) -> None:
+    """An event is its run's tenant's to see. One of a line, queue or schedule is `tenant`'s."""
+
+    def row(event: Event) -> dict[str, Any]:
+        texts = {name: shorten(printable(getattr(event, name)), 300) for name in ("who", "detail")}
+        plain = {name: getattr(event, name) for name in ("target", "at", "via", "action")}
+        return plain | texts | {"its_run": event.target, "its_tenant": tenant}
+
+    if events:
+        whose = _tenant_of(db, bindparam("its_run")), bindparam("its_tenant", type_=Text)
+        insert = db.tables.events.insert().values(tenant=func.coalesce(*whose)).inline()
+        connection.execute(insert, list(map(row, events)))
+
+
+def adopt(db: Database, connection: Connection, seqs: Sequence[int]) -> None:
+    """Gives the events of some hundreds of runs the tenant that those runs have been given."""
+    events, runs = db.tables.events, db.tables.runs.alias()
+    its = db.among(events.c.target, select(runs.c.id).where(runs.c.seq.in_(seqs)))
+    connection.execute(events.update().where(its).values(tenant=_tenant_of(db, events.c.target)))
+
+
+def _tenant_of(db: Database, run_id: ColumnElement[Any]) -> ColumnElement[Any]:
+    runs = db.tables.runs
+    return select(func.nullif(runs.c.tenant, "")).where(runs.c.id == run_id).scalar_subquery()
 
 
 def has(db: Database, connection: Connection, target: str, **columns: str) -> bool:

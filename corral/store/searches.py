@@ -225,7 +225,9 @@ def with_ids(db: Database, connection: Connection, ids: Sequence[str]) -> list[R
 
 def beginning_with(db: Database, connection: Connection, start: str, most: int) -> list[RunRow]:
     runs = db.tables.runs
-    query = select(runs).where(runs.c.id >= start).order_by(runs.c.id).limit(most)
+    query = (
+        select(runs).where(runs.c.id.between(start, f"{start}z")).order_by(runs.c.id).limit(most)
+    )
     return [run for run in fetch(connection, query) if run.id.startswith(start)]
 
 

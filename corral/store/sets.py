@@ -19,7 +19,6 @@ from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.store import endings, grips, holds, lines, outbox, runs
-from corral.store.events import Event
 from corral.store.steering import Steering
 
 _Change = tuple[RunRow, dict[str, Any]]
@@ -92,13 +91,6 @@ class SetSteering(Steering):
         """Lets go of a run that went the plain way. Its workflow may have met the grip since."""
         grip.let_go(self.db, self.connection, [run_id])
         self._woken(self._live([run_id]))
-
-    def record(self, happened: Sequence[Event], tenant: str | None) -> None:
-        """As `events.add` for each. Their texts must be fit to store."""
-        names = ("target", "at", "who", "via", "action", "detail")
-        rows = [{"tenant": tenant, **{n: getattr(each, n) for n in names}} for each in happened]
-        if rows:
-            self.connection.execute(self.db.tables.events.insert().inline(), rows)
 
     def _live(self, ids: Sequence[str], *conditions: ColumnElement[bool]) -> list[RunRow]:
         table = self.db.tables.runs

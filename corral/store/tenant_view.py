@@ -10,7 +10,7 @@ import functools
 from collections.abc import Callable
 from typing import Any, cast
 
-from sqlalchemy import ColumnElement, FromClause, Table, exists, false, or_, select
+from sqlalchemy import ColumnElement, FromClause, Table, exists, false, select
 
 from corral.db.caching import per_database
 from corral.db.database import Database
@@ -64,12 +64,9 @@ class _TenantTables:
         tables, tenant = self._tables, self._tenant
         if table is tables.runs:
             return owned_by(table, tenant)
-        if table is tables.tenant_tallies:
+        if table in (tables.tenant_tallies, tables.events):
             return table.c.tenant == tenant
-        if table is tables.events:
-            return or_(table.c.tenant == tenant, self._names_own_run(table.c.target))
-        return self._names_own_run(table.c.run_id) if "run_id" in table.c else false()
-
-    def _names_own_run(self, column: ColumnElement[Any]) -> ColumnElement[bool]:
-        runs = self._tables.runs.alias()
-        return exists().where(runs.c.id == column, owned_by(runs, self._tenant))
+        if "run_id" not in table.c:
+            return false()
+        runs = tables.runs.alias()
+        return exists().where(runs.c.id == table.c.run_id, owned_by(runs, tenant))

@@ -37,6 +37,7 @@ def _add_tenants(build: Builder) -> None:
     build.add_columns("runs", Column("tenant", Text))
     build.add_index("runs", "runs_tenant", "tenant, seq", "context IS NOT NULL")
     build.add_columns("events", Column("tenant", Text))
+    build.add_index("events", "events_tenant", "tenant, seq", "tenant IS NOT NULL")
     tenant, task = (Column(name, Text, primary_key=True) for name in ("tenant", "task"))
     build.table("tenant_tallies", tenant, part("minute"), task, counter("done"), counter("failed"))
 
