@@ -8,6 +8,9 @@ import pytest
 
 from corral import App, InvalidInput, Retry, RunNotFound
 from corral.model import timing
+from corral.ops import steering
+from corral.ops.audit import Actor
+from corral.store import events
 from tests.released import tasks as released
 from tests.released.test_released import RELEASES, restored
 from tests.shop import Base, Entry, numbers, texts
@@ -255,12 +258,13 @@ def test_the_dedupe_key_of_a_run_of_no_known_tenant_stops_only_the_same_work(dep
 def test_old_runs_show_to_their_tenant_once_a_worker_has_adopted_them(deploy):
     old, new = deploy()
     many = of("acme", old.hook).using(after=DAY).start_many([{"amount": 1}] * 3)
-    many[0].cancel()
+    steering.steer(old.app, Actor("Ada", "a test"), steering.VERBS["cancel"], many[0].id)
     strays = [of(whose, old.hook).start(1) for whose in (None, "zeta", "", ["no", "name"], 7)]
     with acting_for("acme"):
         assert new.app.list_runs() == []
         new.kit.work()
         until(lambda: {run.id for run in new.app.list_runs()} == {run.id for run in many})
+        assert [each.who for each in new.app.read(events.latest, None, 9)] == ["Ada"]
         new.app.get_run(many[1].id).cancel()
         for stray in strays:
             with pytest.raises(RunNotFound):
