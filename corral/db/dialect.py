@@ -10,12 +10,15 @@ from typing import Any
 
 from sqlalchemy import (
     URL,
+    Column,
     ColumnElement,
     Connection,
+    FromClause,
     Insert,
     Select,
     Table,
     TableValuedAlias,
+    select,
 )
 
 from corral.db.catalog import Catalog
@@ -109,6 +112,12 @@ class Dialect(ABC):
     def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
         """`column IN (few)`, written so that the rows are looked up by that column."""
         return column.in_(few)
+
+    def for_each(self, given: FromClause, key: Column[Any], few: Select[Any]) -> Select[Any]:
+        """The values of a table's `key` that `few` gives for each row of `given`, by its index."""
+        found = key.table.alias()
+        is_found = found.c[key.name].in_(few.correlate(given))
+        return select(found.c[key.name]).select_from(given.join(found, is_found))
 
     @abstractmethod
     def server(self) -> Server: ...

@@ -176,9 +176,8 @@ class Activity:
         """What to ask the scheduler for, in the run's turn."""
 
         def level_now() -> int | None:
-            with contextlib.suppress(Unavailable), self.db.read() as connection:
+            with self.db.read() as connection:
                 return priorities.of(self.db, connection, run.id)
-            return None
 
         return Request(run.turn, level_now, **needs)
 

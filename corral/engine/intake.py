@@ -75,7 +75,7 @@ class WaitingLines:
             its, room = self._lines[tenant], most - len(taken)
             turn = min(in_a_turn, room) if self._order else room
             taken += (its.popleft() for _ in range(min(turn, len(its))))
-            self._rota.serve(Turn(tenant=tenant), ())
+            self._rota.serve(Turn(tenant=tenant))
             if its:
                 self._line_up(tenant)
             else:

@@ -19,8 +19,9 @@ from corral.engine.jobs import Blocked
 from corral.engine.leases import BATCH, Leases
 from corral.engine.scheduler import Request
 from corral.model import naming, timing
+from corral.model.errors import Unavailable
 from corral.model.rows import RunRow
-from corral.model.turns import Turn
+from corral.model.turns import HIGH, Turn
 from corral.store import claims, lines, outbox
 from corral.store.claims import Claim, Owner
 from corral.store.runs import Fenced
@@ -77,10 +78,10 @@ class Overflow:
                 claim = self.claimed.popleft()
             except IndexError:
                 return None
-            if claim.run.priority >= self.turn.level or not self._is_misplaced(claim.run):
+            if claim.run.priority >= self.turn.level or activity.worker.scheduler.free() > 0:
                 self.taken += 1
                 return claim
-            try:
+            try:  # Threads that wait with a lower priority could fill the overflow.
                 self._unclaim(claim.run)
             finally:
                 self._move_out(claim.run)
@@ -110,8 +111,8 @@ class Overflow:
         elif has_stayed and now - self._moved_out_at > timing.OVERFLOW_LEAVING:
             self._moved_out_at = now
             self._move_out(run)
-        elif self._is_misplaced(run):
-            self._move_out(run)
+        elif urgent := self._more_urgent_front(name):
+            self._move_out(urgent)
         else:
             self._lines.back.append(name)
 
@@ -163,10 +164,17 @@ class Overflow:
                 else:
                     self._lines.leaving.append((name, front))
 
-    def _is_misplaced(self, run: RunRow) -> bool:
-        """Whether it belongs in another priority's overflow. That matters only if slots are few."""
-        scheduler = self._activity.worker.scheduler
-        return run.priority != self.turn.level and scheduler.free() <= 0
+    def _more_urgent_front(self, line: str) -> RunRow | None:
+        """It looks only while slow calls fill the slots. Otherwise the line's turn comes soon."""
+        activity, since = self._activity, time.monotonic() - self._claimed_at
+        is_quick = self._batch == BATCH and since < timing.OVERFLOW_BATCH
+        if self.turn.level == HIGH or is_quick or activity.worker.scheduler.free() > 0:
+            return None
+        with contextlib.suppress(Unavailable), self._db.read() as connection:
+            now, queues = activity.clock.now(), activity.registry.queues
+            front = lines.fronts(self._db, connection, [line], now, queues).get(line)
+            return front.run if front and front.run.priority > self.turn.level else None
+        return None
 
     def _move_out(self, run: RunRow) -> None:
         self._lines.leaving.append((run.workflow, Blocked(run, self._activity.clock.now())))

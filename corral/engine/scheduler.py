@@ -132,6 +132,8 @@ class Scheduler:
         self._mutex.release()
         try:
             level = ticket.request.level_now and ticket.request.level_now()
+        except Exception:  # The ticket is in line, and the call itself will meet the same trouble.
+            level = None
         finally:
             self._mutex.acquire()
         if level is not None and not ticket.has_slot:
@@ -201,7 +203,9 @@ class Scheduler:
         order = functools.cache(self._rota.order(each.turn for each in self._running))
         return min(ready, key=lambda each: (not each.request.alone, order(each.turn), each.place))
 
-    def _levels_passed_over(self) -> set[int]:
+    def _levels_passed_over(self) -> set[int] | None:
+        if self._free_slots(NORMAL) <= 0:  # The slot is one that only high calls may use.
+            return None
         now, claiming = time.monotonic(), (e for e in self._running if e.request.is_for_claim)
         return {e.turn.level for e in (*self._waiting, *claiming) if e.request.not_before <= now}
 
@@ -210,7 +214,11 @@ class Scheduler:
         if now < request.not_before:
             return Reason.PERMIT
         if self._starving and now < request.gives_way_until and not self.is_starving(ticket):
-            starving = {task for task, until in self._starving.values() if until > now}
+            starving = {  # One that waits for a slot must not keep a higher call from another.
+                task
+                for other, (task, until) in self._starving.items()
+                if until > now and (other.has_slot or other.turn.level >= ticket.turn.level)
+            }
             if request.task in starving:
                 return Reason.STARVING
         if request.gate in self._gates.values():

@@ -114,6 +114,7 @@ class Tables:
             Column("detail", Text),  # why, if it was not a person's own pause
         )
 
+        no_timer, timer = (f"reason {test} 'timer' AND overflow IS NULL" for test in ("<>", "="))
         # The workflows that have something new to look at. store/outbox.py explains the reasons.
         self.outbox = table(
             "outbox",
@@ -128,9 +129,10 @@ class Tables:
             Column("overflow", Text),  # its share, once the overflow of that has taken it
             _text("share"),  # its queue or task, with its priority
             _text("tenant"),  # as its workflow's name spells it
-            index("outbox_due", "due", "seq", where="reason <> 'timer' AND overflow IS NULL"),
-            index("outbox_timers", "due", "seq", where="reason = 'timer' AND overflow IS NULL"),
-            index("outbox_turns", "share", "tenant", "due", "seq", where="overflow IS NULL"),
+            index("outbox_due", "due", "seq", where=no_timer),
+            index("outbox_timers", "due", "seq", where=timer),
+            index("outbox_due_turns", "share", "tenant", "due", "seq", where=no_timer),
+            index("outbox_timer_turns", "share", "tenant", "due", "seq", where=timer),
             index("outbox_overflow", "overflow", "tenant", "seq", where="overflow IS NOT NULL"),
             index("outbox_run", "run_id", where="run_id IS NOT NULL"),
             sqlite_autoincrement=True,

@@ -51,10 +51,10 @@ class Rota:
         calls = collections.Counter(name for turn in busy for name in _names(turn))
 
         def key(turn: Turn) -> tuple[int, ...]:
-            is_overdue = self.passed.get(turn.level, 0) >= _MOST_PASSED
+            passed = self.passed.get(turn.level, 0)
             group, tenant = _names(turn)
             return (
-                *(not is_overdue, -turn.level),
+                *(-passed if passed >= _MOST_PASSED else 0, -turn.level),
                 *(calls[group], self.last.get(group, 0), calls[tenant], self.last.get(tenant, 0)),
             )
 
@@ -64,10 +64,11 @@ class Rota:
         """When its tenant last had a turn in its group. Nothing is longer ago than 0."""
         return self.last.get(_names(turn)[1], 0)
 
-    def serve(self, turn: Turn, waiting: Collection[int]) -> None:
-        """Notes that `turn` has been taken, while work of the `waiting` levels could have gone."""
+    def serve(self, turn: Turn, waiting: Collection[int] | None = None) -> None:
+        """Notes that `turn` was taken. `waiting` has the levels that competed, if any could."""
         self.clock += 1
-        self.passed = {each: self.passed.get(each, 0) + 1 for each in waiting if each != turn.level}
+        if waiting is not None:
+            self.passed = {n: self.passed.get(n, 0) + 1 for n in waiting if n != turn.level}
         for name in _names(turn):
             self.last.pop(name, None)
             self.last[name] = self.clock

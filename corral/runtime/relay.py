@@ -118,7 +118,8 @@ class Relay:
             for group, its in groups.items():
                 outbox.update(db, connection, its, overflow=group)
             outbox.update(db, connection, put_off)
-            outbox.remove(db, connection, set(wakes).difference(put_off, *groups.values()))
+            staying = {each.seq for some in (put_off, *groups.values()) for each in some}
+            outbox.remove(db, connection, [each for each in wakes if each.seq not in staying])
         self._ring_overflows(groups)
 
     def _in_turns(self, wakes: Iterable[Wake], most: int) -> list[Wake]:

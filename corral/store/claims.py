@@ -214,7 +214,7 @@ def of_run(
     crashes = take_over(db, connection, run, tag(run.id), owner)
     given = {"its_seq": run.seq, "its_epoch": run.epoch, "crashes": crashes, "now": now}
     given |= {"new_owner": owner.name, "epoch_step": epoch_step()}
-    given["priority"] = priorities.take(db, connection, run)
+    given |= priorities.take(db, connection, run)
     try:
         row = connection.execute(_claim_run(db), given).first()
     except IntegrityError:  # Another job has become the head.

@@ -155,9 +155,13 @@ def lease_by(db: Database, update: Update, now: datetime, given: dict[str, Any])
 
 
 def needed(db: Database, wakes: Sequence[Wake], now: datetime, queues: Queues) -> list[Wake]:
-    """Leaves out the rows whose workflow has nothing to do, or will find its work anyway."""
+    """Leaves out the rows whose workflow has nothing to do, or will find its work anyway.
+
+    A row of a line gets the priority of the job in front, if that is higher than its own.
+    """
     outbox = db.tables.outbox
-    if not (doubtful := {each.workflow for each in wakes if each.reason != "change"}):
+    doubtful = {each.workflow for each in wakes if each.reason != "change" or each.kind == "job"}
+    if not doubtful:
         return list(wakes)
     with db.read() as connection:
         fronts = lines.fronts(db, connection, doubtful, now, queues)
@@ -179,7 +183,13 @@ def needed(db: Database, wakes: Sequence[Wake], now: datetime, queues: Queues) -
         # A workflow that has been told of the job in front looks again once that one is done.
         return run.stage != "head" and (wake.run_id is None or run.id in named)
 
-    return list(filter(is_needed, wakes))
+    def raised(wake: Wake) -> Wake:
+        if wake.kind != "job" or wake.workflow not in fronts:
+            return wake
+        level = max(fronts[wake.workflow].run.priority, level_of(wake.share))
+        return wake._replace(share=share_of(wake.workflow, level))
+
+    return list(map(raised, filter(is_needed, wakes)))
 
 
 def _among(wakes: Iterable[Wake]) -> TextClause:

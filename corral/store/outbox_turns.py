@@ -1,4 +1,4 @@
-"""Leases the outbox's rows tenant by tenant, at a cost that does not grow with any backlog."""
+"""Leases the outbox's rows tenant by tenant, without reading through any backlog that is due."""
 
 from __future__ import annotations
 
@@ -82,10 +82,12 @@ def _values(db: Database, which: Which, column: str) -> Select[Any]:
 
 @per_database
 def _lease(db: Database, which: Which) -> Update:
-    whose, own, found = db.texts("tenants"), db.tables.outbox.alias(), db.tables.outbox.alias()
-    first = select(own.c.seq).correlate(whose).where(own.c.tenant == whose.c.value)
+    whose, own = db.texts("tenants"), db.tables.outbox.alias()
+    # Only one index gives a range of tenants in order. For an equality, the planner may choose
+    # another, and read all of somebody else's backlog.
+    first = select(own.c.seq).where(own.c.tenant.between(whose.c.value, whose.c.value))
     first = first.where(_in_share(own, which), *outbox.is_waiting(own, which))
-    first = first.order_by(*([] if which == "overflow" else [own.c.due]), own.c.seq)
+    first = first.order_by(own.c.tenant, *([] if which == "overflow" else [own.c.due]), own.c.seq)
     first = first.limit(bindparam("each", type_=Integer)).with_for_update(skip_locked=True)
-    some = select(found.c.seq).select_from(whose.join(found, db.among(found.c.seq, first)))
+    some = db.for_each(whose, db.tables.outbox.c.seq, first)
     return outbox.leasing(db, some.limit(bindparam("most", type_=Integer)))

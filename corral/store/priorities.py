@@ -23,11 +23,12 @@ def change(db: Database, connection: Connection, run: RunRow, level: int) -> Non
     outbox.add(db, connection, [outbox.row(run.workflow, run.kind, level)])
 
 
-def take(db: Database, connection: Connection, run: RunRow) -> int:
-    """The priority for a new claim to write. It lifts the hold, if there is one."""
+def take(db: Database, connection: Connection, run: RunRow) -> dict[str, int]:
+    """Lifts the hold, if there is one, and gives the columns for a new claim to write."""
     table = db.tables.holds
     lifting = table.delete().filter_by(target=run.id, reason=holds.PRIORITY)
-    return int(connection.scalar(lifting.returning(table.c.detail)) or run.priority)
+    level = connection.scalar(lifting.returning(table.c.detail))
+    return {} if level is None else {"priority": int(level)}
 
 
 def of(db: Database, connection: Connection, run_id: str) -> int | None:

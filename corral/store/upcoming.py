@@ -47,15 +47,17 @@ def _upcoming(db: Database, order: lines.Order, whole: bool) -> Select[Any]:
 
     def first(stage: str, most: Any) -> Select[Any]:
         line = runs.alias()
-        some = select(line.c.seq).correlate(workflows)
-        some = some.where(
+        some = select(line.c.seq).where(
             line.c.workflow == workflows.c.value, line.c.stage == literal_column(repr(stage))
         )
         if stage == "later":
             some = some.where(line.c.joins_at <= bindparam("now", type_=Moment))
-        is_among = db.among(runs.c.seq, some.order_by(line.c.joins_at, line.c.seq).limit(most))
-        found = select(*columns, holds.is_held(db).label("is_held"))
-        return found.select_from(workflows.join(runs, is_among))
+        some = db.for_each(
+            workflows, runs.c.seq, some.order_by(line.c.joins_at, line.c.seq).limit(most)
+        )
+        return select(*columns, holds.is_held(db).label("is_held")).where(
+            db.among(runs.c.seq, some)
+        )
 
     most = bindparam("most", type_=Integer)
     stages = first("head", literal_column("1")), first("ready", most), first("later", most)

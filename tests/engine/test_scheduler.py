@@ -143,6 +143,32 @@ def test_a_call_that_waits_notices_that_its_priority_has_been_raised(process, mo
     until(lambda: ticket.has_slot)
 
 
+def test_turns_in_the_further_slots_count_against_no_lower_level(process):
+    process.slots, holder = 1, process.running()
+    low, normal = process.waiting(turn=Turn(LOW)), process.waiting()
+    for _ in range(20):
+        process.scheduler.free_slot(process.running(turn=Turn(HIGH)))
+    process.running(turn=Turn(HIGH)), process.running(turn=Turn(HIGH))
+    high = process.waiting(turn=Turn(HIGH))
+    process.scheduler.free_slot(holder)
+    assert (high.has_slot, normal.has_slot, low.has_slot) == (True, False, False)
+
+
+def test_a_high_call_does_not_wait_for_a_starving_one_that_has_no_slot(process):
+    process.running(), process.running()
+    process.scheduler.starve(process.waiting(task="count"), "count", math.inf)
+    assert process.ask(task="count", gives_way_until=math.inf, turn=Turn(HIGH)) is None
+
+
+def test_a_call_goes_on_waiting_if_its_priority_cannot_be_read(process, monkeypatch):
+    monkeypatch.setattr(timing, "PRIORITY_CHECK", 0)
+    holder, _, reads = process.running(), process.running(), []
+    ticket = process.waiting(level_now=lambda: reads.append(None) or 1 // 0)
+    until(lambda: len(reads) > 1)
+    process.scheduler.free_slot(holder)
+    assert ticket.has_slot
+
+
 def test_a_flood_of_jobs_does_not_push_out_what_is_known_of_a_bulk_run():
     contention = Contention()
     contention.of("bulk").conflicted(1, None)

@@ -6,6 +6,7 @@ from contextvars import ContextVar
 import pytest
 
 from corral import App
+from corral.engine.scheduler import Scheduler
 from corral.model import limits
 from corral.runtime import relay
 from tests.support import on_both, on_postgres, until
@@ -23,20 +24,27 @@ class Calls(list):
     """The labels of the calls so far. Once it is closed, each call waits until it is let go."""
 
     def __init__(self):
-        self.is_closed, self._leave = False, threading.Semaphore(0)
+        self.is_closed, self._changed, self._leaving = False, threading.Condition(), []
 
     def handler(self, ctx, key: int, label: str):
-        self.append(label)
-        assert not self.is_closed or label == "quick" or self._leave.acquire(timeout=120)
+        with self._changed:
+            self.append(label)
+            self._changed.wait_for(lambda: not self.is_closed or label in (*self._leaving, "quick"))
+            if label in self._leaving:
+                self._leaving.remove(label)
 
-    def let_one_go(self):
-        begun = len(self)
-        self._leave.release()
+    def let_go(self, label):
+        """Ends one call, and returns once another has begun."""
+        with self._changed:
+            begun = len(self)
+            self._leaving.append(label)
+            self._changed.notify_all()
         until(lambda: len(self) > begun)
 
     def open(self):
-        self.is_closed = False
-        self._leave.release(100)
+        with self._changed:
+            self.is_closed = False
+            self._changed.notify_all()
 
 
 @pytest.fixture
@@ -83,11 +91,12 @@ def test_the_relay_reaches_a_tenant_before_the_end_of_anothers_backlog(
 
 @on_both
 @pytest.mark.parametrize("lines", [None, 40], ids=["a line each", "lasting lines"])
-def test_tenants_take_turns_in_an_overflow(app, kit, calls, lines):
+def test_tenants_take_turns_in_an_overflow(app, kit, calls, lines, monkeypatch):
+    monkeypatch.setattr(Scheduler, "_free_slots", lambda self, level: 1 - len(self._running))
     export = app.queue("files", key="key").task(name="export")(calls.handler)
     start(export, "acme", 240, lines=lines)
     start(export, "zeta", 10)
-    kit.work().state.db.handlers.size = 1
+    kit.work()
     until(lambda: calls.count("zeta") == 10)
     assert calls[:80].count("zeta") == 10
 
@@ -105,8 +114,8 @@ def test_a_backlog_of_long_calls_delays_another_tenant_by_about_one(app, kit, ca
         return "zeta" in waiting or any(row.overflow for row in rows)
 
     until(has_arrived)
-    calls.let_one_go()
-    calls.let_one_go()
+    calls.let_go("acme")
+    calls.let_go("acme")
     assert "zeta" in calls, late.info()
 
 
@@ -143,14 +152,38 @@ def test_a_high_job_neither_passes_its_line_nor_lends_it_a_slot(app, kit, calls)
 
 
 @on_postgres
-def test_runs_that_were_lowered_do_not_fill_the_high_overflow(app, kit, calls):
-    export = app.action(name="export")(calls.handler)
-    backlog = start(export, "acme", 2 * MANY, priority="high")
-    for run in backlog:
-        run.adjust(priority="low")
+@pytest.mark.parametrize("how", ["first", "after a cancel", "after a call"])
+def test_a_high_job_at_the_front_of_its_line_passes_the_backlog(app, kit, calls, how):
+    export = app.queue("files", key="key").task(name="export")(calls.handler)
+    own = export.using(context={"tenant": "acme"})
+    if how == "after a call":
+        own.start(0, "slow")
+    elif how == "after a cancel":
+        fill_the_slots(kit, calls, export)
+        before = own.start(-1, "slow")
+    key = 0 if how == "after a call" else -1
+    urgent = own.using(priority="high").start(key, "quick")
+    own.start(key, "slow")
+    if how != "after a cancel":
+        calls.is_closed = True
+        start(export, "acme", MANY)
+        kit.work()
+    else:
+        before.cancel()
+    if how == "after a call":
+        until(lambda: len(calls) == limits.SLOTS == len(app.list_runs(status="calculating")))
+        calls.let_go("slow")
+    kit.finish(urgent)
+
+
+@on_postgres
+def test_lines_with_low_fronts_do_not_fill_the_high_overflow(app, kit, calls):
+    export = app.queue("files", key="key").task(name="export")(calls.handler)
+    start(export, "acme", 2 * MANY, "quick", priority="high")
+    start(export, "acme", 2 * MANY, priority="low")
+    start(export, "acme", 2 * MANY, "quick", priority="high")
     calls.is_closed = True
     kit.work()
-    until(lambda: len(calls) == limits.SLOTS)
-    for urgent in start(export, "acme", MANY, "quick", priority="high"):
+    until(lambda: calls.count("acme") == limits.SLOTS and calls.count("quick") == 2 * MANY)
+    for urgent in start(export, "zeta", MANY, "quick", priority="high"):
         kit.finish(urgent)
-    assert calls.count("acme") == limits.SLOTS

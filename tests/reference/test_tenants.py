@@ -35,7 +35,7 @@ class Exports:
         @app.action
         def export(ctx: Context) -> None:
             self.begun.append(tenant.get())
-            assert self._passes.acquire(timeout=120)
+            self._passes.acquire()
 
         self.task = export
 

@@ -12,9 +12,11 @@ from typing import Any
 
 from sqlalchemy import (
     URL,
+    Column,
     ColumnElement,
     Connection,
     Engine,
+    FromClause,
     Insert,
     Select,
     Table,
@@ -25,7 +27,9 @@ from sqlalchemy import (
     bindparam,
     cast,
     func,
+    select,
     text,
+    true,
 )
 from sqlalchemy.orm import sessionmaker
 from sqlalchemy.pool import ConnectionPoolEntry
@@ -187,6 +191,10 @@ class Postgres(Database):
 
     def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
         return column == any_(func.array(few.scalar_subquery()))
+
+    def for_each(self, given: FromClause, key: Column[Any], few: Select[Any]) -> Select[Any]:
+        found = few.correlate(given).lateral()
+        return select(found.c[key.name]).select_from(given.join(found, true()))
 
     def finds(self, query: Select[Any], values: Mapping[str, Any]) -> bool:
         return bool(at_once.first_row(self, self._opening("read"), *numbered(query), values))

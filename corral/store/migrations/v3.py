@@ -50,7 +50,9 @@ def _add_turns(build: Builder) -> None:
     build.sql(f"UPDATE {build.name('outbox')} SET share = {group}")
     build.sql(f"DROP INDEX {build.name('outbox_overflow')}")
     build.add_index("outbox", "outbox_overflow", "overflow, tenant, seq", "overflow IS NOT NULL")
-    build.add_index("outbox", "outbox_turns", "share, tenant, due, seq", "overflow IS NULL")
+    for name, test in (("outbox_due_turns", "<>"), ("outbox_timer_turns", "=")):
+        where = f"reason {test} 'timer' AND overflow IS NULL"
+        build.add_index("outbox", name, "share, tenant, due, seq", where)
 
 
 def _add_turns_at_limits(build: Builder) -> None:
