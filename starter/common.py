@@ -4,6 +4,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import shlex
 import sys
 from collections.abc import Iterable, Mapping, Sequence
@@ -83,7 +84,8 @@ class Chosen:
         if tenant is not None:
             if not self.database:  # With no app, the stored runs say whose they are.
                 self._tenant_variable()
-            self.stack.enter_context(tenants.chosen(self.app.registry, tenants.text(tenant)))
+            name = tenants.text(_tenant_in(tenant))
+            self.stack.enter_context(tenants.chosen(self.app.registry, name))
 
     def carried(self, context: dict[str, Any] | None, tenant: str | None) -> dict[str, Any] | None:
         """The carried values for a start, from --context and --tenant."""
@@ -91,7 +93,7 @@ class Chosen:
         if tenant is not None:
             if (name := self._tenant_variable()) in given:
                 raise InvalidInput(f"Give --tenant or --context {name}=..., not both.")
-            given[name] = Codec(Any, "--tenant").parse(tenant)
+            given[name] = _tenant_in(tenant)
             tenants.text(given[name])
         return {**self._usual_tenant, **given} or None
 
@@ -107,6 +109,12 @@ class Chosen:
 
 
 chosen = Chosen()
+
+
+def _tenant_in(typed: str) -> object:
+    """It is text, unless it is a whole number as Python prints one, or JSON in double quotes."""
+    is_json = re.fullmatch(r'0|-?[1-9][0-9]{0,199}|".*"', typed)
+    return Codec(Any, "--tenant").parse(typed) if is_json else typed
 
 
 def person() -> Actor:
@@ -168,7 +176,7 @@ class Filters:
             if value == "" and name != "key":  # as from a shell variable that is not set
                 raise InvalidInput(f"--{name.replace('_', '-')} is empty. Give it a value.")
         chosen.confine(self.tenant)
-        return selection.filter_of(chosen.app, vars(self))
+        return selection.filter_of(chosen.app, vars(self) | {"tenant": chosen.app.tenant()})
 
 
 def say(text: str = "") -> None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from corral.api.queues import Queue
 from corral.api.run import Run
 from corral.model import naming, options
 from corral.model.errors import InvalidInput
@@ -72,7 +73,8 @@ class Target:
         if self.run:
             one(self.run) if one else steering.steer(app, actor, verb, self.run, **given)
             info = Run(app, self.run).info()
-            said = f"Run {info.id} of {info.task} is {info.status}."
+            now = f", with {info.priority} priority" * ("priority" in given)
+            said = f"Run {info.id} of {info.task} is {info.status}{now}."
             if info.wait and info.wait.kind is WaitKind.COMPENSATION:
                 said += f" It waits for {info.waiting_for}."
             tell(self.json, details.document(app, info), said)
@@ -99,14 +101,25 @@ class Target:
         raise typer.Exit(int(work.refused > 0))
 
     def _on_queue(self, verb: Verb) -> None:
+        if chosen.database:
+            raise InvalidInput(f"To {verb.name} a queue or a line, give its app with --app.")
         queue, tenant = chosen.app.get_queue(self.queue or ""), chosen.app.tenant()
         steering.steer_queue(chosen.app, person(), verb, queue, self.key)
         what = f"The queue {self.queue}" if self.key is None else f"The line {self.key}"
         outcome = {"queue": self.queue, "key": self.key} | ({"tenant": tenant} if tenant else {})
         whose = f" for the tenant {tenant}" * bool(tenant)
         tell(self.json, outcome, f"{what} is {verb.done}{whose}.")
-        is_for_all = verb.name == "resume" and not tenant
-        if is_for_all and (others := chosen.app.read(holds.count_of_tenants, queue.name, self.key)):
+        if verb.name == "resume":
+            self._warn_of_other_pauses(queue, tenant)
+
+    def _warn_of_other_pauses(self, queue: Queue, tenant: str | None) -> None:
+        for whose in (None, tenant):
+            if chosen.app.read(holds.paused_among, [holds.in_queue(queue.name, None, whose)]):
+                flags = [f"--tenant={whose}"] * bool(whose)
+                lifting = chosen.command("resume", "--queue", queue.name, *flags)
+                warn(f"Its whole queue is still paused, until: {lifting}")
+                raise typer.Exit(1)
+        if not tenant and (others := chosen.app.read(holds.count_of_tenants, queue.name, self.key)):
             them = counted(others, "tenant")
             warn(f"It is still paused for {them}. To lift a tenant's own pause, add --tenant.")
             raise typer.Exit(int(self.key is not None))

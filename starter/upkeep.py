@@ -10,7 +10,7 @@ from corral.ops import health, pruning
 from corral.ops.words import counted, duration_of, when
 from corral.starter import flags
 from corral.starter.common import Filters, Json, Local, chosen, say_json, say_table, tell, warn
-from corral.store import schema
+from corral.store import schema, searches
 from corral.store.pruning import Pruning
 from corral.store.searches import Search
 
@@ -29,6 +29,9 @@ def prune(
     ] = None,
     *,
     filters: Filters,
+    all_tenants: Annotated[
+        bool, typer.Option("--all-tenants", help="With --key: that key of every tenant.")
+    ] = False,
     keep_histories: Annotated[
         bool, typer.Option("--keep-histories", help="With a filter: leave Temporal alone.")
     ] = False,
@@ -41,6 +44,12 @@ def prune(
     They can't be retried or undone then, and their dedupe keys are free.
     """
     app, which = chosen.app, filters.search()
+    is_anybodys = which.key is not None and which.tenant is None and not all_tenants
+    if is_anybodys and (app.registry.tenant or app.read(searches.has_tenants)):
+        raise InvalidInput(
+            f"Each tenant has its own key {which.key!r}. Say whose is meant with --tenant, or "
+            "add --all-tenants."
+        )
     is_filtered, now = which != Search(), app.now()
     age = older_than if is_filtered or older_than is not None else "30d"
     if age is not None and not age[-1:].isalpha():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from enum import Enum
 from typing import Any, ParamSpec, TypeVar, Unpack, overload
 
@@ -14,6 +15,7 @@ from corral.model import naming, options
 from corral.model.errors import InvalidInput
 from corral.model.queues import QueueRules
 from corral.store import adoption, holds
+from corral.tasks import tenants
 from corral.tasks.definition import key_text
 
 P = ParamSpec("P")
@@ -53,8 +55,12 @@ class Queue:
         """Lifts the pause that was set with the same `key` and tenant."""
         text = self._key_text(key)
         with self._app.steering(session) as steering:
-            if not adoption.is_paused(steering.db, steering.connection, self.line(text)):
+            db, connection, old = steering.db, steering.connection, naming.of_line(self.name, text)
+            if not adoption.is_paused(db, connection, old):
                 self._check_whose(text)
+            elif text is not None and self._tenant():  # The other tenants' lines stay paused.
+                tenant_of = functools.partial(tenants.of_earlier, self._app.registry)
+                adoption.share_pause(db, connection, old, tenant_of)
             steering.resume_lines(self.name, text, self._tenant())
 
     def line(self, key: str | None) -> str:

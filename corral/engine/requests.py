@@ -90,10 +90,8 @@ def _of_line(activity: Activity, steering: Steering, request: Request) -> tuple[
         for each in (target, front.id) if front else (target,):
             holds.lift(db, connection, each)
         if front and (hold := holds.of(db, connection, front).get(holds.PAUSED)):
-            command = f"corral resume --queue {front.queue}"
-            if front.tenant and "/" in hold.target:
-                command += f" --tenant={shlex.quote(front.tenant)}"
-            raise WrongState(f"The whole queue is paused. Use: {command}")
+            flags = shlex.join(holds.resume_flags(hold, front))
+            raise WrongState(f"The whole queue is paused. Use: corral resume {flags}")
         return "resumed", "The line is no longer paused."
     if request.name not in (RETRY_JOB, DROP_JOB):
         known = f"pause, resume, {RETRY_JOB} and {DROP_JOB}"

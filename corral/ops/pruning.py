@@ -64,8 +64,7 @@ def _delete_histories(app: App, erasure: Erasure, local: bool) -> int:
     from corral.runtime.connect import Server, located
     from corral.runtime.histories import Histories
 
-    db, registry = app.binding.db, app.registry
-    groups = {*registry.queues, *(name for name, its in registry.by_name.items() if not its.queue)}
+    db = app.binding.db
 
     async def delete(server: Server, identity: str) -> int:
         histories = Histories(await server.connect(), identity, erasure)
@@ -73,7 +72,7 @@ def _delete_histories(app: App, erasure: Erasure, local: bool) -> int:
             await histories.delete(prefix)
         return histories.deleted
 
-    if not (prefixes := erasure.prefixes(groups)):
+    if not (prefixes := erasure.prefixes()):
         return 0
     try:
         with located(db, local) as server:

@@ -30,7 +30,8 @@ class Histories:
     async def delete(self, prefix: str) -> None:
         """Deletes each execution of the workflows that go and begin so, and of their lanes."""
         query = f"TaskQueue = '{contract.task_queue(self._identity)}'"
-        query += f" AND WorkflowId STARTS_WITH {json.dumps(prefix, ensure_ascii=False)}"
+        if prefix:
+            query += f" AND WorkflowId STARTS_WITH {json.dumps(prefix, ensure_ascii=False)}"
         pages = self._client.list_workflows(query, page_size=_PAGE, rpc_timeout=timing.RPC_TIMEOUT)
         while True:
             await pages.fetch_next_page()

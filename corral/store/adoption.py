@@ -92,22 +92,28 @@ def _move(
 def _move_pause(
     db: Database, connection: Connection, line: str, tenant_of: TenantOf, is_empty: bool
 ) -> bool:
-    """Pauses the line of each tenant that has used the key. True if it lifted the old pause.
+    """True if it has lifted the old pause, in favour of the tenants' own.
 
     That stays if a job of no known tenant has used the key, since it may be meant for anybody.
     """
-    table, target = db.tables.runs, holds.LINE + line
-    if not holds.paused_among(db, connection, [target]):
-        return False
+    tenants = share_pause(db, connection, line, tenant_of)
+    if is_lifted := bool(tenants and is_empty and "" not in tenants):
+        holds.lift(db, connection, holds.LINE + line)
+    return is_lifted
+
+
+def share_pause(db: Database, connection: Connection, line: str, tenant_of: TenantOf) -> set[str]:
+    """If an undivided line is paused, it pauses and gives each tenant that has used its key."""
+    table = db.tables.runs
+    if not is_paused(db, connection, line):
+        return set()
     queue, _, key = line.partition("/")
     earlier = select(table.c.context).distinct().where(table.c.queue == queue)
     earlier = earlier.where(table.c.key_digest == (key.rpartition("~")[2] or None))
     tenants = set(map(tenant_of, connection.scalars(earlier)))
     for tenant in tenants - {""}:
         holds.add(db, connection, holds.LINE + naming.divided(line, tenant))
-    if is_lifted := bool(tenants and is_empty and "" not in tenants):
-        holds.lift(db, connection, target)
-    return is_lifted
+    return tenants
 
 
 def is_paused(db: Database, connection: Connection, line: str) -> bool:

@@ -38,18 +38,12 @@ class Erasure:
         self.spared: set[str] = set()
         """The lines whose workflow is still open."""
 
-    def prefixes(self, groups: Iterable[str]) -> list[str]:
-        """A few beginnings, among which all the names have theirs. `groups` are the app's."""
-        which, names = self._which, set(self._touched)
-        if self.is_whole and which.key is None:
-            for group in [which.queue] if which.queue else groups:
-                names.add(naming.of_run(group, "", which.tenant))
-        elif self.is_whole:
-            for group in [which.queue] if which.queue else groups:
-                line = naming.of_line(group, which.key, which.tenant)
-                names |= {line} if which.tenant else {line, f"{group}/tenant="}
+    def prefixes(self) -> list[str]:
+        """A few beginnings, among which all the names have theirs."""
+        if self.is_whole:  # The runs may be pruned already, and their tasks gone from the code.
+            return [self._which.queue or ""]
         alike: dict[tuple[str, bool], list[str]] = {}
-        for name in names:
+        for name in self._touched:
             alike.setdefault((naming.group_of(name), "/tenant=" in name), []).append(name)
         found = sorted({os.path.commonprefix(some) for some in alike.values()})  # noqa: RUF071
         return [p for p in found if not any(p != other and p.startswith(other) for other in found)]
@@ -101,6 +95,8 @@ class Erasure:
             (tables.holds.c.target, tables.holds.c.target),
         ):
             of_a_line = target.startswith(holds.LINE)
+            if self._which.tenant and target is key:  # An undivided line's pause holds others too.
+                of_a_line &= target.contains("/tenant=")
             self._remove(key, target, lambda name: name.removeprefix(holds.LINE), of_a_line)
 
     def _remove(

@@ -54,6 +54,14 @@ def in_queue(queue: str, key: str | None, tenant: str | None) -> str:
     return f"{QUEUE}{queue}/{tenant}" if tenant else QUEUE + queue
 
 
+def resume_flags(hold: Hold, job: RunRow) -> list[str]:
+    """The options with which `corral resume` lifts a pause of the job's line or queue."""
+    is_line = hold.target.startswith(LINE)
+    flags = ["--queue", job.queue or ""] + [f"--key={job.key}"] * (is_line and job.key is not None)
+    is_tenants = naming.tenant_of(hold.target) if is_line else "/" in hold.target
+    return flags + [f"--tenant={job.tenant}"] * bool(is_tenants)
+
+
 def of_line(workflow: ColumnElement[Any]) -> ColumnElement[str]:
     return _text(LINE).concat(workflow)
 

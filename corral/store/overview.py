@@ -21,7 +21,7 @@ class Trouble:
     """The id of the newest of these runs."""
 
 
-def _is_dry(runs: FromClause) -> ColumnElement[bool]:
+def is_dry(runs: FromClause) -> ColumnElement[bool]:
     return runs.c.options.contains(json.dumps({"dry_run": True})[1:-1])
 
 
@@ -35,12 +35,12 @@ def troubles(db: Database, connection: Connection, status: str, since: datetime)
     latest = select(*columns).where(runs.c.status == status).order_by(runs.c.seq.desc())
     some = latest.limit(_LATEST).subquery()
     undone = select(runs.c.parent).where(
-        runs.c.task == UNDO, runs.c.queue.is_(None), runs.c.parent.is_not(None), ~_is_dry(runs)
+        runs.c.task == UNDO, runs.c.queue.is_(None), runs.c.parent.is_not(None), ~is_dry(runs)
     )
     groups = (
         select(some.c.task, func.count().label("many"), func.max(some.c.seq).label("seq"))
         .where(some.c.finished_at >= since, some.c.stage.is_(None))
-        .where(~_is_dry(some), some.c.id.not_in(undone.correlate(None)))
+        .where(~is_dry(some), some.c.id.not_in(undone.correlate(None)))
         .group_by(some.c.task)
         .subquery()
     )

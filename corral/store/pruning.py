@@ -10,7 +10,9 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, or_, select
 
 from corral.db.database import Database
+from corral.store.overview import is_dry
 from corral.store.searches import Search
+from corral.store.undo import UNDO
 
 _RUNS = 500
 _ROWS = 200
@@ -42,11 +44,14 @@ class Pruning:
         goes_too = exists().where(runs.c.id == flow.c.id, self._matches(db, connection), ~is_parent)
         may_go_on = or_(goes_on(flow), and_(flow.c.status != "complete", ~goes_too.correlate(flow)))
         awaited = links.c.child == runs.c.id, flow.c.id == links.c.run_id, may_go_on
+        is_unfinished_undo = and_(flow.c.task == UNDO, flow.c.status != "complete", ~is_dry(flow))
+        half_undone = flow.c.parent == runs.c.id, is_unfinished_undo, ~goes_too.correlate(flow)
         return {
             "not ended": or_(runs.c.finished_at.is_(None), runs.c.finished_at >= self.began),
             "failed, and holding its line": runs.c.stage.is_not(None),
             "the parent of a live run": is_parent,
             "needed by a flow that is live or can be retried": exists().where(*awaited),
+            "needed by an undo that can be retried": exists().where(*half_undone),
         }
 
     def takes(self, db: Database, connection: Connection) -> ColumnElement[bool]:

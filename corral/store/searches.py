@@ -130,6 +130,12 @@ def listed(
     return reading.infos(db, connection, found, now)
 
 
+def has_tenants(db: Database, connection: Connection) -> bool:
+    runs = db.tables.runs
+    query = select(runs.c.seq).where(runs.c.tenant > "", runs.c.context.is_not(None))
+    return connection.scalar(query.limit(1)) is not None
+
+
 def last(db: Database, connection: Connection) -> int:
     return connection.scalar(select(func.max(db.tables.runs.c.seq))) or 0
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -52,8 +53,11 @@ class Steering:
     def resume(self, run_id: str) -> None:
         run = self.live(run_id, "resumed")
         holds.lift(self.db, self.connection, run.id)
-        if holds.PAUSED in holds.of(self.db, self.connection, run):
-            raise WrongState(f"Job {run.id} waits in a paused line or queue. Resume that instead.")
+        if hold := holds.of(self.db, self.connection, run).get(holds.PAUSED):
+            raise WrongState(
+                f"Job {run.id} waits in a paused {hold.target.partition(' ')[0]}. Resume that "
+                f"instead, as with: corral resume {shlex.join(holds.resume_flags(hold, run))}"
+            )
         self.wake(run)
 
     def cancel(self, run_id: str) -> None:

@@ -220,6 +220,17 @@ def test_a_paused_line_stays_paused_until_its_tenant_resumes_it(deploy, carried,
         assert (other.info().status, 50 in done) == ("paused", False)
 
 
+def test_a_tenant_that_resumes_an_idle_line_leaves_the_others_paused(deploy):
+    old, new = deploy()
+    for job in old.post("acme", 0), old.post("zeta", 50):
+        job.cancel()
+    old.queue.pause(9)
+    with acting_for("acme"):
+        new.queue.resume(9)
+    jobs = new.post("acme", 1), new.post("zeta", 51)
+    assert [job.info().status for job in jobs] == ["pending", "paused"]
+
+
 def test_an_operator_can_lift_a_pause_from_before(deploy):
     old, new = deploy(carried=False)
     queue = (strict := App(new.kit.engine, tenant=tenant)).queue("wallet", key="user_id")

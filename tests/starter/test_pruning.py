@@ -5,8 +5,12 @@ import socket
 import pytest
 from sqlalchemy import select
 
+from corral import App
 from corral.model.contract import task_queue
-from corral.store import identities
+from corral.ops import pruning
+from corral.store import holds, identities
+from corral.store.pruning import Pruning
+from corral.store.searches import Search
 from tests.shop import open_accounts
 from tests.starter import clinic as tasks
 from tests.starter.clinic import start
@@ -92,7 +96,7 @@ def test_what_live_work_needs_is_left_and_counted(clinic, operator):
 
 @pytest.mark.long
 def test_a_key_is_erased_once_its_lines_workflow_has_ended(clinic, operator, temporal):
-    app, erase = clinic.app, ("prune", "--queue", "charts", "--key", "9", "--json")
+    app, erase = clinic.app, ("prune", "--queue", "charts", "--key", "9", "--all-tenants", "--json")
     job, other = (start(tasks.chart, "acme", key, after=3600) for key in (9, 8))
     with app.worker():
         until(lambda: len(executions(temporal, app)) == 2)
@@ -106,6 +110,41 @@ def test_a_key_is_erased_once_its_lines_workflow_has_ended(clinic, operator, tem
     assert said["runs"] == 1 and said["histories"] >= 1
     assert [run.id for run in app.list_runs()] == [other.id]
     assert rows_with(app, "/9~") == {}
+
+
+@pytest.mark.long
+def test_histories_of_pruned_runs_are_found_with_no_app(clinic, operator, temporal, database):
+    open_accounts(clinic, 1)
+    with clinic.app.worker():
+        for whom in ("acme", "globex"):
+            start(tasks.bill, whom).result(90)
+        until(lambda: len(executions(temporal, clinic.app)) == 4)  # Each run has one lane.
+        until(lambda: all(each.close_time for each in executions(temporal, clinic.app)))
+    assert operator("prune", "--older-than", "0s", "--json")["runs"] == 2
+    erase = Pruning(clinic.app.now(), None, Search(tenant="acme"))
+    bare = App(database)
+    assert pruning.prune(bare, erase, histories=True, local=False).histories == 2
+    bare.binding.db.close()
+
+
+def test_a_run_stays_while_its_undo_can_be_retried(clinic, operator):
+    open_accounts(clinic, 1)
+    run = start(tasks.bill, "acme")
+    clinic.settle()
+    run.undo().cancel()
+    erase = "prune", "--tenant", "acme", "--keep-histories", "--json"
+    said = operator(*erase, "--task", "bill", status=1)
+    assert said["left"] == {"needed by an undo that can be retried": 1}
+    assert operator(*erase)["runs"] == 2
+
+
+def test_erasing_a_tenant_leaves_a_pause_from_before_tenants(clinic, operator):
+    start(tasks.chart, "acme", 9).cancel()
+    db, old = clinic.app.binding.db, holds.in_queue("charts", "9", None)
+    with db.write() as connection:
+        holds.add(db, connection, old)
+    assert operator("prune", "--tenant", "acme", "--keep-histories", "--json")["runs"] == 1
+    assert clinic.app.read(holds.paused_among, [old])
 
 
 def test_nothing_is_removed_while_temporal_is_away(clinic, operator, monkeypatch):

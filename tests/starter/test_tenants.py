@@ -29,6 +29,25 @@ def test_a_start_takes_its_tenant_and_priority(clinic, operator):
     assert len(operator("list", "--tenant", "7", "--json")) == 2
 
 
+@pytest.mark.parametrize(
+    ("typed", "value"), [('"7"', "7"), ("007", "007"), ("1.10", "1.10"), ("null", "null")]
+)
+def test_a_start_and_a_filter_read_a_tenant_alike(clinic, operator, typed, value):
+    run = operator("run", "whose", "--detach", "--json", "--tenant", typed)
+    assert [each["id"] for each in operator("list", "--tenant", typed, "--json")] == [run["id"]]
+    clinic.settle()
+    assert clinic.app.get_run(run["id"]).result() == value
+
+
+def test_a_resume_says_if_a_wider_pause_still_holds(clinic, operator):
+    job = start(tasks.chart, "acme", 9)
+    operator("pause", "--queue", "charts")
+    for flags in (), ("--key", "9"):
+        said = operator("resume", "--queue", "charts", "--tenant", "acme", *flags, status=1)
+        assert "still paused, until: corral" in said and "resume --queue charts\n" in said
+    assert "resume --queue charts" in operator("resume", job.id, status=2)
+
+
 def test_a_change_with_no_code_takes_them_too(clinic, operator):
     open_accounts(clinic, 1)
     change = "modify", "account", "--set", "balance = 1", "--all", "--yes", "--detach", "--json"
@@ -41,10 +60,11 @@ def test_a_change_with_no_code_takes_them_too(clinic, operator):
     ("words", "said"),
     [
         (["run", "whose", "--tenant", "a", "--context", "clinic=b"], "not both"),
-        (["run", "whose", "--tenant", "1.5"], "A tenant must be"),
+        (["run", "whose", "--tenant", "a\tb"], "A tenant must be"),
         (["run", "whose", "--priority", "urgent"], "'high'"),
         (["adjust", "--task", "whose", "--priority", "urgent", "--yes"], "'high'"),
         (["adjust", "--task", "whose", "--yes"], "--priority high"),
+        (["prune", "--queue", "charts", "--key", "9"], "--all-tenants"),
         (["prune", "--tenant", ""], "--tenant is empty"),
         (["pause", "--queue", "charts", "--key", "9"], "--tenant"),
     ],
@@ -68,10 +88,11 @@ def test_steering_reaches_one_tenants_lines(clinic, operator):
         return [job.info().status for job in jobs]
 
     operator("pause", *line, *acme)
-    assert "still paused for 1 tenant" in operator("resume", *line, status=1)
+    assert "--tenant" in operator("resume", *line, status=2)
     assert statuses() == ["paused", "pending"]
     operator("resume", *line, *acme)
     operator("pause", "--queue", "charts", "--tenant", "a b/c")
+    assert "still paused for 1 tenant" in operator("resume", "--queue", "charts")
     assert statuses() == ["pending", "paused"]
     assert "There is no run" in operator("cancel", jobs[1].id, *acme, status=2)
     assert "matches 2 runs" in operator("cancel", *line, status=2)
