@@ -18,8 +18,8 @@ from corral.db.internals.ordered_flush import OrderedFlush
 from corral.db.link import DeferredCheck
 from corral.engine import sharing
 from corral.engine.activity import Abandoned
+from corral.engine.separator import Separator
 from corral.engine.transaction import Redo, Transaction
-from corral.engine.turns import Turns
 from corral.model.faults import CallId
 from corral.model.ways import Slower, Way
 
@@ -30,12 +30,12 @@ class AtOnce:
     def __init__(
         self,
         transaction: Transaction,
-        turns: Turns,
+        separator: Separator,
         ahead: LoadAhead,
         batch: Batch,
         applied: Applied,
     ) -> None:
-        self._transaction, self._turns, self._ahead = transaction, turns, ahead
+        self._transaction, self._separator, self._ahead = transaction, separator, ahead
         self._batch, self._applied = batch, applied
         self._flush = OrderedFlush(transaction.session)
 
@@ -43,9 +43,9 @@ class AtOnce:
         self, call: Callable[[Transaction, Batch, int, Any, Applied], None], alone: set[int]
     ) -> None:
         """The items that raise are added to `alone`, and the transaction is made again."""
-        transaction, turns, batch, applied = (
+        transaction, separator, batch, applied = (
             self._transaction,
-            self._turns,
+            self._separator,
             self._batch,
             self._applied,
         )
@@ -56,7 +56,7 @@ class AtOnce:
                 applied.skipped += 1
                 continue
             transaction.begin_call(CallId.at(position))
-            if (link.give_way or time.monotonic() > turns.ends) and transaction.calls:
+            if (link.give_way or time.monotonic() > separator.ends) and transaction.calls:
                 applied.end = position
                 break
             try:
@@ -67,7 +67,7 @@ class AtOnce:
                 raised.append(position)
             if session.reached or link.statements != statements or link.entangled or link.dead:
                 raise _flush_each(USES_SESSION)
-            if turns.has_new_values():
+            if separator.has_new_values():
                 raise _flush_each("a handler that sets a context variable or `session.info`")
             if raised and batch.stops_at_failure:
                 break
@@ -75,14 +75,14 @@ class AtOnce:
         if raised:
             alone.update(raised)
             raise Redo
-        if cause := turns.changed_session():
+        if cause := separator.changed_session():
             raise _flush_each(cause)
         for mapper in filter(hooks.has_flush_listeners, hooks.pending_mappers(session)):
             raise _flush_each(f"a listener on the class `{mapper.class_.__name__}`")
         transaction.begin_call(CallId(batch.positions[0], batch.positions[-1] + 1))
 
     def flush_together(self) -> None:
-        schema, sent = self._turns.schema, self._transaction.link.sent
+        schema, sent = self._separator.schema, self._transaction.link.sent
         try:
             if self._flush.plan_inserts():
                 self._flush.send(apart=False)
@@ -92,12 +92,12 @@ class AtOnce:
         missed = self._ahead.tables if self._applied.skipped else ()
         if cause := together.why_order_matters(schema, sent, missed):
             raise Slower(Way.IN_ORDER, cause)
-        if cause := self._turns.leftover():
+        if cause := self._separator.leftover():
             raise _flush_each(cause)
 
     def flush_in_order(self) -> None:
         """Each item is one statement, so a constraint that is not deferred follows each item."""
-        link, schema = self._transaction.link, self._turns.schema
+        link, schema = self._transaction.link, self._separator.schema
         if (tables := self._flush.plan()) is None:
             raise _flush_each(self._flush.obstacle)
         check, statements = self._early_check(tables), link.statements
@@ -113,7 +113,7 @@ class AtOnce:
             raise
         if link.statements != statements + self._flush.statements:
             raise _flush_each("a default or a listener that sends SQL")
-        if cause := self._turns.leftover():
+        if cause := self._separator.leftover():
             raise _flush_each(cause)
         if check:
             check()
@@ -122,7 +122,7 @@ class AtOnce:
 
     def _early_check(self, tables: set[str]) -> DeferredCheck | None:
         """None if nothing is deferred, or if a trigger could tell that it no longer is."""
-        reached = self._turns.schema.reached(tables)
+        reached = self._separator.schema.reached(tables)
         if not any(each.defers for each in reached) or any(
             sql_text.may_catch(each.code) or any(its.is_deferred for its in each.triggers)
             for each in reached

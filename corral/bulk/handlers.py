@@ -26,9 +26,9 @@ from corral.bulk.load_ahead import LoadAhead
 from corral.db.internals import hooks
 from corral.db.link import Postponement
 from corral.engine import sharing
+from corral.engine.separator import IS_DUE, Separator
 from corral.engine.sizer import Rule
 from corral.engine.transaction import Redo, Transaction
-from corral.engine.turns import IS_DUE, Turns
 from corral.model.faults import CallId
 from corral.model.pages import Page
 from corral.model.rows import LaneRow
@@ -84,14 +84,14 @@ class HandlerExecutor(CallingExecutor):
         )
 
     def _share(self, transaction: Transaction, batch: Batch, applied: Applied) -> None:
-        turns = Turns(transaction)
+        separator = Separator(transaction)
         try:
-            if turns.obstacle:
-                raise Slower(Way.ALONE, turns.obstacle)
+            if separator.obstacle:
+                raise Slower(Way.ALONE, separator.obstacle)
             if self._sharing.way is Way.IN_TURN:
-                self._in_turn(transaction, batch, turns, None, applied)
+                self._in_turn(transaction, batch, separator, None, applied)
             else:
-                self._ahead(transaction, batch, turns, applied)
+                self._ahead(transaction, batch, separator, applied)
         except Slower as slower:
             if slower.is_setback:
                 self._set_back(slower.way, slower.cause, len(batch.positions))
@@ -104,9 +104,12 @@ class HandlerExecutor(CallingExecutor):
             self.sizer.ended_early(applied.end - batch.positions[0])
 
     def _ahead(
-        self, transaction: Transaction, batch: Batch, turns: Turns, applied: Applied
+        self, transaction: Transaction, batch: Batch, separator: Separator, applied: Applied
     ) -> None:
-        schema, ahead = turns.schema, LoadAhead(transaction, turns.schema, self._items, batch)
+        schema, ahead = (
+            separator.schema,
+            LoadAhead(transaction, separator.schema, self._items, batch),
+        )
         for event in hooks.listeners(transaction.session):
             if event not in _HARMLESS_LISTENERS:
                 self._slow_down(Way.FLUSH_EACH, f"a listener for `{event}`")
@@ -115,7 +118,7 @@ class HandlerExecutor(CallingExecutor):
                 self._slow_down(Way.IN_ORDER, together.why_not_inert(schema, table))
         if ahead.others:
             self._slow_down(Way.IN_ORDER, f"a load that also reads `{min(ahead.others)}`")
-        at_once = AtOnce(transaction, turns, ahead, batch, applied)
+        at_once = AtOnce(transaction, separator, ahead, batch, applied)
         if self._sharing.way is Way.TOGETHER:
             at_once.call_all(self._call, self.alone)
             return at_once.flush_together()
@@ -126,7 +129,7 @@ class HandlerExecutor(CallingExecutor):
                     return at_once.flush_in_order()
             ahead.detach()
             with self._postponing(transaction, batch):
-                return self._in_turn(transaction, batch, turns, ahead, applied)
+                return self._in_turn(transaction, batch, separator, ahead, applied)
 
     @contextlib.contextmanager
     def _postponing(self, transaction: Transaction, batch: Batch) -> Iterator[None]:
@@ -174,12 +177,12 @@ class HandlerExecutor(CallingExecutor):
         self,
         transaction: Transaction,
         batch: Batch,
-        turns: Turns,
+        separator: Separator,
         ahead: LoadAhead | None,
         applied: Applied,
     ) -> None:
         for at, position in enumerate(batch.positions):
-            if at and (cause := turns.next()):
+            if at and (cause := separator.next()):
                 applied.end = position
                 if at == 1 and cause is not IS_DUE:
                     self._set_back(Way.ALONE, cause, 1)

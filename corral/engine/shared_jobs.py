@@ -15,8 +15,8 @@ from corral.engine.activity import Abandoned, Activity
 from corral.engine.attempts import transact
 from corral.engine.company import Company, Member, next_call
 from corral.engine.gathering import Terms
+from corral.engine.separator import Separator
 from corral.engine.transaction import Redo, Transaction
-from corral.engine.turns import Turns
 from corral.model import limits, timing
 from corral.model.faults import CallId
 from corral.model.options import Settings
@@ -58,9 +58,9 @@ def work(activity: Activity, company: Company) -> None:
 
 def _work_in(activity: Activity, company: Company, transaction: Transaction) -> None:
     db, first = activity.db, company.lines[0][0].claim.run
-    turns = Turns(transaction)
+    separator = Separator(transaction)
     # From now on a cancel finds the transaction, and one that came earlier shows in the rows.
-    if turns.obstacle or not db.add_tag(transaction.link, claims.shared_tag(activity.name)):
+    if separator.obstacle or not db.add_tag(transaction.link, claims.shared_tag(activity.name)):
         raise Redo
     _check(activity, company.lines)
     known = len(activity.habits.read_by_arounds)
@@ -72,10 +72,10 @@ def _work_in(activity: Activity, company: Company, transaction: Transaction) -> 
         member = line[place]
         if (terms := terms_of(member.run)) is None:
             continue
-        if company.calls and (activity.stopping.is_set() or turns.next()):
+        if company.calls and (activity.stopping.is_set() or separator.next()):
             break
         _call(activity, company, transaction, member, terms)
-        if sharing.reads_runs(turns.schema, transaction.link.sent):
+        if sharing.reads_runs(separator.schema, transaction.link.sent):
             raise Redo
         stored += len(member.run.result or "")
         if "owner" not in member.receipt:  # It is a chain, whose next step is due.

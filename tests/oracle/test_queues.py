@@ -13,7 +13,7 @@ import pytest
 from sqlalchemy.ext.asyncio import AsyncEngine, async_sessionmaker
 from sqlalchemy.orm import sessionmaker
 
-from corral.engine.turns import Turns
+from corral.engine.separator import Separator
 from corral.model import timing
 from tests.oracle import hooks, schemas
 from tests.oracle.compare import Program, programs_of
@@ -134,6 +134,6 @@ def test_the_oracle_notices_when_calls_are_not_kept_apart(oracles, monkeypatch):
     program = Program(steps=(("log session", 1, 0), ("tag session", 1, 0)))
     with oracles.app(0) as oracle:
         oracle.compare(program, Plan())
-        monkeypatch.setattr(Turns, "next", lambda turns: None)
+        monkeypatch.setattr(Separator, "next", lambda separator: None)
         with pytest.raises(AssertionError):
             oracle.compare(program, Plan())

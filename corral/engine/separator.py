@@ -16,7 +16,7 @@ IS_DUE = "the transaction's age"
 """The cause that ends a transaction when its time is up, or when the app waits for it."""
 
 
-class Turns:
+class Separator:
     def __init__(self, transaction: Transaction) -> None:
         """It is made once the app's hooks have set the transaction up, before the first call."""
         self._session, self._link = session, link = transaction.session, transaction.link
