@@ -50,7 +50,7 @@ def _settings(app: App) -> str:
         if schema.stored_version(db, connection) == schema.VERSION:
             known = workers.listed(db, connection)
             slots = [each.slots or limits.SLOTS for each in known if each.is_alive]
-    connections = sum(slots) + len(slots) * limits.BOOKKEEPING_CONNECTIONS
+    connections = sum(slots) + len(slots) * (limits.HIGH_SLOTS + limits.BOOKKEEPING_CONNECTIONS)
     seconds = max([limits.DRY_RUN_SECONDS, *(task.settings().timeout for task in app.registry)])
     if faults := db.server().faults(connections=connections, seconds=seconds):
         raise Unavailable(" ".join(faults))

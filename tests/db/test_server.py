@@ -151,8 +151,8 @@ def test_doctor_compares_the_workers_slots_with_each_limit_of_connections(databa
 
     sql(database, f"ALTER DATABASE {make_url(database).database} CONNECTION LIMIT 50")
     with role(database, "CONNECTION LIMIT 40") as url:
-        assert with_slots(15)[0]
-        ok, says = with_slots(17)
+        assert with_slots(14)[0]
+        ok, says = with_slots(15)
         assert not ok and "allows 40 connections, but the live workers may open 42" in says
         assert "database's" not in says and "max_connections" not in says
         assert "The database's CONNECTION LIMIT allows 50" in with_slots(22)[1]
