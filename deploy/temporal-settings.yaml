@@ -4,3 +4,8 @@
 # would wait for that twice for each of its activities.
 history.transferProcessorMaxPollRPS:
   - value: 500
+
+# Workflows take turns by their fairness keys. Without it, a tenant's flow or bulk run waits behind
+# all of another's.
+matching.enableFairness:
+  - value: true

@@ -231,8 +231,11 @@ class Temporal:
     """The dev server on a state file. It keeps its address and state across restarts."""
 
     def __init__(self, folder: Path, *, ui: bool = False, tuned: bool = False) -> None:
-        """`tuned` gives it the setting of the embedded server and of the compose stack."""
-        self._tuning = ["history.transferProcessorMaxPollRPS=500"] * tuned
+        """`tuned` gives it the settings of the embedded server and of the compose stack."""
+        self._tuning = [
+            "history.transferProcessorMaxPollRPS=500",
+            "matching.enableFairness=true",
+        ] * tuned
         self.folder = folder
         self.port = free_port()
         self.address = f"{HOST}:{self.port}"

@@ -82,6 +82,8 @@ def _launch(
             # By default it looks for new tasks only 20 times a second, which each commit of a
             # flow would wait for twice.
             *("--dynamic-config-value", "history.transferProcessorMaxPollRPS=500"),
+            # Without it, a tenant's flow or bulk run waits behind all of another's.
+            *("--dynamic-config-value", "matching.enableFairness=true"),
             *(part for each in settings for part in ("--dynamic-config-value", each)),
         ],
         env=inherited | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},

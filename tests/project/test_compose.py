@@ -1,6 +1,7 @@
 """The compose stack. No container runs here."""
 
 import contextlib
+import json
 import os
 import re
 import secrets
@@ -88,8 +89,8 @@ def test_the_stacks_temporal_has_chosen_shards_and_the_embedded_servers_tuning(s
     variables = stack["services"]["temporal"]["environment"]
     settings = yaml.safe_load((ROOT / variables["DYNAMIC_CONFIG_FILE_PATH"][1:]).read_text())
     keeper = (ROOT / "corral/runtime/keeper.py").read_text()
-    embedded = re.findall(r'"--dynamic-config-value", "([\w.]+)=(\d+)"', keeper)
-    assert settings == {name: [{"value": int(value)}] for name, value in embedded} != {}
+    embedded = re.findall(r'"--dynamic-config-value", "([\w.]+)=(\w+)"', keeper)
+    assert settings == {name: [{"value": json.loads(value)}] for name, value in embedded} != {}
     assert int(variables["NUM_HISTORY_SHARDS"]) > 4
 
 
