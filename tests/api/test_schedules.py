@@ -59,7 +59,8 @@ class Deployed:
     def tick(self):
         activity = Activity(self.state, ActivityInput("", 0))
         with self.app.reading() as (db, connection):
-            chains = [w for w in lines.live_workflows(db, connection) if w.startswith(CHAIN_PREFIX)]
+            live = lines.live_workflows(db, connection)
+        chains = [name for name, *_ in live if name.startswith(CHAIN_PREFIX)]
         for claim in jobs.claim_ready(activity, chains, activity.owner) if chains else ():
             jobs.work(activity, claim)
 
