@@ -46,7 +46,7 @@ class Queue:
 
         While a tenant is set, it reaches only that tenant's lines.
         """
-        text, tenant = self._key_text(key), self._tenant()
+        text, tenant = self._key_text(key), self.tenant()
         self._check_whose(text)
         with self._app.steering(session) as steering:
             steering.pause_lines(self.name, text, tenant)
@@ -58,25 +58,29 @@ class Queue:
             db, connection, old = steering.db, steering.connection, naming.of_line(self.name, text)
             if not adoption.is_paused(db, connection, old):
                 self._check_whose(text)
-            elif text is not None and self._tenant():  # The other tenants' lines stay paused.
+            elif self.tenant():  # The other tenants' lines stay paused.
                 tenant_of = functools.partial(tenants.of_earlier, self._app.registry)
                 adoption.share_pause(db, connection, old, tenant_of)
-            steering.resume_lines(self.name, text, self._tenant())
+            steering.resume_lines(self.name, text, self.tenant())
+
+    def tenant(self) -> str | None:
+        """Whose lines the calling code reaches, as the `tenant` of a run's row has it."""
+        return (self._app.tenant() or "") if self._rules.has_tenants else None
 
     def line(self, key: str | None) -> str:
         """The name of the present tenant's line of `key`."""
-        return naming.of_line(self.name, key, self._tenant())
+        return naming.of_line(self.name, key, self.tenant())
 
     def target(self, key: str | None) -> str:
         """The name under which the pause and history of a line, or of the queue, are stored."""
-        return holds.in_queue(self.name, key, self._tenant())
+        return holds.in_queue(self.name, key, self.tenant())
 
     pause_async = async_version(pause)
     resume_async = async_version(resume)
 
     def _check_whose(self, key: str | None) -> None:
         """Refuses a key with no tenant, if only tenants can have jobs in this queue."""
-        if key is None or self._tenant() != "":
+        if key is None or self.tenant() != "":
             return
         if all(
             each.settings().needs_tenant for each in self._app.registry if each.queue is self._rules
@@ -85,10 +89,6 @@ class Queue:
                 f"Each tenant has its own line {key!r} in the queue {self.name}. Set the tenant "
                 "whose line is meant, or give it as --tenant."
             )
-
-    def _tenant(self) -> str | None:
-        """As in a run's row."""
-        return (self._app.tenant() or "") if self._rules.has_tenants else None
 
     def _key_text(self, key: object) -> str | None:
         if key is Whole.QUEUE:

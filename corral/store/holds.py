@@ -54,6 +54,16 @@ def in_queue(queue: str, key: str | None, tenant: str | None) -> str:
     return f"{QUEUE}{queue}/{tenant}" if tenant else QUEUE + queue
 
 
+def lifted_by_resume(queue: str, key: str | None, tenant: str | None) -> set[str]:
+    """The target that `in_queue` gives, and those of the lines that the same resume stands for.
+
+    One is the undivided line. The other is the one line of a queue with no key, which has a pause
+    of its own after a pause or a terminate in Temporal's UI.
+    """
+    lines = (naming.of_line(queue, key, whose) for whose in (tenant, None))
+    return {in_queue(queue, key, tenant), *(LINE + line for line in lines)}
+
+
 def resume_flags(hold: Hold, job: RunRow) -> list[str]:
     """The options with which `corral resume` lifts a pause of the job's line or queue."""
     is_line = hold.target.startswith(LINE)

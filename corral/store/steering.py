@@ -199,14 +199,20 @@ class Steering:
         self._wake_lines(queue, key, tenant)  # so that Temporal's UI shows the pause
 
     def resume_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
-        """Lifts the pause that `pause_lines` has set, and one of the key's undivided line."""
-        for whose in {tenant} if key is None else {tenant, None}:
-            holds.lift(self.db, self.connection, holds.in_queue(queue, key, whose))
-            self._wake_lines(queue, key, whose)
+        """Lifts the pause that `pause_lines` has set, and the others of the same line."""
+        for target in sorted(holds.lifted_by_resume(queue, key, tenant)):
+            holds.lift(self.db, self.connection, target)
+        self._wake_lines(queue, key, tenant)
+        if tenant is not None:
+            self._wake_matching(workflow=naming.of_line(queue, key))
 
     def _wake_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
-        which = {"queue": queue} | ({"tenant": tenant} if tenant else {})
-        which = which if key is None else {"workflow": naming.of_line(queue, key, tenant)}
+        if key is None:
+            self._wake_matching(queue=queue, **({"tenant": tenant} if tenant else {}))
+        else:
+            self._wake_matching(workflow=naming.of_line(queue, key, tenant))
+
+    def _wake_matching(self, **which: str) -> None:
         waiting = lines.live_workflows(self.db, self.connection, **which)
         outbox.add(self.db, self.connection, [outbox.row(*each) for each in waiting])
 

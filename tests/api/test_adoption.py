@@ -10,7 +10,7 @@ from corral import App, InvalidInput, Retry, RunNotFound
 from corral.model import timing
 from corral.ops import steering
 from corral.ops.audit import Actor
-from corral.store import events
+from corral.store import events, requests
 from tests.released import tasks as released
 from tests.released.test_released import RELEASES, restored
 from tests.shop import Base, Entry, numbers, texts
@@ -229,6 +229,19 @@ def test_a_tenant_that_resumes_an_idle_line_leaves_the_others_paused(deploy):
         new.queue.resume(9)
     jobs = new.post("acme", 1), new.post("zeta", 51)
     assert [job.info().status for job in jobs] == ["pending", "paused"]
+
+
+def test_a_tenant_resumes_only_its_own_part_of_a_terminated_line_with_no_key(deploy):
+    old, new = deploy(key=None)
+    for job in old.post("acme", 0), old.post("zeta", 50):
+        job.cancel()
+    with (db := old.app.binding.db).write() as connection:
+        requests.pause_terminated(db, connection, "wallet", "execution", old.app.now())
+    for resumed, expected in ("acme", "paused"), ("zeta", "pending"):
+        with acting_for(resumed):
+            new.queue.resume()
+        jobs = new.post("acme", 1), new.post("zeta", 51)
+        assert [job.info().status for job in jobs] == ["pending", expected]
 
 
 def test_an_operator_can_lift_a_pause_from_before(deploy):

@@ -35,8 +35,7 @@ def test_terminate_pauses_and_resume_rebuilds(app, kit, handle, kind):
     until(lambda: WHY in (run.info().waiting_for or ""))
     assert (run.info().status, workflow.status()) == ("paused", "TERMINATED")
     gate.open()
-    with app.steering(None) as steering:
-        steering.resume_lines("jobs", "jobs") if kind == "job" else steering.resume(run.id)
+    (app.get_queue("jobs") if kind == "job" else run).resume()
     if kind != "lane":
         workflow.await_status("RUNNING")
         run.reschedule(app.now())
@@ -71,10 +70,10 @@ def test_a_lost_workflow_is_rebuilt_until_three_rebuilds_bring_no_progress(app, 
     monkeypatch.setattr("corral.model.timing.REPAIR_PAUSE", 0.1)
     started = []
 
-    async def start_nothing(relay, name, kind):
-        started.append(name)
+    async def start_nothing(doorbell, workflow_id, ring):
+        started.append(ring.workflow)
 
-    monkeypatch.setattr("corral.runtime.relay.Relay._signal_with_start", start_nothing)
+    monkeypatch.setattr("corral.runtime.doorbell.Doorbell._signal_with_start", start_nothing)
     run = app.action(name="later", after=3600)(lambda ctx: None).start()
     assert "after 3 rebuilds" in kit.finish(run, expect="failed").error
     assert len(started) >= 4
@@ -103,7 +102,7 @@ def test_the_sweep_passes_over_lines_that_wait_and_reads_only_so_many(app, kit, 
         connection.execute(held.values(status="failed", stage="head"))
     rounds, after = [], ""
     while after or not rounds:
-        names, after = rebuilds.due_workflows(db, after, 25, app.now() + timedelta(minutes=1), ())
+        names, after = rebuilds.due_workflows(db, after, 25, app.now() + timedelta(minutes=1), {})
         rounds.append(sorted(name[5] for name in names))
     assert rounds == [[], ["d", "e", "f"], []]
 

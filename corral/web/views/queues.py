@@ -58,8 +58,7 @@ class Pauses:
 
 def _pauses(visit: Visit, name: str, key: str | None) -> Pauses:
     queue = visit.app.get_queue(name)
-    # A line may still have a pause from before the app had tenants.
-    own = {queue.target(key)} | (set() if key is None else {holds.in_queue(name, key, None)})
+    own = holds.lifted_by_resume(name, key, queue.tenant())
     wider = {queue.target(None): "The whole queue is paused."}
     if visit.app.tenant():
         whose = "all of your lines" if visit.tenant else "all of this tenant's lines"
