@@ -24,8 +24,8 @@ def text(value: object) -> str:
     if not (is_printable and 0 < len(name) <= limits.TENANT_CHARACTERS):
         raise InvalidInput(
             f"A tenant must be a whole number, or 1 to {limits.TENANT_CHARACTERS} printable "
-            f"characters, not {shorten(repr(value), 80)}. Set the variable to the text "
-            "of a UUID or the id of an object, and to None where there is no tenant."
+            f"characters, not {shorten(repr(value), 80)}. In the variable, put a UUID as "
+            "text, an object as its id, and None where there is no tenant."
         )
     return name
 
