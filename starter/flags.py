@@ -17,6 +17,8 @@ from corral.values.codec import Codec
 Group = Callable[..., Any]
 """A function or dataclass whose parameters are flags."""
 
+_METAVARS = {timedelta: "DURATION", datetime: "TIME", Mapping: "NAME=VALUE", tuple: "FIRST,LONGEST"}
+
 
 def grouped(**groups: Group) -> Callable[[Group], Group]:
     """Shows Typer the flags of each group in place of the parameter that has the group's name.
@@ -56,7 +58,7 @@ def of_options(names: Iterable[str], helps: Mapping[str, str]) -> Group:
 
 def _flag(name: str, text: str) -> Parameter:
     takes, spelled = OPTIONS[name].takes, _spelled(name)
-    metavar = {timedelta: "DURATION", datetime: "TIME", Mapping: "NAME=VALUE"}.get(takes)
+    metavar = _METAVARS.get(takes)
     read_as = {bool: bool, int: int | None, Mapping: list[str] | None}.get(takes, str | None)
     hint = Annotated[read_as, typer.Option(spelled, metavar=metavar, help=text)]  # type: ignore[valid-type]
     default = False if takes is bool else None
@@ -67,6 +69,8 @@ def _value(name: str, given: Any) -> Any:
     takes = OPTIONS[name].takes
     if takes is timedelta:
         return duration_of(given, _spelled(name))
+    if takes is tuple:
+        return [duration_of(each, _spelled(name)) for each in given.split(",")]
     if takes is datetime:
         return time_of(given, _spelled(name))
     return carried(given) if takes is Mapping else given

@@ -25,6 +25,9 @@ from corral.model.turns import Priority
 Isolation = Literal["read committed", "repeatable read", "serializable"]
 ISOLATIONS: tuple[Isolation, ...] = get_args(Isolation)
 
+DEFAULT_GROUP = "default"
+"""The group of workers that runs the tasks which name none."""
+
 
 @dataclass(frozen=True)
 class Option:
@@ -51,6 +54,32 @@ def _within_a_week(length: float) -> float:
     return length
 
 
+def _first_and_longest(given: Any, name: str) -> tuple[float, float]:
+    if not isinstance(given, list | tuple) or len(given) != 2:
+        raise InvalidInput(
+            f"{name} must be the first wait and the longest, such as (2, 300), not {given!r}."
+        )
+    first, longest = (seconds(each, name) for each in given)
+    if not 0 < first <= longest:
+        raise InvalidInput(
+            f"The first wait of {name} must be above 0 and at most the longest, not {given!r}."
+        )
+    return first, longest
+
+
+def _exceptions(given: Any, name: str) -> tuple[type[BaseException], ...]:
+    listed = tuple(given) if isinstance(given, list | tuple) else (given,)
+    if not all(isinstance(each, type) and issubclass(each, BaseException) for each in listed):
+        raise InvalidInput(f"{name} must be an exception class, or a tuple of them, not {given!r}.")
+    return listed
+
+
+def _above_zero(given: Any, name: str) -> float:
+    if (length := seconds(given, name)) == 0:
+        raise InvalidInput(f"{name} must be above 0. To do without it, leave it out.")
+    return length
+
+
 def _table_names(given: Any, name: str) -> bool | list[str]:
     if isinstance(given, bool):
         return given
@@ -73,6 +102,7 @@ def _tables_of(given: Any) -> list[Any]:
 
 _Name = Annotated[str, checked_by(label)]
 _Seconds = Annotated[Duration, checked_by(seconds)]
+_Span = Annotated[Duration, checked_by(_above_zero)]
 _Moment = Annotated[datetime, checked_by(moment)]
 _Count = Annotated[int, _between(0)]
 _Positive = Annotated[int, _between(1)]
@@ -95,7 +125,15 @@ class StartOptions(_Urgency, total=False):
     ]
     at: Annotated[_Moment | None, Option(None, "When the run is due.", "start")]
     after: Annotated[_Seconds | None, Option(None, "How long from now the run is due.", "start")]
+    expires: Annotated[
+        _Span | None, Option(None, "How long after it is due the run may still begin.", "start")
+    ]
     retries: Annotated[_Count, Option(0, "Further attempts after the handler raises.")]
+    backoff: Annotated[
+        tuple[Duration, Duration],
+        checked_by(_first_and_longest),
+        Option((1.0, 600.0), "The first wait between attempts, and the longest.", in_forms=False),
+    ]
     timeout: Annotated[
         _Seconds, AfterValidator(_within_a_week), Option(600.0, "How long one call may take.")
     ]
@@ -155,11 +193,29 @@ class TaskOptions(StartOptions, total=False):
     needs_tenant: Annotated[
         StrictBool, Option(True, "With App(tenant=), a start that has no tenant is refused.")
     ]
+    retry_on: Annotated[
+        type[BaseException] | Sequence[type[BaseException]],
+        checked_by(_exceptions),
+        Option((BaseException,), "The exceptions that earn another attempt."),
+    ]
 
 
-class HandlerOptions(TaskOptions, total=False):
+class _Placement(TypedDict, total=False):
+    worker_group: Annotated[_Name, Option(DEFAULT_GROUP, "The group of workers that runs it.")]
+
+
+class HandlerOptions(TaskOptions, _Placement, total=False):
     database_only: Annotated[
         StrictBool, Option(False, "The handler has no effect outside the database.")
+    ]
+
+
+class JobOptions(HandlerOptions, total=False):
+    debounce: Annotated[
+        _Span | None, Option(None, "How long a job waits for a further start in its line.")
+    ]
+    debounce_at_most: Annotated[
+        _Span | None, Option(None, "How long further starts can keep a job waiting.")
     ]
 
 
@@ -167,7 +223,7 @@ class ChainTaskOptions(HandlerOptions, ChainOptions, total=False):
     pass
 
 
-class StatementTaskOptions(TaskOptions, StatementOptions, total=False):
+class StatementTaskOptions(TaskOptions, _Placement, StatementOptions, total=False):
     throttle: Annotated[
         Sequence[Callable[[Any], str | None]] | None,
         Option(None, "Checks that can hold the run, in place of the app's."),
@@ -178,13 +234,13 @@ class BulkTaskOptions(HandlerOptions, StatementTaskOptions, BulkOptions, total=F
     recheck: Annotated[StrictBool, Option(True, "Skips rows that no longer match.")]
 
 
-class _EveryOption(BulkTaskOptions, ChainOptions, total=False):
+class _EveryOption(BulkTaskOptions, ChainOptions, JobOptions, total=False):
     pass
 
 
 _ALLOWED: dict[str, tuple[Any, Any]] = {  # in using(), and in the decorator
     "action": (StartOptions, HandlerOptions),
-    "job": (StartOptions, HandlerOptions),
+    "job": (StartOptions, JobOptions),
     "flow": (StartOptions, TaskOptions),
     "chain": (ChainOptions, ChainTaskOptions),
     "bulk": (BulkOptions, BulkTaskOptions),

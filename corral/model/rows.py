@@ -11,7 +11,7 @@ from corral.model.kinds import KINDS, Kind, Traits
 from corral.model.turns import Turn
 from corral.model.waits import Wait
 
-Stage = Literal["later", "ready", "head"]
+Stage = Literal["later", "ready", "head", "merged"]
 
 
 @dataclass(slots=True)
@@ -41,7 +41,8 @@ class RunRow(Claimable):
     workflow: str
     """The name of the workflow that works on it. The jobs of one line share theirs."""
     stage: Stage | None
-    """`later` is not yet due, `ready` is due, and `head` has begun. None: it needs no workflow."""
+    """`later` is not yet due, `ready` is due, `head` has begun, and `merged` waits for the call of
+    the job in `served_by`. None: it needs no workflow."""
     joins_at: datetime | None
     """When a run in the stage "later" joins those that are due."""
     queue: str | None
@@ -90,6 +91,10 @@ class RunRow(Claimable):
     """Empty if it has none. None if it was started by an app that had no tenants."""
     priority: int
     """One of the levels in turns.py."""
+    expires_at: datetime | None
+    """When it ends as expired. It is cleared just before the first call."""
+    served_by: str | None
+    """The debounced job whose call serves this one too. That job has its own id here."""
 
     @property
     def traits(self) -> Traits:

@@ -103,6 +103,7 @@ class Tables:
             index("runs_waiting", "seq", where="wait IS NOT NULL"),
             index("runs_schedule", "schedule", "seq", where="schedule IS NOT NULL"),
             index("runs_tenant", "tenant", "seq", where="context IS NOT NULL"),
+            index("runs_expiring", "expires_at", where="expires_at IS NOT NULL"),
             sqlite_autoincrement=True,
         )
 
@@ -248,6 +249,7 @@ class Tables:
             Column("login", Text),
             Column("role", Text),
             Column("calls", Text),  # by tag, for how many seconds each has held a snapshot
+            Column("groups", Text),  # the groups of workers that it belongs to
         )
 
         # The identities that the database has had, under which workflows may still be open.

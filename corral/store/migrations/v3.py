@@ -1,10 +1,12 @@
-"""Version 3: what a checked undo keeps, how a lane has worked, roles, tenants and turns."""
+"""Version 3: what a checked undo keeps, how a lane has worked, roles, tenants, turns, and the
+options of jobs.
+"""
 
 import json
 
 from sqlalchemy import Column, Text, text
 
-from corral.store.migrations.builder import Builder, counter, part, required, run_id
+from corral.store.migrations.builder import Builder, counter, moment, part, required, run_id
 
 
 def upgrade(build: Builder) -> None:
@@ -15,6 +17,7 @@ def upgrade(build: Builder) -> None:
     _add_tenants(build)
     _add_turns(build)
     _add_turns_at_limits(build)
+    _add_options_of_jobs(build)
     _adopt_runs_in_flight(build)
     if build.db.name == "postgresql":  # It comes last, so that the rows from before have no role.
         _stamp_roles(build)
@@ -67,6 +70,12 @@ def _add_turns_at_limits(build: Builder) -> None:
     build.sql(f"DROP INDEX {build.name('permits_line')}")
     build.add_index("permits", "permits_line", "state, name, level, task, round, seq")
     build.add_index("permits", "permits_rounds", "tenant, task, level, name, round")
+
+
+def _add_options_of_jobs(build: Builder) -> None:
+    build.add_columns("runs", Column("expires_at", moment), Column("served_by", Text))
+    build.add_index("runs", "runs_expiring", "expires_at", "expires_at IS NOT NULL")
+    build.add_columns("workers", Column("groups", Text))
 
 
 def _text(name: str) -> Column[str]:
