@@ -9,7 +9,7 @@ from sqlalchemy import Connection
 
 from corral.bulk import throttles
 from corral.bulk.listing import take_list
-from corral.engine import deploys
+from corral.engine import deploys, expiry
 from corral.engine.activity import Activity
 from corral.engine.watchdog import blocking_activity
 from corral.model import timing
@@ -68,6 +68,8 @@ def _plan(activity: Activity, connection: Connection, run: RunRow) -> _Plan | Cl
         return _Plan(has_ended=True)
     if isinstance(admitted, Wait):
         return _Plan(until=deploys.leave(activity, connection, run, admitted))
+    if not expiry.begin_or_end(activity, connection, run):
+        return _Plan()
     if run.total is None or run.status == "pending":
         claim = claims.of_run(db, connection, run, activity.owner, now)
         claim.previewed = admitted

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from corral.engine import deploys
+from corral.engine import deploys, expiry
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
 from corral.engine.watchdog import blocking_activity
@@ -78,6 +78,8 @@ def _step(activity: Activity, command: Command) -> Next | None:
             until = deploys.leave(activity, connection, run, wait, stalled)
             runs.annotate(db, connection, run, awaits=None, endless=None)
             return "wait", until
+        if not expiry.begin_or_end(activity, connection, run):
+            return AGAIN
         if not has_batch:
             return _answer(activity, connection, run, command, now)
         claim = claims.of_run(db, connection, run, activity.owner, now)

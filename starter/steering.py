@@ -153,7 +153,7 @@ def retry(
     max_iterations: Annotated[int | None, typer.Option(help="A chain's new cap.")] = None,
     target: Target,
 ) -> None:
-    """Do what a failed, cancelled or capped run has not committed."""
+    """Do what a failed, cancelled, capped or expired run has not committed."""
     if max_iterations is None:
         return target.steer("retry")
     target.which.statuses = target.which.statuses or [Status.CAPPED]

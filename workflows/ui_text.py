@@ -9,7 +9,7 @@ from corral.model import naming
 from corral.model.contract import DOORBELL, DROP_JOB, MOST_COUNTED, RETRY_JOB, Progress
 from corral.model.waits import Wait, WaitKind
 
-_ENDED = ("complete", "failed", "cancelled", "capped", "pruned", "idle", "ended")
+_ENDED = ("complete", "failed", "cancelled", "capped", "expired", "pruned", "idle", "ended")
 _ITS_TIME = Wait(kind=WaitKind.TIME).words()
 _SEND = "**Send an Update**, or a Signal:"
 

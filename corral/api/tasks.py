@@ -133,7 +133,7 @@ class ChainTask(Task[P, Any]):
 
     def next(self, /, *args: P.args, **kwargs: P.kwargs) -> Next:
         """The step that follows the running one, which must return it."""
-        whole_chains = {"session", "context", "dedupe_key", "max_iterations", "priority"}
+        whole_chains = {"session", "context", "dedupe_key", "max_iterations", "priority", "expires"}
         for stray in self.options.keys() & whole_chains:
             raise InvalidInput(f"{stray} belongs to a chain's start, not to its next step.")
         step = Next(

@@ -255,7 +255,7 @@ class Batches:
     def _failure(self, position: int, fault: Fault, now: datetime) -> Failed:
         page = self.page_of(position)
         index, attempt = position - page.first, self._lane.attempt + 1
-        wait = fault.wait(attempt, self._settings.retries)
+        wait = fault.wait(attempt, self._settings)
         return {
             "run_id": self._lane.run_id,
             "position": position,
@@ -281,7 +281,7 @@ class Batches:
             return
         self._logged = fault
         lane, run, worker = self._lane, self._claim.run, self._activity.worker
-        is_final = fault.wait(lane.attempt + 1, self._settings.retries) is None
+        is_final = fault.wait(lane.attempt + 1, self._settings) is None
         level = logging.ERROR if is_final else logging.WARNING
         most = _LOGGED_FAILURES * (1 if fault.call.is_one_call else self._settings.batch or 1)
         level = level if lane.failed <= most else logging.DEBUG

@@ -64,7 +64,7 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
 
     with Spool.scratch() as file:
         if activity.faults.attempt(
-            work, lambda fault: receipts.record_fault(activity, claim, fault, settings.retries)
+            work, lambda fault: receipts.record_fault(activity, claim, fault, settings)
         ):
             _store(activity, claim, spools[-1])
 

@@ -12,6 +12,7 @@ import time
 from corral.db.database import Entry, GateClosed
 from corral.db.link import Link
 from corral.db.pool import NoRoom
+from corral.engine import expiry
 from corral.engine.activity import Activity
 from corral.engine.permits import Permit
 from corral.engine.scheduler import WRITER, Reason, Request
@@ -77,6 +78,7 @@ def _enter(
             asked = dataclasses.replace(asked, alone=False)
             reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
         if reason is None:
+            expiry.before_call(activity, claim)
             _count_crash_ahead(activity, claim)
             rows = entry.rows if waited < timing.ROW_LOCK_PATIENCE else ()
             gated = dataclasses.replace(

@@ -40,6 +40,8 @@ def terms(activity: Activity, run: RunRow) -> Terms | None:
     settings = definition.settings(run, from_a_row(step.options))
     if run.attempt or run.crashes or settings.limit or next_call(run) in activity.habits.alone:
         return None
+    if run.expires_at and run.has_expired(activity.clock.now()):
+        return None
     return Terms(definition, settings, step.args)
 
 

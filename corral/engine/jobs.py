@@ -12,14 +12,14 @@ from datetime import datetime, timedelta
 from typing import Protocol
 
 from corral.db.pool import NoRoom
-from corral.engine import adopting, deploys, gathering, shared_jobs, steps, ticks
+from corral.engine import adopting, deploys, expiry, gathering, shared_jobs, steps, ticks
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
 from corral.model import timing
 from corral.model.rows import RunRow
 from corral.model.schedules import CHAIN_PREFIX
 from corral.model.transitions import Transition
-from corral.store import claims, lines
+from corral.store import claims, debouncing, lines
 from corral.store.claims import Claim, Owner, Taken
 from corral.store.runs import Fenced
 
@@ -90,25 +90,43 @@ def claim_next(
 
     The workflows are of one queue or task. Without a slot, it gives a run that needs one as it is.
     """
-    db, now, left = activity.db, activity.clock.now(), set(workflows)
-    for claim in claim_ready(activity, workflows, owner) if has_slot else ():
-        left.remove(claim.run.workflow)
-        yield claim.run.workflow, claim
-    if not left:
-        return
+    left = set(workflows)
+    while left:  # A line whose debounced jobs have been merged gets another look.
+        for claim in claim_ready(activity, left, owner) if has_slot else ():
+            left.remove(claim.run.workflow)
+            yield claim.run.workflow, claim
+        if not left:
+            return
+        db, now = activity.db, activity.clock.now()
+        with db.read() as connection:
+            fronts = lines.fronts(db, connection, left, now, activity.registry.queues)
+        yield from dict.fromkeys(left - fronts.keys()).items()
+        left = set()
+        for workflow, (run, is_held) in fronts.items():
+            if blocked := _blocked(activity, run, is_held):
+                yield workflow, blocked
+            # Neither recording a timeout nor leaving the run to another worker needs a slot.
+            elif not (has_slot or activity.faults or deploys.obstacle(activity.registry, run)):
+                yield workflow, run
+            elif run.debounce_until:
+                with db.write(durable=False) as connection:
+                    debouncing.merge(db, connection, run, activity.clock.now())
+                left.add(workflow)
+            else:
+                yield workflow, _take_over(activity, run, owner)
+
+
+def _blocked(activity: Activity, run: RunRow, is_held: bool) -> Blocked | None:
+    db, now = activity.db, activity.clock.now()
+    if run.is_early(now):
+        return Blocked(run, run.scheduled_at)
+    if run.status == "failed" or is_held:
+        return Blocked(run)
+    if run.debounce_until is None:
+        return None
     with db.read() as connection:
-        fronts = lines.fronts(db, connection, left, now, activity.registry.queues)
-    yield from dict.fromkeys(left - fronts.keys()).items()
-    for workflow, (run, is_held) in fronts.items():
-        if run.is_early(activity.clock.now()):
-            yield workflow, Blocked(run, run.scheduled_at)
-        elif run.status == "failed" or is_held:
-            yield workflow, Blocked(run)
-        # Neither recording a timeout nor leaving the run to another worker needs a slot.
-        elif has_slot or activity.faults or deploys.obstacle(activity.registry, run):
-            yield workflow, _take_over(activity, run, owner)
-        else:
-            yield workflow, run
+        until = debouncing.ends_at(db, connection, run, now)
+    return Blocked(run, until) if until > now else None
 
 
 def claim_ready(
@@ -139,6 +157,10 @@ def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:
     """
     run = activity.note_claim(claim).row
     while run.owner:
+        if run.has_expired(activity.clock.now()):
+            with activity.db.write() as connection:
+                expiry.end(activity, connection, run)
+            break
         if wait := deploys.obstacle(activity.registry, run):
             with activity.db.write(durable=False) as connection:
                 return Blocked(run, deploys.leave(activity, connection, run, wait))

@@ -13,6 +13,7 @@ from corral.engine.activity import Activity
 from corral.engine.attempts import receipt_alone
 from corral.engine.transaction import Transaction
 from corral.model.faults import Fault
+from corral.model.options import Settings
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.store import endings
@@ -37,10 +38,10 @@ def follow(
     endings.follow_up(activity.db, connection, run, receipt["finished_at"])
 
 
-def put_off(activity: Activity, claim: Claim[RunRow], fault: Fault, retries: int) -> bool:
+def put_off(activity: Activity, claim: Claim[RunRow], fault: Fault, settings: Settings) -> bool:
     """Schedules another attempt, if there is one."""
     run = claim.row
-    wait = fault.wait(run.attempt + 1, retries)
+    wait = fault.wait(run.attempt + 1, settings)
     if wait is None:
         return False
     with receipt_alone(
@@ -54,13 +55,15 @@ def put_off(activity: Activity, claim: Claim[RunRow], fault: Fault, retries: int
         scheduled_at=activity.clock.now() + timedelta(seconds=wait),
     ):
         pass
-    message = f"tried again in {wait:g} s, after {fault.error}"
+    message = f"tried again in {round(wait, 1):g} s, after {fault.error}"
     activity.worker.log(logging.WARNING, run, message, fault=None if fault.retry else fault)
     return True
 
 
-def record_fault(activity: Activity, claim: Claim[RunRow], fault: Fault, retries: int) -> None:
-    if put_off(activity, claim, fault, retries):
+def record_fault(
+    activity: Activity, claim: Claim[RunRow], fault: Fault, settings: Settings
+) -> None:
+    if put_off(activity, claim, fault, settings):
         return
     run, now = claim.row, activity.clock.now()
     final = endings.final_columns(

@@ -99,6 +99,8 @@ def _call(
     member.calls += 1
     activity.habits.shared_calls += 1
     member.record({"started_at": run.started_at or activity.clock.now()})
+    if run.expires_at:
+        member.record({"expires_at": None})
     transaction.turn_to(run)
     transaction.begin_call(CallId.at(run.iterations))
     transaction.watch.timeout = min(terms.settings.timeout, timing.SLOW_SHARED_JOB)

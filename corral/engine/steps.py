@@ -46,7 +46,7 @@ def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
     permit = Permit.of(activity, claim, settings.limit)
     if activity.faults.attempt(
         lambda: transact(activity, [claim], settings, body, call=which, permit=permit),
-        lambda fault: receipts.record_fault(activity, claim, fault, settings.retries),
+        lambda fault: receipts.record_fault(activity, claim, fault, settings),
     ):
         report(activity.worker, run, 1)
 

@@ -92,7 +92,7 @@ def commit(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
 
     def record(fault: Fault) -> None:
         name = _culprit(run, command, fault.call)
-        if not receipts.put_off(activity, claim, fault, rules.get(name, settings).retries):
+        if not receipts.put_off(activity, claim, fault, rules.get(name, settings)):
             _record_failure(activity, claim, command, name, fault)
 
     if activity.faults.attempt(work, record) and command.kind == "finish":

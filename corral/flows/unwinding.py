@@ -84,7 +84,7 @@ def _compensate(activity: Activity, claim: Claim[RunRow], due: Compensation) -> 
         )
 
     def record(fault: Fault) -> None:
-        if not receipts.put_off(activity, claim, fault, settings.retries):
+        if not receipts.put_off(activity, claim, fault, settings):
             with receipt_alone(activity, claim, owner=None) as connection:
                 error = _fail(activity, connection, due, fault, activity.clock.now())
             activity.worker.log(logging.ERROR, flow, f"failed. {error}", fault=fault)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import traceback
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -10,9 +11,11 @@ from typing import NamedTuple
 
 from corral.model import limits
 from corral.model.context import Retry
+from corral.model.options import Settings
 from corral.model.text import shorten
 
-_LONGEST_BACKOFF = 600
+_JITTER = 1.25  # A wait is up to this many times as long as the doubling alone would make it.
+_RANDOM = random.SystemRandom()  # An app that seeds `random` must not line its workers up.
 _OURS = ("corral.", "importlib")
 
 
@@ -51,6 +54,8 @@ class Fault:
     retry: Retry | None = None
     exception: BaseException | None = field(default=None, compare=False)
     """The error itself, for the log."""
+    luck: float = field(default_factory=_RANDOM.random, compare=False)
+    """Its draw for the jitter. The items of a list share one, so they fall due again together."""
 
     @classmethod
     def of(cls, error: BaseException, scrub: Callable[[str], str], call: CallId = UNNAMED) -> Fault:
@@ -68,13 +73,17 @@ class Fault:
             exception=error,
         )
 
-    def wait(self, attempt: int, retries: int) -> float | None:
+    def wait(self, attempt: int, settings: Settings) -> float | None:
         """The backoff in seconds after `attempt`, counted from 1. None if no retry is left."""
         if self.retry and self.retry.after is not None:
             return self.retry.after
-        if self.retry or (self.raised and attempt <= retries):
-            return float(min(2 ** min(attempt - 1, 10), _LONGEST_BACKOFF))
-        return None
+        has_earned = self.raised and _is_among(self.exception, settings.retry_on)
+        if not (self.retry or (has_earned and attempt <= settings.retries)):
+            return None
+        first, longest = settings.backoff
+        most = min(first * 2 ** min(attempt - 1, 64) * _JITTER, longest)
+        least = max(first, most / _JITTER)
+        return float(least + (most - least) * self.luck)
 
 
 class Faults(dict[CallId, Fault]):
@@ -100,6 +109,13 @@ class Faults(dict[CallId, Fault]):
             record(fault)
             self.clear()
         return fault is None
+
+
+def _is_among(error: BaseException | None, kinds: tuple[type[BaseException], ...]) -> bool:
+    """A group, as from a TaskGroup, counts if all of its errors do."""
+    if isinstance(error, BaseExceptionGroup):
+        return error.split(kinds)[1] is None
+    return isinstance(error, kinds)
 
 
 def _message(error: BaseException) -> str:

@@ -23,6 +23,7 @@ class Status(StrEnum):
     FAILED = "failed"
     CANCELLED = "cancelled"
     CAPPED = "capped"
+    EXPIRED = "expired"
 
     @property
     def final(self) -> bool:

@@ -312,6 +312,9 @@ def checked(kind: str, options: Mapping[str, Any], *, decorator: bool = False) -
 
 
 def check_together(options: Mapping[str, Any]) -> None:
+    quiet, longest = options.get("debounce"), options.get("debounce_at_most")
+    if longest and not (quiet and quiet <= longest):
+        raise InvalidInput("debounce_at_most needs a debounce that is no longer than it.")
     if options.get("database_only"):
         return
     for name, asked in (

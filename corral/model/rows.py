@@ -93,6 +93,8 @@ class RunRow(Claimable):
     """One of the levels in turns.py."""
     expires_at: datetime | None
     """When it ends as expired. It is cleared just before the first call."""
+    debounce_until: datetime | None
+    """The end of a debounced job's longest wait. It is cleared when the job is merged."""
     served_by: str | None
     """The debounced job whose call serves this one too. That job has its own id here."""
 
@@ -122,6 +124,16 @@ class RunRow(Claimable):
     @property
     def stored_wait(self) -> Wait | None:
         return Wait.model_validate_json(self.wait) if self.wait else None
+
+    @property
+    def has_a_time_to_move(self) -> bool:
+        """Whether it can be rescheduled."""
+        return self.status == "pending" and not (
+            self.ending or self.handed or self.stage == "merged"
+        )
+
+    def has_expired(self, now: datetime) -> bool:
+        return self.expires_at is not None and self.expires_at <= now
 
     def is_early(self, now: datetime) -> bool:
         """Whether it is not yet due. A run started for now never is, even if clocks disagree."""

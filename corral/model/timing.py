@@ -15,6 +15,7 @@ CLAIM_CHECK = 1  # A longer call has its claim checked this often, to notice a c
 KEEP_ALIVE = 5  # The server ends a transaction that is idle for 10 s past its timeout.
 LANE_PATIENCE = 30  # A lane with nothing due for longer ends, and its parent waits instead.
 BACKUP_TIMER = 1  # The outbox wakes a line whose timer in Temporal is this late.
+EXPIRY_SWEEP = 1  # A run that nobody is about to begin ends this soon after it has expired.
 CONTINUE_AS_NEW = 300  # A recursion continues as new after this, however short its history is.
 FLOW_SLICE = 0.3  # A replay yields this often, since Temporal takes two seconds for a deadlock.
 UI_PAGE_OPEN = 300  # A workflow's page in Temporal's UI counts as open for this long.

@@ -9,7 +9,7 @@ from corral.model.info import Status
 from corral.model.rows import RunRow
 
 _LIVE = (Status.PENDING, Status.CALCULATING)
-_UNFINISHED = (Status.FAILED, Status.CANCELLED, Status.CAPPED)
+_UNFINISHED = (Status.FAILED, Status.CANCELLED, Status.CAPPED, Status.EXPIRED)
 
 
 @unique
@@ -17,6 +17,7 @@ class Transition(Enum):
     """Each has the statuses that it may leave, and the one that it leads to.
 
     `paused` is not here. A pause is a row of its own, and a paused run keeps its stored status.
+    A debounced job that another's call serves is pending until it takes over that one's outcome.
     """
 
     BEGIN = _LIVE, Status.CALCULATING
@@ -29,6 +30,8 @@ class Transition(Enum):
     """A handler has failed for good, or the run's workflow keeps being lost."""
     CAP = _LIVE, Status.CAPPED
     """A chain has asked for a step past its cap, or the run was started too deep."""
+    EXPIRE = _LIVE, Status.EXPIRED
+    """It has not begun within the time that `expires` allows."""
     CANCEL = (*_LIVE, Status.FAILED), Status.CANCELLED
     """Someone has cancelled it. A failed job can be cancelled while it holds its line."""
     RETRY = _UNFINISHED, Status.PENDING

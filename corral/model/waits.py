@@ -11,6 +11,7 @@ from pydantic import BaseModel, ConfigDict
 class WaitKind(StrEnum):
     TIME = "time"
     ATTEMPT = "attempt"
+    DEBOUNCE = "debounce"
     TURN = "turn"
     RESUME = "resume"
     FAILED_JOB = "failed job"
@@ -39,6 +40,7 @@ FOR_A_WORKER = (
 _WORDS = {
     WaitKind.TIME: "its time",
     WaitKind.ATTEMPT: "its next attempt",
+    WaitKind.DEBOUNCE: "its debounce, until {} s pass with no new start",
     WaitKind.TURN: "its turn",
     WaitKind.RESUME: "resume{}",
     WaitKind.FAILED_JOB: "the failed job {} to be retried or cancelled",

@@ -61,13 +61,12 @@ VERBS = {
 def offered(run: RunRow, info: RunInfo) -> list[Verb]:
     """The actions that a page offers for the run. The methods of `Run` may still refuse."""
     is_live, is_real = info.status in _LIVE, info.changes is None
-    has_a_time = run.status == "pending" and not run.handed
     fits = {
         "resume": info.status is Status.PAUSED and not (info.wait and info.wait.subject),
         "pause": info.status in _WORKING,
         "retry": info.status in VERBS["retry"].possible and is_real,
         "adjust": is_live,
-        "reschedule": has_a_time and run.endless is None and not run.ending and is_real,
+        "reschedule": run.has_a_time_to_move and run.endless is None and is_real,
         "cancel": _can_stop(run),
     }
     return [verb for verb in VERBS.values() if fits.get(verb.name)]

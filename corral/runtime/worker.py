@@ -21,7 +21,7 @@ from corral.activities.work_jobs import work_jobs
 from corral.activities.work_lane import work_lane
 from corral.activities.work_overflow import work_overflow
 from corral.db.database import Database
-from corral.engine import adopting, confinement, permits
+from corral.engine import adopting, confinement, expiry, permits
 from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, current, log
 from corral.model import contract, limits, timing
@@ -145,6 +145,10 @@ class Worker:
             if not (has_tenants and await in_thread(lambda: adopting.adopt_some(self.state))):
                 await asyncio.sleep(timing.WORKER_BEAT)
 
+        async def expire() -> None:
+            if not (presence.is_leader and await in_thread(lambda: expiry.sweep(self.state))):
+                await asyncio.sleep(timing.EXPIRY_SWEEP)
+
         async def upgrade() -> None:
             await retire_former_workflows(self._db, client, self.identity)
             await asyncio.Event().wait()
@@ -157,6 +161,7 @@ class Worker:
             "The adoption of runs from before tenants": adopt,
             "The upkeep of schedules": reconcile,
             "The upkeep of limits": tend,
+            "The expiry of runs": expire,
             "The worker's sign of life": beat,
         }
         return [

@@ -56,7 +56,7 @@ def caveat(db: Database, connection: Connection, run: RunRow, found_any: bool) -
     if run.total is None and run.status == "failed":
         return "Its list could not be taken."
     if run.status not in ("complete", "failed"):
-        return "It was cancelled." if Status(run.status).final else "It has not finished."
+        return f"It ended {run.status}." if Status(run.status).final else "It has not finished."
     table = db.tables.lanes
     lanes = connection.execute(select(table).where(table.c.run_id == run.id)).all()
     failed = sum(each.failed for each in lanes)

@@ -235,6 +235,7 @@ def _claim_next(db: Database, order: lines.Order) -> Update:
     return _beginning(db).where(
         db.among(runs.c.seq, lines.next_runs(db, order)),
         func.coalesce(runs.c.owner, runs.c.wait).is_(None),
+        runs.c.debounce_until.is_(None),
         is_due,
         ~holds.is_held(db),
         *([~lines.undivided_goes_first(db)] if order.has_tenants else []),

@@ -15,7 +15,7 @@ from sqlalchemy import Connection
 from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import compensations, flow_runs, holds, outbox, reading, runs, starts
+from corral.store import compensations, debouncing, flow_runs, holds, outbox, reading, runs, starts
 from corral.values.codec import join
 
 _CLEARED = ("joins_at", "owner", "wait", "awaits", "endless", "error", "traceback")
@@ -30,17 +30,30 @@ def final_columns(run: RunRow, ending: Transition, now: datetime, **more: Any) -
         "stage": "head" if holds_line and run.stage == "head" else None,
         "finished_at": now,
         "crashes": 0,
+        **({"expires_at": None} if run.expires_at else {}),
+        **({"served_by": None} if run.stage == "merged" else {}),  # It ends on its own.
         **more,
     }
 
 
 def has_follow_up(run: RunRow) -> bool:
-    options = json.loads(run.options)
+    return run.served_by == run.id or _is_awaited(run.options)
+
+
+def _is_awaited(stored_options: str) -> bool:
+    options = json.loads(stored_options)
     return bool(options.get("on_finish") or options.get(flow_runs.WAKES))
 
 
 def follow_up(db: Database, connection: Connection, run: RunRow, now: datetime) -> None:
-    """For a run that has just become final: wakes the flows that may wait, starts `on_finish`."""
+    """For a run that has just become final: wakes the flows that may wait, starts `on_finish`.
+
+    The debounced jobs that its call has served end with it.
+    """
+    if run.served_by == run.id:
+        for served, options in debouncing.pass_on_outcome(db, connection, run).items():
+            if _is_awaited(options):
+                follow_up(db, connection, runs.get(db, connection, served), now)
     flows = run.option(flow_runs.WAKES) or ()
     wakes = [outbox.row(each, "flow", run.priority, "end", run_id=run.id) for each in flows]
     outbox.add(db, connection, wakes)
@@ -51,6 +64,7 @@ def follow_up(db: Database, connection: Connection, run: RunRow, now: datetime) 
     new = starts.NewRun(task, "action", args, now, now, {}, parent=run.id, depth=run.depth + 1)
     new.context, new.trace, new.tenant = run.context, run.trace, run.tenant
     new.priority = next(iter(own_priority), run.priority)
+    new.expires = run.option("on_finish_expires")
     starts.add(db, connection, [new])
     runs.annotate(db, connection, run, finisher=new.id)
 

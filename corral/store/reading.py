@@ -98,6 +98,10 @@ class Reader:
     def _wait(self, run: RunRow) -> Wait | None:
         if run.awaits:
             return Wait(kind=WaitKind.MESSAGE, subject=json.loads(run.awaits)["name"])
+        if run.stage == "merged":
+            return Wait(
+                kind=WaitKind.RUN, subject=run.served_by or "", detail="its call serves both"
+            )
         is_early = run.is_early(self.now)
         if not is_early and (worker := self._workers.lacks(run.current.task)):
             return worker
@@ -117,6 +121,8 @@ class Reader:
             front = fronts[run.workflow]
             if front.run.status == "failed":
                 return Wait(kind=WaitKind.FAILED_JOB, subject=front.run.id)
+        if run.debounce_until and run.debounce_until > self.now:
+            return Wait(kind=WaitKind.DEBOUNCE, subject=f"{run.option('debounce'):g}")
         if run.ending:
             return Wait(kind=WaitKind.COMPENSATION)
         return Wait(kind=WaitKind.TURN) if run.status == "pending" else None

@@ -12,8 +12,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, select
+from sqlalchemy import ColumnElement, Connection, Select, select
 
+from corral.db.database import Database
 from corral.model.errors import WrongState
 from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.model.rows import RunRow
@@ -25,6 +26,18 @@ _Change = tuple[RunRow, dict[str, Any]]
 
 Terms = Callable[[RunRow], tuple[Mapping[str, Any], int | None]]
 """Gives the options and the cap under which a run is retried."""
+
+
+def _expiring(db: Database, what: Any) -> Select[Any]:
+    table = db.tables.runs
+    query = select(what).where(table.c.expires_at.is_not(None), table.c.owner.is_(None))
+    return query.where(table.c.stage.is_not(None)).order_by(table.c.expires_at)
+
+
+def first_expiry(db: Database, connection: Connection) -> datetime | None:
+    """When `expire_some` will next find a run."""
+    first: datetime | None = connection.scalar(_expiring(db, db.tables.runs.c.expires_at).limit(1))
+    return first
 
 
 @dataclass
@@ -44,7 +57,17 @@ class SetSteering(Steering):
     def cancel_all(self, ids: Sequence[str]) -> list[RunRow]:
         found = [run for run in self._unclaimed(ids) if run.stage]
         self.evict(found)
-        self._write((run, endings.final_columns(run, Transition.CANCEL, self.now)) for run in found)
+        return self._end_all(found, Transition.CANCEL)
+
+    def expire_some(self, most: int) -> list[RunRow]:
+        """Ends the runs that are past their time and that no worker has. It waits for no row."""
+        table = self.db.tables.runs
+        query = _expiring(self.db, table).where(table.c.expires_at <= self.now).limit(most)
+        found = runs.fetch(self.connection, query.with_for_update(skip_locked=True))
+        return self._end_all(found, Transition.EXPIRE, started_at=None)
+
+    def _end_all(self, found: list[RunRow], ending: Transition, **more: Any) -> list[RunRow]:
+        self._write((run, endings.final_columns(run, ending, self.now, **more)) for run in found)
         for run in filter(endings.has_follow_up, found):
             endings.follow_up(self.db, self.connection, run, self.now)
         jobs = {run.workflow: run for run in found if run.queue}
@@ -59,21 +82,26 @@ class SetSteering(Steering):
 
     def retry_all(self, ids: Sequence[str], terms: Terms, depth: int) -> list[RunRow]:
         changes: list[_Change] = []
+        served = []
         for run in self._unclaimed(ids):
             with contextlib.suppress(WrongState):
                 options, cap = terms(run)
                 self.check_retry(run, cap, depth)
-                changes.append((run, self.retried(run, options)))
+                if run.served_by:
+                    self._retry(run, options)
+                    served.append(run)
+                else:
+                    changes.append((run, self.retried(run, options)))
         found, tables = self._write(changes), self.db.tables
         for column, values in (
             (tables.holds.c.target, [run.id for run in found]),
             (tables.rebuilds.c.workflow, [run.workflow for run in found]),
         ):
             self.connection.execute(column.table.delete().where(column.in_(values)))
-        return self._woken(found)
+        return self._woken(found) + served
 
     def reschedule_all(self, ids: Sequence[str], at: datetime) -> list[RunRow]:
-        waiting = (run for run in self._unclaimed(ids) if run.status == "pending")
+        waiting = (run for run in self._unclaimed(ids) if run.has_a_time_to_move)
         return self._woken(self._write((run, self.rescheduled(run, at)) for run in waiting))
 
     def prioritize_all(self, ids: Sequence[str], level: int) -> list[RunRow]:

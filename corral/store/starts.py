@@ -7,7 +7,7 @@ import json
 import secrets
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from sqlalchemy import Connection, Executable, select
@@ -41,6 +41,8 @@ class NewRun:
     trace: str | None = None
     tenant: str | None = None
     priority: int = NORMAL
+    expires: float | None = None
+    """For how many seconds after it is due it may begin."""
     id: str = field(default_factory=lambda: secrets.token_hex(10))
 
     def row(self) -> dict[str, Any]:
@@ -48,6 +50,7 @@ class NewRun:
         return {
             **{name: getattr(self, name) for name in (*copied, "context", "trace", "tenant")},
             **lines.placement(self.due, self.now),
+            **self._deadlines(),
             "status": Status.PENDING.value,
             "workflow": naming.of_line(self.queue, self.key, self.tenant)
             if self.queue
@@ -57,6 +60,15 @@ class NewRun:
             "created_at": self.now,
             "options": json.dumps(self.options),
         }
+
+    def _deadlines(self) -> dict[str, datetime]:
+        """For its expiry, a debounced job counts as due at the end of its longest wait."""
+        found, due = {}, self.due
+        if longest := self.options.get("debounce_at_most"):
+            found["debounce_until"] = due = due + timedelta(seconds=longest)
+        if self.expires:
+            found["expires_at"] = due + timedelta(seconds=self.expires)
+        return found
 
 
 @per_database

@@ -20,6 +20,7 @@ from corral.model.transitions import Transition
 from corral.store import (
     claims,
     compensations,
+    debouncing,
     endings,
     flow_runs,
     grips,
@@ -173,6 +174,11 @@ class Steering:
 
     def _retry(self, run: RunRow, options: Mapping[str, Any]) -> None:
         tables = self.db.tables
+        if run.served_by:  # Alone, it would be called with arguments that newer ones have replaced.
+            run = debouncing.server_of(self.db, self.connection, run)
+            if not Status(run.status).final:
+                return
+            debouncing.take_along(self.db, self.connection, run)
         self._change(run, **self.retried(run, options))
         holds.lift(self.db, self.connection, run.id, reason=None)
         for statement in (
@@ -184,14 +190,16 @@ class Steering:
 
     def reschedule(self, run_id: str, at: datetime) -> None:
         run = self.live(run_id, "rescheduled", lock=True)
-        if run.status != "pending" or run.ending or (run.traits.has_items and run.handed):
+        if not run.has_a_time_to_move:
             raise WrongState(f"Run {run.id} is under way, so it has no time to move. Pause it.")
         self._change(run, **self.rescheduled(run, at))
 
     def rescheduled(self, run: RunRow, at: datetime) -> dict[str, Any]:
         """The columns that a reschedule writes."""
         joins = {} if run.stage == "head" else {"stage": "later", "joins_at": max(at, self.now)}
-        return {"scheduled_at": at, "step_at": None, **joins}
+        deadlines = {name: getattr(run, name) for name in ("expires_at", "debounce_until")}
+        moved = {name: at + (its - run.scheduled_at) for name, its in deadlines.items() if its}
+        return {"scheduled_at": at, "step_at": None, **joins, **moved}
 
     def pause_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
         """Pauses the line of `key`, or the whole queue. `tenant` is as in a run's row."""

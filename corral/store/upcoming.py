@@ -103,9 +103,13 @@ def behind_heads(
     """Up to `most` jobs that follow each line's head, for lines whose oldest job goes first."""
     found = {}
     for workflow, line in _in_order(db, workflows, order, most, now, whole=True).items():
-        usable = itertools.takewhile(lambda row: row["args"] and not row["wait"], line[1:])
+        usable = itertools.takewhile(_may_follow, line[1:])
         found[workflow] = [RunRow(*map(row.__getitem__, _FIELDS)) for row in usable]
     return found
+
+
+def _may_follow(job: Mapping[str, Any]) -> bool:
+    return bool(job["args"] and not (job["wait"] or job["debounce_until"]))
 
 
 def begin_with(db: Database, expected: Sequence[Sequence[RunRow]], now: datetime) -> bool:

@@ -74,12 +74,17 @@ class Start(contextlib.ExitStack):
         stored |= {name: every[name] for name in options.FIXED_AT_THE_START if every.get(name)}
         if queue := definition.queue:
             stored |= queue.stored()
+        if quiet := every.get("debounce"):
+            longest = every.get("debounce_at_most") or 10 * quiet
+            stored |= {"debounce": quiet, "debounce_at_most": longest}
         # A run just past max_depth still gets its on_finish. Deeper ones don't, or it would loop.
         reports = self._depth <= self._registry.max_depth + 1 and not every.get("dry_run")
         if reports and (action := definition.on_finish):
             stored["on_finish"] = [action.name, next(iter(action.signature.parameters))]
             if priority := action.options.get("priority"):
                 stored["on_finish"].append(LEVELS[priority])
+            if expires := action.options.get("expires"):
+                stored["on_finish_expires"] = expires
         return stored
 
     def _copy_list(self, over: object) -> iterables.Spool | None:
@@ -154,6 +159,7 @@ class Start(contextlib.ExitStack):
             trace=self._trace,
             tenant=self._tenant,
             priority=self._priority,
+            expires=self._options.get("expires"),
         )
 
     def _store_one(self, db: Database, connection: Connection, new: NewRun, key: str | None) -> str:

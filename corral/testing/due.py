@@ -11,7 +11,7 @@ from corral.api.app import App
 from corral.db.database import Database
 from corral.model.rows import RunRow
 from corral.model.waits import WaitKind
-from corral.store import adoption, holds, lines, messages, outbox, permits, runs
+from corral.store import adoption, debouncing, holds, lines, messages, outbox, permits, runs, sets
 from corral.store.ranges import Ranges
 
 
@@ -23,6 +23,7 @@ def next_due(app: App) -> datetime | None:
         live = [name for name, _, _ in lines.live_workflows(db, connection)]
         fronts = lines.fronts(db, connection, live, now, app.registry.queues)
         times = [_due(app, db, connection, front.run, now) for front in fronts.values()]
+        times.append(sets.first_expiry(db, connection))
     return min(filter(None, times), default=None)
 
 
@@ -38,6 +39,8 @@ def _due(
         return None
     if wait and runs.get(db, connection, wait.subject).finished_at:
         return now
+    if run.debounce_until and not run.is_early(now):
+        return debouncing.ends_at(db, connection, run, now)
     if parked := permits.parked_until(db, connection, run.id, app.registry.limits):
         return parked
     if run.status == "pending":

@@ -73,7 +73,8 @@ def _add_turns_at_limits(build: Builder) -> None:
 
 
 def _add_options_of_jobs(build: Builder) -> None:
-    build.add_columns("runs", Column("expires_at", moment), Column("served_by", Text))
+    build.add_columns("runs", Column("expires_at", moment), Column("debounce_until", moment))
+    build.add_columns("runs", Column("served_by", Text))
     build.add_index("runs", "runs_expiring", "expires_at", "expires_at IS NOT NULL")
     build.add_columns("workers", Column("groups", Text))
 
