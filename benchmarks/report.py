@@ -20,6 +20,7 @@ UNITS = {
     "p95_ms": "ms at the 95th percentile",
     "longest_ms": "ms at the longest",
     "low_percent": "percent of the calls are low",
+    "calls": "calls",
     "calls_at_once": "calls at once",
     "write_p999_ms": "ms at the 99.9th percentile",
     "failed_writes": "failed writes",

@@ -216,6 +216,12 @@ SCENARIOS = {
         repeats=1,
     ),
     **TURNS,
+    "debounce": Scenario(
+        "{items} starts on 100 keys, with `debounce=5`",
+        [corral(Load("queue", 10_000, keys=100), tasks="debounced")],
+        [Comparison(figure="calls", high=200)],
+        repeats=3,
+    ),
     "starts": Scenario(
         "Transactions that start a run, 16 clients",
         [

@@ -20,6 +20,8 @@ from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client
 from temporalio.service import RPCError
 
+from corral.runtime.keeper import TUNING
+
 HOST = "127.0.0.1"
 START_SECONDS = 60
 
@@ -232,10 +234,7 @@ class Temporal:
 
     def __init__(self, folder: Path, *, ui: bool = False, tuned: bool = False) -> None:
         """`tuned` gives it the settings of the embedded server and of the compose stack."""
-        self._tuning = [
-            "history.transferProcessorMaxPollRPS=500",
-            "matching.enableFairness=true",
-        ] * tuned
+        self._tuning = TUNING if tuned else ()
         self.folder = folder
         self.port = free_port()
         self.address = f"{HOST}:{self.port}"

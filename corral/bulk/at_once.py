@@ -43,12 +43,8 @@ class AtOnce:
         self, call: Callable[[Transaction, Batch, int, Any, Applied], None], alone: set[int]
     ) -> None:
         """The items that raise are added to `alone`, and the transaction is made again."""
-        transaction, separator, batch, applied = (
-            self._transaction,
-            self._separator,
-            self._batch,
-            self._applied,
-        )
+        transaction, separator = self._transaction, self._separator
+        batch, applied = self._batch, self._applied
         session, link = transaction.session, transaction.link
         statements, raised, session.reached = link.statements, [], False
         for position, item in zip(batch.positions, self._ahead.items, strict=True):

@@ -106,10 +106,8 @@ class HandlerExecutor(CallingExecutor):
     def _ahead(
         self, transaction: Transaction, batch: Batch, separator: Separator, applied: Applied
     ) -> None:
-        schema, ahead = (
-            separator.schema,
-            LoadAhead(transaction, separator.schema, self._items, batch),
-        )
+        schema = separator.schema
+        ahead = LoadAhead(transaction, schema, self._items, batch)
         for event in hooks.listeners(transaction.session):
             if event not in _HARMLESS_LISTENERS:
                 self._slow_down(Way.FLUSH_EACH, f"a listener for `{event}`")

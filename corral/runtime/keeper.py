@@ -18,6 +18,13 @@ ALIVE = "keeper.lock"
 USERS = "users.lock"
 DOOR = "door.lock"  # held to become a user, and to stop the server
 ADDRESSES = "addresses.json"
+TUNING = (
+    # By default it looks for new tasks only 20 times a second, which each commit of a flow would
+    # wait for twice.
+    "history.transferProcessorMaxPollRPS=500",
+    # Without it, a tenant's flow or bulk run waits behind all of another's.
+    "matching.enableFairness=true",
+)
 
 _HOST = "127.0.0.1"
 _USUAL_UI_PORT = 8233
@@ -79,12 +86,7 @@ def _launch(
             *_known(binary, "--ui-disable-news-fetch"),
             *("--db-filename", str(folder / "temporal.db")),
             *("--sqlite-pragma", "journal_mode=WAL", "--sqlite-pragma", "synchronous=NORMAL"),
-            # By default it looks for new tasks only 20 times a second, which each commit of a
-            # flow would wait for twice.
-            *("--dynamic-config-value", "history.transferProcessorMaxPollRPS=500"),
-            # Without it, a tenant's flow or bulk run waits behind all of another's.
-            *("--dynamic-config-value", "matching.enableFairness=true"),
-            *(part for each in settings for part in ("--dynamic-config-value", each)),
+            *(part for each in (*TUNING, *settings) for part in ("--dynamic-config-value", each)),
         ],
         env=inherited | {"TEMPORAL_VERSION_CHECK_DISABLED": "1"},
         stdout=subprocess.PIPE,

@@ -55,7 +55,9 @@ def adopt_some(db: Database, tenant_of: TenantOf) -> bool:
 def divide(db: Database, line: str, tenant_of: TenantOf) -> bool:
     """Moves an undivided line's jobs and pause to its tenants' lines. True if it moved any."""
     table = db.tables.runs
-    live = select(*table.c["seq", "epoch", "context", "stage", "owner", "priority"])
+    live = select(
+        *table.c["seq", "id", "epoch", "context", "stage", "owner", "priority", "served_by"]
+    )
     live = live.where(table.c.workflow == line, table.c.stage.is_not(None))
     with db.write() as connection:
         unknown = or_(table.c.context.is_(None), table.c.tenant == "")
@@ -82,7 +84,8 @@ def _move(
     table, own = db.tables.runs, naming.divided(line, tenant)
     head = select(table.c.seq).where(table.c.workflow == own, text("stage = 'head'"))
     has_head = connection.scalar(head) is not None
-    free = [job for job in jobs if not (job.owner or (has_head and job.stage == "head"))]
+    staying = {job.id for job in jobs if job.owner or (has_head and job.stage == "head")}
+    free = [job for job in jobs if staying.isdisjoint((job.id, job.served_by))]
     moves = ((j.seq, {"tenant": tenant, "workflow": own, "epoch": j.epoch + 1}) for j in free)
     _write(db, connection, moves)
     outbox.add(db, connection, [outbox.row(own, "job", job.priority) for job in free[:1]])

@@ -55,7 +55,8 @@ def merge(db: Database, connection: Connection, job: RunRow, now: datetime) -> N
     table = db.tables.runs
     runs.change(db, connection, job)  # Of two workers that have read it, only one goes on.
     free = select(table.c.seq).where(*_waiting_with(db, job, now)).with_for_update(skip_locked=True)
-    query = free.add_columns(table.c.id).order_by(table.c.seq.desc())
+    # The + 0 keeps the planner from reading the whole table backwards by its key.
+    query = free.add_columns(table.c.id).order_by((table.c.seq + 0).desc())
     if (newest := connection.execute(query.limit(1)).first()) is None:
         return
     served = {"served_by": newest.id, "debounce_until": None, "epoch": table.c.epoch + 1}
@@ -99,5 +100,5 @@ def take_along(db: Database, connection: Connection, job: RunRow) -> None:
     table = db.tables.runs
     served = table.update().filter_by(key_digest=job.key_digest, served_by=job.id, stage=None)
     cleared = dict.fromkeys(("started_at", "finished_at", "finisher", "error", "traceback"))
-    again = {"status": Status.PENDING.value, "stage": "merged", "epoch": table.c.epoch + 1}
-    connection.execute(served.where(table.c.seq < job.seq).values(**again, **cleared))
+    again = {"status": Status.PENDING.value, "stage": "merged", "workflow": job.workflow, **cleared}
+    connection.execute(served.where(table.c.seq < job.seq).values(epoch=table.c.epoch + 1, **again))

@@ -152,7 +152,8 @@ def fronts(
 
 def place(db: Database, connection: Connection, run: RunRow, now: datetime) -> int | None:
     """A job's place in its line, from 1."""
-    if not run.traits.shares_a_line or run.stage is None or (run.joins_at and run.joins_at > now):
+    is_in_line = run.traits.shares_a_line and run.stage not in (None, "merged")
+    if not is_in_line or (run.joins_at and run.joins_at > now):
         return None
     if run.stage == "head":
         return 1

@@ -10,7 +10,7 @@ from corral import App, InvalidInput, Retry, RunNotFound
 from corral.model import timing
 from corral.ops import steering
 from corral.ops.audit import Actor
-from corral.store import events, requests
+from corral.store import adoption, events, requests
 from tests.released import tasks as released
 from tests.released.test_released import RELEASES, restored
 from tests.shop import Base, Entry, numbers, texts
@@ -349,3 +349,22 @@ def test_the_released_database_is_adopted(database, corral, monkeypatch):
     assert [text for text in texts(kit)[before:] if "job" in text] == ["job 2", "job 3", "job 4"]
     with acting_for("acme", released.tenant):
         assert kit.finish(signing.undo()).tenant == "acme"
+
+
+@on_postgres
+def test_debounced_jobs_stay_in_the_line_of_the_call_that_serves_them(database, corral):
+    gate, old, new = Gate(), App(carry=[tenant]), App(tenant=tenant)
+    kit = corral(old, Base.metadata, database=database)
+    corral(new, Base.metadata, database=database)
+
+    @old.queue("search", key="key").task(debounce=0.01)
+    def index(ctx, key: int):
+        gate.hold()
+
+    with acting_for("a"):
+        jobs = [index.start(1) for _ in range(3)]
+    kit.work()
+    gate.await_arrival()
+    adoption.adopt_some(new.binding.db, lambda context: "a")
+    gate.open()
+    assert [job.wait(60).status for job in jobs] == ["complete"] * 3

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from corral.runtime.keeper import TUNING
 from tests.fleet import ROOT, Fleet
 from tests.programs import output_of, postgres_tool
 from tests.servers import HOST, Postgres, Temporal, free_port
@@ -88,8 +89,7 @@ def test_the_stack_is_pinned_checked_and_on_loopback(stack):
 def test_the_stacks_temporal_has_chosen_shards_and_the_embedded_servers_tuning(stack):
     variables = stack["services"]["temporal"]["environment"]
     settings = yaml.safe_load((ROOT / variables["DYNAMIC_CONFIG_FILE_PATH"][1:]).read_text())
-    keeper = (ROOT / "corral/runtime/keeper.py").read_text()
-    embedded = re.findall(r'"--dynamic-config-value", "([\w.]+)=(\w+)"', keeper)
+    embedded = [each.split("=") for each in TUNING]
     assert settings == {name: [{"value": json.loads(value)}] for name, value in embedded} != {}
     assert int(variables["NUM_HISTORY_SHARDS"]) > 4
 
