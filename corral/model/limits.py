@@ -26,6 +26,8 @@ HIGH_SLOTS = 2  # further ones, which only calls of high priority may use
 BOOKKEEPING_CONNECTIONS = 4  # in one process, beside one for each slot
 ERROR_CHARACTERS = 2_000
 TRACEBACK_CHARACTERS = 16_000
+NOTE_CHARACTERS = 200  # a longer note of ctx.progress loses its middle
+PROGRESS = 10**18  # the most that it takes as `done` or `total`
 
 # What a flow handles passes through Temporal, whose payloads end at 2 MiB.
 FLOW_VALUE_BYTES = 256 * KB  # a flow's arguments, an action's result, or a message

@@ -12,6 +12,7 @@ TAKEN_RETRY = 2  # Work that another activity still has is looked at again after
 HEARTBEAT = 2  # Temporal notices a dead worker after a few of these are missed.
 WATCHDOG_TICK = 0.1  # A timeout is noticed at most this late.
 CLAIM_CHECK = 1  # A longer call has its claim checked this often, to notice a cancel.
+PROGRESS_WRITE = 0.2  # A call's progress is written at most this often, until the call ends.
 KEEP_ALIVE = 5  # The server ends a transaction that is idle for 10 s past its timeout.
 LANE_PATIENCE = 30  # A lane with nothing due for longer ends, and its parent waits instead.
 BACKUP_TIMER = 1  # The outbox wakes a line whose timer in Temporal is this late.

@@ -77,6 +77,7 @@ def _add_options_of_jobs(build: Builder) -> None:
     build.add_columns("runs", Column("served_by", Text))
     build.add_index("runs", "runs_expiring", "expires_at", "expires_at IS NOT NULL")
     build.add_columns("workers", Column("groups", Text))
+    build.table("progress", run_id(), counter("epoch"), counter("call"), required("content"))
 
 
 def _text(name: str) -> Column[str]:
