@@ -21,6 +21,7 @@ UNITS = {
     "longest_ms": "ms at the longest",
     "low_percent": "percent of the calls are low",
     "calls": "calls",
+    "call_us": "µs for a call, on average",
     "calls_at_once": "calls at once",
     "write_p999_ms": "ms at the 99.9th percentile",
     "failed_writes": "failed writes",

@@ -230,6 +230,11 @@ SCENARIOS = {
         ],
         [Comparison(over="the same rows by hand", low=0.8)],
     ),
+    "progress": Scenario(
+        "{items} calls of ctx.progress in a tight loop",
+        [corral(Load("action", 2_000_000, keys=1), tasks="reporting")],
+        [Comparison(figure="call_us", high=20)],
+    ),
     "async": Scenario(
         "{items} async calls of 0.2 s, 16 at a time",
         [corral(Load("each", 200), tasks="awaiting")],

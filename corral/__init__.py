@@ -7,7 +7,7 @@ from corral.api.schedules import Schedule
 from corral.db.postgres.replicas import replica_lag
 from corral.flows.flow import Flow
 from corral.flows.handles import Started
-from corral.model.context import AsyncContext, Context, Next, Retry, Work
+from corral.model.context import AsyncContext, CallStopped, Context, Next, Retry, Work
 from corral.model.errors import (
     ActionFailed,
     CorralError,
@@ -17,7 +17,7 @@ from corral.model.errors import (
     Unavailable,
     WrongState,
 )
-from corral.model.info import Failure, RunInfo, Status
+from corral.model.info import Failure, RunInfo, RunProgress, Status
 from corral.model.times import next_cron
 from corral.sources.files import File
 
@@ -25,6 +25,7 @@ __all__ = [
     "ActionFailed",
     "App",
     "AsyncContext",
+    "CallStopped",
     "Context",
     "CorralError",
     "Failure",
@@ -37,6 +38,7 @@ __all__ = [
     "RunFailed",
     "RunInfo",
     "RunNotFound",
+    "RunProgress",
     "Schedule",
     "Started",
     "Status",

@@ -24,7 +24,7 @@ from corral.model.pages import Page
 from corral.model.times import Duration, moment, seconds
 from corral.model.turns import LEVELS
 from corral.model.waits import Wait, WaitKind
-from corral.store import messages, outcomes, priorities, ranges, reading, runs
+from corral.store import messages, outcomes, priorities, ranges, reading, runs, stop_requests
 from corral.values import keys
 from corral.values.codec import message
 
@@ -153,7 +153,10 @@ class Run(Generic[R]):
                 "A handler can't cancel its own run, since that would roll the cancel back. "
                 "Pause the run, or raise an error (in a bulk run, with max_failures=0)."
             )
-        with self._app.steering(session, self.id) as steering:
+        with (
+            stop_requests.asking(self._app.binding.unprepared, self.id, self._app.tenant()),
+            self._app.steering(session, self.id) as steering,
+        ):
             steering.cancel(self.id)
 
     def retry(

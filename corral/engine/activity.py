@@ -18,6 +18,7 @@ from corral.db.database import impatient
 from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine.company import Company, Habits
+from corral.engine.reporter import Reporter
 from corral.engine.scheduler import Reason, Request
 from corral.engine.worker import WorkerState, log
 from corral.model import timing
@@ -62,6 +63,7 @@ class Watch:
     timeout: float
     began: float
     call: CallId
+    reporter: Reporter
     cancel: Callable[[], object] | None = None
     """Cancels the coroutine of an async handler."""
 
@@ -211,7 +213,8 @@ class Activity:
     ) -> ActivityResult:
         """What to tell the workflow of its run. It holds no argument and no error."""
         with self.db.read() as connection:
-            info = reading.info(self.db, connection, run_id, self.clock.now())
+            run = runs.get(self.db, connection, run_id)
+            info = reading.Reader(self.db, connection, self.clock.now()).info(run, None)
         waiting_for = info.wait.words(detailed=False) if info.wait else None
         counts = (info.done, info.failed, info.skipped, info.total)
         progress = Progress(info.status.value, *counts, waiting_for)
@@ -242,6 +245,7 @@ class Activity:
             self._abandoned = self.watch is watch
         if self._abandoned:
             watch.link.dead = True  # At once, since a handler may swallow its cancel and return.
+            watch.reporter.is_stopped = True
             self.worker.scheduler.end_call(self.ticket)
             self.free_slot()
         return self._abandoned

@@ -18,6 +18,7 @@ from sqlalchemy import Connection
 from corral.db.link import Link, NoRow
 from corral.engine import around, async_sessions, confinement, coroutines
 from corral.engine.activity import Abandoned, Activity, Watch
+from corral.engine.reporter import Reporter
 from corral.engine.session import HandlerSession, open_session
 from corral.model import timing
 from corral.model.context import AsyncContext, Context, Work
@@ -25,6 +26,7 @@ from corral.model.errors import InvalidInput
 from corral.model.faults import CallId, Fault
 from corral.model.options import Settings
 from corral.model.rows import Claimable, RunRow
+from corral.store import progress
 from corral.store.claims import Claim
 from corral.store.runs import Fenced
 from corral.tasks import carrying, tracing
@@ -69,7 +71,10 @@ class Transaction:
         self.db, self.link = activity.db, link
         self.own = link.own
         """Corral's connection in the same transaction, on which no listener of the app's fires."""
-        self.watch = Watch(link, claims, settings.timeout, self._clock.ticks(), call)
+        self._reporter = Reporter(self.db, has_items=claim.row is not claim.run)
+        self.watch = Watch(
+            link, claims, settings.timeout, self._clock.ticks(), call, self._reporter
+        )
         self._kept_alive = self.watch.began
         self.calls = 0
         self.is_done = False
@@ -89,6 +94,7 @@ class Transaction:
                 return carrying.restored(self._activity.registry, run.context).run(self._run, body)
             finally:
                 link.guarded = False
+                self._reporter.close()
                 with contextlib.suppress(Exception):
                     self.session.retire()
 
@@ -177,19 +183,21 @@ class Transaction:
             run.total,
             self._tick or due,
             places,
+            self._reporter,
         )
-        if definition.is_async:
-            value = definition.fn(AsyncContext(self._view(), *place), *item, **args)
+        is_async = definition.is_async
+        context = AsyncContext(self._view(), *place) if is_async else Context(self.session, *place)
+        self._reporter.call = context, run.epoch, run.calls + self._activity.workload.calls
+        value = definition.fn(context, *item, **args)
+        if is_async:
             value = coroutines.run(worker.loop, self.watch, value)
             async_sessions.check_awaited(self._async_session)
-        else:
-            value = definition.fn(Context(self.session, *place), *item, **args)
-            if value is not None and inspect.iscoroutine(value):
-                value.close()
-                raise InvalidInput(
-                    f"{definition.name} returned a coroutine, whose work would never be done. "
-                    "Make the handler an `async def`, and await it there."
-                )
+        elif value is not None and inspect.iscoroutine(value):
+            value.close()
+            raise InvalidInput(
+                f"{definition.name} returned a coroutine, whose work would never be done. "
+                "Make the handler an `async def`, and await it there."
+            )
         if worker.after_call:
             worker.after_call()
         return value
@@ -234,6 +242,8 @@ class Transaction:
     def commit_with(self, write: Callable[[], None], *, recheck: bool = False) -> None:
         """Commits a session that has been flushed, with the receipts that `write` writes."""
         link = self.link
+        self._reporter.write()
+        reports = progress.committing.set(self._reporter.latest)
         try:
             with link.as_sqlalchemy():
                 link.resume_own_role()
@@ -245,6 +255,7 @@ class Transaction:
             raise Fenced from None
         finally:
             self.is_done = not link.open
+            progress.committing.reset(reports)
 
     def finish(self) -> None:
         """Ends a transaction that was only for reading, and that is then rolled back."""

@@ -23,6 +23,7 @@ from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult
 from corral.model.errors import Unavailable
 from corral.model.faults import CallId, Fault
+from corral.store import stop_requests
 
 Work = Callable[[Activity], ActivityResult]
 Defined = Callable[[ActivityInput], Coroutine[Any, Any, ActivityResult]]
@@ -77,6 +78,7 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
         activity.stopping.set()
     thread = asyncio.ensure_future(in_thread(functools.partial(activity.run, work)))
     check: asyncio.Future[bool] | None = None
+    report: asyncio.Future[None] | None = None
     checked, suspected = time.monotonic(), None
     try:
         while not thread.done():
@@ -85,6 +87,8 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
                 if (watch := activity.watch) is None:
                     continue
                 call, taken = watch.call, worker.registry.clock.ticks() - watch.began
+                if watch.reporter.is_due and (report is None or report.done()):
+                    report = asyncio.ensure_future(in_thread(watch.reporter.write))
                 if watch.claims[0].sharing_in:  # Its call is repeated alone, and has no fault yet.
                     if _holds_others_up(watch, taken) and await _end(activity, watch):
                         return None
@@ -92,6 +96,9 @@ async def _result(activity: Activity, work: Work) -> ActivityResult | None:
                 if taken > watch.timeout and await _end(activity, watch):
                     activity.faults.add(_timed_out(watch.timeout, call))
                     activity.workload.seconds += taken
+                    return None
+                if _blocks_its_cancel(activity, watch) and await _end(activity, watch):
+                    await _let_the_cancel_in(activity, watch)
                     return None
                 if check and check.done():  # It runs aside, so that it never delays a timeout.
                     is_fenced, check = check.result() and watch is suspected, None
@@ -117,6 +124,24 @@ def _holds_others_up(watch: Watch, taken: float) -> bool:
     return taken > watch.timeout or (app_waits and taken > timing.BLOCKING_SHARED_JOB)
 
 
+def _blocks_its_cancel(activity: Activity, watch: Watch) -> bool:
+    """Whether a cancel waits for SQLite's write lock, which a call has that can be told to stop."""
+    can_stop = watch.reporter.is_used and not watch.link.committing
+    return can_stop and stop_requests.is_asked(activity.db, watch.claims[0].run)
+
+
+async def _let_the_cancel_in(activity: Activity, watch: Watch) -> None:
+    """Otherwise the call could begin again, and take the write lock first."""
+    ends = time.monotonic() + timing.SQLITE_BUSY
+    try:
+        while stop_requests.is_asked(activity.db, watch.claims[0].run):
+            if activity.stopping.is_set() or time.monotonic() > ends:
+                return
+            await asyncio.sleep(timing.WATCHDOG_TICK)
+    except asyncio.CancelledError:
+        activity.stopping.set()
+
+
 def _timed_out(seconds: float, call: CallId) -> Fault:
     shown = f"{seconds / 60:g} minutes" if seconds > 60 and not seconds % 60 else f"{seconds:g} s"
     error = f"TimeoutError: the call took longer than its timeout of {shown}, and was rolled back."
@@ -139,4 +164,6 @@ async def _end(activity: Activity, watch: Watch) -> bool:
         cancel()
     with contextlib.suppress(asyncio.CancelledError):
         await in_thread(functools.partial(activity.db.kill, watch.link, watch.claims[0].tag))
+        if watch.reporter.is_used:
+            await in_thread(watch.reporter.write)
     return True

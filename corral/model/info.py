@@ -51,6 +51,14 @@ class TableChanges(Record):
     sample: list[dict[str, Any]] = []
 
 
+class RunProgress(Record):
+    """What a run's handler last gave to `ctx.progress`."""
+
+    done: int | float
+    total: int | float | None = None
+    note: str | None = None
+
+
 class RunInfo(Record):
     id: str
     task: str
@@ -85,6 +93,8 @@ class RunInfo(Record):
     priority: Priority = "normal"
     wait: Wait | None = None
     """What `waiting_for` says, for programs to read."""
+    progress: RunProgress | None = None
+    """None until a call reports some, and again once an action's or job's next attempt begins."""
 
     @property
     def traits(self) -> Traits:

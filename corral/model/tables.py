@@ -166,6 +166,11 @@ class Tables:
             index("failures_waiting", "run_id", "due", "position", where="due IS NOT NULL"),
         )
 
+        # What each run's handler last gave to ctx.progress. store/progress.py explains it.
+        self.progress = table(
+            "progress", run_id(), _counter("epoch"), _counter("call"), _required("content")
+        )
+
         # What one transaction's calls returned, in a run with keep_results.
         self.results = table("results", run_id(), part("first"), _required("content"))
 

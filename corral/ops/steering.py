@@ -1,5 +1,6 @@
 """Steers a run or a queue for a person, and records it."""
 
+import contextlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -13,7 +14,7 @@ from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.ops.audit import Actor, recording
 from corral.ops.words import brief, when
-from corral.store import holds, runs
+from corral.store import holds, runs, stop_requests
 
 _WORKING = (Status.PENDING, Status.CALCULATING)
 _LIVE = (*_WORKING, Status.PAUSED)
@@ -79,9 +80,12 @@ def _can_stop(run: RunRow) -> bool:
 
 def steer(app: App, actor: Actor, verb: Verb, run_id: str, /, **given: Any) -> bool:
     """Calls the method `verb` of the run with `given`. False if that had nothing to do."""
-    if verb.name == "cancel" and not _can_stop(app.read(runs.get, run_id)):
-        return False
-    with recording(app, actor) as session:
+    asking: contextlib.AbstractContextManager[None] = contextlib.nullcontext()
+    if verb.name == "cancel":
+        if not _can_stop(app.read(runs.get, run_id)):
+            return False
+        asking = stop_requests.asking(app.binding.db, run_id, app.tenant())
+    with asking, recording(app, actor) as session:
         getattr(Run(app, run_id), verb.name)(session=session, **given)
         session.record(run_id, verb.done, detail_of(given))
     return True

@@ -11,12 +11,12 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from corral.db.database import Database
-from corral.model.info import RunInfo, Status, Workload
+from corral.model.info import RunInfo, RunProgress, Status, Workload
 from corral.model.rows import RunRow
 from corral.model.turns import PRIORITIES
 from corral.model.waits import Wait, WaitKind
 from corral.model.ways import Sharing
-from corral.store import changes, holds, lines, permits, runs, workers
+from corral.store import changes, holds, lines, permits, progress, runs, workers
 
 _COUNTERS = ("done", "failed", "skipped", "calls", "transactions", "seconds")
 
@@ -41,13 +41,14 @@ def _way(db: Database, connection: Connection, run_id: str) -> str | None:
 
 def info(db: Database, connection: Connection, run_id: str, now: datetime) -> RunInfo:
     run = runs.get(db, connection, run_id)
-    return Reader(db, connection, now).info(run, lines.place(db, connection, run, now))
+    reported = progress.of_runs(db, connection, [run]).get(run.id)
+    return Reader(db, connection, now).info(run, lines.place(db, connection, run, now), reported)
 
 
 def infos(db: Database, connection: Connection, rows: list[RunRow], now: datetime) -> list[RunInfo]:
     """They lack `place`, which would take further queries for each job."""
-    reader = Reader(db, connection, now)
-    return [reader.info(run, None) for run in rows]
+    reader, reported = Reader(db, connection, now), progress.of_runs(db, connection, rows)
+    return [reader.info(run, None, reported.get(run.id)) for run in rows]
 
 
 @dataclass
@@ -58,7 +59,8 @@ class Reader:
     connection: Connection
     now: datetime
 
-    def info(self, run: RunRow, place: int | None) -> RunInfo:
+    def info(self, run: RunRow, place: int | None, reported: RunProgress | None = None) -> RunInfo:
+        """What goes to Temporal is made without `reported`, since a note is the user's data."""
         status, wait, level = Status(run.status), None, run.priority
         if not status.final:
             held = holds.of(self.db, self.connection, run)
@@ -86,6 +88,7 @@ class Reader:
             priority=PRIORITIES[level],
             waiting_for=wait.words() if wait else None,
             wait=wait,
+            progress=reported,
             args=json.loads(run.args),
             place=place,
             iterations=iterations,

@@ -17,7 +17,7 @@ from corral.engine.worker import WorkerState
 from corral.model.contract import ActivityInput
 from corral.model.errors import InvalidInput
 from corral.model.turns import LEVELS
-from corral.store import runs, starts
+from corral.store import progress, runs, starts
 from corral.store.claims import Claim
 from corral.tasks import carrying, tenants
 from corral.tasks.definition import Definition
@@ -77,6 +77,7 @@ def call(
         activity.free_slot()
         with db.write(durable=False) as connection:
             runs.remove(db, connection, run.id)
+            progress.remove(db, connection, [run.id])
     if fault:
         raise fault.exception or AssertionError(fault.error)
     return outcomes[-1]

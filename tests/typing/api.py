@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Update, select, update
 from sqlalchemy.ext.asyncio import AsyncSession, async_sessionmaker
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
-from corral import App, AsyncContext, Context, File, Flow, Next, Run, RunInfo, Work
+from corral import App, AsyncContext, Context, File, Flow, Next, Run, RunInfo, RunProgress, Work
 
 
 class Base(DeclarativeBase):
@@ -116,7 +116,17 @@ async def poll(ctx: AsyncContext, tries: int) -> Next | None:
 
 @tenants.action(retries=1)
 async def fetch(ctx: AsyncContext, url: str) -> bytes:
+    ctx.progress(0.5, 1, note="fetching")
     return b""
+
+
+@app.action
+def export(ctx: Context, pages: int) -> None:
+    ctx.progress(1)
+    ctx.progress(Decimal(1), pages, "rendering")
+    ctx.progress("1")  # type: ignore[arg-type]
+    ctx.progress(1, note=2)  # type: ignore[arg-type]
+    assert_type(app.get_run(ctx.run_id).info().progress, RunProgress | None)
 
 
 @ledger.task
