@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, or_, select
 
 from corral.db.database import Database
+from corral.store import progress
 from corral.store.overview import is_dry
 from corral.store.searches import Search
 from corral.store.undo import UNDO
@@ -97,6 +98,7 @@ def prune(db: Database, pruning: Pruning, spared: Collection[str] = ()) -> int:
                 (tables.rebuilds.c.workflow, workflows),
             ):
                 connection.execute(column.table.delete().where(column.in_(values)))
+            progress.remove(db, connection, ids)
             # A limit removes a row that it has woken by itself, and then wakes the next.
             permits = tables.permits.delete().where(tables.permits.c.state != "woken")
             connection.execute(permits.where(tables.permits.c.run_id.in_(ids)))
