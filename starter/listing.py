@@ -3,7 +3,7 @@
 import inspect
 import textwrap
 from collections.abc import Iterator
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -24,21 +24,25 @@ Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")
 
 def tasks(json: Json = False) -> None:
     """List the app's tasks."""
-    found = [
+    found: list[dict[str, Any]] = [
         {
             "name": task.name,
             "kind": task.kind,
             "queue": task.queue and task.queue.name,
             "signature": str(task.signature),
             "summary": (inspect.getdoc(task.fn) or "").partition("\n")[0],
+            "options": details.options_of_task(task),
         }
         for task in chosen.bare_app.registry
     ]
     if json:
         return say_json(found)
-    return say_table(
-        [str(each[name]) for name in ("kind", "signature", "summary")] for each in found
-    )
+    return say_table((each["kind"], each["signature"], _about(each)) for each in found)
+
+
+def _about(task: dict[str, Any]) -> str:
+    options = "; ".join(f"{name}: {text}" for name, text in details.worded(task["options"]).items())
+    return f"{task['summary']} [{options}]" if options else str(task["summary"])
 
 
 def schedules(tenant: OfTenant = None, json: Json = False) -> None:
@@ -111,6 +115,8 @@ def list_(
 def _row(run: RunInfo) -> tuple[str, ...]:
     notes = [f"{run.priority} priority"] * (run.priority != "normal")
     notes += [progress.counts(run)] * run.traits.counted_in_lists
+    if run.progress and not run.traits.has_items:
+        notes.append(shorten(progress.reported(run), 80))
     notes += [f"waiting for {run.waiting_for}"] * bool(run.waiting_for)
     if run.error and not run.traits.has_items:
         notes.append(textwrap.shorten(run.error, 80, placeholder=" …"))

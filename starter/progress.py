@@ -11,7 +11,7 @@ from corral.model.errors import Unavailable
 from corral.model.info import RunInfo
 from corral.model.text import printable
 from corral.ops import details
-from corral.ops.progress import Meter, Pace, counts, waiting
+from corral.ops.progress import Meter, Pace, counts, percent, reported, waiting
 from corral.starter.common import warn
 from corral.store import runs
 
@@ -45,7 +45,9 @@ def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
 
 def _describe(info: RunInfo, why: str, pace: Pace) -> str:
     state = f"waiting for {why}" if why else str(pace)
-    return ", ".join(filter(None, [f"{info.status}: {counts(info)}", state]))
+    is_counted = info.traits.counted_in_reports or not info.progress
+    parts = [counts(info) * is_counted, reported(info), state]
+    return f"{info.status}: {', '.join(filter(None, parts))}"
 
 
 _Show = Callable[[RunInfo, str, str], None]
@@ -59,8 +61,9 @@ def _lines() -> Iterator[_Show]:
     def show(info: RunInfo, why: str, text: str) -> None:
         nonlocal state, said, said_at
         due = text != said and time.monotonic() - said_at > _LINE_SECONDS
-        if why != "its turn" and ((info.status, why) != state or due):
-            state, said, said_at = (info.status, why), text, time.monotonic()
+        now = info.status, why, info.progress is None
+        if why != "its turn" and (now != state or due):
+            state, said, said_at = now, text, time.monotonic()
             warn(f"{info.task} {text}")
 
     yield show
@@ -80,10 +83,12 @@ def _bar() -> Iterator[_Show]:
         *columns, console=terminal, transient=True, redirect_stdout=False
     ) as bar:
         row = bar.add_task("", total=None, name="")
-        yield lambda info, why, text: bar.update(
-            row,
-            name=info.task,
-            description=printable(text),
-            total=info.total,
-            completed=info.iterations,
-        )
+
+        def show(info: RunInfo, why: str, text: str) -> None:
+            part = None if info.traits.has_items else percent(info)
+            done, total = (info.iterations, info.total) if part is None else (part, 100)
+            bar.update(
+                row, name=info.task, description=printable(text), total=total, completed=done
+            )
+
+        yield show

@@ -67,8 +67,10 @@ def _facts(app: App, run: RunRow, info: RunInfo) -> dict[str, str | None]:
         "Arguments": brief(info.args) if info.args else "",
         "Line": " ".join(filter(None, [info.queue, info.key, place])),
         "Counts": progress.counts(info) if info.traits.counted_in_reports else "",
+        "Progress": progress.reported(info),
         "Time left": span(left) if left else "",
         "Due": "" if info.finished_at else when(info.scheduled_at),
+        **details.worded(details.options_of(app, run)),
         "Started": when(info.started_at),
         "Finished": f"{when(ended)}, after {span(took)}" if info.finished_at else "",
         "Workload": f"{counted(work.calls, 'call')}, {counted(work.transactions, 'transaction')}, "

@@ -1,16 +1,16 @@
 """What is reported about one run, beyond its `RunInfo`."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 from urllib.parse import quote
 
 from corral.api.base import AppBase
 from corral.model.contract import workflow_id
 from corral.model.info import RunInfo
-from corral.model.options import Settings
+from corral.model.options import OPTIONS, Settings, from_a_row
 from corral.model.rows import Compensation, RunRow
-from corral.ops.words import staying
+from corral.ops.words import duration_text, staying, when
 from corral.store import (
     compensations,
     flow_runs,
@@ -21,12 +21,62 @@ from corral.store import (
     undo,
     workers,
 )
+from corral.tasks.definition import Definition
+
+_WORDS: dict[str, tuple[str, Callable[[Any], str]]] = {
+    "expires": ("Expires", lambda length: f"{duration_text(length)} after it is due"),
+    "expires_at": ("Expires", when),
+    "debounce": ("Debounce", duration_text),
+    "debounce_at_most": ("Debounce at most", duration_text),
+    "served_by": ("Served by", str),
+    "retries": ("Retries", "{:,}".format),
+    "retry_on": ("Retry on", lambda names: ", ".join(names) or "no exception"),
+    "backoff": ("Backoff", lambda waits: " to ".join(map(duration_text, waits))),
+    "worker_group": ("Worker group", str),
+}
+"""The options that reports and pages spell out, in their order, each with its label and words."""
 
 
 def settings(app: AppBase, run: RunRow) -> Settings:
     """The options that govern the run, as far as this process knows its task."""
     definition = app.registry.find(run.task, run.kind)
     return definition.settings(run) if definition else Settings.of(json.loads(run.options))
+
+
+def options_of_task(definition: Definition) -> dict[str, Any]:
+    """Those of the everyday options that the task's code sets, as plain values."""
+    return _everyday(vars(definition.settings()))
+
+
+def options_of(app: AppBase, run: RunRow) -> dict[str, Any]:
+    """The same for a run, and for a chain those of its present step.
+
+    Its expiry and its debounce are as they were stored, whatever the code says by now.
+    """
+    step = run.current
+    definition = app.registry.find(step.task, run.kind)
+    own = from_a_row(step.options)
+    given = vars(definition.settings(run, own)) if definition else json.loads(run.options) | own
+    stored = {name: run.option(name) for name in ("debounce", "debounce_at_most")}
+    is_moot = run.finished_at and run.status != "expired"
+    stored |= {"expires": None, "expires_at": None if is_moot else run.expires_at}
+    stored["served_by"] = None if run.served_by == run.id else run.served_by
+    return _everyday(given | stored)
+
+
+def _everyday(given: Mapping[str, Any]) -> dict[str, Any]:
+    """Leaves out what is not set, or is set to its default."""
+    found = {}
+    for name in _WORDS:
+        value = tuple(value) if isinstance(value := given.get(name), list) else value
+        if value is not None and not (name in OPTIONS and value == OPTIONS[name].default):
+            found[name] = [each.__name__ for each in value] if name == "retry_on" else value
+    return found
+
+
+def worded(options: Mapping[str, Any]) -> dict[str, str]:
+    """What `options_of` or `options_of_task` gives, for people to read, by label."""
+    return {_WORDS[name][0]: _WORDS[name][1](value) for name, value in options.items()}
 
 
 def usual_rate(app: AppBase, run: RunRow, info: RunInfo) -> float | None:
@@ -46,9 +96,10 @@ def temporal_address(app: AppBase, run: RunRow) -> str | None:
 
 
 def document(app: AppBase, info: RunInfo) -> dict[str, Any]:
-    """The run for JSON, with its result."""
-    result = app.read(runs.get, info.id).result
-    return {**dict(info), "result": json.loads(result or "null")}
+    """The run for JSON, with its result and its everyday options."""
+    run = app.read(runs.get, info.id)
+    result = json.loads(run.result or "null")
+    return {**dict(info), "options": options_of(app, run), "result": result}
 
 
 def existing(app: AppBase, ids: Sequence[str]) -> list[RunInfo]:

@@ -23,6 +23,30 @@ def counts(info: RunInfo) -> str:
     return ", ".join(parts + [f"{info.skipped:,} skipped"] * bool(info.skipped))
 
 
+def reported(info: RunInfo) -> str:
+    """What the handler has said with `ctx.progress`, as in "3 of 12 (25%), rendering"."""
+    if (report := info.progress) is None:
+        return ""
+    text = "latest item at " * info.traits.has_items + _amount(report.done)
+    if report.total is not None:
+        text += f" of {_amount(report.total)}"
+    if (part := percent(info)) is not None:
+        text += f" ({part}%)"
+    return f"{text}, {report.note}" if report.note else text
+
+
+def percent(info: RunInfo) -> int | None:
+    """How much of its own total the handler has reported as done. It is never rounded up to 100."""
+    if not (info.progress and info.progress.total):
+        return None
+    done, total = info.progress.done, info.progress.total
+    return 100 if done >= total else min(99, int(round(100 * done / total, 6)))
+
+
+def _amount(number: float) -> str:
+    return f"{number:,}" if isinstance(number, int) else f"{number:,.2f}".rstrip("0").rstrip(".")
+
+
 def waiting(info: RunInfo) -> str:
     timed = info.wait and info.wait.kind in (WaitKind.TIME, WaitKind.ATTEMPT)
     return f"{info.waiting_for}, {when(info.scheduled_at)}" if timed else info.waiting_for or ""

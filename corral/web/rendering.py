@@ -7,7 +7,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from corral.model.text import printable, shorten
-from corral.ops import progress, words
+from corral.ops import details, progress, words
 
 
 def _shown(value: object) -> object:
@@ -57,6 +57,9 @@ _templates.filters |= {
     "span": words.span,
     "shorten": shorten,
     "counts": progress.counts,
+    "reported": progress.reported,
+    "percent": progress.percent,
+    "worded": details.worded,
 }
 
 

@@ -35,6 +35,7 @@ def show(visit: Visit, id: str) -> Response:
     ] + [("undo", True)] * (not obstacle)
     compensations = details.compensations_of(app, run, 50)
     shows_step = run.step and visit.may("view", run.current.task)
+    everyday = details.options_of(app, run)
     return visit.page(
         "run",
         run=info,
@@ -60,7 +61,8 @@ def show(visit: Visit, id: str) -> Response:
         compensations=[pair for pair in compensations if visit.may("view", pair[0].action)],
         later=[task_forms.later()],
         step=shows_step and f"{run.current.task} {shorten(run.current.args, 300)}",
-        settings=_settings(visit, run),
+        options=everyday,
+        settings=_settings(visit, run, everyday),
         temporal=temporal if temporal and guards.is_web_address(temporal) else None,
         events=app.read(events.latest, run.id, 20),
     )
@@ -101,8 +103,9 @@ def _confirmation(visit: Visit, run: RunRow, info: RunInfo) -> str | None:
     return "Run it" + (f" on {counted(info.total, 'item')}" if info.total else "")
 
 
-def _settings(visit: Visit, run: RunRow) -> dict[str, Any]:
-    shown = options.IN_USING.keys() - {"dry_run", "undoable"}
+def _settings(visit: Visit, run: RunRow, everyday: dict[str, Any]) -> dict[str, Any]:
+    """What the start gave, apart from what the page shows elsewhere."""
+    shown = options.IN_USING.keys() - {"dry_run", "undoable", *everyday}
     given = {name: v for name, v in json.loads(run.options).items() if name in shown and v}
     forced = {"force": True} if undo.original_of(run) and json.loads(run.args)["force"] else {}
     carried = json.loads(run.context or "{}")

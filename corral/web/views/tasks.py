@@ -13,7 +13,7 @@ from corral.api.run import Run
 from corral.api.tasks import Task
 from corral.model.errors import InvalidInput
 from corral.model.text import digest
-from corral.ops import selection, starting
+from corral.ops import details, selection, starting
 from corral.ops.audit import Actor
 from corral.tasks import carrying, tenants
 from corral.web.task_forms import TaskForm
@@ -59,6 +59,7 @@ def start(visit: Visit, name: str) -> Response:
         422 if visit.is_post else 200,
         task=task,
         about=_about(task),
+        options=details.options_of_task(task.definition),
         form=form,
         error=error,
         once=secrets.token_hex(16),
