@@ -58,8 +58,7 @@ def options_of(app: AppBase, run: RunRow) -> dict[str, Any]:
     own = from_a_row(step.options)
     given = vars(definition.settings(run, own)) if definition else json.loads(run.options) | own
     stored = {name: run.option(name) for name in ("debounce", "debounce_at_most")}
-    is_moot = run.finished_at and run.status != "expired"
-    stored |= {"expires": None, "expires_at": None if is_moot else run.expires_at}
+    stored |= {"expires": None, "expires_at": run.expires_at}
     stored["served_by"] = None if run.served_by == run.id else run.served_by
     return _everyday(given | stored)
 

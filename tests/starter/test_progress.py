@@ -3,7 +3,7 @@
 import functools
 import json
 import re
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -76,8 +76,7 @@ def test_other_processes_watch_and_cancel_a_workers_call(kit, fleet, tmp_path):
 
 def test_a_run_shows_the_options_that_are_set(kit, command):
     assert not facts(kit, command, exports.export.start()).keys() & {*SETTINGS, "Expires"}
-    run = exports.send_reset.start()
-    rewrite(kit, run, expires_at=EXPIRY)
+    run = exports.send_reset.using(at=EXPIRY - timedelta(minutes=10)).start()
     expected = SETTINGS | {"Expires": "2040-01-02 03:04:05Z"}
     assert expected.items() <= facts(kit, command, run).items()
     assert command("show", run.id, "--json")["options"] == {
@@ -100,10 +99,10 @@ def test_a_starts_own_options_show_without_the_tasks_code(kit, command):
 
 def test_a_debounced_job_names_the_one_that_served_it(kit, command):
     early, late = exports.reindex.start(), exports.reindex.start()
-    stored = json.dumps({"debounce": 7, "debounce_at_most": 120})
-    for run in (early, late):
-        rewrite(kit, run, served_by=late.id, options=stored)
-    expected = {"Debounce": "7s", "Debounce at most": "2m", "Served by": late.id}
+    assert facts(kit, command, early)["Debounce"] == "5s"
+    kit.app.clock.ahead += 6
+    kit.finish(early)
+    expected = {"Debounce": "5s", "Debounce at most": "1m", "Served by": late.id}
     assert expected.items() <= facts(kit, command, early).items()
     assert f'href="/runs/{late.id}"' in client(kit).get(f"/runs/{early.id}").text
     assert "Served by" not in command("show", late.id)

@@ -120,7 +120,16 @@ async def fetch(ctx: AsyncContext, url: str) -> bytes:
     return b""
 
 
-@app.action
+@ledger.task(debounce=5, debounce_at_most=timedelta(minutes=1), worker_group="search")
+def reindex(ctx: Context, user_id: int) -> None:
+    reindex.using(expires=60, backoff=(2, timedelta(minutes=5))).start(user_id)
+
+
+app.action(debounce=5)  # type: ignore[call-overload]
+app.flow(worker_group="pdf")  # type: ignore[call-overload]
+
+
+@app.action(expires=600, retries=5, retry_on=(TimeoutError, OSError), backoff=(2, 300))
 def export(ctx: Context, pages: int) -> None:
     ctx.progress(1)
     ctx.progress(Decimal(1), pages, "rendering")
