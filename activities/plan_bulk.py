@@ -80,7 +80,7 @@ def _plan(activity: Activity, connection: Connection, run: RunRow) -> _Plan | Cl
     if settings.database_only and not run.handed:
         # A lane costs a tenth of a second of processor, and a short run gains nothing from more
         # than two in each process. A run that lasts gets the others with its next plan.
-        plan.lanes = plan.lanes[: 2 * (activity.worker.peers + 1)]
+        plan.lanes = plan.lanes[: 2 * (activity.worker.peers_in_its_groups + 1)]
     plan.in_order = settings.in_order
     return plan
 

@@ -14,7 +14,7 @@ from corral.engine.watchdog import blocking_activity
 from corral.flows import batch, unwinding, waits
 from corral.flows.waits import AGAIN, Next
 from corral.model.commands import Command
-from corral.model.contract import ActivityResult
+from corral.model.contract import ANY_GROUP, ActivityResult
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
@@ -84,6 +84,8 @@ def _step(activity: Activity, command: Command) -> Next | None:
             return _answer(activity, connection, run, command, now)
         claim = claims.of_run(db, connection, run, activity.owner, now)
     activity.note_claim(claim)
+    if not command.actions:  # If this worker's group has no free slot, any other worker will do.
+        activity.next_group = ANY_GROUP
     if not activity.stopping.is_set():
         batch.commit(activity, claim, command)
     return AGAIN
@@ -92,7 +94,7 @@ def _step(activity: Activity, command: Command) -> Next | None:
 def _obstacle(activity: Activity, run: RunRow, command: Command) -> Wait | None:
     if command.kind == "stall":
         return Wait(kind=WaitKind.CODE, detail=command.error or "")
-    return deploys.obstacle(activity.registry, run) or batch.obstacle(activity.registry, command)
+    return deploys.obstacle(activity, run) or batch.obstacle(activity, command)
 
 
 def _answer(

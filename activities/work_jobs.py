@@ -71,6 +71,9 @@ class _OwnLine:
     def _wait(self, activity: Activity, blocked: Blocked) -> None:
         """Sleeps through a short wait, and leaves any other to the workflow."""
         run, until = blocked.run, blocked.until
+        if activity.next_group:
+            self.then, self.blocked = "wait", blocked
+            return
         if until and not (run.attempt or run.wait) and activity.waits(until):
             return
         self.then, self.blocked = "wait", blocked

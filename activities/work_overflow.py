@@ -39,7 +39,7 @@ async def work_overflow(given: ActivityInput) -> ActivityResult:
             for each in worker.activities
         ):  # Temporal has given this process two, so another process may have none.
             await asyncio.sleep(timing.OVERFLOW_SHARING)
-            return ActivityResult("again" if worker.peers else "over")
+            return ActivityResult("again" if worker.peers_in_its_groups else "over")
         lead = Activity(worker, given)
         pool = _Pool(lead, overflow := Overflow(lead))
         worker.activities.add(lead)

@@ -13,10 +13,12 @@ from corral.api.app import App
 from corral.model import limits
 from corral.model.checks import one_of
 from corral.model.errors import InvalidInput, Unavailable
+from corral.model.options import DEFAULT_GROUP
 from corral.processes import logs
 from corral.processes.loading import source_stamps
 from corral.processes.supervisor import Orders, Supervisor
 from corral.starter.common import Local, chosen, say, warn
+from corral.tasks import groups
 
 Processes = Annotated[
     int | None,
@@ -49,6 +51,14 @@ def workers(
 def worker(
     processes: Processes = None,
     slots: Slots = limits.SLOTS,
+    group: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="Run the tasks with this worker_group. Repeat it for several. Default: "
+            f"`{DEFAULT_GROUP}`, which is the tasks that name none.",
+        ),
+    ] = None,
     local: Local = False,
     metrics: Annotated[
         str | None,
@@ -65,7 +75,10 @@ def worker(
         if not port.isdecimal():
             raise InvalidInput(f"--metrics must be a port, or HOST:PORT, not {metrics!r}.")
         metrics = f"{host or '127.0.0.1'}:{port}"
-    _serve(Orders(chosen.spec or "", local, slots, _level(log_level), metrics), processes)
+    served = group or [DEFAULT_GROUP]
+    orders = Orders(chosen.spec or "", local, slots, _level(log_level), metrics, groups=served)
+    groups.check(chosen.app.registry, served)
+    _serve(orders, processes)
 
 
 def dev(
@@ -125,6 +138,8 @@ def _serve(
             supervisor.tend()
             time.sleep(0.05)
         warn(f"Workers are ready on {app.binding.db}." + (f" Temporal's UI: {ui}" if ui else ""))
+        if orders.groups and (others := groups.declared(app.registry) - set(orders.groups)):
+            warn(f"They leave these groups to other workers: {', '.join(sorted(others))}.")
         try:
             while True:
                 supervisor.tend()

@@ -15,8 +15,8 @@ from temporalio.exceptions import ActivityError, ApplicationError
 from corral.activities.check_page import check_page
 from corral.engine.watchdog import Defined
 from corral.model import timing
-from corral.model.contract import ActivityResult, Progress, WorkflowInput
-from corral.workflows import ui_text
+from corral.model.contract import ANY_GROUP, ActivityResult, Progress, WorkflowInput
+from corral.workflows import routing, ui_text
 from corral.workflows.receiver import Receiver
 
 _MOST_EVENTS = 4000
@@ -31,6 +31,9 @@ class Steered(Receiver):
         self.report: Progress = workflow.memo_value(_BEFORE, Progress(), type_hint=Progress)
         self._seen: float | None = None
         self._page_closes = 0.0
+        self.group = ANY_GROUP
+        """The group of workers that gets its activities. Any worker gets those that steer."""
+        self._patience = timing.GROUP_PATIENCE
 
     @workflow.query(description="The status and counts, as last seen")
     def progress(self) -> Progress:
@@ -41,11 +44,31 @@ class Steered(Receiver):
         if self.report.status in ("pending", "paused"):  # If it still waits, the activity says so.
             self.report = replace(self.report, status="calculating", waiting_for=None, due=None)
         self._write_details()
-        result = await self.despite_cancel(self.activity(activity, summary, **more))
+        result = await self.despite_cancel(self._in_its_group(activity, summary, **more))
+        if result.group is not None:
+            self.group = result.group
+        if result.group and result.then == "wait":  # That group's workers can go on at once.
+            result.then, result.until = "again", None
         if result.then == "wait" and result.until and result.progress.status != "paused":
             due = datetime.fromtimestamp(result.until, UTC)
             result.progress.due = due.isoformat(timespec="seconds")
         return result
+
+    async def _in_its_group(self, activity: Defined, summary: str, **more: Any) -> ActivityResult:
+        """If none of the group takes it, any worker does, and sees whether the group is down."""
+        if self.group:
+            route = routing.to_group(self.group, self._patience)
+            try:
+                result = await self.activity(activity, summary, route, **more)
+            except ActivityError as error:
+                if not routing.was_not_taken(error):
+                    raise
+                self.group = ANY_GROUP
+                self._patience = min(2 * self._patience, timing.LONGEST_GROUP_PATIENCE)
+            else:
+                self._patience = timing.GROUP_PATIENCE
+                return result
+        return await self.activity(activity, summary, **more)
 
     def show(self, progress: Progress) -> None:
         if progress.done == 0 < self.report.done:  # The activity did not get to read the counts.

@@ -90,7 +90,7 @@ class BulkRun(Steered):
         try:
             self._children[lane] = await workflow.start_child_workflow(
                 Lane.run,
-                LaneInput(self.given.name, lane),
+                LaneInput(self.given.name, lane, self.group),
                 id=f"{name}/lane-{lane + 1}@{identity}",
                 static_summary=f"Lane {lane + 1}",
             )

@@ -16,7 +16,7 @@ class Lane(Steered):
     @workflow.init
     def __init__(self, given: LaneInput) -> None:
         super().__init__(given)
-        self.lane = given.lane
+        self.lane, self.group = given.lane, given.group
         self._leaving = self._run_is_cancelled = False
 
     @workflow.signal(description="Ends this lane after its activity. The run starts it again")

@@ -1,6 +1,7 @@
 """One workflow for a whole queue or task, for runs that come too fast to get a workflow each.
 
 It runs an activity for each live worker, and ends when they all have found nothing more to do.
+If its name holds a group of workers, only those get its activities.
 """
 
 from __future__ import annotations
@@ -8,9 +9,18 @@ from __future__ import annotations
 import asyncio
 
 from temporalio import workflow
+from temporalio.exceptions import ActivityError
 
 from corral.activities.work_overflow import work_overflow
-from corral.model.contract import DOORBELL, WORKFLOW_TYPES, ActivityInput, Progress, WorkflowInput
+from corral.model.contract import (
+    DOORBELL,
+    WORKFLOW_TYPES,
+    ActivityInput,
+    Progress,
+    WorkflowInput,
+    group_of_overflow,
+)
+from corral.workflows import routing
 from corral.workflows.base import history_is_long
 from corral.workflows.receiver import ACTIVITY_OPTIONS
 
@@ -46,9 +56,15 @@ class Overflow:
         return Progress("idle", done=self._calls)
 
     async def _work(self, name: str) -> None:
-        given = ActivityInput(name, workflow.time())
-        result = await workflow.execute_activity(work_overflow, given, **ACTIVITY_OPTIONS)
-        self._calls += result.progress.done
-        if result.then == "again":
-            self._wanted = max(self._wanted, self._running)
+        given, group = ActivityInput(name, workflow.time()), group_of_overflow(name)
+        options = ACTIVITY_OPTIONS | (routing.to_group(group) if group else {})
+        try:
+            result = await workflow.execute_activity(work_overflow, given, **options)
+        except ActivityError as error:  # The relay rings again, or takes the rows back.
+            if not routing.was_not_taken(error):
+                raise
+        else:
+            self._calls += result.progress.done
+            if result.then == "again":
+                self._wanted = max(self._wanted, self._running)
         self._running -= 1

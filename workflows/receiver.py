@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import json
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -106,10 +106,13 @@ class Receiver:
             finally:
                 self.ring()
 
-    async def activity(self, activity: Defined, summary: str, **more: Any) -> ActivityResult:
+    async def activity(
+        self, activity: Defined, summary: str, route: Mapping[str, Any] | None = None, **more: Any
+    ) -> ActivityResult:
+        """`route` holds the options that send it to one group's workers."""
         given = ActivityInput(self.given.name, workflow.time(), self.lane or 0, **more)
-        label = ui_text.summary(summary)
-        return await workflow.execute_activity(activity, given, summary=label, **ACTIVITY_OPTIONS)
+        label, options = ui_text.summary(summary), {**ACTIVITY_OPTIONS, **(route or {})}
+        return await workflow.execute_activity(activity, given, summary=label, **options)
 
     async def until(self, condition: Callable[[], bool]) -> None:
         if not condition():

@@ -90,6 +90,8 @@ class Activity:
         self.watch: Watch | None = None
         self.lines_beside: tuple[str, datetime, list[str]] | None = None
         """The line that adopting.py last asked about, when it did, and the lines beside that."""
+        self.next_group: str | None = None
+        """Where the workflow's next activity should go, once this one has left a run to others."""
         self.ticket = worker.scheduler.ticket()
         self._abandoned = False
         self._fresh = True
@@ -128,6 +130,7 @@ class Activity:
         except NoRoom:
             result = ActivityResult(progress=Progress(waiting_for="a free slot"))
         self.release()
+        result.group = self.next_group
         return result
 
     def report_retry(self, workflow: str, after: str, error: str) -> None:

@@ -37,6 +37,8 @@ def terms(activity: Activity, run: RunRow) -> Terms | None:
     definition = activity.registry.find(step.task, *CALLED_IN_SEQUENCE)
     if definition is None or not definition.options.get("database_only"):
         return None
+    if activity.worker.groups.obstacle(step.task):
+        return None
     settings = definition.settings(run, from_a_row(step.options))
     if run.attempt or run.crashes or settings.limit or next_call(run) in activity.habits.alone:
         return None
@@ -81,7 +83,7 @@ def gather(activity: Activity, claim: Claim[RunRow], take_more: TakeMore) -> Com
     if terms(activity, run) is None:
         return None
     activity.habits.met_one_that_may_share()
-    if not may_lead(activity, run) or deploys.obstacle(registry, run):
+    if not may_lead(activity, run) or deploys.obstacle(activity, run):
         return None
     most, is_alike = activity.habits.size, beside(activity, run)
     heads = [claim, *take_more(lambda other: is_alike(other) is not None, most - 1)]

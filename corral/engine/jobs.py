@@ -106,7 +106,7 @@ def claim_next(
             if blocked := _blocked(activity, run, is_held):
                 yield workflow, blocked
             # Neither recording a timeout nor leaving the run to another worker needs a slot.
-            elif not (has_slot or activity.faults or deploys.obstacle(activity.registry, run)):
+            elif not (has_slot or activity.faults or deploys.obstacle(activity, run)):
                 yield workflow, run
             elif run.debounce_until:
                 with db.write(durable=False) as connection:
@@ -143,7 +143,7 @@ def _take_over(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] |
         return Blocked(run, until)
     try:
         with activity.db.write(durable=False) as connection:
-            if run.owner is None and (wait := deploys.obstacle(activity.registry, run)):
+            if run.owner is None and (wait := deploys.obstacle(activity, run)):
                 return Blocked(run, deploys.leave(activity, connection, run, wait))
             return claims.of_run(activity.db, connection, run, owner, activity.clock.now())
     except Taken:
@@ -161,7 +161,7 @@ def work(activity: Activity, claim: Claim[RunRow]) -> Blocked | None:
             with activity.db.write() as connection:
                 expiry.end(activity, connection, run)
             break
-        if wait := deploys.obstacle(activity.registry, run):
+        if wait := deploys.obstacle(activity, run):
             with activity.db.write(durable=False) as connection:
                 return Blocked(run, deploys.leave(activity, connection, run, wait))
         try:

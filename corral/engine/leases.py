@@ -100,7 +100,8 @@ class Leases:
         habits, now = self._activity.habits, self._activity.clock.now()
         tenants, wanted = self._intake.tenants(now, BATCH), max(BATCH, habits.demand)
         has_many = len(tenants) == BATCH
-        shares = self._activity.worker.peers > 0 and not (self._has_let_go or has_many)
+        has_peers = self._activity.worker.peers_in_its_groups > 0
+        shares = has_peers and not (self._has_let_go or has_many)
         most, wakes = _SHARED_LINES if shares else wanted, []
         enough = max(habits.size, wanted // (len(tenants) or 1))
         if short := [each for each in tenants if self._waiting.count(each) < enough]:

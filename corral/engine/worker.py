@@ -10,7 +10,7 @@ import secrets
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any
@@ -26,6 +26,7 @@ from corral.model.rows import RunRow
 from corral.model.waits import Wait
 from corral.store.outbox_turns import Share
 from corral.store.tallies import Tally
+from corral.tasks.groups import Membership
 from corral.tasks.registry import Registry
 
 _CROWD = 32  # So many calls that wait for a slot show that work comes faster than it is done.
@@ -34,8 +35,11 @@ log = logging.getLogger("corral")
 
 
 class WorkerState:
-    def __init__(self, registry: Registry, db: Database) -> None:
+    def __init__(
+        self, registry: Registry, db: Database, groups: Collection[str] | None = None
+    ) -> None:
         self.registry, self.db = registry, db
+        self.groups = Membership(registry, groups)
         self.id = secrets.token_hex(6)
         self.scheduler = Scheduler(lambda: db.handlers.size, lambda: db.handlers.limit)
         self._intakes: dict[Share, Intake] = {}
@@ -45,6 +49,7 @@ class WorkerState:
         self.draining = False
         self.peers = 0
         """How many other workers are alive. The worker's sign of life writes it."""
+        self.peers_in_its_groups = 0
         self._behind_until = 0.0
         self.retrying: dict[str, Wait] = {}
         """What is being tried again, by workflow. Each activity writes its own workflow's entry."""

@@ -27,14 +27,20 @@ from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
 from corral.store import compensations, endings, journal, runs
 from corral.store.claims import Claim
+from corral.tasks import groups
 from corral.tasks.definition import Definition
 from corral.tasks.registry import Registry
 
 _SAVEPOINTS = 60  # Past 64 in one transaction, PostgreSQL slows down for everyone.
 
 
-def obstacle(registry: Registry, command: Command) -> Wait | None:
+def obstacle(activity: Activity, command: Command) -> Wait | None:
     """Why this worker can't commit a batch that another worker's code has made, if it can't."""
+    registry = activity.registry
+    by_group = _by_group(registry, command)
+    # A batch of several groups has no worker to wait for, so any worker may refuse it.
+    if len(by_group) == 1 and (wait := activity.worker.groups.obstacle(*by_group.values())):
+        return wait
     reasons = itertools.chain(
         (
             obstacle_to_call(registry, name, args, "action")
@@ -44,6 +50,12 @@ def obstacle(registry: Registry, command: Command) -> Wait | None:
     )
     why = next(filter(None, reasons), None)
     return Wait(kind=WaitKind.CODE, detail=why) if why else None
+
+
+def _by_group(registry: Registry, command: Command) -> dict[str, str]:
+    """One of the batch's actions for each group of workers that they name."""
+    names = dict.fromkeys(command.actions)
+    return {group: name for name in names if (group := groups.of_task(registry, name))}
 
 
 def obstacle_to_call(
@@ -62,6 +74,9 @@ def obstacle_to_call(
 
 def commit(activity: Activity, claim: Claim[RunRow], command: Command) -> None:
     run, registry = claim.row, activity.registry
+    if len(by_group := _by_group(registry, command)) > 1:
+        _refuse_groups(activity, claim, by_group)
+        return
     flow = registry[run.task]
     # An action's own options go before its flow's, and the batch takes the strictest isolation.
     by_name = {name: registry[name] for name in set(command.actions)}
@@ -161,18 +176,31 @@ def _commit(
     transaction.commit(store, **counted, **receipt)
 
 
+def _refuse_groups(activity: Activity, claim: Claim[RunRow], by_group: dict[str, str]) -> None:
+    """It fails the flow outright, since code that catches `ActionFailed` would hide the mistake."""
+    listed = " and ".join(f"{name} (group {group})" for group, name in by_group.items())
+    error = (
+        f"InvalidInput: {listed} are in one batch, which is one transaction in one worker. Put "
+        "`await flow.commit()` between them, or give them the same worker_group."
+    )
+    _fail_flow(activity, claim, error, Fault(error))
+
+
+def _fail_flow(activity: Activity, claim: Claim[RunRow], error: str, fault: Fault) -> None:
+    run, failure = claim.row, {"error": error, "traceback": fault.traceback}
+    with receipt_alone(activity, claim, owner=None, attempt=run.attempt + 1) as connection:
+        flow, now = runs.get(activity.db, connection, run.id), activity.clock.now()
+        endings.end(activity.db, connection, flow, Transition.FAIL, now, **failure)
+    activity.worker.count(run, failed=1)
+    activity.worker.log(logging.ERROR, run, f"failed. {error}", fault=fault)
+
+
 def _record_failure(
     activity: Activity, claim: Claim[RunRow], command: Command, action: str, fault: Fault
 ) -> None:
     run = claim.row
     if command.kind == "finish":  # The flow has returned, so nothing can catch the error.
-        error = f"ActionFailed: {ActionFailed(action, fault.error)}"
-        failure = {"error": error, "traceback": fault.traceback}
-        with receipt_alone(activity, claim, owner=None, attempt=run.attempt + 1) as connection:
-            flow, now = runs.get(activity.db, connection, run.id), activity.clock.now()
-            endings.end(activity.db, connection, flow, Transition.FAIL, now, **failure)
-        activity.worker.count(run, failed=1)
-        activity.worker.log(logging.ERROR, run, f"failed. {error}", fault=fault)
+        _fail_flow(activity, claim, f"ActionFailed: {ActionFailed(action, fault.error)}", fault)
         return
     now = activity.clock.now()
     entry = Entry.answering(command, now.timestamp(), failed=action, error=fault.error)

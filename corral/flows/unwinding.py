@@ -59,11 +59,13 @@ def step(activity: Activity) -> Next | None:
 def _obstacle(activity: Activity, flow: RunRow, due: Compensation) -> Wait | None:
     """Only the app's `around` functions need the flow's own arguments."""
     registry = activity.registry
-    wait = deploys.obstacle(registry, flow)
+    wait = deploys.obstacle(activity, flow)
     if wait and (wait.kind is not WaitKind.ARGUMENTS or registry.arounds or flow.context):
         return wait
+    if wait := activity.worker.groups.obstacle(due.action):
+        return wait
     if why := obstacle_to_call(registry, due.action, due.args, "action"):
-        return Wait(kind=WaitKind.ARGUMENTS, subject=due.action, detail=why)
+        return Wait(kind=WaitKind.ARGUMENTS, subject=due.action, detail=why, task=due.action)
     return None
 
 

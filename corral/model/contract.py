@@ -3,6 +3,7 @@
 Its annotations are not postponed, since Temporal would compile them anew for every payload.
 """
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -24,6 +25,9 @@ MOST_COUNTED = 10_000
 
 Then = Literal["again", "wait", "over"]
 
+ANY_GROUP = ""
+"""Stands for the common task queue, which the workers of every group poll."""
+
 
 def workflow_id(name: str, identity: str) -> str:
     return f"{name}@{identity}"
@@ -34,6 +38,22 @@ def task_queue(identity: str, *, overflow: bool = False) -> str:
     return f"corral-{identity}-overflow" if overflow else f"corral-{identity}"
 
 
+def group_queue(common: str, group: str) -> str:
+    """The task queue beside a common one that only a group's workers poll. It has no workflows."""
+    return f"{common}-group-{group}"
+
+
+def overflow_name(share: str, group: str | None) -> str:
+    """Like the share's name, it begins with the queue or task and ends with the priority."""
+    first, slash, priority = share.partition("/")
+    return f"{first}/group={group}{slash}{priority}" if group else share
+
+
+def group_of_overflow(name: str) -> str | None:
+    found = re.search("/group=([^/]+)", name)
+    return found[1] if found else None
+
+
 @dataclass
 class WorkflowInput:
     name: str
@@ -42,6 +62,8 @@ class WorkflowInput:
 @dataclass
 class LaneInput(WorkflowInput):
     lane: int
+    group: str = ANY_GROUP
+    """The group of workers that gets its first activity."""
 
 
 @dataclass
@@ -116,3 +138,5 @@ class ActivityResult:
     answer: str | None = None
     """The reply to a `Request`, in words for the person who sent it."""
     is_refused: bool = False
+    group: str | None = None
+    """The group of workers that gets the next activities, or `ANY_GROUP`. None changes nothing."""

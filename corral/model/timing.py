@@ -21,6 +21,10 @@ CONTINUE_AS_NEW = 300  # A recursion continues as new after this, however short 
 FLOW_SLICE = 0.3  # A replay yields this often, since Temporal takes two seconds for a deadlock.
 UI_PAGE_OPEN = 300  # A workflow's page in Temporal's UI counts as open for this long.
 
+# Groups of workers
+GROUP_PATIENCE = 5  # If no worker of a group takes an activity in this time, any worker looks why.
+LONGEST_GROUP_PATIENCE = 60  # It doubles up to this, since the group may only be busy.
+
 # Who goes next
 SCHEDULER_TICK = 0.1  # A waiting call notices a drain, or more slots, this soon.
 PRIORITY_CHECK = 2  # It notices this soon that its priority has been adjusted.

@@ -20,6 +20,7 @@ class WaitKind(StrEnum):
     COMPENSATION = "compensation"
     ANY_WORKER = "any worker"
     TASK = "task"
+    GROUP = "group"
     ARGUMENTS = "arguments"
     CODE = "code"
     TENANTS = "tenants"
@@ -33,9 +34,9 @@ class WaitKind(StrEnum):
 
 FOR_A_WORKER = (
     *(WaitKind.TASK, WaitKind.ARGUMENTS, WaitKind.CODE, WaitKind.TENANTS),
-    *(WaitKind.LOGIN, WaitKind.ROLE),
+    *(WaitKind.LOGIN, WaitKind.ROLE, WaitKind.GROUP),
 )
-"""The waits that a worker with other code, or with another role, may end."""
+"""The waits that a worker with other code, another role or another group may end."""
 
 _WORDS = {
     WaitKind.TIME: "its time",
@@ -49,6 +50,7 @@ _WORDS = {
     WaitKind.COMPENSATION: "its compensations",
     WaitKind.ANY_WORKER: "a worker: none is alive, so start `corral worker`",
     WaitKind.TASK: "a worker that knows the task {}",
+    WaitKind.GROUP: "a worker of the group {0}, so start `corral worker --group {0}`",
     WaitKind.ARGUMENTS: "a worker whose {} takes the run's arguments",
     WaitKind.CODE: "the flow's code to match this run",
     WaitKind.TENANTS: "a worker whose App has tenant=",
@@ -71,6 +73,8 @@ class Wait(BaseModel):
     """The name of the task, message, job or other thing that is awaited."""
     detail: str = ""
     """An error or an explanation. It may hold users' data, so it stays out of Temporal."""
+    task: str = ""
+    """The task that the awaited worker must run, which in a flow is one of its actions."""
     since: datetime | None = None
     tried: tuple[str, ...] = ()
     """The workers that have found that they can't do the run's work."""

@@ -9,6 +9,7 @@ from corral.api.app import App
 from corral.model import limits
 from corral.model.errors import CorralError, Unavailable
 from corral.model.schedules import ScheduleInfo
+from corral.model.waits import WaitKind
 from corral.ops.words import span
 from corral.runtime import embedded
 from corral.store import claims, identities, outbox, reading, runs, schema, searches, workers
@@ -133,6 +134,12 @@ def _workers(app: App) -> str:
     live = app.read(workers.live)
     if not live.tasks:
         raise Unavailable("No worker is alive. Start `corral worker` or `corral dev`.")
+    waits = filter(None, (live.lacks(task.name) for task in app.registry))
+    if down := sorted({each.subject for each in waits if each.kind is WaitKind.GROUP}):
+        flags = " ".join(f"--group {each}" for each in down)
+        raise Unavailable(
+            f"No live worker runs the tasks of {', '.join(down)}. Start `corral worker {flags}`."
+        )
     if unknown := sorted(task.name for task in app.registry if not live.knowing(task.name)):
         raise Unavailable(f"No worker knows {', '.join(unknown)}. Restart them with this code.")
     return f"{len(live.tasks)} alive"

@@ -60,7 +60,7 @@ def main(orders: Orders, supervisor: socket.socket) -> int:
         app = load(orders.app)
         logs.set_up(orders.log_level, app.binding.db.scrub)
         with located(app.binding.db, orders.local) as server:
-            worker = Worker(app.registry, app.binding.db, server.ui, orders.slots)
+            worker = Worker(app.registry, app.binding.db, server.ui, orders.slots, orders.groups)
             # A batch makes thousands of short-lived objects, which the default would scan again
             # and again, along with every imported module.
             gc.freeze()

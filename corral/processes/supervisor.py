@@ -30,6 +30,8 @@ class Orders:
     log_level: str = "INFO"
     metrics: str | None = None
     """A host and port. Each further process takes the next port."""
+    groups: list[str] | None = None
+    """The groups whose tasks the workers run. None means all."""
 
 
 class _Child:

@@ -10,7 +10,6 @@ from temporalio.client import Client
 from temporalio.common import Priority
 from temporalio.service import RPCError, RPCStatusCode
 
-from corral.engine.worker import WorkerState
 from corral.model import contract, naming, timing
 from corral.model.text import digest
 from corral.model.turns import HIGH, LOW, Turn
@@ -26,11 +25,13 @@ class Ring(NamedTuple):
     turn: Turn
     starts: bool = True
     """Whether the workflow is started if it is not running."""
+    workers: int = 1
+    """How many workers an overflow can use."""
 
 
 class Doorbell:
-    def __init__(self, worker: WorkerState, client: Client, identity: str) -> None:
-        self._worker, self._client, self._identity = worker, client, identity
+    def __init__(self, client: Client, identity: str) -> None:
+        self._client, self._identity = client, identity
         self._loop = asyncio.get_running_loop()
 
     def ring(self, rings: Sequence[Ring]) -> int:
@@ -68,7 +69,7 @@ class Doorbell:
             id=workflow_id,
             task_queue=contract.task_queue(self._identity, overflow=kind == "overflow"),
             start_signal=contract.DOORBELL,
-            start_signal_args=[self._worker.peers + 1] if kind == "overflow" else [],
+            start_signal_args=[ring.workers] if kind == "overflow" else [],
             static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
             priority=_in_temporal(ring.turn),
             rpc_timeout=timing.RPC_TIMEOUT,

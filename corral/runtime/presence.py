@@ -24,6 +24,7 @@ class Presence:
     def sign_in(self) -> None:
         worker, db = self._worker, self._db
         about = {"ui": self._ui, "name": f"{socket.gethostname()}:{os.getpid()}"}
+        about["groups"] = workers.Groups(worker.groups.served, worker.groups.left).write()
         with worker.storing_counts() as counts, db.write(durable=False) as connection:
             tasks, retrying = worker.registry.by_name, dict(worker.retrying)
             workers.sign_in(
@@ -32,6 +33,7 @@ class Presence:
             tallies.add(db, connection, counts, datetime.now(UTC))
             live = workers.live(db, connection)
             worker.peers, self.is_leader = len(live.tasks) - 1, live.leader == worker.id
+            worker.peers_in_its_groups = live.peers(worker.id)
             # It wakes them twice, for a run that was just beginning to wait the first time.
             if live.tasks != self._seen and (self.is_leader or not self._seen):
                 self._rounds_to_wake = 2

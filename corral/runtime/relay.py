@@ -24,6 +24,7 @@ from corral.model import naming, timing
 from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.model.turns import Rota, Turn
 from corral.runtime.doorbell import Doorbell, Ring
+from corral.runtime.overflows import Overflows
 from corral.store import lines, outbox, outbox_turns
 from corral.store.outbox import Wake, Which
 
@@ -39,11 +40,11 @@ _MOST_SIGNALS = 40  # few enough to send before the lease on their rows ends
 class Relay:
     def __init__(self, worker: WorkerState, client: Client, identity: str) -> None:
         self._worker, self._db = worker, worker.db
-        self._doorbell = Doorbell(worker, client, identity)
+        self._doorbell = Doorbell(client, identity)
+        self._overflows = Overflows(worker, self._doorbell)
         self._allowance, self._counted = float(BURST), time.monotonic()
         self._next_chores = 0.0
         self._chores = itertools.count()
-        self._rung: dict[str, float] = {}
         self._backlogs: set[Which] = set()
         self._rota = Rota()
 
@@ -80,7 +81,7 @@ class Relay:
                 break
             self._deliver(early)
         if next(self._chores) % 4 == 0:  # Its workflow or its worker may have been lost.
-            self._ring_overflows(outbox.unattended_overflows(self._db))
+            self._overflows.ring(outbox.unattended_overflows(self._db))
         pause = 0 if "timers" in self._backlogs else timing.RELAY_CHORES
         self._next_chores = time.monotonic() + pause
 
@@ -104,23 +105,23 @@ class Relay:
         # line. That of a change goes first, since the line's own workflow must hear of it later.
         changes = {each.workflow: each for each in needed if each.reason == "change"}
         kept = {each.workflow: each for each in needed} | changes
-        groups: dict[str, list[Wake]] = {}
-        direct = []
+        overflowing, direct = [], []
         for each in kept.values():
             if len(kept) > allowance and each.kind in CALLED_IN_SEQUENCE:
-                groups.setdefault(each.share, []).append(each)
+                overflowing.append(each)
             else:
                 direct.append(each)
         rung = self._in_turns(direct, _MOST_SIGNALS)
         put_off = set(direct).difference(rung)
         self._allowance = max(0, allowance - self._ring(rung))
+        overflows = self._overflows.divide(overflowing)
         with db.write(durable=False) as connection:
-            for group, its in groups.items():
-                outbox.update(db, connection, its, overflow=group)
+            for name, its in overflows.items():
+                outbox.update(db, connection, its, overflow=name)
             outbox.update(db, connection, put_off)
-            staying = {each.seq for some in (put_off, *groups.values()) for each in some}
+            staying = {each.seq for each in (*put_off, *overflowing)}
             outbox.remove(db, connection, [each for each in wakes if each.seq not in staying])
-        self._ring_overflows(groups)
+        self._overflows.ring(overflows)
 
     def _in_turns(self, wakes: Iterable[Wake], most: int) -> list[Wake]:
         waiting: dict[Turn, collections.deque[Wake]] = {}
@@ -145,13 +146,6 @@ class Relay:
                 idle -= lines.fronts(self._db, connection, idle, now, registry.queues).keys()
         rings = [Ring(e.workflow, e.kind, e.turn, e.workflow not in idle) for e in wakes]
         return self._doorbell.ring(rings)
-
-    def _ring_overflows(self, shares: Iterable[str]) -> None:
-        """Their activities look for more by themselves, for a second or so."""
-        now = time.monotonic()
-        due = [each for each in shares if now - self._rung.get(each, -1) > timing.RELAY_CHORES]
-        self._rung |= dict.fromkeys(due, now)
-        self._doorbell.ring([Ring(f"{each}/overflow", "overflow", Turn()) for each in due])
 
 
 def _is_lone(wake: Wake) -> bool:

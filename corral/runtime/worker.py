@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 import contextlib
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -50,10 +50,16 @@ _MOST_POLLERS = 8
 
 class Worker:
     def __init__(
-        self, registry: Registry, db: Database, ui: str | None = None, slots: int = limits.SLOTS
+        self,
+        registry: Registry,
+        db: Database,
+        ui: str | None = None,
+        slots: int = limits.SLOTS,
+        groups: Collection[str] | None = None,
     ) -> None:
+        """Without `groups`, it runs the tasks of every group."""
         db.handlers.size = slots
-        self.state = WorkerState(registry, db)
+        self.state = WorkerState(registry, db, groups)
         self.identity = identities.current(db)
         self._db, self._ui = db, ui
         self._stopping = threading.Event()
@@ -70,8 +76,8 @@ class Worker:
         current.set(self.state)
         confinement.guard_pools()
         temporal = [
-            self._temporal(client, WORKFLOWS, _ACTIVITIES, overflow=False),
-            self._temporal(client, [Overflow], [work_overflow], overflow=True),
+            *self._pollers(client, WORKFLOWS, _ACTIVITIES, overflow=False),
+            *self._pollers(client, [Overflow], [work_overflow], overflow=True),
         ]
         presence = Presence(self.state, self._ui, meter)
         await in_thread(lambda: identities.adopt(self._db, self.identity))
@@ -95,12 +101,21 @@ class Worker:
                 await asyncio.wait_for(in_thread(presence.sign_out), timing.SHUTDOWN)
             WORKERS.remove(entry)
 
-    def _temporal(
+    def _pollers(
         self, client: Client, workflows: Sequence[type], activities: Any, *, overflow: bool
+    ) -> Iterator[sdk.Worker]:
+        """One for a common task queue, and one for that of each of the worker's groups."""
+        common = contract.task_queue(self.identity, overflow=overflow)
+        yield self._temporal(client, common, workflows, activities)
+        for group in self.state.groups.served:
+            yield self._temporal(client, contract.group_queue(common, group), [], activities)
+
+    def _temporal(
+        self, client: Client, task_queue: str, workflows: Sequence[type], activities: Any
     ) -> sdk.Worker:
         return sdk.Worker(
             client,
-            task_queue=contract.task_queue(self.identity, overflow=overflow),
+            task_queue=task_queue,
             workflows=workflows,
             activities=activities,
             interceptors=[UiVisits()],

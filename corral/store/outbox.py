@@ -209,13 +209,26 @@ def update(db: Database, connection: Connection, wakes: Collection[Wake], **colu
 
 
 def unattended_overflows(db: Database) -> list[str]:
-    """The shares whose overflow has rows that no activity has taken."""
+    """The names of the overflows that have rows that no activity has taken."""
     outbox = db.tables.outbox
     query = (
         select(outbox.c.overflow).distinct().where(outbox.c.overflow.is_not(None), _is_free(outbox))
     )
     with db.read() as connection:
         return list(connection.scalars(query, {"real_now": datetime.now(UTC)}))
+
+
+def take_back(db: Database, overflow: str) -> None:
+    """Gives an overflow's free rows back to the relay.
+
+    They become changes, since a row may by now stand for later jobs than the one that it names.
+    """
+    outbox = db.tables.outbox
+    change = outbox.update().where(outbox.c.overflow == overflow, _is_free(outbox))
+    with db.write(durable=False) as connection:
+        connection.execute(
+            change.values(overflow=None, reason="change"), {"real_now": datetime.now(UTC)}
+        )
 
 
 def oldest_due(db: Database, connection: Connection, now: datetime) -> datetime | None:

@@ -1,10 +1,10 @@
-"""Which workers are alive, which tasks they know, and what they are trying again."""
+"""Which workers are alive, which tasks they know and run, and what they are trying again."""
 
 from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -19,10 +19,27 @@ from corral.store import outbox
 _FORGOTTEN = timedelta(days=1)
 
 
+@dataclass(frozen=True)
+class Groups:
+    """What a worker says of its groups. Both are empty if its app names none."""
+
+    served: list[str] = field(default_factory=list)
+    left: dict[str, str] = field(default_factory=dict)
+    """The tasks that it knows and leaves to other workers, each with its group."""
+
+    @classmethod
+    def read(cls, stored: str | None) -> Groups:
+        return cls(**json.loads(stored or "{}"))
+
+    def write(self) -> str | None:
+        return json.dumps(vars(self)) if self.served else None
+
+
 @dataclass
 class LiveWorkers:
     tasks: dict[str, frozenset[str]]
     """The tasks that each worker knows, by its id."""
+    groups: dict[str, Groups]
     roles: dict[str, Roles]
     ui: str | None
     leader: str | None
@@ -33,7 +50,22 @@ class LiveWorkers:
     """For how many seconds each of their calls has held a snapshot, by the call's tag."""
 
     def knowing(self, task: str) -> set[str]:
-        return {worker for worker, known in self.tasks.items() if task in known}
+        """Those that know the task, and do not leave it to another group."""
+        known = {worker for worker, its in self.tasks.items() if task in its}
+        return {worker for worker in known if task not in self.groups[worker].left}
+
+    def in_group(self, group: str) -> set[str]:
+        return {worker for worker, its in self.groups.items() if group in its.served}
+
+    def serves(self, group: str, task: str) -> bool:
+        """Whether one of the group runs the task. During a deploy, its code may say otherwise."""
+        return bool(self.in_group(group) & self.knowing(task))
+
+    def peers(self, worker: str) -> int:
+        """How many others share a group with it. One whose app names none counts as in all."""
+        own = set(self.groups.get(worker, Groups()).served)
+        others = [its.served for other, its in self.groups.items() if other != worker]
+        return sum(not (own and its) or not own.isdisjoint(its) for its in others)
 
     def with_role(self, wait: Wait) -> set[str]:
         """Those that have the role which is waited for. All of them, if the wait names none."""
@@ -46,7 +78,11 @@ class LiveWorkers:
     def lacks(self, task: str) -> Wait | None:
         if not self.tasks:
             return Wait(kind=WaitKind.ANY_WORKER)
-        return None if self.knowing(task) else Wait(kind=WaitKind.TASK, subject=task)
+        if self.knowing(task):
+            return None
+        if named := [its.left[task] for its in self.groups.values() if task in its.left]:
+            return Wait(kind=WaitKind.GROUP, subject=named[0], task=task)
+        return Wait(kind=WaitKind.TASK, subject=task)
 
 
 def live(db: Database, connection: Connection) -> LiveWorkers:
@@ -57,6 +93,7 @@ def live(db: Database, connection: Connection) -> LiveWorkers:
         alive = list(found)  # On SQLite, a slow handler blocks its own worker's heartbeat.
     return LiveWorkers(
         tasks={each.id: frozenset(json.loads(each.tasks)) for each in alive},
+        groups={each.id: Groups.read(each.groups) for each in alive},
         roles={each.id: Roles(each.login, each.role) for each in alive},
         ui=next((each.ui for each in alive if each.ui), None),
         leader=min(
@@ -83,6 +120,8 @@ class WorkerInfo:
     started_at: datetime | None
     slots: int | None
     tasks: list[str]
+    groups: list[str]
+    """It is empty if the worker's app names no group."""
 
 
 def listed(db: Database, connection: Connection) -> list[WorkerInfo]:
@@ -90,7 +129,13 @@ def listed(db: Database, connection: Connection) -> list[WorkerInfo]:
     table, alive = db.tables.workers, live(db, connection).tasks
     found = [
         WorkerInfo(
-            w.name or w.id, w.id in alive, w.seen_at, w.started_at, w.slots, json.loads(w.tasks)
+            w.name or w.id,
+            w.id in alive,
+            w.seen_at,
+            w.started_at,
+            w.slots,
+            json.loads(w.tasks),
+            Groups.read(w.groups).served,
         )
         for w in connection.execute(select(table).order_by(table.c.seen_at.desc()).limit(500))
     ]
