@@ -45,6 +45,10 @@ def office(worker, moving="default"):
     def stamp(ctx, line: int, number: int):
         write(ctx, "pdf", number)
 
+    @desk.task(debounce=0.1, worker_group="pdf")
+    def preview(ctx, line: int, number: int):
+        write(ctx, "pdf", number)
+
     @app.chain(database_only=True)
     def there(ctx, left: int) -> Next | None:
         write(ctx, "default")

@@ -204,6 +204,21 @@ def test_a_group_with_no_free_slot_holds_up_no_other_work(caller, hire):
             gate.open()
 
 
+@pytest.mark.long
+@on_both
+def test_expiry_and_debounce_hold_while_a_group_is_down(caller, hire):
+    stale = caller.stamp.using(expires=2).start(1, 0)
+    behind = caller.file.start(1, 1)
+    previews = [caller.preview.start(1, number) for number in (2, 3, 4)]
+    hire("default")
+    complete(behind)
+    assert stale.info().status == "expired"
+    until(lambda: are_left(caller, previews[-1]))
+    hire("pdf")
+    complete(*previews)
+    assert (numbers(caller.kit), texts(caller.kit)[-1]) == ([1, 4], "pdf in pdf")
+
+
 def test_an_unknown_group_is_refused_with_the_known_ones(caller):
     said = "No task has worker_group='pfd'. Did you mean pdf. The app's groups are: default, pdf."
     with pytest.raises(InvalidInput, match=said):
