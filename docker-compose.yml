@@ -118,12 +118,13 @@ services:
     stop_grace_period: 11m # a handler's default timeout is 10 minutes
     healthcheck:
       <<: *often
-      # Not `corral doctor`, which also fails for a stuck run.
+      # Not `corral doctor`, which also fails for a stuck run. Compose restarts nothing for this
+      # check, but waits for it in `up --wait`, so it asks whether the worker is ready.
       test:
         - CMD
         - python
         - -c
-        - import urllib.request as u; u.urlopen('http://127.0.0.1:${METRICS_PORT:-9464}/metrics')
+        - import urllib.request as u; u.urlopen('http://127.0.0.1:${METRICS_PORT:-9464}/readyz')
     depends_on:
       postgres: { condition: service_healthy }
       temporal-namespace: { condition: service_completed_successfully }

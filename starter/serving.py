@@ -15,6 +15,7 @@ from corral.model.checks import one_of
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.options import DEFAULT_GROUP
 from corral.processes import logs
+from corral.processes import port as metrics_port
 from corral.processes.loading import source_stamps
 from corral.processes.supervisor import Orders, Supervisor
 from corral.starter.common import Local, chosen, say, warn
@@ -64,7 +65,7 @@ def worker(
         str | None,
         typer.Option(
             metavar="[HOST:]PORT",
-            help="Serve Temporal's Prometheus metrics, on one port for each process from PORT up.",
+            help="Serve /metrics, /healthz and /readyz, on one port for each process from PORT up.",
         ),
     ] = None,
     log_level: LogLevel = "info",
@@ -75,6 +76,8 @@ def worker(
         if not port.isdecimal():
             raise InvalidInput(f"--metrics must be a port, or HOST:PORT, not {metrics!r}.")
         metrics = f"{host or '127.0.0.1'}:{port}"
+        with metrics_port.while_starting(metrics):
+            _ = chosen.app.binding.db
     served = group or [DEFAULT_GROUP]
     orders = Orders(chosen.spec or "", local, slots, _level(log_level), metrics, groups=served)
     groups.check(chosen.app.registry, served)

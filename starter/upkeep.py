@@ -82,5 +82,9 @@ def doctor(json: Json = False) -> None:
     if json:
         say_json([{"check": name, "ok": ok, "says": says} for name, ok, says in found])
     else:
-        say_table(("ok" if ok else "FAULT", name, says) for name, ok, says in found)
+        say_table(
+            ("ok" if ok else "FAULT", name, line)
+            for name, ok, says in found
+            for line in says.splitlines()
+        )
     raise typer.Exit(int(not all(ok for _, ok, _ in found)))

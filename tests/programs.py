@@ -1,6 +1,7 @@
 """Runs other programs, and looks at their ports."""
 
 import os
+import shutil
 import socket
 import subprocess
 
@@ -22,6 +23,10 @@ def postgres_tool(name, url, *arguments, **environment):
     target = make_url(url).set(drivername="postgresql").render_as_string(hide_password=False)
     program = Postgres.binaries() / name
     output_of(program, f"--dbname={target}", *arguments, env=os.environ | environment)
+
+
+def promtool():
+    return shutil.which("promtool") or pytest.skip("Prometheus's promtool is not installed")
 
 
 def is_open(port):

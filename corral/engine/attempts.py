@@ -19,6 +19,7 @@ from sqlalchemy import Connection
 from corral.db.database import Entry
 from corral.engine import admission
 from corral.engine.activity import Activity, Workload
+from corral.engine.metered import MeteredTransaction
 from corral.engine.permits import Permit
 from corral.engine.transaction import SIGNALS, Redo, Transaction
 from corral.model import limits, timing
@@ -73,6 +74,8 @@ def transact(
     takes_turns = claim.row is not run or claim.sharing_in is not None
     record = worker.contention.of(claim.sharing_in or run.id, is_lane=takes_turns)
     troubles = {"conflict": 0, "lost": 0}
+    meter = None if settings.dry_run else worker.meter
+    kind = MeteredTransaction if meter else Transaction
     entry = Entry(
         *(settings.isolation, settings.timeout, claim.tag, claim.checks, claim.values),
         writes=writes,
@@ -81,8 +84,11 @@ def transact(
     )
     try:
         while True:
-            link = admission.enter(activity, claim, entry, permit, repeat=any(troubles.values()))
-            transaction = Transaction(activity, claims, settings, link, call, arounds=arounds)
+            is_repeat = any(troubles.values())
+            link = admission.enter(activity, claim, entry, permit, repeat=is_repeat)
+            transaction = kind(activity, claims, settings, link, call, arounds=arounds)
+            if isinstance(transaction, MeteredTransaction):
+                transaction.is_repeat = is_repeat
             fault = transaction.run(body)  # If this raises, the watchdog has ended the link.
             trouble, locks = link.trouble, link.locks() if fault or record.hot_row else []
             activity.db.handlers.give_back(link)
@@ -105,6 +111,8 @@ def transact(
                 _learn_whether_it_committed(activity, claim)
                 activity.db.drop_suspect_links(link)
             else:
+                if meter:
+                    meter.count(run.task, conflicts=1)
                 record.conflicted(transaction.calls, locks[-1] if locks else None)
                 if troubles[trouble] >= _STARVING_CONFLICTS and claim.row is run:
                     until = time.monotonic() + timing.STARVING

@@ -19,6 +19,7 @@ from corral.db.blocking import background_loop
 from corral.db.database import Database
 from corral.engine.contention import Contention
 from corral.engine.intake import Intake
+from corral.engine.metering import Meter
 from corral.engine.scheduler import Scheduler
 from corral.model import timing
 from corral.model.faults import Fault
@@ -63,6 +64,10 @@ class WorkerState:
         self.after_call: Callable[[], None] | None = None
         """Lets the test kit interrupt."""
         self.callers_loop: asyncio.AbstractEventLoop | None = None
+        self.meter: Meter | None = None
+        """Only a process that serves metrics has one."""
+        self.rounds: dict[str, int] = {}
+        """How many rounds each of the chores has begun that /healthz watches."""
         self._counts: collections.Counter[Tally] = collections.Counter()
         self._counting = threading.Lock()
 
@@ -81,6 +86,10 @@ class WorkerState:
         """Whether a further activity would wait in Temporal, or soon will, where none has turns."""
         return time.monotonic() < self._behind_until or self.scheduler.waiting >= _CROWD
 
+    def note_round(self, chore: str) -> None:
+        """A chore that calls this once must do so every few seconds, or it counts as stuck."""
+        self.rounds[chore] = self.rounds.get(chore, 0) + 1
+
     def intake(self, share: Share) -> Intake:
         """A share has one user at a time: the relay, or the process's one activity for it."""
         return self._intakes.get(share) or self._intakes.setdefault(share, Intake(self.db, share))
@@ -91,6 +100,8 @@ class WorkerState:
         with self._counting:
             self._counts[Tally(run.task, run.tenant or "", "done")] += done
             self._counts[Tally(run.task, run.tenant or "", "failed")] += failed
+        if self.meter:
+            self.meter.count(run.task, done=done, failed=failed)
 
     @contextlib.contextmanager
     def storing_counts(self) -> Iterator[Mapping[Tally, int]]:

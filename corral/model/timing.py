@@ -108,6 +108,16 @@ SQLITE_CROWDED = 60  # For this long after a write of the app's, the next two ap
 SQLITE_SHORT_TURN = 0.05  # The app's writes then wait only briefly.
 SQLITE_SHORT_GAP = 0.03  # A waiter that came so lately still tries often.
 
+# Health and metrics
+OVERDUE = timedelta(minutes=5)  # A run that has been due for longer is reported.
+COUNT_REST_PER_RUN = 50e-6  # A count of the backlog is kept for some 20 times as long as it takes.
+LONGEST_COUNT_REST = 60  # Alerts need figures that are no older than this.
+SCRAPE_PATIENCE = 3  # A scrape or a probe then answers with what it has, before its asker gives up.
+PORT_POLL = 0.2  # The server of a metrics port notices this soon that it is to stop.
+VITALS_TICK = 1  # A process that serves probes looks at its chores this often.
+STUCK_LOOP = 60  # An event loop that has not run for this long is stuck, and not just busy.
+STUCK_CHORE = 120  # So is a chore that stands for this long while it waits for no server.
+
 # Workers and repairs
 WORKER_BEAT = 3  # A worker records this often that it is alive.
 WORKER_RECENT = timedelta(seconds=8)  # After two missed beats, its calls may be taken over.

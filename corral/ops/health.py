@@ -10,16 +10,27 @@ from corral.model import limits
 from corral.model.errors import CorralError, Unavailable
 from corral.model.schedules import ScheduleInfo
 from corral.model.waits import WaitKind
-from corral.ops.words import span
+from corral.ops import overdue
+from corral.ops.words import counted, span
 from corral.runtime import embedded
-from corral.store import claims, identities, outbox, reading, runs, schema, searches, workers
+from corral.store import (
+    claims,
+    identities,
+    outbox,
+    pending,
+    reading,
+    runs,
+    schema,
+    searches,
+    workers,
+)
 
 if TYPE_CHECKING:
     from corral.runtime.connect import Server
 
 _LAG = timedelta(seconds=15)
 _FAILURES = 2
-_OVERDUE = timedelta(minutes=5)
+_OVERDUE_TASKS = 10  # `doctor` describes so many, and counts the rest.
 
 
 QUICK = ("workers", "retries", "long transactions", "relay")
@@ -177,15 +188,25 @@ def _capped(app: App) -> str:
 
 
 def _stuck(app: App) -> str:
-    """Runs that wait for a person or a deploy, or are overdue for no known reason."""
+    """Runs that wait for a person or a deploy."""
     now = app.now()
     with app.reading() as (db, connection):
-        count, first = searches.stuck(db, connection, now - _OVERDUE)
+        count, first = searches.stuck(db, connection)
         if not count:
             return "none"
         info = reading.info(db, connection, first, now)
     why = f"waits for {info.waiting_for}" if info.waiting_for else "has failed and holds its line"
     raise Unavailable(f"{count:,}, such as {info.id} of {info.task}, which {why}.")
+
+
+def _overdue(app: App) -> str:
+    if not (found := overdue.among(app, app.read(pending.counts, app.now(), app.registry.queues))):
+        return "none"
+    said = [f"{each.title}. {each.advice}" for each in found[:_OVERDUE_TASKS]]
+    if rest := found[_OVERDUE_TASKS:]:
+        runs = counted(sum(each.runs for each in rest), "overdue run")
+        said.append(f"There are also {runs} of {', '.join(each.task for each in rest)}.")
+    raise Unavailable("\n".join(said))
 
 
 _CHECKS: dict[str, Callable[[App], str]] = {
@@ -200,5 +221,6 @@ _CHECKS: dict[str, Callable[[App], str]] = {
     "schedules": _schedules,
     "capped runs": _capped,
     "stuck runs": _stuck,
+    "overdue runs": _overdue,
     "former workflows": _former_workflows,
 }

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import contextlib
 import gc
 import json
 import os
@@ -10,18 +11,17 @@ import signal
 import socket
 import sys
 
-from temporalio.runtime import LoggingConfig, PrometheusConfig, Runtime, TelemetryConfig
-
-from corral.model.errors import CorralError, Unavailable
+from corral.model.errors import CorralError
 from corral.processes import logs
 from corral.processes.loading import load
+from corral.processes.monitor import Monitor, runtime
 from corral.processes.supervisor import READY, Orders
 from corral.runtime.connect import Server, located
 from corral.runtime.worker import Worker
 
 
 async def _work(
-    worker: Worker, server: Server, metrics: str | None, supervisor: socket.socket
+    worker: Worker, server: Server, monitor: Monitor | None, supervisor: socket.socket
 ) -> None:
     stop, loop = asyncio.Event(), asyncio.get_running_loop()
 
@@ -31,20 +31,19 @@ async def _work(
 
     loop.add_signal_handler(signal.SIGTERM, stop.set)
     loop.add_reader(supervisor, orphaned)
-    telemetry = TelemetryConfig(
-        logging=LoggingConfig("temporalio_sdk_core=ERROR"),
-        metrics=PrometheusConfig(bind_address=metrics) if metrics else None,
-    )
+    client = await server.connect(monitor.measure(worker.state) if monitor else runtime())
+
+    def ready() -> None:
+        if monitor:
+            monitor.vitals.has_started = True
+        supervisor.sendall(READY)
+
+    watching = monitor and asyncio.ensure_future(monitor.vitals.watch(worker.state, client, stop))
     try:
-        runtime = Runtime(telemetry=telemetry)
-    except (ValueError, RuntimeError) as error:
-        raise Unavailable(f"Metrics can't be served at {metrics}: {error}") from None
-    await worker.run(
-        await server.connect(runtime),
-        lambda: supervisor.sendall(READY),
-        stop,
-        runtime.metric_meter if metrics else None,
-    )
+        await worker.run(client, ready, stop)
+    finally:
+        if watching:
+            watching.cancel()
 
 
 def _leave_signals_to_the_parent() -> None:
@@ -53,19 +52,25 @@ def _leave_signals_to_the_parent() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
+def _run(orders: Orders, monitor: Monitor | None, supervisor: socket.socket) -> None:
+    app = load(orders.app)
+    logs.set_up(orders.log_level, app.binding.db.scrub)
+    with located(app.binding.db, orders.local) as server:
+        worker = Worker(app.registry, app.binding.db, server.ui, orders.slots, orders.groups)
+        # A batch makes thousands of short-lived objects, which the default would scan again
+        # and again, along with every imported module.
+        gc.freeze()
+        gc.set_threshold(50_000, 10, 10)
+        asyncio.run(_work(worker, server, monitor, supervisor))
+
+
 def main(orders: Orders, supervisor: socket.socket) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
     os.register_at_fork(after_in_child=_leave_signals_to_the_parent)
+    monitor = Monitor(orders.metrics, orders.metrics_ports) if orders.metrics else None
     try:
-        app = load(orders.app)
-        logs.set_up(orders.log_level, app.binding.db.scrub)
-        with located(app.binding.db, orders.local) as server:
-            worker = Worker(app.registry, app.binding.db, server.ui, orders.slots, orders.groups)
-            # A batch makes thousands of short-lived objects, which the default would scan again
-            # and again, along with every imported module.
-            gc.freeze()
-            gc.set_threshold(50_000, 10, 10)
-            asyncio.run(_work(worker, server, orders.metrics, supervisor))
+        with monitor.serving() if monitor else contextlib.nullcontext():
+            _run(orders, monitor, supervisor)
     except CorralError as error:
         supervisor.sendall(str(error).encode())
         return 2

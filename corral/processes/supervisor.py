@@ -10,6 +10,7 @@ import socket
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import Self
 
@@ -30,6 +31,8 @@ class Orders:
     log_level: str = "INFO"
     metrics: str | None = None
     """A host and port. Each further process takes the next port."""
+    metrics_ports: Sequence[int] = ()
+    """The ports of all the processes. The supervisor fills it in."""
     groups: list[str] | None = None
     """The groups whose tasks the workers run. None means all."""
 
@@ -68,7 +71,8 @@ class Supervisor:
             orders = self._orders
             if orders.metrics:
                 host, _, port = orders.metrics.rpartition(":")
-                orders = replace(orders, metrics=f"{host}:{int(port) + number}")
+                ports = list(range(int(port), int(port) + self._processes))
+                orders = replace(orders, metrics=f"{host}:{ports[number]}", metrics_ports=ports)
             self._children.append(_Child(orders))
         return self
 

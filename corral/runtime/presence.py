@@ -4,25 +4,22 @@ from __future__ import annotations
 
 import os
 import socket
-from collections.abc import Mapping
 from datetime import UTC, datetime
 
-from temporalio.common import MetricMeter
-
 from corral.engine.worker import WorkerState
-from corral.store import searches, tallies, workers
+from corral.store import tallies, workers
 
 
 class Presence:
-    def __init__(self, worker: WorkerState, ui: str | None, meter: MetricMeter | None) -> None:
+    def __init__(self, worker: WorkerState, ui: str | None) -> None:
         self._worker, self._db, self._ui = worker, worker.db, ui
-        self._metrics = meter and _Metrics(meter)
         self._seen: dict[str, frozenset[str]] = {}
         self._rounds_to_wake = 0
         self.is_leader = False
 
     def sign_in(self) -> None:
         worker, db = self._worker, self._db
+        worker.note_round("The worker's sign of life")
         about = {"ui": self._ui, "name": f"{socket.gethostname()}:{os.getpid()}"}
         about["groups"] = workers.Groups(worker.groups.served, worker.groups.left).write()
         with worker.storing_counts() as counts, db.write(durable=False) as connection:
@@ -40,33 +37,8 @@ class Presence:
             if self._rounds_to_wake:
                 workers.wake_runs_that_wait_for_one(db, connection)
         self._seen, self._rounds_to_wake = live.tasks, max(0, self._rounds_to_wake - 1)
-        if self._metrics:
-            self._metrics.count(counts)
-            with db.read() as connection:
-                oldest = searches.oldest_due(db, connection, worker.registry.clock.now())
-            self._metrics.note_oldest_due(oldest)
 
     def sign_out(self) -> None:
         with self._worker.storing_counts() as counts, self._db.write(durable=False) as connection:
             tallies.add(self._db, connection, counts, datetime.now(UTC))
             workers.sign_out(self._db, connection, self._worker.id)
-
-
-class _Metrics:
-    """Corral's own metrics, which Temporal's SDK serves beside its own."""
-
-    def __init__(self, meter: MetricMeter) -> None:
-        self._items = {
-            "done": meter.create_counter("corral_items_done", "Items, steps and jobs committed"),
-            "failed": meter.create_counter("corral_items_failed", "Those that failed for good"),
-        }
-        self._age = meter.create_gauge_float(
-            "corral_oldest_due_seconds", "How long the oldest due run has waited for a worker"
-        )
-
-    def count(self, counts: Mapping[tallies.Tally, int]) -> None:
-        for tally, count in counts.items():
-            self._items[tally.outcome].add(count, {"task": tally.task})
-
-    def note_oldest_due(self, oldest: datetime | None) -> None:
-        self._age.set(max(0.0, (datetime.now(UTC) - oldest).total_seconds()) if oldest else 0.0)

@@ -23,9 +23,10 @@ _ABANDONED = timedelta(days=7)
 class Reconciler:
     def __init__(self, worker: WorkerState) -> None:
         self._registry, self._db, self._id = worker.registry, worker.db, worker.id
-        self._started_at = datetime.now(UTC)
+        self._worker, self._started_at = worker, datetime.now(UTC)
 
     def round(self) -> None:
+        self._worker.note_round("The upkeep of schedules")
         db = self._db
         mine = {name: each.declaration for name, each in self._registry.schedules.items()}
         with db.read() as connection:

@@ -51,6 +51,7 @@ class Relay:
     def run(self, stopping: threading.Event) -> None:
         """It blocks, so it needs a thread of its own."""
         while not stopping.is_set():
+            self._worker.note_round("The relay")
             self._deliver(due := self._lease("due"))
             if time.monotonic() > self._next_chores:
                 self._do_chores(is_idle=not due)

@@ -27,13 +27,14 @@ class Repair:
     def __init__(
         self, worker: WorkerState, client: Client, identity: str, presence: Presence
     ) -> None:
-        self._registry, self._db = worker.registry, worker.db
+        self._worker, self._registry, self._db = worker, worker.registry, worker.db
         self._client, self._identity, self._presence = client, identity, presence
         self._after_any = self._after_due = ""  # the names after which the two scans go on
         self._nudged: dict[str, tuple[float, float]] = {}
         """When each workflow was last nudged, and for how many seconds it is left alone then."""
 
     async def round(self) -> None:
+        self._worker.note_round("The repair of lost workflows")
         began = time.monotonic()
         names = await in_thread(self._next_names)
         took = time.monotonic() - began

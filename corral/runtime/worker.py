@@ -11,7 +11,6 @@ from typing import Any
 
 from temporalio import worker as sdk
 from temporalio.client import Client
-from temporalio.common import MetricMeter
 
 from corral.activities.check_page import check_page
 from corral.activities.plan_bulk import plan_bulk
@@ -70,7 +69,6 @@ class Worker:
         client: Client,
         ready: Callable[[], None],
         stop: asyncio.Event,
-        meter: MetricMeter | None = None,
     ) -> None:
         """Works until `stop` is set, and then lets the calls under way commit."""
         current.set(self.state)
@@ -79,7 +77,7 @@ class Worker:
             *self._pollers(client, WORKFLOWS, _ACTIVITIES, overflow=False),
             *self._pollers(client, [Overflow], [work_overflow], overflow=True),
         ]
-        presence = Presence(self.state, self._ui, meter)
+        presence = Presence(self.state, self._ui)
         await in_thread(lambda: identities.adopt(self._db, self.identity))
         await in_thread(presence.sign_in)
         await in_thread(self._schedules.round)

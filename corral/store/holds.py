@@ -12,6 +12,7 @@ from sqlalchemy import (
     Connection,
     Executable,
     Exists,
+    Select,
     Text,
     bindparam,
     exists,
@@ -107,7 +108,12 @@ def is_paused(db: Database, despite: str | None = None) -> ColumnElement[bool]:
     paused = select(table.c.target).filter_by(reason=PAUSED)
     if despite:
         paused = paused.where(func.coalesce(table.c.detail, _text("")).not_like(despite))
-    return or_(*(each.in_(paused) for each in _targets(*db.tables.runs.c[_NAMING])))
+    return is_target_in(db, paused)
+
+
+def is_target_in(db: Database, targets: Select[Any]) -> ColumnElement[bool]:
+    """A condition on runs: whether a hold on any of `targets` would stop the run."""
+    return or_(*(each.in_(targets) for each in _targets(*db.tables.runs.c[_NAMING])))
 
 
 def on_given_run(db: Database) -> ColumnElement[bool]:

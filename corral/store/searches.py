@@ -16,7 +16,7 @@ from corral.model.schedules import CHAIN_PREFIX
 from corral.model.text import digest
 from corral.store import holds, reading
 from corral.store.grips import Grip
-from corral.store.runs import fetch, is_not_behind_a_head
+from corral.store.runs import fetch
 from corral.store.tenant_view import owned_by
 
 WINDOW = 100_000
@@ -229,6 +229,11 @@ def with_ids(db: Database, connection: Connection, ids: Sequence[str]) -> list[R
     return fetch(connection, select(runs).where(runs.c.id.in_(ids)).order_by(runs.c.seq))
 
 
+def with_seqs(db: Database, connection: Connection, seqs: Sequence[int]) -> list[RunRow]:
+    runs = db.tables.runs
+    return fetch(connection, select(runs).where(runs.c.seq.in_(seqs)))
+
+
 def beginning_with(db: Database, connection: Connection, start: str, most: int) -> list[RunRow]:
     runs = db.tables.runs
     query = (
@@ -246,28 +251,12 @@ def of_line(db: Database, connection: Connection, line: str) -> RunRow | None:
     return next(iter(fetch(connection, head) or fetch(connection, jobs)), None)
 
 
-def stuck(db: Database, connection: Connection, due_by: datetime) -> tuple[int, str]:
-    """How many runs are stuck, and the id of one."""
+def stuck(db: Database, connection: Connection) -> tuple[int, str]:
+    """How many runs hold their line or have stored what they wait for, and the id of one."""
     runs = db.tables.runs
-    overdue = (runs.c.scheduled_at < due_by) & (runs.c.status == "pending")
-    stuck = or_(
-        runs.c.status == "failed",
-        runs.c.wait.is_not(None),
-        overdue & is_not_behind_a_head(db),
-    )
+    stuck = or_(runs.c.status == "failed", runs.c.wait.is_not(None))
     query = select(func.count(), func.min(runs.c.id)).where(
         runs.c.stage.is_not(None), runs.c.endless.is_(None), stuck, ~holds.is_paused(db)
     )
     many, first = connection.execute(query).one()
     return many, first
-
-
-def oldest_due(db: Database, connection: Connection, now: datetime) -> datetime | None:
-    """When the run was due that has waited longest for a worker to take it up."""
-    runs = db.tables.runs
-    query = select(func.min(runs.c.scheduled_at)).where(
-        runs.c.status == "pending", runs.c.scheduled_at <= now, runs.c.endless.is_not(True)
-    )
-    query = query.where(is_not_behind_a_head(db), ~holds.is_paused(db))
-    oldest: datetime | None = connection.scalar(query)
-    return oldest

@@ -49,7 +49,7 @@ class Deployed:
         if at:
             self.set_clock(at)
         self.state = WorkerState(app.registry, app.binding.db)
-        self.presence, self.reconciler = Presence(self.state, None, None), Reconciler(self.state)
+        self.presence, self.reconciler = Presence(self.state, None), Reconciler(self.state)
         self.presence.sign_in()
         self.reconciler.round()
 

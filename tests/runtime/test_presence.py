@@ -14,7 +14,7 @@ def test_counts_that_could_not_be_stored_go_with_the_next_sign_of_life(app, kit)
     worker = WorkerState(app.registry, db)
     with db.read() as connection:
         worker.count(runs.get(db, connection, run.id), done=3, failed=1)
-    presence = Presence(worker, None, None)
+    presence = Presence(worker, None)
     sql(kit.engine.url, "ALTER TABLE corral_tallies RENAME TO away")
     with pytest.raises(DBAPIError):
         presence.sign_in()

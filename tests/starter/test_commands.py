@@ -208,7 +208,7 @@ def test_doctor(command, bank, monkeypatch, corral_temporal):
         connection.execute(
             bank.app.binding.db.tables.outbox.update().values(at=overdue.info().scheduled_at)
         )
-    assert faults() == {"workers", "relay", "stuck runs"}
+    assert faults() == {"workers", "relay", "overdue runs"}
     bank.settle()
     assert faults(status=0) == set()
     open_accounts(bank, 1)

@@ -9,9 +9,9 @@ from starlette.responses import Response
 
 from corral.model.info import Status
 from corral.model.schedules import CHAIN_PREFIX
-from corral.ops import health
+from corral.ops import health, overdue
 from corral.ops.words import counted
-from corral.store import events, overview, reading
+from corral.store import events, overview, pending, reading
 from corral.store.searches import Search
 from corral.store.workers import listed
 from corral.web.views import common, schedules
@@ -46,7 +46,7 @@ def show(visit: Visit) -> Response:
     latest = visit.app.read(events.latest, None, 100)
     return visit.page(
         "overview",
-        needs=[*_faults(visit), *_stalled(visit), *_troubles(visit)],
+        needs=[*_faults(visit), *_overdue(visit), *_stalled(visit), *_troubles(visit)],
         running=running + paused,
         periods=_PERIODS,
         period=period,
@@ -83,6 +83,20 @@ def _faults(visit: Visit) -> Iterator[Need]:
             yield Need(
                 "schedule", "bad", f"{each.name} {fault}", error, "Look", visit.url("schedules")
             )
+
+
+def _overdue(visit: Visit) -> Iterator[Need]:
+    """A schedule's late tick is among the faults."""
+    app = visit.app
+    counts = pending.recent_counts(app.visible, app.now(), app.registry.queues)
+    late = [each for each in counts if each.overdue and not each.task.startswith(CHAIN_PREFIX)]
+    for each in overdue.among(app, late):
+        if not common.shown(visit, [each.example]):
+            continue
+        detail = each.advice if common.shown(visit, [each.front]) else "Tell whoever runs the app."
+        every = visit.url("runs", task=each.task, status="pending", due_before="now")
+        address = visit.url("runs", each.example.id) if each.runs == 1 else every
+        yield Need("overdue", "bad", each.title, detail, "Look", address)
 
 
 def _stalled(visit: Visit) -> Iterator[Need]:
