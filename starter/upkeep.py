@@ -16,8 +16,10 @@ from corral.store.searches import Search
 
 
 def migrate(json: Json = False) -> None:
-    """Make or upgrade Corral's tables. Its first use does the same, if it has the right to."""
-    db, version = chosen.bare_app.binding.db, schema.VERSION
+    """Make or upgrade Corral's tables. Callers and workers do the same, if they have the right."""
+    db = chosen.bare_app.binding.db
+    schema.finish(db)
+    version = str(schema.check(db).version)
     tell(json, {"version": version}, f"Corral's tables in {db} are at version {version}.")
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Coroutine, Iterable, Iterator, Sequence
 from contextvars import ContextVar
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Concatenate, Literal, ParamSpec, TypeVar, Unpack, overload
 
 from corral.api import built_in
@@ -25,7 +25,7 @@ from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
 from corral.model.queues import QueueRules
 from corral.model.rates import Limit, LimitInfo
-from corral.model.times import Duration, moment
+from corral.model.times import Duration, moment, seconds
 from corral.store import permits, runs, searches
 from corral.store.searches import Search
 from corral.tasks import tenants
@@ -53,6 +53,7 @@ class App(Schedules):
     Without it, CORRAL_DATABASE_URL is read. The values of the variables in `carry` are stored at
     each start, and set for all of that run's work. `tenant` is a further one, which keeps the runs
     of its different values apart. `throttle` has checks that can hold bulk runs.
+    With `keep`, a timedelta or seconds, workers prune the runs that ended longer ago than that.
     """
 
     def __init__(
@@ -64,12 +65,13 @@ class App(Schedules):
         carry: Sequence[ContextVar[Any]] = (),
         tenant: ContextVar[Any] | None = None,
         throttle: Sequence[Callable[[Session], str | None]] = (),
+        keep: Duration | None = None,
     ) -> None:
         given = {"max_iterations": max_iterations}
         cap = options.checked("chain", given)["max_iterations"]
         checks = options.checked("bulk", {"throttle": throttle}, decorator=True)["throttle"]
         depth = whole(max_depth, "max_depth", 0)
-        registry = Registry(cap, depth, _carried(carry, tenant), checks, tenant)
+        registry = Registry(cap, depth, _carried(carry, tenant), checks, tenant, _kept(keep))
         built_in.define_all(registry)
         super().__init__(database, registry)
 
@@ -251,6 +253,16 @@ class App(Schedules):
             due_after=due_after and moment(due_after, "due_after"),
             due_before=due_before and moment(due_before, "due_before"),
         )
+
+
+def _kept(keep: object) -> timedelta | None:
+    if keep is None:
+        return None
+    if not (length := timedelta(seconds=seconds(keep, "keep"))):
+        raise InvalidInput(
+            "keep must be more than 0, as in timedelta(days=30). Leave it out to keep all runs."
+        )
+    return length
 
 
 def _carried(carry: object, tenant: object) -> tuple[ContextVar[Any], ...]:

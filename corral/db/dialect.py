@@ -113,6 +113,9 @@ class Dialect(ABC):
         """`column IN (few)`, written so that the rows are looked up by that column."""
         return column.in_(few)
 
+    def expect_lookups(self, connection: Connection) -> None:  # noqa: B027 (most need no hint)
+        """Says that the rest of the transaction finds few rows at a time, each by an index."""
+
     def for_each(self, given: FromClause, key: Column[Any], few: Select[Any]) -> Select[Any]:
         """The values of a table's `key` that `few` gives for each row of `given`, by its index."""
         found = key.table.alias()
@@ -173,3 +176,8 @@ class Dialect(ABC):
 
     def before_migration(self, connection: Connection) -> None:  # noqa: B027
         """Keeps other migrations out until the transaction ends, and makes room for the tables."""
+
+    def lock_tables(  # noqa: B027 (the only writer needs no further lock)
+        self, connection: Connection, names: Sequence[str], *, stops_reads: bool
+    ) -> None:
+        """Stops others' writes to tables that a migration changes, until the transaction ends."""

@@ -104,6 +104,7 @@ class Tables:
             index("runs_schedule", "schedule", "seq", where="schedule IS NOT NULL"),
             index("runs_tenant", "tenant", "seq", where="context IS NOT NULL"),
             index("runs_expiring", "expires_at", where="expires_at IS NOT NULL"),
+            index("runs_finished", "finished_at", "seq", where="finished_at IS NOT NULL"),
             sqlite_autoincrement=True,
         )
 
@@ -255,6 +256,7 @@ class Tables:
             Column("role", Text),
             Column("calls", Text),  # by tag, for how many seconds each has held a snapshot
             Column("groups", Text),  # the groups of workers that it belongs to
+            Column("keep", Double),  # its app's `keep`, in seconds
         )
 
         # The identities that the database has had, under which workflows may still be open.

@@ -94,6 +94,20 @@ SILENT_CONNECTION = 10.0  # If no byte moves for this long, the server is asked 
 CATALOG_TRUST = 5  # What was read of the catalog is read again after this, in any case.
 CATALOG_RENEWAL = 4  # One thread reads it a little sooner, so that not all of them must.
 
+# Upgrading the tables
+MIGRATION_LOCK_WAITS = 0.1, 0.1, 0.1, 0.3, 0.1, 0.1, 0.1, 0.8  # The app queues behind each try.
+MIGRATION_LOCK_PAUSE = 0.5  # The app has the tables to itself for this long between tries.
+MIGRATION_GAP = 0.25  # After a slow transaction, the writers that waited for it get this long.
+MIGRATION_PATIENCE = 60  # Without its locks by then, it gives up and names who has them.
+
+# Pruning by App(keep=)
+PRUNING_PAUSE = 3  # A worker looks this often for runs that have become old enough.
+PRUNING_GRACE = timedelta(seconds=10)  # A caller who waits for a run has seen its end by then.
+SECOND_LOOK = timedelta(seconds=10)  # Runs that had to stay are looked at again after this,
+SECOND_LOOK_EACH = timedelta(seconds=0.01)  # and this much later for each, as there may be many.
+CHARTS_KEPT = timedelta(days=30)  # The charts' counts stay this long, however short `keep` is.
+CHARTS_PRUNING = timedelta(hours=1)  # Older counts are removed this often.
+
 # Giving way to the app's own writes
 LOCK_POLL = 0.02  # Locks are read this often while the app may be waiting.
 LONGEST_LOCK_POLL = 0.16  # They are read less often while nobody has waited for one.

@@ -59,7 +59,7 @@ def _settings(app: App) -> str:
     """Checks this session's settings. Workers have the same if they log in as the same role."""
     db, slots = app.binding.unprepared, []
     with db.read() as connection:
-        if schema.stored_version(db, connection) == schema.VERSION:
+        if schema.stored(db, connection).is_usable:
             known = workers.listed(db, connection)
             slots = [each.slots or limits.SLOTS for each in known if each.is_alive]
     connections = sum(slots) + len(slots) * (limits.HIGH_SLOTS + limits.BOOKKEEPING_CONNECTIONS)
@@ -70,13 +70,14 @@ def _settings(app: App) -> str:
 
 
 def _tables(app: App) -> str:
-    db = app.binding.unprepared
-    with db.read() as connection:
-        version = schema.stored_version(db, connection)
-    if version != schema.VERSION:
-        state = f"at version {version}" if version else "not made yet"
+    found = schema.check(app.binding.unprepared)
+    if not found.is_usable:
+        state = f"at version {found.version}" if found.version else "not made yet"
         raise Unavailable(f"They are {state}. Run `corral migrate`, or start any task.")
-    return f"version {version}"
+    if found.needs_finishing:
+        raise Unavailable("Their upgrade is not finished. Run `corral migrate`, or start a worker.")
+    newer = f", which this Corral of version {schema.VERSION} may still use"
+    return f"version {found.version}{newer if found.version > schema.VERSION else ''}"
 
 
 def _server(app: App) -> "Server | None":

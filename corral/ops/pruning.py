@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from corral.api.app import App
 from corral.model.errors import InvalidInput, Unavailable
-from corral.store import adoption, erasing, identities, pruning
+from corral.store import adoption, erasing, identities, pruning, schema
 from corral.store.erasing import Erasure
 from corral.store.pruning import Pruning
 from corral.tasks import tenants
@@ -38,6 +38,7 @@ def forecast(app: App, wanted: Pruning) -> Outcome:
 def prune(app: App, wanted: Pruning, *, histories: bool, local: bool) -> Outcome:
     """Only the filter confines it, so a caller who acts for one tenant must name that in it."""
     db, registry, deleted = app.binding.db, app.registry, None
+    schema.finish(db)  # It needs the indexes.
     if (which := wanted.which) is None:
         removed = pruning.prune(db, wanted)
         return Outcome(removed, forecast(app, wanted).left, 0)

@@ -24,14 +24,16 @@ from corral.engine import adopting, confinement, expiry, permits
 from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, current, log
 from corral.model import contract, limits, timing
+from corral.runtime.exclusion import until_excluded
 from corral.runtime.presence import Presence
+from corral.runtime.pruner import Pruner
 from corral.runtime.reconciling import Reconciler
 from corral.runtime.relay import Relay
 from corral.runtime.repair import Repair
 from corral.runtime.terminations import Terminations
 from corral.runtime.ui_visits import UiVisits
 from corral.runtime.upgrade import retire_former_workflows
-from corral.store import identities
+from corral.store import identities, schema
 from corral.tasks.registry import Registry
 from corral.workflows.action import Action
 from corral.workflows.bulk import BulkRun
@@ -78,6 +80,7 @@ class Worker:
             *self._pollers(client, [Overflow], [work_overflow], overflow=True),
         ]
         presence = Presence(self.state, self._ui)
+        await in_thread(lambda: schema.finish(self._db))
         await in_thread(lambda: identities.adopt(self._db, self.identity))
         await in_thread(presence.sign_in)
         await in_thread(self._schedules.round)
@@ -86,11 +89,14 @@ class Worker:
         chores = self._start_chores(client, presence)
         ready()
         stopped = asyncio.ensure_future(stop.wait())
+        excluded = asyncio.ensure_future(until_excluded(self._db))
         try:
-            ended, _ = await asyncio.wait([*polling, stopped], return_when=asyncio.FIRST_COMPLETED)
+            ends = [*polling, stopped, excluded]
+            ended, _ = await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             ended.pop().result()
         finally:
             self._stopping.set()
+            excluded.cancel()
             await self._drain(temporal)
             stopped.cancel()
             for chore in chores:
@@ -175,6 +181,7 @@ class Worker:
             "The upkeep of schedules": reconcile,
             "The upkeep of limits": tend,
             "The expiry of runs": expire,
+            "The pruning of old runs": Pruner(self.state, self._stopping).round,
             "The worker's sign of life": beat,
         }
         return [

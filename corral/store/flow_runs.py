@@ -29,6 +29,10 @@ def add(db: Database, connection: Connection, flow_id: str, ids: Sequence[str]) 
         {"run_id": flow_id, "child": each.id, "owned": each.parent == flow_id, "retry": False}
         for each in found
     ]
+    if others := [row["child"] for row in rows if not row["owned"]]:
+        # The lock keeps a prune from removing them before it can see the links.
+        ended = select(table.c.id).where(table.c.id.in_(others), table.c.finished_at.is_not(None))
+        connection.execute(ended.with_for_update(read=True, key_share=True))
     connection.execute(db.insert(db.tables.started, unless=["run_id", "child"]), rows)
 
 

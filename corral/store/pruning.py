@@ -2,21 +2,49 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass
+import json
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, or_, select
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Row,
+    Table,
+    and_,
+    case,
+    cast,
+    exists,
+    false,
+    func,
+    or_,
+    select,
+    tuple_,
+)
 
 from corral.db.database import Database
-from corral.store import progress
+from corral.store import progress, run_parts
 from corral.store.overview import is_dry
 from corral.store.searches import Search
 from corral.store.undo import UNDO
 
 _RUNS = 500
-_ROWS = 200
+_COUNTS = 2000
+
+Place = tuple[Any, ...]
+"""How far a prune has come in its order."""
+
+
+@dataclass(frozen=True)
+class Batch:
+    going: Sequence[Any]
+    """The `seq` and `workflow` of the runs that can go."""
+    seen: int
+    """The number of runs that matched, with those that must stay."""
+    last: Place
 
 
 @dataclass(frozen=True)
@@ -28,6 +56,7 @@ class Pruning:
     before: datetime | None
     """They have ended before this. Without it, all are meant, and the live ones are reported."""
     which: Search | None = None
+    _built: dict[Database, ColumnElement[str]] = field(default_factory=dict, init=False)
 
     def _matches(self, db: Database, connection: Connection) -> ColumnElement[bool]:
         found = self.which.conditions(db, connection) if self.which else []
@@ -35,106 +64,182 @@ class Pruning:
 
     def _needs(self, db: Database, connection: Connection) -> dict[str, ColumnElement[bool]]:
         """Why a run that matches may have to stay, in words and as a condition."""
-        runs, links = db.tables.runs, db.tables.started
-        child, flow = runs.alias(), runs.alias()
+        runs, links, schedules = db.tables.runs, db.tables.started, db.tables.schedules
+        child, newer, undo, undone = (runs.alias() for _ in range(4))
 
         def goes_on(run: Any) -> ColumnElement[bool]:
             return or_(run.c.stage.is_not(None), run.c.finished_at >= self.began)
 
+        def goes_too(run: Any, *needs: ColumnElement[bool]) -> ColumnElement[bool]:
+            """Inside it, `runs` stands for `run`."""
+            free = runs.c.id == run.c.id, self._matches(db, connection), *(~each for each in needs)
+            return exists().where(*free).correlate(run)
+
+        def is_awaited(*needs_of_flow: ColumnElement[bool]) -> ColumnElement[bool]:
+            flow, link = runs.alias(), links.alias()
+            may_be_retried = and_(flow.c.status != "complete", ~goes_too(flow, *needs_of_flow))
+            linked = link.c.child == runs.c.id, flow.c.id == link.c.run_id
+            return exists().where(*linked, or_(goes_on(flow), may_be_retried)).correlate(runs)
+
         is_parent = exists().where(child.c.parent == runs.c.id, goes_on(child)).correlate(runs)
-        goes_too = exists().where(runs.c.id == flow.c.id, self._matches(db, connection), ~is_parent)
-        may_go_on = or_(goes_on(flow), and_(flow.c.status != "complete", ~goes_too.correlate(flow)))
-        awaited = links.c.child == runs.c.id, flow.c.id == links.c.run_id, may_go_on
-        is_unfinished_undo = and_(flow.c.task == UNDO, flow.c.status != "complete", ~is_dry(flow))
-        half_undone = flow.c.parent == runs.c.id, is_unfinished_undo, ~goes_too.correlate(flow)
+        is_last: ColumnElement[bool] = false()
+        if self.which is None:  # An erasure takes it all the same.
+            declared = schedules.c.name == runs.c.schedule, schedules.c.removed_at.is_(None)
+            later = newer.c.schedule == runs.c.schedule, newer.c.seq > runs.c.seq
+            is_last = and_(
+                runs.c.schedule.is_not(None),
+                exists().where(*declared).correlate(runs),
+                ~exists().where(*later).correlate(runs),
+            )
+        # These also apply to a flow or an undone run on whose account another would stay.
+        needs = is_parent, is_last, is_awaited(is_parent, is_last)
+        is_unfinished_undo = and_(undo.c.task == UNDO, undo.c.status != "complete", ~is_dry(undo))
+        half_undone = undo.c.parent == runs.c.id, is_unfinished_undo, ~goes_too(undo, is_parent)
+        # Only its undo's row keeps a run that has been undone from being retried.
+        barred = undone.c.id == runs.c.parent, undone.c.status != "complete"
+        bars_a_retry = exists().where(*barred, ~goes_too(undone, *needs))
         return {
             "not ended": or_(runs.c.finished_at.is_(None), runs.c.finished_at >= self.began),
             "failed, and holding its line": runs.c.stage.is_not(None),
             "the parent of a live run": is_parent,
-            "needed by a flow that is live or can be retried": exists().where(*awaited),
+            "needed by a flow that is live or can be retried": is_awaited(*needs),
             "needed by an undo that can be retried": exists().where(*half_undone),
+            "the undo of an unfinished run that stays": and_(
+                runs.c.task == UNDO, ~is_dry(runs), bars_a_retry
+            ),
+            "the last run of its schedule": is_last,
         }
+
+    def _why(self, db: Database, connection: Connection) -> ColumnElement[str]:
+        """Why a run must stay, or an empty text.
+
+        As a CASE it is worked out for each run by the indexes, and never planned as a join.
+        """
+        db.expect_lookups(connection)
+        if self.which or db not in self._built:  # A filter's conditions depend on what is stored.
+            needs = self._needs(db, connection).items()
+            self._built[db] = case(*((need, words) for words, need in needs), else_="")
+        return self._built[db]
 
     def takes(self, db: Database, connection: Connection) -> ColumnElement[bool]:
         """A condition on runs."""
-        needs = self._needs(db, connection).values()
-        return and_(self._matches(db, connection), *(~each for each in needs))
+        return and_(self._matches(db, connection), self.is_free(db, connection))
+
+    def is_free(self, db: Database, connection: Connection) -> ColumnElement[bool]:
+        """A condition on runs that are known to have matched."""
+        return self._why(db, connection) == ""
 
     def tally(self, db: Database, connection: Connection) -> dict[str, int]:
         """How many runs match, by why they must stay. That is empty for those that can go."""
-        needs = self._needs(db, connection)
-        why = case(*((need, words) for words, need in needs.items()), else_="").label("why")
+        why = self._why(db, connection).label("why")
         each = select(why).select_from(db.tables.runs).where(self._matches(db, connection))
         reasons = each.subquery().c.why
         found = connection.execute(select(reasons, func.count()).group_by(reasons))
         return dict(sorted((reason, count) for reason, count in found))
 
-    def batches(self, db: Database) -> Iterator[list[Any]]:
-        """The `seq` and `workflow` of the runs that can go. No transaction is held in between."""
-        runs, last = db.tables.runs, 0
-        query = select(runs.c.seq, runs.c.workflow).order_by(runs.c.seq).limit(_RUNS)
-        while True:
-            with db.read() as connection:
-                left = query.where(runs.c.seq > last, self.takes(db, connection))
-                if not (batch := list(connection.execute(left))):
-                    return
-            yield batch
-            last = batch[-1].seq
+    def batch(self, db: Database, after: Place | None) -> Batch | None:
+        """Looks at the next few hundred runs that match. By age alone, the oldest end is first."""
+        runs = db.tables.runs
+        order = [runs.c.seq] if self.which or not self.before else [runs.c.finished_at, runs.c.seq]
+        with db.read() as connection:
+            if not self.which:
+                db.expect_lookups(connection)
+            query = select(*order).where(self._matches(db, connection))
+            query = query.where(tuple_(*order) > after) if after else query
+            if not (seen := connection.execute(query.order_by(*order).limit(_RUNS)).all()):
+                return None
+            free = select(runs.c.seq, runs.c.workflow).where(_listed(db, runs.c.seq))
+            free = free.where(self.is_free(db, connection))
+            going = connection.execute(free, _values(run.seq for run in seen))
+            return Batch(going.all(), len(seen), tuple(seen[-1]))
+
+    def batches(self, db: Database) -> Iterator[Sequence[Any]]:
+        """The runs that can go, as in a `Batch`. No transaction is held in between."""
+        place = None
+        while batch := self.batch(db, place):
+            yield batch.going
+            place = batch.last
 
 
 def prune(db: Database, pruning: Pruning, spared: Collection[str] = ()) -> int:
     """Returns the number of runs removed. It leaves those of the workflows in `spared`."""
-    tables, removed = db.tables, 0
+    removed = 0
     for batch in pruning.batches(db):
-        runs, chosen = tables.runs, [run.seq for run in batch if run.workflow not in spared]
-        with db.write() as connection:  # checked again, as one may have been retried
-            delete = runs.delete().where(runs.c.seq.in_(chosen), pruning.takes(db, connection))
-            gone = connection.execute(delete.returning(runs.c.id, runs.c.workflow)).all()
-            ids, workflows = [run.id for run in gone], [run.workflow for run in gone]
-            for column, values in (
-                (tables.holds.c.target, ids),
-                (tables.events.c.target, ids),
-                (tables.authors.c.run_id, ids),
-                (tables.rebuilds.c.workflow, workflows),
-            ):
-                connection.execute(column.table.delete().where(column.in_(values)))
-            progress.remove(db, connection, ids)
-            # A limit removes a row that it has woken by itself, and then wakes the next.
-            permits = tables.permits.delete().where(tables.permits.c.state != "woken")
-            connection.execute(permits.where(tables.permits.c.run_id.in_(ids)))
+        gone = remove(db, pruning, [run for run in batch if run.workflow not in spared])
         removed += len(gone)
-    _remove_parts(db)
+        _complete(run_parts.remove(db, gone))
+    _complete(run_parts.remove_orphans(db))
     if pruning.before and not pruning.which:
-        with db.write(durable=False) as connection:
-            minute = int(pruning.before.timestamp() // 60)
-            for table in (tables.tallies, tables.tenant_tallies):
-                connection.execute(table.delete().where(table.c.minute < minute))
+        _complete(remove_counts(db, pruning.before))
     return removed
 
 
-def _remove_parts(db: Database) -> None:
-    """Parts go after their run, so that no run is left with half of them if this is cut short."""
-    tables = db.tables
-    for table, order in (
-        (tables.pages, "first"),
-        (tables.failures, "position"),
-        (tables.results, "first"),
-        (tables.old_values, "seq"),
-        (tables.left_rows, "digest"),
-        (tables.journal, "position"),
-        (tables.started, "child"),
-        (tables.compensations, "iteration"),
-        (tables.lanes, "lane"),
-        (tables.messages, "seq"),
-    ):
-        orphaned = ~exists().where(tables.runs.c.id == table.c.run_id)
+def _listed(db: Database, column: Column[Any]) -> ColumnElement[bool]:
+    """Whether the column has one of `_values`. One parameter costs far less than hundreds."""
+    return db.among(column, select(cast(db.texts("listed").c.value, column.type)))
+
+
+def _values(values: Iterable[str | int]) -> dict[str, str]:
+    return {"listed": json.dumps(list(values))}
+
+
+def _complete(steps: Iterator[None]) -> None:
+    for _ in steps:
+        pass
+
+
+def remove(db: Database, pruning: Pruning, chosen: Sequence[Row[Any]]) -> Sequence[Row[Any]]:
+    """Removes those of a batch's runs that can still go, and gives them for `run_parts.remove`."""
+    if not chosen:
+        return []
+    tables, runs = db.tables, db.tables.runs
+    is_erasure = pruning.which is not None
+    with db.write(durable=is_erasure) as connection:
+        # Whoever starts an undo or a retry locks the run. The check has to follow the lock, in a
+        # statement of its own, to see what they have committed. Only an erasure waits for them.
+        locking = select(runs.c.seq).where(_listed(db, runs.c.seq)).order_by(runs.c.seq)
+        locking = locking.with_for_update(skip_locked=not is_erasure)
+        locked = connection.scalars(locking, _values(run.seq for run in chosen)).all()
+        delete = runs.delete().where(_listed(db, runs.c.seq), pruning.is_free(db, connection))
+        returning = delete.returning(*runs.c["id", "kind", "workflow"])
+        gone = connection.execute(returning, _values(locked)).all()
+        ids, workflows = _values(run.id for run in gone), _values({run.workflow for run in gone})
+        for column, values in (
+            (tables.holds.c.target, ids),
+            (tables.events.c.target, ids),
+            (tables.authors.c.run_id, ids),
+            (tables.rebuilds.c.workflow, workflows),
+        ):
+            connection.execute(column.table.delete().where(_listed(db, column)), values)
+        progress.remove(db, connection, [run.id for run in gone])
+        # A limit removes a row that it has woken by itself, and then wakes the next.
+        permits = tables.permits.delete().where(tables.permits.c.state != "woken")
+        connection.execute(permits.where(_listed(db, tables.permits.c.run_id)), ids)
+    return gone
+
+
+def remove_counts(db: Database, before: datetime) -> Iterator[None]:
+    """Removes the charts' older counts. It yields after every transaction."""
+    minute, of_tenants = int(before.timestamp() // 60), db.tables.tenant_tallies
+    yield from _remove_counts(db, db.tables.tallies, minute)
+    tenants, tenant = select(of_tenants.c.tenant).order_by(of_tenants.c.tenant).limit(1), ""
+    while True:
         with db.read() as connection:
-            run_ids = connection.scalars(select(table.c.run_id).distinct().where(orphaned)).all()
-        for run_id in run_ids:
-            mine = table.c.run_id == run_id
-            some = select(table.c[order]).where(mine).order_by(order).limit(_ROWS)
-            delete = table.delete().where(mine, table.c[order].in_(some))
-            while True:
-                with db.write(durable=False) as connection:
-                    if connection.execute(delete).rowcount < _ROWS:
-                        break
+            if not (tenant := connection.scalar(tenants.where(of_tenants.c.tenant > tenant)) or ""):
+                return
+        yield
+        yield from _remove_counts(db, of_tenants, minute, of_tenants.c.tenant == tenant)
+
+
+def _remove_counts(
+    db: Database, table: Table, before: int, *whose: ColumnElement[bool]
+) -> Iterator[None]:
+    minute = table.c.minute
+    oldest = select(minute).where(*whose, minute < before).order_by(minute).limit(_COUNTS)
+    while True:
+        with db.read() as connection:
+            if not (minutes := connection.scalars(oldest).all()):
+                return
+        with db.write(durable=False) as connection:
+            connection.execute(table.delete().where(*whose, minute <= minutes[-1]))
+        yield

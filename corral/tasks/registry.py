@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from datetime import timedelta
 from typing import Any
 
 from corral.model.checks import suggestion
@@ -28,6 +29,8 @@ class Registry:
     throttle: Sequence[Callable[[Any], str | None]] = ()
     tenant: ContextVar[Any] | None = None
     """The one of the carried variables that divides runs."""
+    keep: timedelta | None = None
+    """How long finished runs stay, if workers are to prune them."""
     arounds: list[Callable[[Work], Iterator[None]]] = field(default_factory=list)
     by_name: dict[str, Definition] = field(default_factory=dict)
     """Each task under its name and under each of its aliases."""

@@ -1,12 +1,11 @@
 from concurrent.futures import ThreadPoolExecutor
 
-import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
-from sqlalchemy import create_engine, text
 
-from corral import App, Unavailable
+from corral import App
 from corral.store import identities, schema
+from corral.store.migrations.steps import STEPS
 from tests.shop import Base
 from tests.support import on_both, on_postgres
 
@@ -42,11 +41,8 @@ def test_many_first_uses_at_once_make_them_once(database):
     assert len(set(found)) == 1
 
 
-@on_both
-def test_an_older_corral_refuses_a_newer_schema(app, kit, database):
-    tables = app.binding.db.tables
-    with create_engine(database).begin() as connection:
-        name = "corral_data.version" if tables.schema else "corral_version"
-        connection.execute(text(f"UPDATE {name} SET version_num = '{int(schema.VERSION) + 1}'"))
-    with pytest.raises(Unavailable, match="Upgrade Corral here"):
-        App(database).list_runs()
+def test_each_step_declares_an_oldest_corral_that_exists():
+    assert len(STEPS) == schema.VERSION
+    oldest = [step.oldest for step in STEPS]
+    assert oldest == sorted(oldest)
+    assert all(each <= number for number, each in enumerate(oldest, 1))

@@ -37,7 +37,7 @@ from sqlalchemy.types import JSON
 
 from corral.db.database import Access, Database, Entry, impatient
 from corral.db.link import Link
-from corral.db.postgres import at_once, giving_way, previewed, scratch, silence
+from corral.db.postgres import at_once, giving_way, previewed, scratch, silence, table_locks
 from corral.db.postgres.beginning import LateBeginning, lock_key
 from corral.db.postgres.catalog import PostgresCatalog
 from corral.db.postgres.drivers import Asyncpg, Driver, Psycopg, sqlstate
@@ -69,6 +69,11 @@ _ASYNCPG_OPTIONS = {
 }
 _ACTING = text("SELECT current_user::text AS role, current_setting('search_path') AS path")
 _ACT = text("SELECT set_config('role', :role, true), set_config('search_path', :path, true)")
+# The planner counts subqueries that are never reached, and would compile them for seconds. With
+# stale statistics, it would also read a whole table for each row.
+_LOOKUPS = text("""
+    SELECT set_config('jit', 'off', true), set_config('enable_seqscan', 'off', true),
+           set_config('enable_bitmapscan', 'off', true)""")
 _ROLES = text("SELECT session_user::text, current_user::text")
 # TRUNCATE and most of ALTER take the first of these locks, and a write takes the second.
 _UNCOUNTED = text("""
@@ -192,6 +197,9 @@ class Postgres(Database):
     def among(self, column: ColumnElement[Any], few: Select[Any]) -> ColumnElement[bool]:
         return column == any_(func.array(few.scalar_subquery()))
 
+    def expect_lookups(self, connection: Connection) -> None:
+        connection.execute(_LOOKUPS)
+
     def for_each(self, given: FromClause, key: Column[Any], few: Select[Any]) -> Select[Any]:
         found = few.correlate(given).lateral()
         return select(found.c[key.name]).select_from(given.join(found, true()))
@@ -268,6 +276,11 @@ class Postgres(Database):
         exists = text("SELECT count(*) FROM pg_namespace WHERE nspname = :name")
         if not connection.scalar(exists, {"name": self.tables.schema}):
             connection.execute(text(f"CREATE SCHEMA {self.tables.schema}"))
+
+    def lock_tables(
+        self, connection: Connection, names: Sequence[str], *, stops_reads: bool
+    ) -> None:
+        table_locks.take(connection, names, stops_reads=stops_reads)
 
     def left_clean(self) -> contextlib.AbstractContextManager[None]:
         return scratch.left_clean(self)

@@ -1,5 +1,7 @@
 """What a migration makes tables with. It never imports tables.py, which goes on changing."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 from alembic.migration import MigrationContext
@@ -34,8 +36,14 @@ class Builder:
         return Index(self._prefix + name, *columns, unique=unique, **partial)
 
     def add_index(self, table: str, name: str, columns: str, where: str = "") -> None:
-        partial = f" WHERE {where}" if where else ""
-        self.sql(f"CREATE INDEX {self._prefix}{name} ON {self.name(table)} ({columns}){partial}")
+        """Writes to the table wait while it is built, so give it a transaction of its own."""
+        name, partial = self._prefix + name, f" WHERE {where}" if where else ""
+        self.db.lock_tables(self.connection, [self.name(table)], stops_reads=False)
+        self.sql(f"CREATE INDEX IF NOT EXISTS {name} ON {self.name(table)} ({columns}){partial}")
+
+    def lock(self, *tables: str) -> None:
+        if tables:
+            self.db.lock_tables(self.connection, list(map(self.name, tables)), stops_reads=True)
 
     def add_columns(self, table: str, *columns: Column[Any]) -> None:
         for column in columns:
@@ -46,6 +54,10 @@ class Builder:
 
     def rename(self, table: str, new: str) -> None:
         self.alter(table, f"RENAME TO {self._prefix}{new}")
+
+
+Begin = Callable[[], AbstractContextManager[Builder]]
+"""Begins one of the transactions of a step's slow part."""
 
 
 def required(name: str, kind: Any = Text) -> Column[Any]:
