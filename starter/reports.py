@@ -69,7 +69,9 @@ def _facts(app: App, run: RunRow, info: RunInfo) -> dict[str, str | None]:
         "Counts": progress.counts(info) if info.traits.counted_in_reports else "",
         "Progress": progress.reported(info),
         "Time left": span(left) if left else "",
-        "Due": "" if info.finished_at else when(info.scheduled_at),
+        "Due": when(info.scheduled_at)
+        if not info.finished_at or info.status is Status.EXPIRED
+        else "",
         **details.worded(details.options_of(app, run)),
         "Started": when(info.started_at),
         "Finished": f"{when(ended)}, after {span(took)}" if info.finished_at else "",

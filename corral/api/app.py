@@ -25,7 +25,7 @@ from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
 from corral.model.queues import QueueRules
 from corral.model.rates import Limit, LimitInfo
-from corral.model.times import Duration, moment, seconds
+from corral.model.times import Duration, above_zero, moment
 from corral.store import permits, runs, searches
 from corral.store.searches import Search
 from corral.tasks import tenants
@@ -71,7 +71,8 @@ class App(Schedules):
         cap = options.checked("chain", given)["max_iterations"]
         checks = options.checked("bulk", {"throttle": throttle}, decorator=True)["throttle"]
         depth = whole(max_depth, "max_depth", 0)
-        registry = Registry(cap, depth, _carried(carry, tenant), checks, tenant, _kept(keep))
+        kept = None if keep is None else timedelta(seconds=above_zero(keep, "keep"))
+        registry = Registry(cap, depth, _carried(carry, tenant), checks, tenant, kept)
         built_in.define_all(registry)
         super().__init__(database, registry)
 
@@ -253,16 +254,6 @@ class App(Schedules):
             due_after=due_after and moment(due_after, "due_after"),
             due_before=due_before and moment(due_before, "due_before"),
         )
-
-
-def _kept(keep: object) -> timedelta | None:
-    if keep is None:
-        return None
-    if not (length := timedelta(seconds=seconds(keep, "keep"))):
-        raise InvalidInput(
-            "keep must be more than 0, as in timedelta(days=30). Leave it out to keep all runs."
-        )
-    return length
 
 
 def _carried(carry: object, tenant: object) -> tuple[ContextVar[Any], ...]:

@@ -8,13 +8,14 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
+from datetime import datetime
 
 from corral.db.database import Entry, GateClosed
 from corral.db.link import Link
 from corral.db.pool import NoRoom
 from corral.engine import expiry
 from corral.engine.activity import Activity
-from corral.engine.permits import Permit
+from corral.engine.permits import Parked, Permit
 from corral.engine.scheduler import WRITER, Reason, Request
 from corral.model import timing
 from corral.model.rows import Claimable
@@ -29,6 +30,23 @@ def enter(
 
     A `repeat` follows a conflict or a lost connection, and waits for as long as it must.
     """
+    deadline = claim.run.expires_at
+    try:
+        return _admit(activity, claim, entry, permit, repeat, deadline)
+    except (Fenced, NoRoom, Parked):
+        if deadline:
+            expiry.put_back(activity, claim, deadline)
+        raise
+
+
+def _admit(
+    activity: Activity,
+    claim: Claim[Claimable],
+    entry: Entry,
+    permit: Permit | None,
+    repeat: bool,
+    deadline: datetime | None,
+) -> Link:
     patience = {
         Reason.SLOT: math.inf if repeat else activity.slot_patience,
         Reason.GATE: math.inf if activity.db.one_writer else timing.GATE_TICK,
@@ -45,7 +63,7 @@ def enter(
         if permit:  # It does not wait for a starving call while it has a permit that one may need.
             impatient = patience | {Reason.STARVING: 0}
             asked = dataclasses.replace(request, not_before=permit.take(), patience=impatient)
-        link = _enter(activity, claim, entry, asked, repeat)
+        link = _enter(activity, claim, entry, asked, repeat, deadline)
         if link and (permit is None or permit.admits(link)):
             return link
         if link:
@@ -56,7 +74,12 @@ def enter(
 
 
 def _enter(
-    activity: Activity, claim: Claim[Claimable], entry: Entry, request: Request, repeat: bool
+    activity: Activity,
+    claim: Claim[Claimable],
+    entry: Entry,
+    request: Request,
+    repeat: bool,
+    deadline: datetime | None,
 ) -> Link | None:
     """None if the request has run out of patience with a starving call."""
     worker, began = activity.worker, max(time.monotonic(), request.not_before)
@@ -78,7 +101,8 @@ def _enter(
             asked = dataclasses.replace(asked, alone=False)
             reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
         if reason is None:
-            expiry.before_call(activity, claim)
+            if deadline:
+                expiry.before_call(activity, claim, deadline)
             _count_crash_ahead(activity, claim)
             rows = entry.rows if waited < timing.ROW_LOCK_PATIENCE else ()
             gated = dataclasses.replace(

@@ -7,16 +7,18 @@ that nobody gets to, such as the jobs of a paused line, so that their `on_finish
 from __future__ import annotations
 
 import collections
+import contextlib
 import logging
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Connection
 
 from corral.engine.activity import Activity
-from corral.engine.worker import WorkerState, log
+from corral.engine.worker import WorkerState
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import endings, holds, runs, sets
+from corral.store import endings, runs, sets
 from corral.store.claims import Claim
 from corral.store.runs import Fenced
 
@@ -27,7 +29,7 @@ def end(activity: Activity, connection: Connection, run: RunRow) -> None:
     """Ends a run that is past its time, and whose row is claimed or locked."""
     now = activity.clock.now()
     endings.end(activity.db, connection, run, Transition.EXPIRE, now, started_at=None)
-    activity.worker.log(logging.WARNING, run, "expired before it began.")
+    _report(activity.worker, [run])
 
 
 def begin_or_end(activity: Activity, connection: Connection, run: RunRow) -> bool:
@@ -39,18 +41,27 @@ def begin_or_end(activity: Activity, connection: Connection, run: RunRow) -> boo
     return run.stage is not None
 
 
-def before_call(activity: Activity, claim: Claim[Any]) -> None:
+def before_call(activity: Activity, claim: Claim[Any], deadline: datetime) -> None:
     """Records that a run begins, so that it is finished even if its worker dies in the call.
 
     If it has expired while it waited for its slot or its permit, the claim loop must look again.
     """
-    run = claim.run
-    if run.expires_at is None:
-        return
+    if deadline <= activity.clock.now():
+        raise Fenced
+    if claim.run.expires_at:
+        _write(activity, claim, None)
+
+
+def put_back(activity: Activity, claim: Claim[Any], deadline: datetime) -> None:
+    """For a run that was about to begin, and has been sent back to wait after all."""
+    if claim.run.expires_at is None:
+        with contextlib.suppress(Fenced):
+            _write(activity, claim, deadline)
+
+
+def _write(activity: Activity, claim: Claim[Any], deadline: datetime | None) -> None:
     with activity.db.write(durable=False) as connection:
-        if run.has_expired(activity.clock.now()) or holds.of(activity.db, connection, run):
-            raise Fenced
-        claim.write(connection, expires_at=None, crashes=run.crashes)
+        claim.write(connection, expires_at=deadline, crashes=claim.run.crashes)
     claim.committed()
 
 
@@ -63,6 +74,15 @@ def sweep(worker: WorkerState) -> bool:
         return False
     with db.write() as connection:
         ended = sets.SetSteering(db, connection, now).expire_some(_SET)
-    for task, count in collections.Counter(run.task for run in ended).items():
-        log.warning("%s of the runs of %s expired before they began.", f"{count:,}", task)
+    _report(worker, ended)
     return len(ended) == _SET
+
+
+def _report(worker: WorkerState, ended: list[RunRow]) -> None:
+    """A stale backlog gets one line in the log for each set and task."""
+    first = {run.task: run for run in reversed(ended)}
+    for task, count in collections.Counter(run.task for run in ended).items():
+        more = f", as did {count - 1:,} more" if count > 1 else ""
+        worker.log(logging.WARNING, first[task], f"expired before it began{more}.")
+        if worker.meter:
+            worker.meter.count(task, expired=count)

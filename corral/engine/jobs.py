@@ -108,7 +108,7 @@ def claim_next(
             # Neither recording a timeout nor leaving the run to another worker needs a slot.
             elif not (has_slot or activity.faults or deploys.obstacle(activity, run)):
                 yield workflow, run
-            elif run.debounce_until:
+            elif run.debounce_until and not deploys.obstacle(activity, run):
                 with db.write(durable=False) as connection:
                     debouncing.merge(db, connection, run, activity.clock.now())
                 left.add(workflow)

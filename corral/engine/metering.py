@@ -35,6 +35,7 @@ class Figures:
 
     done: int = 0
     failed: int = 0
+    expired: int = 0
     retries: int = 0
     conflicts: int = 0
     waits: Histogram = field(default_factory=Histogram)
@@ -46,12 +47,12 @@ class Meter:
         self._lock = threading.Lock()
         self._tasks: dict[str, Figures] = collections.defaultdict(Figures)
 
-    def count(self, task: str, *, done: int = 0, failed: int = 0, conflicts: int = 0) -> None:
+    def count(self, task: str, **more: int) -> None:
+        """Raises the counters of `Figures` that it names."""
         with self._lock:
-            figures = self._tasks[task]
-            figures.done += done
-            figures.failed += failed
-            figures.conflicts += conflicts
+            figures = vars(self._tasks[task])
+            for name, number in more.items():
+                figures[name] += number
 
     def add_calls(
         self, task: str, waits: Sequence[float], durations: Sequence[float], retries: int

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import logging
+import math
 from datetime import timedelta
 from typing import Any
 
@@ -24,6 +25,8 @@ def commit(
     activity: Activity, transaction: Transaction, run: RunRow, receipt: dict[str, Any]
 ) -> None:
     """If the receipt ends the run, what follows from that commits with it."""
+    if run.served_by:  # Ending the jobs that it has served is no part of the handler's call.
+        transaction.watch.timeout = math.inf
     follow_up = functools.partial(follow, activity, run, receipt)
     transaction.commit(follow_up if needs_follow_up(run, receipt) else None, **receipt)
 

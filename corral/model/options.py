@@ -19,7 +19,7 @@ from pydantic import AfterValidator, BaseModel, Field, StrictBool, ValidationErr
 from corral.model import limits
 from corral.model.checks import checked_by, label, suggestion, whole
 from corral.model.errors import InvalidInput
-from corral.model.times import Duration, moment, seconds
+from corral.model.times import Duration, above_zero, moment, seconds
 from corral.model.turns import Priority
 
 Isolation = Literal["read committed", "repeatable read", "serializable"]
@@ -74,12 +74,6 @@ def _exceptions(given: Any, name: str) -> tuple[type[BaseException], ...]:
     return listed
 
 
-def _above_zero(given: Any, name: str) -> float:
-    if (length := seconds(given, name)) == 0:
-        raise InvalidInput(f"{name} must be above 0. To do without it, leave it out.")
-    return length
-
-
 def _table_names(given: Any, name: str) -> bool | list[str]:
     if isinstance(given, bool):
         return given
@@ -102,7 +96,7 @@ def _tables_of(given: Any) -> list[Any]:
 
 _Name = Annotated[str, checked_by(label)]
 _Seconds = Annotated[Duration, checked_by(seconds)]
-_Span = Annotated[Duration, checked_by(_above_zero)]
+_Span = Annotated[Duration, checked_by(above_zero)]
 _Moment = Annotated[datetime, checked_by(moment)]
 _Count = Annotated[int, _between(0)]
 _Positive = Annotated[int, _between(1)]

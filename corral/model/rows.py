@@ -126,6 +126,11 @@ class RunRow(Claimable):
         return Wait.model_validate_json(self.wait) if self.wait else None
 
     @property
+    def is_in_a_commit(self) -> bool:
+        """Whether a handler's commit may write this row, so that another write would repeat it."""
+        return self.owner is not None or self.stage == "merged"
+
+    @property
     def has_a_time_to_move(self) -> bool:
         """Whether it can be rescheduled."""
         return self.status == "pending" and not (

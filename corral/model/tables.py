@@ -104,6 +104,7 @@ class Tables:
             index("runs_schedule", "schedule", "seq", where="schedule IS NOT NULL"),
             index("runs_tenant", "tenant", "seq", where="context IS NOT NULL"),
             index("runs_expiring", "expires_at", where="expires_at IS NOT NULL"),
+            index("runs_served", "served_by", where="served_by IS NOT NULL"),
             index("runs_finished", "finished_at", "seq", where="finished_at IS NOT NULL"),
             sqlite_autoincrement=True,
         )

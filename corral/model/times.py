@@ -58,6 +58,14 @@ def seconds(value: object, name: str) -> float:
     return float(length)
 
 
+def above_zero(value: object, name: str) -> float:
+    """As `seconds`, for an option that 0 would not turn off."""
+    length = value.total_seconds() if isinstance(value, timedelta) else value
+    if isinstance(length, int | float) and length <= 0:
+        raise InvalidInput(f"{name} must be above 0. To do without it, leave it out.")
+    return seconds(value, name)
+
+
 def next_cron(expression: str, *, after: datetime, tz: str | tzinfo = "UTC") -> datetime:
     """The first time later than `after` that `expression` names on the clocks of `tz`.
 

@@ -22,6 +22,7 @@ Sample = tuple[str, Mapping[str, str], float]
 _COUNTERS = {
     "done": ("corral_items_done", "Items, steps and jobs committed"),
     "failed": ("corral_items_failed", "Items, steps and jobs that failed for good"),
+    "expired": ("corral_runs_expired_total", "Runs that expired before they began"),
     "retries": ("corral_retries_total", "Calls that followed a failed attempt"),
     "conflicts": ("corral_conflicts_total", "Transactions that met another writer's"),
 }

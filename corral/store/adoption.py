@@ -33,7 +33,7 @@ def adopt_some(db: Database, tenant_of: TenantOf) -> bool:
     table = db.tables.runs
     query = select(*table.c["seq", "context", "workflow", "stage"]).limit(_RUNS)
     query = query.where(table.c.tenant.is_(None), table.c.context.is_not(None))
-    query = query.where(table.c.owner.is_(None))
+    query = query.where(table.c.owner.is_(None), table.c.stage.is_distinct_from("merged"))
     with db.read() as connection:
         if connection.execute(query.limit(1)).first() is None:
             return False

@@ -6,6 +6,7 @@ unwinding, and flows/unwinding.py does it.
 
 from __future__ import annotations
 
+import itertools
 import json
 from datetime import datetime
 from typing import Any
@@ -13,11 +14,23 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.db.database import Database
+from corral.model.info import RunInfo
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
-from corral.store import compensations, debouncing, flow_runs, holds, outbox, reading, runs, starts
+from corral.store import (
+    compensations,
+    debouncing,
+    flow_runs,
+    holds,
+    outbox,
+    reading,
+    runs,
+    searches,
+    starts,
+)
 from corral.values.codec import join
 
+_SET = 500
 _CLEARED = ("joins_at", "owner", "wait", "awaits", "endless", "error", "traceback")
 
 
@@ -50,23 +63,43 @@ def follow_up(db: Database, connection: Connection, run: RunRow, now: datetime) 
 
     The debounced jobs that its call has served end with it.
     """
-    if run.served_by == run.id:
-        for served, options in debouncing.pass_on_outcome(db, connection, run).items():
-            if _is_awaited(options):
-                follow_up(db, connection, runs.get(db, connection, served), now)
-    flows = run.option(flow_runs.WAKES) or ()
-    wakes = [outbox.row(each, "flow", run.priority, "end", run_id=run.id) for each in flows]
+    served = debouncing.pass_on_outcome(db, connection, run, now) if run.served_by == run.id else {}
+    awaited = (each for each, options in served.items() if _is_awaited(options))
+    while ids := list(itertools.islice(awaited, _SET)):
+        _follow(db, connection, searches.with_ids(db, connection, ids), now)
+    _follow(db, connection, [run], now)
+
+
+def _follow(db: Database, connection: Connection, ended: list[RunRow], now: datetime) -> None:
+    """Their rows may be as they were before their receipts."""
+    wakes = [
+        outbox.row(flow, "flow", run.priority, "end", run_id=run.id)
+        for run in ended
+        for flow in run.option(flow_runs.WAKES) or ()
+    ]
     outbox.add(db, connection, wakes)
-    if not (on_finish := run.option("on_finish")):
+    if not (ids := [run.id for run in ended if run.option("on_finish")]):
         return
-    task, parameter, *own_priority = on_finish
-    args = join({parameter: reading.info(db, connection, run.id, now).model_dump_json()})
+    alike: dict[tuple[int, float | None], list[starts.NewRun]] = {}
+    rows, updates = searches.with_ids(db, connection, ids), []
+    for run, info in zip(rows, reading.infos(db, connection, rows, now), strict=True):
+        new = _finisher(run, info, now)
+        alike.setdefault((new.priority, new.expires), []).append(new)
+        updates.append(runs.updating(db.tables.runs, {"finisher": new.id}, {"seq": run.seq}))
+    for some in alike.values():
+        starts.add(db, connection, some)
+    connection.execute(updates[0][0], [values for _, values in updates])
+
+
+def _finisher(run: RunRow, info: RunInfo, now: datetime) -> starts.NewRun:
+    task, parameter, *own_priority = run.option("on_finish")
+    place = 1 if run.stage else None  # A failed job may hold its line.
+    args = join({parameter: info.model_copy(update={"place": place}).model_dump_json()})
     new = starts.NewRun(task, "action", args, now, now, {}, parent=run.id, depth=run.depth + 1)
     new.context, new.trace, new.tenant = run.context, run.trace, run.tenant
     new.priority = next(iter(own_priority), run.priority)
     new.expires = run.option("on_finish_expires")
-    starts.add(db, connection, [new])
-    runs.annotate(db, connection, run, finisher=new.id)
+    return new
 
 
 def end(

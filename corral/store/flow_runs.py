@@ -44,10 +44,10 @@ def watch(db: Database, connection: Connection, flow: RunRow, run: RunRow) -> bo
     wakes = run.option(WAKES) or []
     if flow.workflow in wakes:
         return True
-    if run.owner is None:
+    if not run.is_in_a_commit:
         options = json.loads(run.options) | {WAKES: [*wakes, flow.workflow]}
         runs.change(db, connection, run, options=json.dumps(options))
-    return run.owner is None
+    return not run.is_in_a_commit
 
 
 def _children(db: Database, flow_id: str) -> Select[Any]:

@@ -16,7 +16,7 @@ from corral.store import holds, outbox, runs
 def change(db: Database, connection: Connection, run: RunRow, level: int) -> None:
     """The caller has locked the run's row."""
     holds.lift(db, connection, run.id, holds.PRIORITY)
-    if run.owner and not run.traits.has_items:
+    if run.is_in_a_commit and not run.traits.has_items:
         holds.add(db, connection, run.id, holds.PRIORITY, str(level))
     else:
         runs.annotate(db, connection, run, priority=level)

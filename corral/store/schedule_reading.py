@@ -58,7 +58,7 @@ def _failures_in_a_row(latest: Sequence[Row[Any]], skipped: list[SkippedTicks]) 
     success = latest[len(since)].created_at if len(since) < len(latest) else None
     errors = [each for each in skipped if each.reason == "error"]
     unstarted = sum(each.ticks for each in errors if success is None or each.last > success)
-    failed = sum(run.status in ("failed", "capped") for run in since)
+    failed = sum(run.status in ("failed", "capped", "expired") for run in since)
     return min(failed + unstarted, _MOST_FAILURES)
 
 

@@ -31,7 +31,7 @@ Terms = Callable[[RunRow], tuple[Mapping[str, Any], int | None]]
 def _expiring(db: Database, what: Any) -> Select[Any]:
     table = db.tables.runs
     query = select(what).where(table.c.expires_at.is_not(None), table.c.owner.is_(None))
-    return query.where(table.c.stage.is_not(None)).order_by(table.c.expires_at)
+    return query.where(table.c.stage != "merged").order_by(table.c.expires_at)
 
 
 def first_expiry(db: Database, connection: Connection) -> datetime | None:
@@ -101,11 +101,14 @@ class SetSteering(Steering):
         return self._woken(found) + served
 
     def reschedule_all(self, ids: Sequence[str], at: datetime) -> list[RunRow]:
-        waiting = (run for run in self._unclaimed(ids) if run.has_a_time_to_move)
+        waiting = (
+            run for run in self._unclaimed(ids) if run.has_a_time_to_move and not run.served_by
+        )
         return self._woken(self._write((run, self.rescheduled(run, at)) for run in waiting))
 
     def prioritize_all(self, ids: Sequence[str], level: int) -> list[RunRow]:
         found = [run for run in self._unclaimed(ids) if run.stage and not run.finished_at]
+        found = [run for run in found if not run.is_in_a_commit]
         table, its_holds = self.db.tables.runs, self.db.tables.holds
         ids = [run.id for run in found]
         lifting = its_holds.delete().filter_by(reason=holds.PRIORITY)

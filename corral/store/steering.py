@@ -17,6 +17,7 @@ from corral.model.errors import WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.model.transitions import Transition
+from corral.model.waits import FOR_A_WORKER
 from corral.store import (
     claims,
     compensations,
@@ -92,7 +93,10 @@ class Steering:
                 was_failed = run.status == Status.FAILED
                 if (is_live and not was_failed) or run.status == Status.COMPLETE:
                     flow_runs.mark_for_retry(self.db, self.connection, parent.id, run.id)
+        # A merged job goes first, since the end of the job that serves it would change its row.
+        live.sort(key=lambda run: run.stage == "merged")
         for run in reversed(live):
+            debouncing.send_back(self.db, self.connection, run, self.now)  # Others' starts stay.
             endings.end(self.db, self.connection, run, Transition.CANCEL, self.now)
             self.wake(run)
 
@@ -109,6 +113,7 @@ class Steering:
 
     def retry(self, run_id: str, options: Mapping[str, Any], cap: int | None, depth: int) -> None:
         """`cap` and `depth` are the limits that hold from now on."""
+        debouncing.lock_server(self.db, self.connection, run_id)  # first, or two retries deadlock
         run = runs.get(self.db, self.connection, run_id, lock=True)
         self.check_retry(run, cap, depth)
         for each in self._retried_with(run, depth):
@@ -174,11 +179,13 @@ class Steering:
 
     def _retry(self, run: RunRow, options: Mapping[str, Any]) -> None:
         tables = self.db.tables
-        if run.served_by:  # Alone, it would be called with arguments that newer ones have replaced.
-            run = debouncing.server_of(self.db, self.connection, run)
-            if not Status(run.status).final:
+        # Alone, a debounced job would be called with arguments that newer ones have replaced.
+        if run.served_by and (server := debouncing.lock_server(self.db, self.connection, run.id)):
+            if not Status(server.status).final:
                 return
-            debouncing.take_along(self.db, self.connection, run)
+            debouncing.take_along(self.db, self.connection, run := server)
+        elif run.served_by:
+            runs.annotate(self.db, self.connection, run, served_by=None)
         self._change(run, **self.retried(run, options))
         holds.lift(self.db, self.connection, run.id, reason=None)
         for statement in (
@@ -192,6 +199,8 @@ class Steering:
         run = self.live(run_id, "rescheduled", lock=True)
         if not run.has_a_time_to_move:
             raise WrongState(f"Run {run.id} is under way, so it has no time to move. Pause it.")
+        if run.stage != "head":
+            debouncing.send_back(self.db, self.connection, run, self.now)
         self._change(run, **self.rescheduled(run, at))
 
     def rescheduled(self, run: RunRow, at: datetime) -> dict[str, Any]:
@@ -199,7 +208,15 @@ class Steering:
         joins = {} if run.stage == "head" else {"stage": "later", "joins_at": max(at, self.now)}
         deadlines = {name: getattr(run, name) for name in ("expires_at", "debounce_until")}
         moved = {name: at + (its - run.scheduled_at) for name, its in deadlines.items() if its}
-        return {"scheduled_at": at, "step_at": None, **joins, **moved}
+        # Whether a worker can do it is found out anew when it is due.
+        is_moot = (wait := run.stored_wait) and wait.kind in FOR_A_WORKER
+        return {
+            "scheduled_at": at,
+            "step_at": None,
+            **joins,
+            **moved,
+            **({"wait": None} if is_moot else {}),
+        }
 
     def pause_lines(self, queue: str, key: str | None, tenant: str | None) -> None:
         """Pauses the line of `key`, or the whole queue. `tenant` is as in a run's row."""

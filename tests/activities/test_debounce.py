@@ -1,12 +1,18 @@
+import functools
+import time
 from contextvars import ContextVar
 from datetime import timedelta
 
 import pytest
+from sqlalchemy import select
 
-from corral import App, InvalidInput, RunInfo, WrongState
+from corral import App, InvalidInput, Retry, RunInfo, WrongState
+from corral.model import timing
+from corral.store import adoption, debouncing, runs
 from corral.store.sets import SetSteering
+from corral.tasks import tenants
 from tests.shop import Base, Entry, texts
-from tests.support import Gate, on_both, on_postgres
+from tests.support import Gate, on_both, on_postgres, time_out, until
 
 
 @pytest.fixture
@@ -30,8 +36,8 @@ def indexing(queue, calls, broken=(), **options):
     return index
 
 
-def statuses(runs):
-    return [run.info().status for run in runs]
+def statuses(jobs):
+    return [job.info().status for job in jobs]
 
 
 @on_both
@@ -163,6 +169,127 @@ def test_a_cancel_ends_one_start_or_else_the_call_with_all_that_it_serves(kit, s
     kit.finish(jobs[1])
     assert statuses(jobs) == ["cancelled", "complete", "complete", "cancelled"]
     assert seen == ["c", "c"]
+
+
+@pytest.mark.parametrize("end", ["cancelled", "expired", "pending"])
+@on_both
+def test_the_others_are_served_if_the_newest_drops_out_before_its_call(
+    app, skipping, search, calls, end
+):
+    index = indexing(search, calls)
+
+    @search.task
+    def between(ctx, key):
+        if ctx.attempt == 1:
+            raise Retry(after=3600)
+
+    jobs = [index.start(1, "a"), index.using(after=1).start(1, "b")]
+    skipping.advance(2)
+    between.start(1)
+    newest = index.using(expires=60 if end == "expired" else None).start(1, "c")
+    skipping.advance(100)
+    assert jobs[0].info().waiting_for.startswith(f"the run {newest.id}")
+    if end == "cancelled":
+        newest.cancel()
+    elif end == "pending":
+        newest.reschedule(app.now() + timedelta(days=1))
+    skipping.advance(3700)
+    assert (statuses([*jobs, newest]), calls) == (["complete", "complete", end], ["b"])
+
+
+def test_a_paused_job_is_not_served(kit, search, calls):
+    index = indexing(search, calls, debounce=0.01)
+    jobs = [index.start(1, text) for text in "abc"]
+    jobs[2].pause()
+    kit.finish(jobs[0])
+    assert (statuses(jobs), calls) == (["complete", "complete", "paused"], ["b"])
+
+
+@on_both
+def test_where_the_newest_goes_first_no_older_arguments_follow(app, kit, calls):
+    index = indexing(app.queue("search", key="key", newest_first=True), calls, debounce=0.01)
+    jobs = [index.start(1, text) for text in "ab"]
+    with app.writing(None) as (db, connection):  # A start comes between the merge and the claim.
+        debouncing.merge(db, connection, runs.get(db, connection, jobs[1].id), app.now())
+    jobs.append(index.start(1, "c"))
+    kit.finish(jobs[0])
+    assert ([job.result(0) for job in jobs], calls) == (["C"] * 3, ["c"])
+
+
+@on_postgres
+def test_a_flows_cancel_takes_back_its_own_starts_and_no_others(app, kit, search):
+    gate = Gate()
+
+    @search.task(debounce=0.01)
+    def index(ctx, key):
+        gate.hold()
+
+    @app.flow
+    async def child(flow):
+        await flow.result(flow.start(index, 1))
+
+    @app.flow
+    async def parent(flow):
+        flow.start(index, 1)
+        await flow.result(flow.start(child))
+
+    search.pause(1)
+    others, run = index.start(1), parent.start()
+    kit.work()
+    until(lambda: len(app.list_runs(task="index")) == 3)
+    search.resume(1)
+    gate.await_arrival()
+    run.cancel()
+    gate.open()
+    kit.finish(others)
+    assert {each.status for each in app.list_runs() if each.id != others.id} == {"cancelled"}
+
+
+@on_postgres
+def test_a_new_priority_for_a_served_job_repeats_no_call(kit, search, calls):
+    gate = Gate()
+
+    @search.task(debounce=0.01)
+    def index(ctx, key):
+        calls.append(ctx.session.scalar(select(1)))
+        gate.hold()
+
+    older, newer = index.start(1), index.start(1)
+    kit.work()
+    gate.await_arrival()
+    older.adjust(priority="high")
+    gate.open()
+    kit.finish(newer)
+    assert calls == [1]
+
+
+def test_ending_the_served_jobs_is_no_part_of_the_timeout(app, kit, search, calls, monkeypatch):
+    pass_on = debouncing.pass_on_outcome
+
+    def slowly(*given):
+        time_out(app)
+        time.sleep(3 * timing.WATCHDOG_TICK)
+        return pass_on(*given)
+
+    monkeypatch.setattr(debouncing, "pass_on_outcome", slowly)
+    index = indexing(search, calls, debounce=0.01)
+    kit.finish(index.start_many([{"key": 1}] * 2)[0])
+
+
+@pytest.mark.parametrize("order", ["xy-", "x-y"])
+def test_tenants_stay_apart_in_a_line_from_before_the_app_had_them(corral, database, order):
+    org = ContextVar("org")
+
+    def index(ctx, key) -> str:
+        return org.get("-")
+
+    old, new = App(carry=[org]), App(tenant=org)
+    task, _ = (each.queue("search", key="key").task(debounce=0.01)(index) for each in (old, new))
+    _, kit = (corral(each, Base.metadata, database=database) for each in (old, new))
+    jobs = [task.using(context={"org": o} if o != "-" else {}).start(1) for o in order]
+    adoption.adopt_some(new.binding.db, functools.partial(tenants.of_earlier, new.registry))
+    kit.work()
+    assert [job.result(60) for job in jobs] == list(order)
 
 
 def test_the_call_has_the_highest_priority_of_its_starts(kit, search, calls):

@@ -5,6 +5,8 @@ from sqlalchemy import select, update
 
 from corral import InvalidInput, Next, Retry, RunFailed, RunInfo
 from corral.engine import expiry
+from corral.engine.metering import Meter
+from corral.engine.worker import WorkerState
 from tests.shop import Account, balances, open_accounts
 from tests.support import Gate, on_both, on_postgres, until
 
@@ -165,6 +167,28 @@ def test_a_wait_at_a_limit_is_no_beginning(app, kit, calls, no_sweep):
     assert calls == ["first"]
 
 
+@on_both
+def test_a_run_that_is_sent_back_as_it_begins_can_still_expire(app, kit, calls, monkeypatch):
+    before_call, about_to_begin = expiry.before_call, []
+
+    def then_pause(*given):
+        before_call(*given)
+        run.pause()
+        about_to_begin.append(True)
+
+    @app.action(expires=300)
+    def send(ctx):
+        calls.append(True)
+
+    monkeypatch.setattr(expiry, "before_call", then_pause)
+    run = send.start()
+    kit.work()
+    until(lambda: about_to_begin)
+    app.clock.ahead += 301
+    kit.finish(run, expect="expired")
+    assert not calls
+
+
 def test_an_on_finish_action_has_its_own_expires(app, kit):
     @app.action(expires=60)
     def report(ctx, info: RunInfo):
@@ -208,5 +232,8 @@ def test_a_stale_backlog_ends_in_sets(app, kit, monkeypatch):
     queue.pause()
     send.start_many({"key": n % 3} for n in range(170))
     app.clock.ahead += 61
-    kit.settle()
+    worker = WorkerState(app.registry, app.binding.db)
+    worker.meter = Meter()
+    assert [expiry.sweep(worker) for _ in range(4)] == [True, True, True, False]
+    assert worker.meter.read()["send"].expired == 170
     assert len(app.list_runs(status="expired", limit=1000)) == 170

@@ -1,6 +1,7 @@
 """Real workers of different groups, on one database."""
 
 import collections
+from datetime import timedelta
 
 import pytest
 from sqlalchemy import func, select
@@ -213,10 +214,18 @@ def test_expiry_and_debounce_hold_while_a_group_is_down(caller, hire):
     hire("default")
     complete(behind)
     assert stale.info().status == "expired"
-    until(lambda: are_left(caller, previews[-1]))
+    until(lambda: are_left(caller, previews[0]))
     hire("pdf")
     complete(*previews)
     assert (numbers(caller.kit), texts(caller.kit)[-1]) == ([1, 4], "pdf in pdf")
+
+
+def test_a_run_that_is_put_off_waits_for_its_time_and_not_for_its_group(caller, hire):
+    hire("default")
+    run = caller.render.start()
+    until(lambda: are_left(caller, run))
+    run.reschedule(caller.app.now() + timedelta(hours=1))
+    assert run.info().waiting_for == "its time"
 
 
 def test_an_unknown_group_is_refused_with_the_known_ones(caller):

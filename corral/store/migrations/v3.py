@@ -18,6 +18,7 @@ ALTERS = (
 _INDEXES = (
     ("runs", "runs_tenant", "tenant, seq", "context IS NOT NULL"),
     ("runs", "runs_expiring", "expires_at", "expires_at IS NOT NULL"),
+    ("runs", "runs_served", "served_by", "served_by IS NOT NULL"),
     ("runs", "runs_finished", "finished_at, seq", "finished_at IS NOT NULL"),
     ("events", "events_tenant", "tenant, seq", "tenant IS NOT NULL"),
     ("outbox", "outbox_overflow", "overflow, tenant, seq", "overflow IS NOT NULL"),
