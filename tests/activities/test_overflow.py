@@ -173,6 +173,7 @@ def test_a_cancel_stops_a_job_in_the_overflow(app, kit, jobs):
     assert sorted(numbers(kit)) == list(range(MANY))
 
 
+@pytest.mark.long
 @on_both
 def test_a_crash_in_a_burst_of_lone_actions_doubles_nothing(app, kit, corral_temporal):
     @app.action

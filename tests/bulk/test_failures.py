@@ -52,6 +52,7 @@ def test_four_kinds_of_failure_leave_the_other_items_stored(app, kit, database_o
         run.result()
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.parametrize("how", ["raises", "at flush", "raises after SQL"])
 def test_many_failures_in_shared_transactions_cost_few_repeats(app, kit, how):

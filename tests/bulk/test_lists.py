@@ -50,6 +50,7 @@ class Child(Keyed):
     parent_id: Mapped[int] = mapped_column(ForeignKey("parent.id"))
 
 
+@pytest.mark.long
 @on_both
 @either_way
 def test_rows_that_leave_the_select_are_each_handled_once(app, kit, database_only):

@@ -131,6 +131,7 @@ def test_a_flush_that_waits_for_the_apps_lock_times_out_for_that_row_alone(app, 
     assert ([each.item for each in run.failures()], sum(balances(kit))) == ([150], 199)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("database_only", [False, True])
 def test_on_sqlite_the_app_can_write_start_and_pause_during_a_run(
     app, kit, database, database_only

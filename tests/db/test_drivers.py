@@ -166,6 +166,7 @@ def test_a_handler_whose_connection_is_lost_gets_sqlalchemys_error(app, corral, 
     assert balances(kit) == [5]
 
 
+@pytest.mark.long
 @on_drivers("psycopg", "asyncpg")
 def test_a_long_answer_over_a_slow_link_is_not_taken_for_silence(
     app, corral, database, driver, monkeypatch

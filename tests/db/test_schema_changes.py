@@ -38,6 +38,7 @@ CHANGES = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("may_assume", [True, False])
 @pytest.mark.parametrize("change", CHANGES)
 def test_new_code_leaves_nothing(app, kit, database, monkeypatch, change, may_assume):

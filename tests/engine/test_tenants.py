@@ -110,6 +110,7 @@ def define(app, is_async):
     ]
 
 
+@pytest.mark.long
 @on_drivers("asyncpg", "psycopg_async")
 @pytest.mark.parametrize("is_async", [False, True], ids=["plain", "async"])
 def test_no_row_and_no_audit_entry_crosses_over(

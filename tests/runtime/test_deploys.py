@@ -29,6 +29,7 @@ def writer(app, **options):
     return write
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.parametrize("kind", ["action", "chain", "bulk", "flow", "job"])
 def test_a_task_stays_pending_until_a_worker_knows_it_by_an_alias(deploy, kind):

@@ -21,6 +21,7 @@ def handle(app, kit, corral_temporal):
     return functools.partial(Handle, corral_temporal, app)
 
 
+@pytest.mark.long
 @on_postgres
 @pytest.mark.parametrize("kind", [*KINDS, "lane"])
 def test_terminate_pauses_and_resume_rebuilds(app, kit, handle, kind):

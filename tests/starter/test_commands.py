@@ -48,6 +48,7 @@ def test_bad_input_is_named_and_stores_nothing(command, bank, arguments, said):
     assert bank.app.list_runs() == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("environment", "said"),
     [

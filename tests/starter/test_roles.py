@@ -61,6 +61,7 @@ def newest(app):
     return app.get_run(app.list_runs(limit=1)[0].id)
 
 
+@pytest.mark.long
 @on_postgres
 @pytest.mark.parametrize("author", ["clerk", "owner"])
 def test_a_change_waits_for_a_worker_of_the_role_that_previewed_it(
@@ -201,6 +202,7 @@ def test_old_values_are_the_workers_own_and_are_checked_again_as_they_are_loaded
     assert balances(kit) == [0] * 10
 
 
+@pytest.mark.long
 @on_drivers("psycopg", "psycopg2", "asyncpg")
 def test_a_change_and_its_undo_get_the_tenant_and_role_of_the_preview(
     kit, database, driver, clerk, corral, command

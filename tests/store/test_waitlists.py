@@ -1,6 +1,7 @@
 """The order at a limit. The tests ask for permits by hand, and move the time themselves."""
 
 import collections
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -8,7 +9,7 @@ from contextvars import ContextVar
 from datetime import timedelta
 
 import pytest
-from sqlalchemy import NullPool, create_engine, select
+from sqlalchemy import Column, NullPool, String, create_engine, select
 
 from corral import App
 from corral.model.turns import HIGH, LOW
@@ -345,12 +346,14 @@ def test_rows_that_version_2_parked_keep_their_order_in_rounds(app, database):
         db.before_migration(connection)
         v1.upgrade(build := builder.Builder(db, connection))
         v2.upgrade(build)
+        build.table("version", Column("version_num", String(32), primary_key=True))
         for holder in ("x1", "y1", "x2"):
             build.sql(
                 f"INSERT INTO {build.name('permits')} (name, holder, run_id, task, state, at) "
                 f"VALUES ('api', '{holder}', '', '{holder[0]}', 'parked', '2020-01-01 00:00:00')"
             )
         v3.upgrade(build)
+        v3.afterwards(lambda: contextlib.nullcontext(build))
         found = permit_rows.first_parked(db, connection, "api", 2)
     db.close()
     assert [(each.holder, each.round) for each in found] == [("x1", 1), ("x2", 2), ("y1", 1)]

@@ -157,6 +157,7 @@ def test_other_sites_change_nothing_and_neither_do_links(kit, requests):
     assert stored(kit) == before
 
 
+@pytest.mark.long
 @on_both
 def test_markup_in_stored_values_and_in_every_field_stays_text(kit, requests):
     user = client(kit, lambda request, action, task: MARKUP, {"Origin": "http://testserver"})

@@ -71,6 +71,7 @@ def starts(app, kit):
     }
 
 
+@pytest.mark.long
 @on_postgres
 @pytest.mark.parametrize(
     ("work", "most"),

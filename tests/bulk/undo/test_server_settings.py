@@ -34,6 +34,7 @@ def changes_and_comes_back(shop, run):
     assert shop.dump() == before
 
 
+@pytest.mark.long
 @on_each_driver
 def test_every_kind_of_run_is_undone_exactly_where_the_server_cuts_floats_short(shop_with):
     shop = shop_with("extra_float_digits = 0")

@@ -70,6 +70,7 @@ def test_an_item_is_left_whole_and_force_never_takes_anothers_rows(shop, tables)
     assert shop.kit.scalars(select(player.c.id).where(player.c.team == 101)) == [9]
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.parametrize("dry_run", [True, False])
 def test_old_values_that_would_now_break_a_constraint_fail_alone(shop, tables, dry_run):
