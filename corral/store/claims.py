@@ -136,9 +136,10 @@ class Claim(Generic[Row]):
         connection.execute(*self._update(columns, owner=self.row.owner))
 
     def count(self, connection: Connection, workload: Mapping[str, float]) -> None:
-        """Adds calls that no receipt has recorded to the row's workload."""
+        """Adds calls to the row's workload, unless a receipt whose answer was lost has done so."""
         added = {name: self._table.c[name] + value for name, value in workload.items()}
-        connection.execute(self._table.update().filter_by(**self._key).values(added))
+        as_claimed = self._table.update().filter_by(**self._key, calls=self.row.calls)
+        connection.execute(as_claimed.values(added))
 
     def _update(self, columns: dict[str, Any], **match: Any) -> tuple[Update, dict[str, Any]]:
         return updating(self._table, columns, match | self._key)

@@ -8,11 +8,12 @@ from tests.shop import Entry, numbers
 pytestmark = pytest.mark.long
 
 
-def test_the_failure_is_not_charged_to_the_next_attempt_too(app, proxied):
+@pytest.mark.parametrize("wait", [0.5, 2], ids=["in its activity", "after a timer"])
+def test_the_failure_is_not_charged_to_the_next_attempt_too(app, proxied, wait):
     kit, proxy = proxied
     cut = Cut("after", of_handler=False, containing=b"ValueError")
 
-    @app.bulk(over=[7], retries=1)
+    @app.bulk(over=[7], retries=1, backoff=(wait, wait))
     def stumble_once(ctx, number: int):
         if ctx.attempt == 1:
             proxy.arm(cut)
