@@ -26,11 +26,23 @@ def adopt_some(worker: WorkerState) -> bool:
 def waits_until(activity: Activity, job: RunRow) -> datetime | None:
     """When to look again at a line's front, if it must wait for another line of its key.
 
-    It raises `Fenced` if it has divided the key's line, so that the front may be another job.
+    It raises `Fenced` if the key's line has been divided, so that the front may be another job.
     """
-    db, registry, now = activity.db, activity.registry, activity.clock.now()
-    if not lines.order_of(job.workflow, registry.queues).has_tenants or not job.queue:
+    db, queues = activity.db, activity.registry.queues
+    if not lines.order_of(job.workflow, queues).has_tenants or not job.queue:
         return None
+    if (until := _wait_for_another_line(activity, job)) or job.stage == "head":
+        return until
+    # Since the front was read, somebody else may have moved older jobs into its line.
+    with db.read() as connection:
+        fronts = lines.fronts(db, connection, [job.workflow], activity.clock.now(), queues)
+    if [front.run.seq for front in fronts.values()] != [job.seq]:
+        raise Fenced
+    return None
+
+
+def _wait_for_another_line(activity: Activity, job: RunRow) -> datetime | None:
+    db, registry, now = activity.db, activity.registry, activity.clock.now()
     if not lines.waits_for_undivided(db, job.workflow, now):
         return None
     old = naming.undivided(job.workflow)

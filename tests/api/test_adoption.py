@@ -7,10 +7,11 @@ from datetime import timedelta
 import pytest
 
 from corral import App, InvalidInput, Retry, RunNotFound
-from corral.model import timing
+from corral.engine import adopting
+from corral.model import naming, timing
 from corral.ops import steering
 from corral.ops.audit import Actor
-from corral.store import adoption, events, requests
+from corral.store import adoption, events, lines, requests
 from tests.released import tasks as released
 from tests.released.test_released import RELEASES, restored
 from tests.shop import Base, Entry, numbers, texts
@@ -314,7 +315,7 @@ def test_a_worker_without_tenants_leaves_a_tenants_runs_and_says_why(deploy):
 @pytest.mark.parametrize("database_only", [False, True], ids=["alone", "shared"])
 def test_a_random_mix_keeps_each_tenants_order(deploy, mishaps, carried, database_only):
     old, new = deploy(carried, database_only=database_only)
-    draw, lines, runs = random.Random(f"{carried} {database_only}"), {}, []
+    draw, started, runs = random.Random(f"{carried} {database_only}"), {}, []
     for number in range(80):
         if number == 50:
             new.kit.work()
@@ -322,10 +323,27 @@ def test_a_random_mix_keeps_each_tenants_order(deploy, mishaps, carried, databas
         whose, user_id = draw.choice(["acme", "zeta", "a/tenant=b"]), draw.randrange(3)
         if draw.random() < 0.1:
             mishaps[number] = raising(Retry(after=0.05))
-        lines.setdefault((whose, user_id), []).append(number)
+        started.setdefault((whose, user_id), []).append(number)
         runs.append(code.post(whose, number, user_id))
     done = finish(new, runs)
-    assert {line: [n for n in done if n in its] for line, its in lines.items()} == lines
+    assert {line: [n for n in done if n in its] for line, its in started.items()} == started
+
+
+@on_both
+def test_a_line_that_is_divided_just_after_a_look_keeps_its_order(deploy, monkeypatch):
+    old, new = deploy()
+    runs = [old.post("acme", 0), old.post("acme", 1), new.post("acme", 2)]
+    with new.app.writing(None) as (db, connection):  # Only the tenant's own line is woken.
+        connection.execute(db.tables.outbox.delete().filter_by(tenant=""))
+    look = lines.waits_for_undivided
+
+    def divide_first(db, line, now):
+        adoption.divide(db, naming.undivided(line), lambda context: "acme")
+        return look(db, line, now)
+
+    monkeypatch.setattr(adopting, "adopt_some", lambda worker: False)
+    monkeypatch.setattr(lines, "waits_for_undivided", divide_first)
+    assert finish(new, runs) == [0, 1, 2]
 
 
 @on_both
