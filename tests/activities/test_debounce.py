@@ -120,6 +120,7 @@ def test_a_start_for_later_is_not_served_early(skipping, search, calls):
     assert calls == ["now", "later"]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("on_failure", ["continue", "hold"])
 @pytest.mark.parametrize("how", ["oldest", "newest", "all"])
 @on_both

@@ -89,6 +89,7 @@ def finish(new, runs):
     return numbers(new.kit)
 
 
+@pytest.mark.long
 @on_both
 @each_past
 @pytest.mark.parametrize("key", ["user_id", None])
@@ -106,6 +107,7 @@ def test_the_newest_job_goes_first_whoever_started_it(deploy, carried):
     assert finish(new, runs) == [4, 3, 2, 1, 0]
 
 
+@pytest.mark.long
 @on_both
 @each_past
 def test_a_head_that_waits_for_a_retry_stays_in_front(deploy, mishaps, carried):

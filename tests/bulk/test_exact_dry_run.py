@@ -173,6 +173,7 @@ def test_a_list_of_several_pages_and_a_call_that_times_out(app, kit):
     assert moves(info) == [([1], {"balance": 0}, {"balance": 3})]
 
 
+@pytest.mark.long
 @on_both
 def test_a_statement_shows_clashes_between_its_ranges_and_what_triggers_make_of_it(app, kit):
     @app.statement

@@ -14,6 +14,7 @@ from tests.support import Gate, on_both, on_postgres, time_out, until
 either_way = pytest.mark.parametrize("database_only", [False, True])
 
 
+@pytest.mark.long
 @on_both
 @either_way
 def test_four_kinds_of_failure_leave_the_other_items_stored(app, kit, database_only):
@@ -126,6 +127,7 @@ def test_on_finish_comes_once_after_the_last_item(app, kit, count):
     assert texts(kit) == ["item"] * count + [f"complete {count}"]
 
 
+@pytest.mark.long
 @on_both
 def test_pause_resume_and_retry_call_no_item_again(app, kit):
     calls, broken = collections.Counter(), {501}

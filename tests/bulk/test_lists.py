@@ -67,6 +67,7 @@ def test_rows_that_leave_the_select_are_each_handled_once(app, kit, database_onl
     assert balances(kit) == [1] * 999
 
 
+@pytest.mark.long
 @on_both
 @either_way
 def test_ties_and_any_key_drop_and_double_nothing(app, kit, database_only):

@@ -38,6 +38,7 @@ SQLITE = {
 }
 
 
+@pytest.mark.long
 @on_drivers("pysqlite", "psycopg", "psycopg2", "asyncpg")
 def test_what_a_call_sets_is_gone_for_the_next(app, corral, database, driver):
     assert_nothing_is_left(app, corral, database, driver, database_only=False)

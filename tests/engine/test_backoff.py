@@ -24,6 +24,7 @@ def calls():
     return []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("kind", ["action", "job", "chain", "bulk", "batch", "flow"])
 @on_both
 def test_only_the_listed_exceptions_earn_another_attempt(app, kit, calls, kind):

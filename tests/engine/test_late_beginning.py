@@ -68,6 +68,7 @@ def test_a_handler_holds_nothing_and_misses_nothing_before_its_first_query(
     assert (kit.finish(run).workload.calls, numbers(kit)) == (1, [7])
 
 
+@pytest.mark.long
 @on_drivers("psycopg", "psycopg2", "asyncpg")
 @pytest.mark.parametrize("hook", ["around", "around with a function", "after_begin"])
 def test_a_hook_that_sets_the_tenant_holds_no_snapshot_for_long(

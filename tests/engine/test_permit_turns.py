@@ -84,6 +84,7 @@ def test_a_tenants_hung_call_holds_up_only_that_tenant(app, kit):
     kit.finish(second)
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.parametrize("kind", ["job", "lane"])
 def test_a_run_that_is_made_urgent_while_it_is_parked_goes_next(app, skipping, kind):

@@ -51,6 +51,7 @@ async def _gathers_waits(flow, tasks):
     await asyncio.gather(*[flow.wait(flow.start(tasks["write"], "never")) for _ in range(2)])
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("mistake", "said"),
     [

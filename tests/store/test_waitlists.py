@@ -155,6 +155,7 @@ def test_a_tenant_does_not_sit_out_the_rounds_of_a_backlog_that_it_cancelled(app
     assert kept in desk.calls(api, 2)
 
 
+@pytest.mark.long
 @on_both_kinds
 @pytest.mark.parametrize("seed", range(2))
 def test_the_order_keeps_its_rules_whatever_arrives(app, desk, options, seed):

@@ -28,6 +28,7 @@ def refusal(workflow, name, *data):
     return caught.value.cause.message
 
 
+@pytest.mark.long
 @on_postgres
 @pytest.mark.parametrize("by", ["temporal", "corral"])
 @pytest.mark.parametrize("kind", KINDS)

@@ -54,6 +54,7 @@ def plain_loop(kit, keys, troubles, most_failures):
     return failures, results
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.parametrize("seed", range(2))
 def test_rows_results_and_failures_are_those_of_a_loop(app, kit, seed):

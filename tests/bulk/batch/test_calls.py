@@ -17,6 +17,7 @@ from tests.shop import Account, Base, Entry, balances, open_accounts
 from tests.support import on_both, on_postgres
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.parametrize("database_only", [False, True])
 def test_lists_are_full_whatever_the_pages_are(app, kit, database_only):

@@ -189,6 +189,7 @@ def test_a_foreign_keys_own_reads_of_the_table_are_not_held_against_a_trigger(sh
     as_single(shop, raising, undoable=True)
 
 
+@pytest.mark.long
 @on_drivers("psycopg2", "asyncpg", "aiosqlite")
 def test_triggers_are_tried_and_watched_on_the_other_drivers(app, corral, database, driver):
     kit = corral(app, None, database=engine_for(database, driver))

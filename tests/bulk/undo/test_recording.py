@@ -71,6 +71,7 @@ def annotate(ctx, author: Author):
     ctx.session.add(Note(about=author.id))
 
 
+@pytest.mark.long
 @on_both
 @pytest.mark.parametrize(("handler", "shares"), [(annotate, True), (revise, True), (revise, False)])
 def test_each_row_of_a_flush_is_traced_to_its_item(app, shop, before, handler, shares):
