@@ -13,8 +13,9 @@ lonely = app.limit("lonely", concurrency=1)
 
 
 def call_out():
+    began = str(time.monotonic()).encode()  # All processes of a machine share this clock.
     with socket.socket(type=socket.SOCK_DGRAM) as client:
-        client.sendto(b"call", ("127.0.0.1", int(os.environ["METER_PORT"])))
+        client.sendto(began, ("127.0.0.1", int(os.environ["METER_PORT"])))
 
 
 @app.bulk(limit=api)

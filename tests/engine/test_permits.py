@@ -70,6 +70,7 @@ def test_no_more_calls_than_the_concurrency_are_under_way_over_all_runs(app, kit
     def call(ctx):
         under_way.add(ctx.idempotency_key)
         seen.append(len(under_way))
+        until(lambda: max(seen) >= 3)  # On a busy machine, three short calls may never overlap.
         time.sleep(0.03)
         under_way.remove(ctx.idempotency_key)
 
@@ -164,8 +165,8 @@ def meter():
         times = []
 
         def listen():
-            while server.recv(16) == b"call":
-                times.append(time.monotonic())
+            while (sent := server.recv(32)) != b"stop":  # This thread may be late to read it.
+                times.append(float(sent))
 
         thread = threading.Thread(target=listen)
         thread.start()
