@@ -16,6 +16,7 @@ from temporalio.exceptions import CancelledError, FailureError, TerminatedError
 from corral.activities.plan_bulk import plan_bulk
 from corral.activities.work_lane import work_lane
 from corral.model.contract import (
+    ANY_GROUP,
     DOORBELL,
     WORKFLOW_TYPES,
     ActivityResult,
@@ -26,6 +27,8 @@ from corral.model.contract import (
 )
 from corral.workflows.base import Steered
 from corral.workflows.lane import Lane
+
+_TRIES_IN_A_ROW = 20
 
 
 @workflow.defn(name=WORKFLOW_TYPES["bulk"])
@@ -64,14 +67,23 @@ class BulkRun(Steered):
         self._tell_lanes(DOORBELL)
 
     async def _in_order(self) -> None:
-        was_rung = self.rung  # `execute` clears it, but only a new plan deals with it
-        result = await self.execute(work_lane, "Items, in order")
-        self.rung |= was_rung
-        if result.then != "over":
+        """If a worker leaves the items to another, it tries again with no plan in between.
+
+        Temporal gives activities to its workers in turn. Otherwise a worker with old code could
+        get the items each time, and the one with new code only the plans.
+        """
+        for _ in range(_TRIES_IN_A_ROW):
+            was_rung = self.rung  # `execute` clears it, but only a new plan deals with it
+            result = await self.execute(work_lane, "Items, in order")
+            self.rung |= was_rung
+            if result.then == "over":
+                return
             planned, progress = self.report, result.progress
             waiting_for = planned.waiting_for if progress.done == planned.done else None
             self.show(replace(progress, total=planned.total, waiting_for=waiting_for))
             await self.rest(result)
+            if self.rung or result.group != ANY_GROUP:
+                return
 
     async def _fan_out(self, plan: ActivityResult) -> None:
         for lane in plan.lanes:
