@@ -17,7 +17,7 @@ from corral.model.errors import (
     Unavailable,
     WrongState,
 )
-from corral.model.info import Failure, RunInfo, RunProgress, Status
+from corral.model.info import Failure, RowChange, RunInfo, RunProgress, Status
 from corral.model.times import next_cron
 from corral.sources.files import File
 
@@ -34,6 +34,7 @@ __all__ = [
     "InvalidInput",
     "Next",
     "Retry",
+    "RowChange",
     "Run",
     "RunFailed",
     "RunInfo",

@@ -10,7 +10,17 @@ from typing import Annotated
 import typer
 
 from corral.model.errors import CorralError
-from corral.starter import changing, failures, listing, reports, running, serving, steering, upkeep
+from corral.starter import (
+    changing,
+    diffs,
+    failures,
+    listing,
+    reports,
+    running,
+    serving,
+    steering,
+    upkeep,
+)
 from corral.starter.common import AppOption, DatabaseOption, chosen, warn
 from corral.starter.demo.tour import demo
 
@@ -54,6 +64,7 @@ for _command in (
     listing.list_,
     reports.show,
     running.watch,
+    diffs.diff,
     failures.failures,
     failures.results,
     steering.pause,

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple, TypeVar
 
 from corral.api.app import App
+from corral.bulk.diff.writes import first_changes
 from corral.bulk.statements.checks import checked
 from corral.bulk.statements.executor import StatementExecutor
 from corral.bulk.statements.no_code import NoCode, left_out
@@ -15,7 +16,7 @@ from corral.bulk.undo.forecast import Forecast
 from corral.bulk.undo.recording import wanted_by
 from corral.bulk.undo.starting import check_undoable
 from corral.db.rows.access import Rows
-from corral.db.rows.writes import TriggerWrites
+from corral.db.rows.writes import TriggerWrites, described
 from corral.engine import previewing
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
@@ -126,8 +127,9 @@ def of_undo(app: App, run_id: str, force: bool) -> list[str]:
         lines = [f"This will take back {items} of run {run.id} of {run.task}."]
         newest = next(undo.newest_first(db, connection, run_id), None)
         steps = samples.inverted(*newest[1:]) if newest else []
-        for table, sample in samples.samples(catalog, steps, changes.SAMPLE).items():
-            lines += [f"In {table}, for example:", *sample_lines(map(changes.plain_sample, sample))]
+        steps = [described(catalog, step) for step in steps]
+        for table, sample in first_changes(steps, changes.SAMPLE).items():
+            lines += [f"In {table}, for example:", *sample_lines(map(changes.sample_of, sample))]
         lines += filter(None, [staying(undo.added_to(db, connection, run_id))])
     later = "overwritten" if force else "left as they are, and their items are listed"
     return [*lines, f"Values that have changed since are {later}."]

@@ -6,12 +6,15 @@ import itertools
 import json
 import math
 import time
+import warnings
 from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import datetime
 from enum import Enum
 from typing import TYPE_CHECKING, Any, Generic, TypeAlias, TypeVar, Unpack, cast
 
 from corral.api.base import AppBase
+from corral.bulk.diff.finding import with_key
+from corral.bulk.diff.reading import Diff
 from corral.bulk.items import Values
 from corral.bulk.undo.starting import start_undo
 from corral.db.database import Database
@@ -19,7 +22,7 @@ from corral.engine.threads import async_version, in_thread, nap
 from corral.model import limits, options
 from corral.model.checks import label
 from corral.model.errors import InvalidInput, RunFailed, WaitTimeout, WrongState
-from corral.model.info import Failure, RunInfo, Status
+from corral.model.info import Failure, RowChange, RunInfo, Status
 from corral.model.pages import Page
 from corral.model.times import Duration, moment, seconds
 from corral.model.turns import LEVELS
@@ -130,11 +133,24 @@ class Run(Generic[R]):
 
         return itertools.starmap(pair, outcomes.results(self._db, run.id))
 
-    async def results_async(self) -> AsyncIterator[tuple[Any, Any]]:
-        found = await in_thread(self.results)
-        while some := await in_thread(lambda: list(itertools.islice(found, 1000))):
-            for each in some:
-                yield each
+    def results_async(self) -> AsyncIterator[tuple[Any, Any]]:
+        return _streamed(self.results)
+
+    def diff(self, *, table: str | None = None, key: Any = None) -> Iterator[RowChange]:
+        """Each row that a dry or undoable run has changed, from its first values to its last.
+
+        `key` is a primary key, as a tuple if it has several columns.
+        """
+        diff = Diff(self._app.binding.db, self._read(runs.get))
+        table = None if table is None else diff.table_named(table)
+        if lacks := diff.lacks(table):
+            warnings.warn(lacks, stacklevel=2)
+        if key is None:
+            return diff.changes(table)
+        return filter(None, (each.change() for each in with_key(diff, table, key)))
+
+    def diff_async(self, *, table: str | None = None, key: Any = None) -> AsyncIterator[RowChange]:
+        return _streamed(lambda: self.diff(table=table, key=key))
 
     def pause(self, *, session: AnySession | None = None) -> None:
         """Lets the calls that are under way commit, and no other begin."""
@@ -230,3 +246,10 @@ class Run(Generic[R]):
 
     def __repr__(self) -> str:
         return f"<Run {self.id}>"
+
+
+async def _streamed(begin: Callable[[], Iterator[T]]) -> AsyncIterator[T]:
+    found = await in_thread(begin)
+    while some := await in_thread(lambda: list(itertools.islice(found, 1000))):
+        for each in some:
+            yield each

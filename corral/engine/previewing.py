@@ -25,12 +25,17 @@ _COUNTERS = ("seq", "epoch", "crashes", "attempt", "calls", "transactions", "sec
 
 
 def preview(registry: Registry, db: Database, new: NewRun, look: Look[T]) -> T:
+    """As `look_as`, for a run that is not stored."""
+    return look_as(registry, db, _unstored(new.row()), look)
+
+
+def look_as(registry: Registry, db: Database, run: RunRow, look: Look[T]) -> T:
     """Calls `look` in the app's session, inside its `around` functions, with the carried values.
 
-    The transaction may write. It is rolled back, and `new` is not stored.
+    The transaction may write. It is rolled back.
     """
-    run = _unstored(new.row())
-    activity = Activity(WorkerState(registry, db), ActivityInput(run.workflow, new.now.timestamp()))
+    now = registry.clock.now().timestamp()
+    activity = Activity(WorkerState(registry, db), ActivityInput(run.workflow, now))
     claim, settings = Claim(db, run, run), registry[run.task].settings(run)
     found: list[T] = []
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from datetime import datetime
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict
 
@@ -49,6 +49,20 @@ class TableChanges(Record):
     changed: int = 0
     deleted: int = 0
     sample: list[dict[str, Any]] = []
+    unlisted: int = 0
+    """How many of those writes the run's diff lacks."""
+
+
+class RowChange(NamedTuple):
+    """What a run has done to one row. Of a changed row, the sides have the columns that differ."""
+
+    table: str
+    key: Any
+    """The value of the primary key, or a tuple if that has several columns."""
+    verb: str
+    """One of "inserted", "changed" and "deleted"."""
+    before: dict[str, Any]
+    after: dict[str, Any]
 
 
 class RunProgress(Record):

@@ -176,7 +176,7 @@ class Tables:
         # What one transaction's calls returned, in a run with keep_results.
         self.results = table("results", run_id(), part("first"), _required("content"))
 
-        # What one transaction of an undoable run replaced.
+        # What one transaction of an undoable run replaced, or one of a dry run would have.
         self.old_values = table(
             "old_values",
             Column("seq", Serial, primary_key=True),
@@ -191,6 +191,16 @@ class Tables:
             Column("role", Text),  # the database role that wrote it, set by a trigger
             index("old_values_run", "run_id", "seq"),
             sqlite_autoincrement=True,
+        )
+
+        # Which of those records has which rows. store/row_index.py explains the columns.
+        self.row_index = table(
+            "row_index",
+            run_id(),
+            part("digest"),
+            part("seq"),
+            Column("table_id", Text, primary_key=True),
+            _required("digests", LargeBinary),
         )
 
         # The rows of the items that an undo has skipped. It must skip older changes to them too.

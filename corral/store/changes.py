@@ -11,7 +11,7 @@ from sqlalchemy import Connection, select
 
 from corral.db.database import Database
 from corral.model.exactness import Exactness
-from corral.model.info import Status, TableChanges
+from corral.model.info import RowChange, Status, TableChanges
 from corral.model.options import Settings
 from corral.model.rows import RunRow
 from corral.model.text import shorten
@@ -27,6 +27,11 @@ def plain_sample(row: Mapping[str, Any]) -> dict[str, Any]:
     return {"change": row["change"], "key": [_plain(part) for part in row["key"]], **sides}
 
 
+def sample_of(change: RowChange) -> dict[str, Any]:
+    key = change.key if isinstance(change.key, tuple) else [change.key]
+    return plain_sample({**change._asdict(), "change": change.verb, "key": key})
+
+
 def _plain(value: object) -> Any:
     plain = to_jsonable_python(value, bytes_mode="hex", inf_nan_mode="strings", fallback=str)
     return shorten(str(plain), 200) if isinstance(plain, str | list | dict) else plain
@@ -37,7 +42,9 @@ def merged(reports: Iterable[Report]) -> dict[str, dict[str, Any]]:
     for report in reports:
         for table, part in report.items():
             sums = total.setdefault(table, TableChanges().model_dump())
-            for name, value in part.items():
+            # Format version 2 listed no rows.
+            unlisted = {"unlisted": part["inserted"] + part["changed"] + part["deleted"]}
+            for name, value in {**unlisted, **part}.items():
                 sums[name] += value
             del sums["sample"][SAMPLE:]
     return total

@@ -40,6 +40,7 @@ def _parts(db: Database) -> list[_Part]:
         _Part(tables.failures.c.position, _SMALL_ROWS),
         _Part(tables.results.c.first, _LARGE_ROWS),
         _Part(tables.old_values.c.seq, _SMALL_ROWS, func.length(tables.old_values.c.content)),
+        _Part(tables.row_index.c.digest, _SMALL_ROWS, func.length(tables.row_index.c.digests)),
         _Part(tables.left_rows.c.digest, _SMALL_ROWS),
         _Part(tables.journal.c.position, _SMALL_ROWS),
         _Part(tables.started.c.child, _SMALL_ROWS),

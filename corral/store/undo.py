@@ -13,12 +13,13 @@ from typing import Any
 from sqlalchemy import Connection, func, select
 
 from corral.db.database import Database
-from corral.db.rows.writes import Columns, Step
+from corral.db.rows.catalog import Catalog
+from corral.db.rows.writes import Columns, Step, described
 from corral.model import limits
 from corral.model.info import Status
 from corral.model.roles import Refused
 from corral.model.rows import RunRow
-from corral.store import runs
+from corral.store import row_index, runs
 
 UNDO = "corral.undo"
 """The built-in task of which every undo is a run."""
@@ -61,13 +62,14 @@ def from_json(document: str | bytes) -> Any:
     return json.loads(document, object_hook=blob)
 
 
-def add(db: Database, connection: Connection, run_id: str, record: Record) -> None:
-    """Must follow the transaction's last write.
+def add(db: Database, catalog: Catalog, run_id: str, record: Record) -> None:
+    """Writes with the catalog's connection, and must follow the transaction's last write.
 
     Of two transactions that write one row, the later waits for the commit of the earlier. So it
     gets the higher `seq`, and the reverse order of `seq` is a right order for an undo.
     """
-    content = f"{json.dumps(record.items)}\n{to_json([_stored(step) for step in record.steps])}"
+    connection, steps = catalog.connection, [described(catalog, step) for step in record.steps]
+    content = f"{json.dumps(record.items)}\n{to_json([_stored(step) for step in steps])}"
     shapes = sorted({(step.table, *step.columns) for step in record.steps})
     row = {
         "run_id": run_id,
@@ -80,6 +82,7 @@ def add(db: Database, connection: Connection, run_id: str, record: Record) -> No
     }
     table = db.tables.old_values
     seq, role = connection.execute(table.insert().returning(table.c.seq, table.c.role), row).one()
+    row_index.add(db, connection, run_id, seq, row_index.digests_of(catalog, steps))
     if role != db.own_role(connection):  # The app's code has switched to a role of its own.
         with db.acting_as(connection, db.own_role(connection)):
             connection.execute(table.update().filter_by(seq=seq).values(role=None))
@@ -140,15 +143,30 @@ def newest_first(
             yield seq, record, undone
 
 
-def first_read(db: Database, connection: Connection, seqs: Collection[int]) -> list[int]:
-    """The newest of `seqs`: as many as may be in memory together, and at least one."""
+def last_seq(db: Database, connection: Connection, run_id: str) -> int:
+    table = db.tables.old_values
+    query = select(table.c.seq).filter_by(run_id=run_id).order_by(table.c.seq.desc())
+    return connection.scalar(query.limit(1)) or 0
+
+
+def seqs(db: Database, connection: Connection, run_id: str, first: int, last: int) -> list[int]:
+    """The next of the run's records from `first` to `last`."""
+    table = db.tables.old_values
+    query = select(table.c.seq).where(table.c.run_id == run_id, table.c.seq.between(first, last))
+    return list(connection.scalars(query.order_by(table.c.seq).limit(_RECORDS_A_READ)))
+
+
+def first_read(
+    db: Database, connection: Connection, seqs: Collection[int], *, oldest: bool = False
+) -> list[int]:
+    """The newest or `oldest` of `seqs`: as many as may be in memory together, and at least one."""
     if len(seqs) < 2:
         return list(seqs)
     table = db.tables.old_values
     size = table.c.bytes + func.length(table.c.content)  # Format version 2 has only the second.
     found = connection.execute(select(table.c.seq, size.label("size")).where(table.c.seq.in_(seqs)))
     sizes = {each.seq: each.size for each in found}
-    ordered = sorted(seqs, reverse=True)
+    ordered = sorted(seqs, reverse=not oldest)
     totals = itertools.accumulate(sizes.get(seq, 0) for seq in ordered)
     return ordered[: max(1, sum(total <= _BYTES_A_READ for total in totals))]
 

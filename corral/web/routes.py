@@ -16,6 +16,7 @@ from corral.model.errors import CorralError, InvalidInput, RunNotFound, Unavaila
 from corral.web import guards
 from corral.web.views import (
     actions,
+    diff,
     downloads,
     many,
     overview,
@@ -41,6 +42,8 @@ ROUTES: list[tuple[str, str, View]] = [
     ("GET", "/runs/{id}", run.show),
     ("GET", "/runs/{id}/failures.csv", downloads.failures),
     ("GET", "/runs/{id}/results.csv", downloads.results),
+    ("GET", "/runs/{id}/diff", diff.show),
+    ("GET", "/runs/{id}/diff.csv", diff.download),
     ("POST", "/runs/{id}/confirm", previews.confirm),
     ("GET POST", "/runs/{id}/undo", previews.undo),
     ("GET POST", "/runs/{id}/{verb}", actions.steer),

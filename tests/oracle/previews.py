@@ -1,7 +1,7 @@
 """Holds a dry run to the real run that follows it, in some of the worlds."""
 
 from corral import InvalidInput
-from tests.oracle import states
+from tests.oracle import diffs, states
 
 _ONE_WORLD_IN = 7
 
@@ -12,7 +12,7 @@ def previewed(world, run):
         return run()
     before = world.state()
     try:
-        dry = run(dry_run=True).info()
+        dry = (preview := run(dry_run=True)).info()
     except InvalidInput:
         dry = None
     world.work.append(f"-- Its dry run gave {dry and (*_ending(dry), dry.error, dry.caveat)}.")
@@ -23,6 +23,7 @@ def previewed(world, run):
     assert dry, "Only the dry run was refused."
     if not dry.caveat:
         assert _ending(dry) == _ending(real.info()), f"The real run gave {_ending(real.info())}."
+        diffs.assert_lists(world, preview, before, world.state(), "The dry run's diff is wrong")
     return real
 
 

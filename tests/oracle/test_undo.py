@@ -5,7 +5,7 @@ import functools
 
 from tests.bulk.workshop import errors
 from tests.bulk.worlds import run_sql
-from tests.oracle import states
+from tests.oracle import diffs, states
 from tests.oracle.previews import previewed
 from tests.oracle.runs import HandlerRun, StatementRun, facts
 from tests.oracle.search import CHOSEN, assert_shares, in_two_lengths, search, with_time_to_search
@@ -112,6 +112,8 @@ def test_an_undo_takes_back_what_it_calls_done_and_loses_no_later_write(shops, w
                 claim = "A run with no item done has changed something"
                 return assert_as_it_was(world, made.after, made.before, claim)
             counts["accepted"] += 1
+            claim = "The run's diff is wrong"
+            counts["listed"] += diffs.assert_lists(world, made.run, made.before, made.after, claim)
             if not made.changes():
                 return
             if world.random.random() < 0.4:

@@ -7,6 +7,7 @@ import dataclasses
 import functools
 import itertools
 import json
+import math
 from collections.abc import Callable
 from datetime import datetime
 from typing import Any
@@ -14,6 +15,7 @@ from typing import Any
 from sqlalchemy import Connection
 
 from corral.bulk.batches import Batches, Failed
+from corral.bulk.dry_run.listing import Listing
 from corral.bulk.dry_run.parts import PartBatches, PartLists
 from corral.bulk.dry_run.rehearsal import READING, Rehearsal
 from corral.bulk.executor import Applied, Executor
@@ -84,14 +86,15 @@ class DryBatches(Batches):
         shared, link.holds_many = link.shared, link.can_give_way
         claim = copy.copy(self._claim)
         claim.row = lane = dataclasses.replace(self._lane)
-        rehearsal = Rehearsal(activity, transaction, claim, self._settings)
+        rehearsal = Rehearsal(self._executor, transaction, claim, self._settings)
         parts = self.PARTS(activity, rehearsal, self._executor, self._pages, self._due)
         seconds = limits.ONE_WRITER_SECONDS if activity.db.one_writer else limits.DRY_RUN_SECONDS
         try:
             parts.rehearse(batch, seconds if is_whole else timing.SPLIT_DRY_RUN, is_whole=is_whole)
             if rehearsal.is_broken:
                 self._restart(batch)
-            report, has_uncounted = rehearsal.end(confirms=is_whole and self._can_read)
+            transactions = math.ceil(len(self._whole) / max(1, lane.next - batch.start))
+            report, has_uncounted = rehearsal.end(transactions, reads=self._can_read)
         finally:
             link.shared = shared
         failed = list(parts.failed.values())
@@ -101,7 +104,9 @@ class DryBatches(Batches):
         receipt["exactness"] = self._with_earlier(exactness)
         receipt["changes"] = json.dumps(changes.merged([json.loads(lane.changes or "{}"), report]))
         self._applied = Applied(failed=parts.faults)
-        transaction.commit(functools.partial(self._store, parts, failed), **receipt)
+        transaction.commit(
+            functools.partial(self._store, parts, failed, rehearsal.listing), **receipt
+        )
 
     def _restart(self, batch: range) -> None:
         self._restarts += 1
@@ -122,7 +127,10 @@ class DryBatches(Batches):
         found = (exactness, Exactness(self._lane.exactness or Exactness.EXACT))
         return min(found, key=list(Exactness).index).value
 
-    def _store(self, parts: PartBatches, failed: list[Failed], connection: Connection) -> None:
+    def _store(
+        self, parts: PartBatches, failed: list[Failed], listing: Listing, connection: Connection
+    ) -> None:
+        listing.store()
         db, positions = self._activity.db, sorted(parts.failed)
         outcomes.add_failures(db, connection, failed)
         for page, its in itertools.groupby(positions, parts.page_of):

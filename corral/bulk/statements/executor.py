@@ -8,7 +8,6 @@ from typing import Any
 
 from sqlalchemy.exc import DBAPIError
 
-from corral.bulk.dry_run.samples import show
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.statements import trial
 from corral.bulk.statements.checks import check_hooks, checked, statement_of
@@ -27,7 +26,6 @@ from corral.model import limits
 from corral.model.errors import InvalidInput
 from corral.model.pages import Page
 from corral.model.rows import LaneRow, RunRow
-from corral.store import changes
 
 _OPTIONS: Any = {"synchronize_session": False, "preserve_rowcount": True}
 _TRIAL_ROWS = 16
@@ -147,9 +145,6 @@ class StatementExecutor(Executor):
             check_range(rows, ranged, keys)
         elif page.watched:
             watch = Watch(rows, ranged, transaction.session.connection())
-        if self.settings.dry_run:
-            sample = ranged.sample(rows, changes.SAMPLE, keys)
-            show(transaction, {ranged.parts.target.name: sample})
         transaction.count_call()
         with self.sizer.timing(len(keys)):
             matched = self._write(transaction, rows, ranged, items, keys, watch)

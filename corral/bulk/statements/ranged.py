@@ -99,8 +99,8 @@ class Ranged:
         rows.observer.settle()
         return count
 
-    def sample(self, rows: Rows, size: int, keys: Sequence[Key] = ()) -> list[dict[str, Any]]:
-        """What the statement would do to its first rows, or to the first of `keys`."""
+    def sample(self, rows: Rows, size: int) -> list[dict[str, Any]]:
+        """What the statement would do to its first rows."""
         parts = self.parts
         source, columns = parts.source, parts.target.columns
         shown = [name for name, each in columns.items() if not each.hidden]
@@ -114,8 +114,6 @@ class Ranged:
             for name, value in parts.values
         )
         query = parts.matching(*self._listed_key(rows), *before, *after)
-        if keys:
-            query = query.where(rows.among(source, parts.key, keys[:size]))
         change = "deleted" if parts.deletes else "inserted" if parts.copies else "changed"
         width, new = len(source.key), [name for name, _ in parts.values]
         with refusing():

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
-from corral.bulk.dry_run.samples import show
+from corral.bulk.dry_run.listing import show
 from corral.bulk.executor import Applied, Batch, Executor
 from corral.bulk.undo import fingerprints, samples
 from corral.bulk.undo.changes import Conflict
@@ -33,7 +33,7 @@ from corral.model.faults import Fault
 from corral.model.pages import Page
 from corral.model.rows import LaneRow, RunRow
 from corral.model.text import digest
-from corral.store import changes, left_rows, runs, undo
+from corral.store import left_rows, runs, undo
 from corral.store.undo import Record
 
 _ITEMS_IN_A_PAGE = 1000
@@ -126,7 +126,7 @@ class UndoExecutor(Executor):
                     Fault(f"Conflict: {error}") if is_said else Fault.of(error, db.scrub)
                 )
         if is_dry:
-            show(transaction, samples.samples(rows.catalog, undoing.written, changes.SAMPLE))
+            show(transaction, undoing.written)
             shared = samples.shared_rows(rows.catalog, assumed, undoing.written)
             applied.columns["sharing"] = undo.to_json(shared[-_REMEMBERED_ROWS:])
         return undoing.written
@@ -135,8 +135,9 @@ class UndoExecutor(Executor):
         """Stores what the undo has written, and what the app's hooks write as it commits."""
         db, items = self.activity.db, dict(zip(batch.positions, batch.items(), strict=True))
         if own := record_of(items, written):
-            fingerprints.add(db.restorer(db.rows(transaction.own)), own.steps)
-            undo.add(db, transaction.own, self.run.id, own)
+            rows = db.rows(transaction.own)
+            fingerprints.add(db.restorer(rows), own.steps)
+            undo.add(db, rows.catalog, self.run.id, own)
         if transaction.session.dispatch.before_commit:
             with Recording(self).watching(transaction) as recorder:
                 recorder.begin_item("the commit")

@@ -12,14 +12,14 @@ from sqlalchemy.orm.attributes import instance_state
 
 from corral.bulk.undo import fingerprints
 from corral.bulk.undo.stamps import Stamps
-from corral.bulk.undo.tracing import NOBODY, trace, trimmed
+from corral.bulk.undo.tracing import NOBODY, trace
 from corral.db.catalog import Schema
 from corral.db.internals import dml
 from corral.db.internals.models import model_of
 from corral.db.rows.access import as_items
 from corral.db.rows.catalog import Table
 from corral.db.rows.restoring import Restorer
-from corral.db.rows.writes import Columns, Recorder, Step
+from corral.db.rows.writes import Columns, Recorder, Step, trimmed
 from corral.store import undo
 from corral.values import keys
 
@@ -36,6 +36,8 @@ class ItemRecorder:
         self.writes, self._session = writes, session
         writes.before_change = stamps.examine
         self.steps: list[Step] = []
+        self.seen: list[Step] = []
+        """All that was written, with the updates that changed nothing."""
         self._by_onupdate: dict[str, dict[str, bool]] = defaultdict(dict)
         """By a table's name in lower case, whether only its `onupdate` has set a column."""
         event.listen(session.connection(), "before_execute", self._note_onupdate)
@@ -184,6 +186,7 @@ class ItemRecorder:
 
     def _keep(self, steps: list[Step]) -> None:
         """Stores the steps with the facts about their tables that an undo can't find out later."""
+        self.seen += steps
         for whole in steps:
             table = self._catalog[whole.table]
             if (step := trimmed(whole, len(table.key))) is None:

@@ -9,6 +9,7 @@ from typing import Any
 
 from sqlalchemy.exc import ProgrammingError
 
+from corral.bulk.dry_run.listing import show
 from corral.bulk.executor import Executor
 from corral.bulk.undo.checking import OtherWrites
 from corral.bulk.undo.items import ItemRecorder
@@ -93,6 +94,7 @@ class Recording:
             self.added |= writes.added
             if self._is_dry:
                 recorder.writes.finish()
+                show(transaction, recorder.seen)
                 restorer.stop_deferring()
                 link.before_sql.remove(writes.before_sql)
             else:
@@ -116,7 +118,7 @@ class Recording:
             self._rehearse(link, restorer, recorder, recorder.steps[earlier:])
             recorder.writes.finish()
         if record := recorder.record():
-            undo.add(self._db, link.own, self._run_id, record)
+            undo.add(self._db, restorer.catalog, self._run_id, record)
 
     def _rehearse(
         self, link: Link, restorer: Restorer, recorder: ItemRecorder, steps: list[Step]

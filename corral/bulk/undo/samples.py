@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from corral.bulk.undo.taking_back import steps_of
-from corral.db.rows.access import as_items
 from corral.db.rows.catalog import Catalog
 from corral.db.rows.writes import Columns, Step
 from corral.store.undo import Record
@@ -42,27 +41,3 @@ def shared_rows(catalog: Catalog, earlier: Sequence[Any], written: Sequence[Step
             times[place := (step.table, tuple(row[:width]))] += 1
             latest[place] = latest.pop(place, {}) | dict(zip(step.columns, row, strict=True))
     return [[*place, latest[place]] for place in sorted(latest, key=lambda each: times[each] > 1)]
-
-
-def samples(catalog: Catalog, steps: Sequence[Step], size: int) -> dict[str, list[dict[str, Any]]]:
-    """The first `size` changes to each table, as a dry run reports them."""
-    found: dict[str, list[dict[str, Any]]] = {}
-    for step in steps:
-        table = catalog[step.table]
-        sample = found.setdefault(table.name, [])
-        first = len(table.key) if step.verb == "changed" else 0
-        for at, row in enumerate(step.rows[: size - len(sample)]):
-            before, after = (
-                {
-                    name: int(value) if table.columns[name].integer and value else value
-                    for name, value in zip(step.columns[first:], side[at][first:], strict=True)
-                    if not table.columns[name].hidden
-                }
-                if side
-                else {}
-                for side in (step.old, step.new)
-            )
-            (key,) = as_items(table, [row])
-            key = key if len(table.key) > 1 else [key]
-            sample.append({"change": step.verb, "key": key, "before": before, "after": after})
-    return found

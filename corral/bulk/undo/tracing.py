@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import itertools
 import operator
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from corral.db.rows.catalog import Catalog
-from corral.db.rows.writes import Columns, Row, Step, same
+from corral.db.rows.writes import Row, Step
 
 NOBODY = -1
 
@@ -88,33 +87,3 @@ def picker(places: Sequence[int]) -> Callable[[Row], tuple[Any, ...]]:
     if len(places) == 1:
         return lambda row: (row[places[0]],)
     return operator.itemgetter(*places)
-
-
-def trimmed(step: Step, key_width: int) -> Step | None:
-    """`step` without the columns and rows that an UPDATE left as they were."""
-    if step.old is None or step.new is None:
-        return step
-    old, new = Columns.of(step.old).lists, Columns.of(step.new).lists
-    differs = {at: _differs(old[at], new[at]) for at in range(key_width, len(step.columns))}
-    places = [at for at, rows in differs.items() if any(rows)]
-    if not places:
-        return None
-    keep = differs[places[0]]
-    for at in places[1:]:
-        keep = list(map(operator.or_, keep, differs[at]))
-    places = [*range(key_width), *places]
-    columns = [step.columns[at] for at in places]
-    return Step(
-        step.table,
-        columns,
-        Columns([old[at] for at in places]).where(keep),
-        Columns([new[at] for at in places]).where(keep),
-        [name for name in step.derived if name in columns],
-        list(itertools.compress(step.owners, keep)),
-    )
-
-
-def _differs(old: Sequence[Any], new: Sequence[Any]) -> list[bool]:
-    if float in {*map(type, old), *map(type, new)}:  # Only then may 1 equal 1.0.
-        return [not each for each in map(same, old, new)]
-    return list(map(operator.ne, old, new))

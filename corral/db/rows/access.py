@@ -7,13 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, CursorResult, Select, func, null
+from sqlalchemy import ColumnElement, Connection, CursorResult, Select, func, literal, null, tuple_
 from sqlalchemy.types import NullType
 
 from corral.db.rows.catalog import Catalog, Column, Table
 from corral.db.rows.observing import Observer
 from corral.db.rows.plans import Planner
-from corral.db.rows.writes import Columns, Row, WriteCounter
+from corral.db.rows.writes import Columns, Row
 from corral.db.sql_text import Token
 
 Key = tuple[Any, ...]
@@ -68,6 +68,18 @@ class Rows(ABC):
         It is valid only until the next call of any of this object's methods.
         """
 
+    def one_of(
+        self, table: Table, columns: Sequence[ColumnElement[Any]], keys: Sequence[Key]
+    ) -> ColumnElement[bool]:
+        """As `among`, for some hundreds of keys in any order, in a transaction that only reads."""
+        return tuple_(*columns).in_([tuple_(*map(literal, key)) for key in keys])
+
+    def spelled_as(
+        self, expression: ColumnElement[Any], column: Column, text: str
+    ) -> ColumnElement[bool]:
+        """A condition that `column` has the value which a person has typed. No text is an error."""
+        return expression.op("=", is_comparison=True)(literal(text))
+
     def overriding(self, query: Select[Any]) -> Select[Any]:
         """Marks the select of an INSERT, so that identity columns accept its values too."""
         return query
@@ -81,10 +93,6 @@ class Rows(ABC):
         """Makes an empty table with the columns and the primary key of `source`."""
 
     # For dry runs and undo.
-
-    @abstractmethod
-    def counter(self) -> WriteCounter:
-        """Starts counting writes. The transaction must be rolled back afterwards."""
 
     @contextlib.contextmanager
     def savepoint(self, *, keep: bool = True) -> Iterator[None]:

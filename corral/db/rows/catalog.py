@@ -130,6 +130,19 @@ class Table:
         return list(dict.fromkeys((*self.key, *rest)))
 
     @functools.cached_property
+    def identifying(self) -> list[str]:
+        """The columns by which a person may know a row, such as a SKU that is unique in a shop."""
+        references = {name for key in self.parents for name in key.columns}
+        return list(
+            dict.fromkeys(
+                name
+                for names in self.uniques
+                for name in names
+                if len(names) == 1 or not (name in references or name.endswith("_id"))
+            )
+        )
+
+    @functools.cached_property
     def has_integer_key(self) -> bool:
         return len(self.key) == 1 and self.columns[self.key[0]].integer
 

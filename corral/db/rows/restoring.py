@@ -13,6 +13,7 @@ from sqlalchemy import Connection
 
 from corral.db.rows.access import Key, Rows, Wanted
 from corral.db.rows.catalog import Column, ForeignKey, Table
+from corral.db.rows.listing import Lister
 from corral.db.rows.writes import Recorder, Row, Step
 
 
@@ -56,6 +57,10 @@ class Restorer(ABC):
     @abstractmethod
     def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
         """`watched` is the handler's connection, in the same transaction as this object's."""
+
+    @abstractmethod
+    def lister(self) -> Lister:
+        """Starts to count and list writes. The transaction must be rolled back afterwards."""
 
     @abstractmethod
     def writing(

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import itertools
+import operator
 import shlex
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NoReturn
 
-from corral.db.rows.catalog import Table
+from corral.db.rows.catalog import Catalog, Table
 from corral.model import limits
 from corral.model.errors import CorralError
 from corral.model.roles import Refused
@@ -121,6 +122,13 @@ class Step:
     """By key, a checksum of the columns that an update left alone, if the table has triggers."""
     fingerprints: dict[str, Any] | None = None
     """Checksums by which an undo tells a row from a later one that has reused its key."""
+    whole: str = ""
+    """The id of the table, or of its root if it is a partition. `described` sets it and the rest,
+    so that a diff needs no catalog. Format version 2 did not store them."""
+    name: str = ""
+    width: int = 0
+    """How many of `columns` are the key."""
+    hidden: list[str] = field(default_factory=list)
 
     @property
     def verb(self) -> Verb:
@@ -131,9 +139,53 @@ class Step:
         return self.old or self.new or []
 
 
+def described(catalog: Catalog, step: Step) -> Step:
+    """`step` with what is needed to show its rows."""
+    table = catalog[step.table]
+    whole, known = catalog.whole(table), [table.columns.get(name) for name in step.columns]
+    return replace(
+        step,
+        types=step.types or [each.declared_type if each else "" for each in known],
+        whole=whole.id,
+        name=whole.name,
+        width=len(table.key),
+        hidden=[each.name for each in known if each and each.hidden],
+    )
+
+
 def same(one: Any, other: Any) -> bool:
     """SQLite stores 1 and 1.0 differently, though Python calls them equal."""
     return bool(one == other) and type(one) is type(other)
+
+
+def trimmed(step: Step, key_width: int) -> Step | None:
+    """`step` without the columns and rows that an UPDATE left as they were."""
+    if step.old is None or step.new is None:
+        return step
+    old, new = Columns.of(step.old).lists, Columns.of(step.new).lists
+    differs = {at: _differs(old[at], new[at]) for at in range(key_width, len(step.columns))}
+    places = [at for at, rows in differs.items() if any(rows)]
+    if not places:
+        return None
+    keep = differs[places[0]]
+    for at in places[1:]:
+        keep = list(map(operator.or_, keep, differs[at]))
+    places = [*range(key_width), *places]
+    columns = [step.columns[at] for at in places]
+    return Step(
+        step.table,
+        columns,
+        Columns([old[at] for at in places]).where(keep),
+        Columns([new[at] for at in places]).where(keep),
+        [name for name in step.derived if name in columns],
+        list(itertools.compress(step.owners, keep)),
+    )
+
+
+def _differs(old: Sequence[Any], new: Sequence[Any]) -> list[bool]:
+    if float in {*map(type, old), *map(type, new)}:  # Only then may 1 equal 1.0.
+        return [not each for each in map(same, old, new)]
+    return list(map(operator.ne, old, new))
 
 
 class WriteCounter(ABC):
@@ -141,9 +193,6 @@ class WriteCounter(ABC):
 
     def before_sql(self, sql: str) -> None:  # noqa: B027 (SQLite's counts roll back by themselves)
         """Call it before each of the app's statements, so that rollbacks are not counted."""
-
-    @abstractmethod
-    def counts(self) -> Counts: ...
 
     @abstractmethod
     def check_deferred(self) -> None:
@@ -175,6 +224,8 @@ class Recorder(ABC):
         """The names of the tables to which triggers have only added rows. Those rows stay."""
         self.before_change: Callable[[Table, Sequence[Row]], None] | None = None
         """Called with the whole rows of a table with triggers, before a statement writes them."""
+        self.has_failed = False
+        """Whether a dry run's recorder has raised an error which the app's SQL might not have."""
         self._bytes = self._rows_read = 0
         self._closed = False
 

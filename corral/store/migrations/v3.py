@@ -7,7 +7,7 @@ import itertools
 import json
 from collections.abc import Iterator
 
-from sqlalchemy import Boolean, Column, Double, Integer, Text, text
+from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, Text, text
 
 from corral.store.migrations.builder import Begin, Builder, counter, moment, part, required, run_id
 
@@ -60,6 +60,8 @@ def afterwards(begin: Begin) -> None:
 def _extend_undo(build: Builder) -> None:
     build.add_columns("old_values", counter("bytes"), Column("added", Text))
     build.table("left_rows", run_id(), Column("digest", Text, primary_key=True), part("position"))
+    key = run_id(), part("digest"), part("seq"), Column("table_id", Text, primary_key=True)
+    build.table("row_index", *key, required("digests", LargeBinary))
 
 
 def _add_roles(build: Builder) -> None:

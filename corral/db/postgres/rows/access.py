@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
+from uuid import UUID
 
 from sqlalchemy import (
     ColumnElement,
@@ -14,6 +15,7 @@ from sqlalchemy import (
     any_,
     case,
     cast,
+    false,
     func,
     literal,
     literal_column,
@@ -30,7 +32,7 @@ from corral.db.postgres.rows.observer import PostgresObserver
 from corral.db.postgres.rows.plans import PostgresPlanner
 from corral.db.rows.access import Key, Rows, untyped
 from corral.db.rows.catalog import Column, Table, quoted
-from corral.db.rows.writes import WriteCounter
+from corral.db.rows.values import reader
 
 _FLOATS = {"real", "double precision"}
 _DATES = {"date", "timestamp without time zone", "timestamp with time zone"}
@@ -110,10 +112,22 @@ class PostgresRows(Rows):
     def one_of(
         self, table: Table, columns: Sequence[ColumnElement[Any]], keys: Sequence[Key]
     ) -> ColumnElement[bool]:
-        """As `among`, for any number of keys in any order."""
+        """It takes any number of keys."""
         elements = func.jsonb_array_elements(_as(images.encoded(keys), "jsonb")).alias("given")
         given: Any = select(*map(literal_column, images.typed(table, table.key)))
         return tuple_(*columns).in_(given.select_from(elements))
+
+    def spelled_as(
+        self, expression: ColumnElement[Any], column: Column, text: str
+    ) -> ColumnElement[bool]:
+        """It compares in the column's own type where the text fits that, so an index is used."""
+        value, equals = reader(column.type)(text), expression.op("=", is_comparison=True)
+        if column.integer:
+            fits = isinstance(value, int) and abs(value) < 2**63
+            return equals(_as(value, "int8")) if fits else false()
+        if isinstance(value, UUID) or column.type in ("text", "character varying", "citext"):
+            return equals(_as(value, column.type))
+        return false() if column.type == "uuid" else cast(expression, Text) == text
 
     def overriding(self, query: Select[Any]) -> Select[Any]:
         return dml.overriding_system_value(query)
@@ -122,9 +136,6 @@ class PostgresRows(Rows):
         target = id_of(schema, name) if schema else quoted(name)
         key = ", ".join(map(quoted, source.key))
         run(self.connection, f"CREATE TABLE {target} (LIKE {source.id}, PRIMARY KEY ({key}))")
-
-    def counter(self) -> WriteCounter:
-        return counter.PostgresCounter(self.connection)
 
     def limit_lock_waits(self) -> None:
         self.connection.exec_driver_sql("SET LOCAL lock_timeout = '500ms'")

@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from corral.db import sql_text
 from corral.db.postgres.rows.catalog import APP_SCHEMAS, NAME, TEXT, id_of, run
-from corral.db.rows.writes import VERBS, Counts, Tallied, Tally, Verb, WriteCounter
+from corral.db.rows.writes import VERBS, Tallied, Tally, Verb, WriteCounter
 from corral.model.errors import InvalidInput
 
 T = TypeVar("T")
@@ -178,9 +178,6 @@ class PostgresCounter(WriteCounter):
         }
         self.saw_ddl = written.pop(_DDL, None) is not None
         return written
-
-    def counts(self) -> Counts:
-        return {table.name: table.counts for table in self.lap().values()}
 
     def altered(self) -> list[tuple[str | None, str | None]]:
         """The schema and name of each table that was created, altered, truncated or dropped."""

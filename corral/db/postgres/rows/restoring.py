@@ -19,6 +19,7 @@ from corral.db.postgres.drivers import sqlstate
 from corral.db.postgres.rows import images, settings
 from corral.db.postgres.rows.catalog import TEXT, PostgresCatalog, run
 from corral.db.postgres.rows.counter import PostgresCounter
+from corral.db.postgres.rows.lister import PostgresLister
 from corral.db.postgres.rows.recorder import PostgresRecorder
 from corral.db.rows.access import Key, Wanted
 from corral.db.rows.catalog import Column, ForeignKey, Table, qualified, quoted
@@ -40,6 +41,9 @@ class PostgresRestorer(Restorer):
 
     def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
         return PostgresRecorder(self.rows, watched, wanted)
+
+    def lister(self) -> PostgresLister:
+        return PostgresLister(self.rows)
 
     @contextlib.contextmanager
     def writing(self, tables: Sequence[Table], recorded: Wanted) -> Iterator[Writer]:

@@ -24,9 +24,7 @@ from sqlalchemy.types import NullType
 from corral.db import sql_text
 from corral.db.rows.access import Key, Rows
 from corral.db.rows.catalog import Table, quoted
-from corral.db.rows.writes import WriteCounter
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
-from corral.db.sqlite.rows.counter import SQLiteCounter
 from corral.db.sqlite.rows.observer import SQLiteObserver
 from corral.db.sqlite.rows.plans import SQLitePlanner
 
@@ -86,6 +84,3 @@ class SQLiteRows(Rows):
         strict = " STRICT" * self.catalog.run(query, source.bare_name).scalar_one()
         self._run(f"CREATE TABLE main.{quoted(name)} ({columns}, PRIMARY KEY ({key})){strict}")
         self.catalog.refresh()
-
-    def counter(self) -> WriteCounter:
-        return SQLiteCounter(self.catalog)

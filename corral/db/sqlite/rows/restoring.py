@@ -15,6 +15,7 @@ from corral.db.rows.catalog import Column, ForeignKey, Table, qualified
 from corral.db.rows.restoring import Restorer, StampValues, Writer
 from corral.db.rows.writes import Recorder, Row, TooLarge
 from corral.db.sqlite.rows.catalog import SQLiteCatalog
+from corral.db.sqlite.rows.lister import SQLiteLister
 from corral.db.sqlite.rows.recorder import SQLiteRecorder
 from corral.db.sqlite.rows.writer import SQLiteWriter, having_keys, raw
 
@@ -31,6 +32,9 @@ class SQLiteRestorer(Restorer):
 
     def recorder(self, watched: Connection, wanted: Wanted) -> Recorder:
         return SQLiteRecorder(self.catalog, wanted)
+
+    def lister(self) -> SQLiteLister:
+        return SQLiteLister(self, self.catalog)
 
     @contextlib.contextmanager
     def writing(self, tables: Sequence[Table], recorded: Wanted) -> Iterator[Writer]:
