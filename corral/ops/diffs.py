@@ -142,6 +142,8 @@ def lines(changes: Iterable[RowChange]) -> exports.Lines:
 
 def _cell(value: Any) -> Any:
     """A number stays one, so that a negative one gets no guard against formulas."""
-    if isinstance(value, str | int | float | Decimal):
+    if isinstance(value, Decimal):
+        return str(value)
+    if isinstance(value, str | int | float):
         return value
     return "" if value is None else text(value)

@@ -25,6 +25,15 @@ ROLE = "pg_monitor"  # Every server has it, and it has no right to any table.
 DRY = {"dry_run": True, "undoable": False}
 
 
+@pytest.fixture(params=["sorted", "streamed"])
+def in_order(request, monkeypatch):
+    """Has a short diff read as a long one is, or not. Gives a function that sorts where needed."""
+    if request.param == "sorted":
+        return list
+    monkeypatch.setattr(limits, "SORTED_ROWS", 0)
+    return lambda changes: sorted(changes, key=lambda each: each.key)
+
+
 def stock(shop, count=120):
     shop.sql(
         """CREATE TABLE product (id INTEGER PRIMARY KEY, sku TEXT UNIQUE, name TEXT,
@@ -46,12 +55,12 @@ def priced(key, before, after):
 
 @on_both
 @KINDS
-def test_a_statement_lists_pages_finds_and_sums_all_its_rows(shop, kind):
+def test_a_statement_lists_pages_finds_and_sums_all_its_rows(shop, kind, in_order):
     product = stock(shop)
     raising = product.update().where(product.c.id > 10).values(price=product.c.price * 1.1)
     run = shop.apply(raising, commit_every=40, **kind)
     expected = [priced(key, 10, 11) for key in range(11, 121)]
-    assert sorted(run.diff(), key=lambda each: each.key) == expected
+    assert in_order(run.diff()) == expected
     assert (
         list(run.diff(table="product", key=72)) == list(run.diff(key="72")) == [priced(72, 10, 11)]
     )
@@ -71,7 +80,9 @@ def test_a_statement_lists_pages_finds_and_sums_all_its_rows(shop, kind):
 
 @on_both
 @KINDS
-def test_a_row_that_several_items_write_goes_from_its_first_values_to_its_last(shop, kind):
+def test_a_row_that_several_items_write_goes_from_its_first_values_to_its_last(
+    shop, kind, in_order
+):
     product = stock(shop, 4)
     where, price = (lambda key: product.c.id == key), product.c.price
 
@@ -95,7 +106,7 @@ def test_a_row_that_several_items_write_goes_from_its_first_values_to_its_last(s
             "product", 7, "inserted", {}, {"id": 7, "sku": "NEW", "name": "Desk", "price": 2}
         ),
     ]
-    assert sorted(run.diff(), key=lambda each: each.key) == expected
+    assert in_order(run.diff()) == expected
     assert [list(run.diff(key=key)) for key in (1, 2, 8)] == [expected[:1], [], []]
     changes = changes_of(shop, run)
     first, rest = changes.page(Place(), 1)
@@ -129,8 +140,12 @@ def test_a_preview_lists_the_rows_of_raw_sql_triggers_and_new_keys(shop):
 
     before, run = shop.dump(), shop.handle(work, [1, 2, 3], **DRY)
     assert {(each.table, each.key): each.verb for each in run.diff()} == {
-        ("product", 1): "changed", ("product", 2): "changed", ("product", 3): "deleted",
-        ("product", 4): "deleted", ("product", 40): "inserted", ("tally", 1): "changed",
+        ("product", 1): "changed",
+        ("product", 2): "changed",
+        ("product", 3): "deleted",
+        ("product", 4): "deleted",
+        ("product", 40): "inserted",
+        ("tally", 1): "changed",
     }
     assert list(run.diff(table="product", key=1)) == [priced(1, 10, 21)]
     assert [each.after for each in run.diff(table="tally")] == [{"n": 4}]
@@ -174,7 +189,7 @@ def test_listing_fails_no_item_of_a_role_that_may_only_write(shop):
 
 @on_postgres
 def test_names_and_unique_values_are_read_as_the_run_saw_them_under_row_security(shop):
-    product = stock(shop, 4)
+    stock(shop, 4)
     shop.sql(
         "ALTER TABLE product ENABLE ROW LEVEL SECURITY",
         "CREATE POLICY even ON product USING (mod(id, 2) = 0)",
@@ -210,7 +225,7 @@ def test_an_undo_and_its_preview_have_diffs_and_the_run_keeps_its_own(shop):
     product = stock(shop, 2)
     run = shop.apply(product.update().values(price=12))
     for undo in (shop.undo(run, dry_run=True), shop.undo(run)):
-        assert sorted(undo.diff(), key=lambda each: each.key) == [
+        assert list(undo.diff()) == [
             priced(1, 12, 10),
             priced(2, 12, 10),
         ]
@@ -225,7 +240,7 @@ def test_an_undo_and_its_preview_have_diffs_and_the_run_keeps_its_own(shop):
 
 def test_a_run_that_kept_nothing_and_a_mistyped_table_are_refused(shop):
     change = stock(shop, 2).update().values(price=12)
-    with pytest.raises(InvalidInput, match="no table prodcut. The run has changed product"):
+    with pytest.raises(InvalidInput, match=r"no table prodcut\. The run has changed product"):
         shop.apply(change).diff(table="prodcut")
     with pytest.raises(WrongState, match="Only a dry run or an undoable run has a diff"):
         shop.apply(change, undoable=False).diff()

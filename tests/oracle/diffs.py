@@ -2,7 +2,9 @@
 
 import collections
 import warnings
+from unittest import mock
 
+from corral.model import limits
 from tests.oracle import states
 
 _VERBS = {(True, True): "changed", (False, True): "inserted", (True, False): "deleted"}
@@ -22,6 +24,9 @@ def assert_lists(world, run, before, after, claim):
     with warnings.catch_warnings(record=True):  # A log may have no key.
         warnings.simplefilter("always")
         changes = list(run.diff())
+        with mock.patch.object(limits, "SORTED_ROWS", 0):
+            streamed = list(run.diff())
+        assert sorted(map(repr, streamed)) == sorted(map(repr, changes)), "A long diff differs."
         for change in changes[:2]:
             found = map(repr, run.diff(table=change.table, key=change.key))  # It may have a NaN.
             assert repr(change) in found, f"{change} is not found by its key."

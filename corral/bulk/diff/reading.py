@@ -1,6 +1,7 @@
 """Reads a run's changes: all of them, a page of them, or those of a few rows.
 
-Each row comes once, from its first values to its last, at the place of its first write.
+Each row comes once, from its first values to its last. A short diff is sorted by table and key. In a
+long one, a row stands at the place of its first write.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ _RECORDS_A_READ = 500
 
 
 class Place(NamedTuple):
-    """A write's record, and how many rows are before it in that."""
+    """A write's record, and how many rows are before it in that. A sorted diff has no record."""
 
     seq: int = 0
     offset: int = 0
@@ -105,6 +106,18 @@ class Diff:
 
     def changes(self, table: str | None = None) -> Generator[RowChange, None, None]:
         """Streams them in constant memory."""
+        is_long = self.is_larger_than(limits.SORTED_ROWS)
+        writes = self._streamed(table) if is_long else self._sorted(table)
+        yield from filter(None, map(Write.change, writes))
+        with self.db.read() as connection:  # A run that was pruned meanwhile must not seem whole.
+            runs.get(self.db, connection, self.run.id)
+
+    def _sorted(self, table: str | None) -> list[Write]:
+        steps = (step for _, steps in self._records(self._seqs()) for step in _of(table, steps))
+        rows = merged(write for step in steps for write in writes_of(step)).values()
+        return sorted(rows, key=Write.order)
+
+    def _streamed(self, table: str | None) -> Iterator[Write]:
         with contextlib.closing(Repeats()) as repeats:
             repeats.find(self._entries())
             for seq, steps in self._records(repeats.records()):
@@ -115,14 +128,14 @@ class Diff:
                 for step in _of(table, steps):
                     digests = key_digests(step) if repeated else itertools.repeat(-1)
                     for digest, write in zip(digests, writes_of(step), strict=False):
-                        whole = repeats.pop(write) if digest in repeated else write
-                        if change := whole and whole.change():
-                            yield change
-        with self.db.read() as connection:  # A run that was pruned meanwhile must not seem whole.
-            runs.get(self.db, connection, self.run.id)
+                        if whole := repeats.pop(write) if digest in repeated else write:
+                            yield whole
 
     def page(self, table: str | None, start: Place, size: int) -> tuple[list[Write], Place | None]:
         """Rows that have changed, from `start` on, and where the next page begins."""
+        if not (start.seq or self.is_larger_than(limits.SORTED_ROWS)):
+            rows, end = [w for w in self._sorted(table) if w.change()], start.offset + size
+            return rows[start.offset : end], Place(0, end) if rows[end:] else None
         found: list[Write] = []
         writes, step = self._from(table, start), size + 1
         while some := list(itertools.islice(writes, step)):

@@ -52,6 +52,11 @@ class Write(NamedTuple):
         verb = "changed" if old and new else "deleted" if old else "inserted"
         return RowChange(self.table, key[0] if len(key) == 1 else key, verb, before, after)
 
+    def order(self) -> tuple[Any, ...]:
+        """Sorts numbers by their size, and all else as text."""
+        key = ((0, p) if type(p) in (int, float) else (1, str(p)) for p in self.typed_key())
+        return self.table, *key
+
     def typed_key(self) -> tuple[Any, ...]:
         pairs = zip(self.key_names, self.key, strict=True)
         return tuple([reader(self.types[name])(value) for name, value in pairs])
