@@ -1,7 +1,7 @@
 """Reads a run's changes: all of them, a page of them, or those of a few rows.
 
-Each row comes once, from its first values to its last. A short diff is sorted by table and key. In a
-long one, a row stands at the place of its first write.
+Each row comes once, from its first values to its last. A short diff is sorted by table and key. In
+a long one, a row stands at the place of its first write.
 """
 
 from __future__ import annotations
