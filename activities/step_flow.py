@@ -11,7 +11,7 @@ from corral.engine import deploys, expiry
 from corral.engine.activity import Activity
 from corral.engine.permits import Parked
 from corral.engine.watchdog import blocking_activity
-from corral.flows import batch, unwinding, waits
+from corral.flows import awaited, batch, unwinding, waits
 from corral.flows.waits import AGAIN, Next
 from corral.model.commands import Command
 from corral.model.contract import ANY_GROUP, ActivityResult
@@ -40,6 +40,7 @@ def step_flow(activity: Activity) -> ActivityResult:
     reply.move = command.kind == "stall" and until is not None and not reply.unwinding
     result = activity.result(run_id, then, until)
     result.reply = reply
+    result.progress.awaited_type = awaited.type_of(run.awaits) if run.awaits else None
     return result
 
 

@@ -77,6 +77,13 @@ def main(url: str, pending: str = "10") -> int:
     pages += ["/runs?task=rare", "/runs?task=tidy", "/runs?key=7", "/runs?queue=none"]
     pages += [f"/runs?status={each}" for each in ("complete", "failed", "paused", "capped")]
     pages += ["/runs?status=complete&status=failed&task=rare", "/runs?due_before=-30d"]
+    pages += [f"/runs?task=post&only={each}" for each in ("holding", "stuck", "unanswered")]
+    pages += ["/runs?task=post&status=pending&only=overdue", "/runs?finished_after=-1d"]
+    pages += ["/runs?task=post&status=failed&only=unsettled&finished_after=-7d"]
+    pages += [
+        "/runs?status=failed&finished_after=-2h&finished_before=-110m",
+        "/queues?with_jobs=on",
+    ]
     pages += ["/due", "/due?task=rare", f"/runs/{run}", f"/find?id={run[:19]}"]
     pages += ["/matching/retry?task=post", "/matching/cancel?task=post"]
     pages += ["/queues", "/queues/ledger", "/queues/ledger?key=7", "/schedules", "/workers"]

@@ -1,6 +1,5 @@
 """`modify`, `delete`, `copy` and `undo`: changes with no code, which show their work and ask."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Annotated, Any
 
@@ -11,11 +10,11 @@ from corral.bulk.statements.no_code import NoCode
 from corral.engine import roles
 from corral.model.errors import InvalidInput
 from corral.model.waits import Wait, WaitKind
-from corral.ops import audit, no_code
+from corral.ops import audit, no_code, starting, undoing
 from corral.starter import common, flags, previews, running
 from corral.starter.common import RunId, chosen, person, run_named, say, warn
+from corral.store import runs, workers
 from corral.store import undo as stored
-from corral.store import workers
 
 Table = Annotated[str, typer.Argument(metavar="TABLE")]
 Set = Annotated[
@@ -57,13 +56,13 @@ class _Dialog(running.Following):
             raise InvalidInput(f"Nothing was started. {said}")
         warn(said)
 
-    def carry_out(self, start: Callable[[audit.Recording], Run[Any]]) -> None:
-        with audit.recording(chosen.app, person()) as session:
-            run = start(session)
-            session.record_start(run.id)
-        info = self.follow(run)
-        if self.detach or chosen.app.read(stored.remaining, info.id):
-            self._tell(f"\nTo undo it: {self._command('undo', info.id)}")
+    def carry_out(self, run: Run[Any]) -> None:
+        info, app = self.follow(run), chosen.app
+        will_change = self.detach and not app.read(runs.get, info.id).lacks_approval
+        if will_change or app.read(stored.remaining, info.id):
+            again = app.read(undoing.reapplies, info.id)
+            what = "apply the changes again" if again else "undo it"
+            self._tell(f"\nTo {what}: {self._command('undo', info.id)}")
         self.end(info)
 
     def _command(self, *words: str) -> str:
@@ -121,11 +120,10 @@ class _Change:
             login = db.roles(connection).login
         needs = Wait(kind=WaitKind.LOGIN, subject=login) if login else None
         self.dialog.ask(preview.lines, needs, self.yes or self.dry_run)
-        self.dialog.carry_out(
-            lambda session: no_code.start(
-                app, session, preview.change, options, preview.session, create
-            )
-        )
+        with audit.recording(app, person()) as session:
+            run = no_code.start(app, session, preview.change, options, preview.session, create)
+            session.record_start(run.id)
+        self.dialog.carry_out(run)
 
 
 @flags.grouped(given=_with_dialog(_Change))
@@ -171,4 +169,4 @@ def undo(
     lines = previews.of_undo(chosen.app, original.id, force)
     role = chosen.app.read(roles.role_for_undo, original.id)
     dialog.ask(lines, Wait(kind=WaitKind.ROLE, subject=role) if role else None, yes or dry_run)
-    dialog.carry_out(lambda session: original.undo(force=force, dry_run=dry_run, session=session))
+    dialog.carry_out(starting.undo(chosen.app, person(), original.id, force=force, dry_run=dry_run))

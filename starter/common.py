@@ -81,10 +81,13 @@ class Chosen:
 
     def confine(self, tenant: str | None) -> None:
         """From now on, the command reaches only this tenant's runs, lines and schedules."""
-        if tenant is not None:
+        self.confine_to(None if tenant is None else tenants.text(_tenant_in(tenant)))
+
+    def confine_to(self, name: str | None) -> None:
+        """The same for a tenant's name as it is stored, and not as it was typed."""
+        if name is not None:
             if not self.database:  # With no app, the stored runs say whose they are.
                 self._tenant_variable()
-            name = tenants.text(_tenant_in(tenant))
             self.stack.enter_context(tenants.chosen(self.app.registry, name))
 
     def carried(self, context: dict[str, Any] | None, tenant: str | None) -> dict[str, Any] | None:
@@ -169,6 +172,12 @@ class Filters:
     due_before: Annotated[str | None, typer.Option(metavar="TIME", help="Runs due before it.")] = (
         None
     )
+    finished_after: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Runs that ended at or after it.")
+    ] = None
+    finished_before: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Runs that ended before it.")
+    ] = None
 
     def search(self) -> Search:
         """With a tenant, it also confines the rest of the command."""

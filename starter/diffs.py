@@ -21,7 +21,7 @@ from corral.starter.common import (
     say_table,
     warn,
 )
-from corral.starter.failures import Csv, Limit, _write_csv
+from corral.starter.failures import Csv, Limit, write_csv
 from corral.store import runs
 
 Table = Annotated[str | None, typer.Option(help="Only the rows of this table.")]
@@ -49,7 +49,7 @@ def diff(
         every = changes.diff.changes(changes.table) if found is None else (r.change for r in found)
         some = itertools.islice(every, limit)
         if to_csv:
-            _write_csv(to_csv, diffs.lines(some), "changes")
+            write_csv(to_csv, diffs.lines(some), "changes")
         else:
             say_json_list(map(_plain, some))
     elif found is None:

@@ -9,6 +9,7 @@ from typing import Annotated
 import typer
 
 from corral.model.errors import InvalidInput
+from corral.model.text import printable
 from corral.ops import exports
 from corral.ops.words import brief
 from corral.starter.common import (
@@ -34,9 +35,9 @@ def failures(run: RunId, to_csv: Csv = None, limit: Limit = None, json: Json = F
     app = chosen.app
     info = run_named(run).info()
     most = limit or (None if to_csv or json else 20)
-    found = itertools.islice(outcomes.failures(app.visible, info.id), most)
     if to_csv:
-        return _write_csv(to_csv, exports.failures(found), "failures")
+        return write_csv(to_csv, exports.failures(app.visible, info.id, most), "failures")
+    found = itertools.islice(outcomes.failures(app.visible, info.id), most)
     if json:
         return say_json_list(found)
     shown = list(found)
@@ -58,7 +59,7 @@ def results(run: RunId, to_csv: Csv = None, limit: Limit = None, json: Json = Fa
     every = run_named(run).results()
     found = itertools.islice(every, limit or (None if to_csv or json else 20))
     if to_csv:
-        return _write_csv(to_csv, exports.results(found), "results")
+        return write_csv(to_csv, exports.results(found), "results")
     if json:
         return say_json_list({"item": item, "result": value} for item, value in found)
     if rows := [[brief(exports.plain(part)) for part in pair] for pair in found]:
@@ -67,10 +68,13 @@ def results(run: RunId, to_csv: Csv = None, limit: Limit = None, json: Json = Fa
         warn("There are more. --csv FILE writes them all." if rows else "There are none yet.")
 
 
-def _write_csv(path: Path, lines: Iterator[str], what: str) -> None:
+def write_csv(path: Path, lines: Iterator[str], what: str) -> None:
     head = list(itertools.islice(lines, 2))  # A refusal comes here, before any file is replaced.
     if str(path) == "-":
-        sys.stdout.writelines(itertools.chain(head, lines))
+        every: Iterator[str] = itertools.chain(head, lines)
+        if sys.stdout.isatty():  # A file's cells keep their control characters.
+            every = (printable(line.removesuffix("\r\n")) + "\n" for line in every)
+        sys.stdout.writelines(every)
         return
     try:
         with path.open("w", encoding="utf-8", newline="") as file:

@@ -13,13 +13,15 @@ from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
 from corral.model.schedules import ScheduleInfo
 from corral.model.text import shorten
-from corral.ops import details, health, progress, selection
+from corral.ops import details, needs, progress, selection
 from corral.ops.words import brief, counted, timing, when
 from corral.starter import flags
 from corral.starter.common import Filters, Json, OfTenant, chosen, say, say_json, say_table, warn
-from corral.store import outcomes, searches
+from corral.store import outcomes, pauses, searches
+from corral.store.searches import Search
 
 Limit = Annotated[int, typer.Option(min=1, max=10**9, help="At most this many.")]
+_FOR_PAUSES = "--paused-lines can be narrowed only by --queue, --key and --tenant."
 
 
 def tasks(json: Json = False) -> None:
@@ -55,7 +57,7 @@ def schedules(tenant: OfTenant = None, json: Json = False) -> None:
         return warn("There are none. Declare one with app.schedule(...).")
     say_table([("SCHEDULE", "TASK", "WHEN", "STATUS", "NEXT", "LAST"), *_schedule_rows(found)])
     for each in found:
-        if fault := health.schedule_fault(each):
+        if fault := needs.schedule_fault(each):
             say(f"{each.name} {fault}.")
         for skip in each.skipped[:3]:
             why = ": ".join(filter(None, [skip.reason, shorten(skip.detail, 200)]))
@@ -85,6 +87,9 @@ def list_(
     items: Annotated[
         str | None, typer.Option(metavar="RUN", help="A bulk run's next items.")
     ] = None,
+    paused_lines: Annotated[
+        bool, typer.Option("--paused-lines", help="Paused lines and queues, in place of runs.")
+    ] = False,
     json: Json = False,
 ) -> None:
     """List runs, newest first. A TIME is as 2027-01-31T09:00Z, now, +2h or -1d."""
@@ -92,6 +97,10 @@ def list_(
     which = filters.search()
     if items:
         return _list_items(app, items, limit, json)
+    if paused_lines:
+        if started_by or before:
+            raise InvalidInput(_FOR_PAUSES)
+        return _list_pauses(app, which, limit, json)
     which.schedule = schedule and app.get_schedule(schedule).name
     which.parent = started_by and selection.named(app, started_by).run.id
     start = selection.named(app, before).run.seq if before else None
@@ -99,9 +108,10 @@ def list_(
     if json:
         say_json(found[:limit])
     elif found:
+        by_end = bool(which.finished_after or which.finished_before)
         rows = [
-            ("RUN", "TENANT", "TASK", "KEY", "STATUS", "DUE", "NOTE"),
-            *map(_row, found[:limit]),
+            ("RUN", "TENANT", "TASK", "KEY", "STATUS", "FINISHED" if by_end else "DUE", "NOTE"),
+            *(_row(run, by_end) for run in found[:limit]),
         ]
         has_tenants = any(run.tenant for run in found)
         say_table(row if has_tenants else (row[0], *row[2:]) for row in rows)
@@ -112,7 +122,7 @@ def list_(
         warn(f"There are more. Add --before {found[limit - 1].id}")
 
 
-def _row(run: RunInfo) -> tuple[str, ...]:
+def _row(run: RunInfo, by_end: bool) -> tuple[str, ...]:
     notes = [f"{run.priority} priority"] * (run.priority != "normal")
     notes += [progress.counts(run)] * run.traits.counted_in_lists
     if run.progress and not run.traits.has_items:
@@ -121,7 +131,39 @@ def _row(run: RunInfo) -> tuple[str, ...]:
     if run.error and not run.traits.has_items:
         notes.append(textwrap.shorten(run.error, 80, placeholder=" …"))
     key, tenant = shorten(run.key or "", 24), run.tenant or ""
-    return run.id, tenant, run.task, key, run.status, when(run.scheduled_at), "; ".join(notes)
+    time = when(run.finished_at if by_end else run.scheduled_at)
+    return run.id, tenant, run.task, key, run.status, time, "; ".join(notes)
+
+
+def _list_pauses(app: App, which: Search, limit: int, json: bool) -> None:
+    if which != Search(queue=which.queue, key=which.key, tenant=which.tenant):
+        raise InvalidInput(_FOR_PAUSES)
+    with app.reading() as (db, connection):
+        targets = pauses.matching(db, connection, which.tenant, which.queue, which.key)
+        found = pauses.described(db, connection, targets[:limit])
+    if json:
+        names = ("queue", "tenant", "key", "is_exact", "detail")
+        say_json([{name: getattr(each, name) for name in names} for each in found])
+    elif found:
+        say_table([("PAUSED", "TO RESUME IT"), *map(_pause_row, found)])
+    else:
+        warn("No line or queue that matches is paused.")
+    if len(targets) > limit:
+        warn(f"There are {len(targets):,} in all. Raise --limit to see them.")
+
+
+def _pause_row(pause: pauses.Pause) -> tuple[str, str]:
+    what = pause.queue if pause.key is None else f"{pause.queue} / {shorten(pause.key, 40)}"
+    what += f" of {pause.tenant}" * bool(pause.tenant)
+    if not pause.is_exact:
+        return (
+            what,
+            "It has no job to tell its exact key. Resume it on the dashboard's Queues page.",
+        )
+    words = ["--queue", pause.queue] + [f"--key={pause.key}"] * (pause.key is not None)
+    return what, chosen.command(
+        "resume", *words, *[f"--tenant={pause.tenant}"] * bool(pause.tenant)
+    )
 
 
 def _list_items(app: App, name: str, limit: int, json: bool) -> None:

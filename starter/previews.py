@@ -20,11 +20,12 @@ from corral.db.rows.writes import TriggerWrites, described
 from corral.engine import previewing
 from corral.engine.activity import Activity
 from corral.engine.transaction import Transaction
+from corral.model.errors import WrongState
 from corral.model.roles import Previewed
 from corral.model.rows import RunRow
 from corral.model.text import shorten
-from corral.ops import no_code
-from corral.ops.words import counted, staying
+from corral.ops import approvals, details, no_code, undoing
+from corral.ops.words import counted, staying, tidy
 from corral.store import changes, runs, undo
 
 T = TypeVar("T")
@@ -34,9 +35,9 @@ def sample_lines(sample: Iterable[dict[str, Any]]) -> Iterator[str]:
     for row in sample:
         before, after = row["before"], row["after"]
         values = (
-            f"{name} {before.get(name)} -> {value}"
+            f"{name} {tidy(before.get(name), value)} -> {tidy(value, before.get(name))}"
             if row["change"] == "changed"
-            else f"{name} {value}"
+            else f"{name} {tidy(value)}"
             for name, value in (after or before).items()
         )
         key = "".join(f" {part}" for part in row["key"])
@@ -120,11 +121,19 @@ def _change(rows: Rows, ranged: Ranged, change: NoCode, create: bool) -> Iterato
 
 
 def of_undo(app: App, run_id: str, force: bool) -> list[str]:
+    run = app.read(runs.get, run_id)
+    task = details.changed_by(app, run)
     with app.reading() as (db, connection):
+        if why := undoing.obstacle(db, connection, run_id):
+            raise WrongState(f"Run {run_id} can't be undone. {why}")
         check_undoable(db, connection, run_id)
-        run, catalog = runs.get(db, connection, run_id), db.rows(connection).catalog
+        catalog = db.rows(connection).catalog
         items = counted(undo.remaining(db, connection, run_id), "item")
-        lines = [f"This will take back {items} of run {run.id} of {run.task}."]
+        lines = [each.words for each in [undoing.standing(db, connection, run_id)] if each]
+        if undoing.reapplies(db, connection, run_id):
+            lines.append(f"Run {run.id} is an undo. This will apply {items} of {task} again.")
+        else:
+            lines.append(f"This will take back {items} of run {run.id} of {task}.")
         newest = next(undo.newest_first(db, connection, run_id), None)
         steps = samples.inverted(*newest[1:]) if newest else []
         steps = [described(catalog, step) for step in steps]
@@ -132,4 +141,5 @@ def of_undo(app: App, run_id: str, force: bool) -> list[str]:
             lines += [f"In {table}, for example:", *sample_lines(map(changes.sample_of, sample))]
         lines += filter(None, [staying(undo.added_to(db, connection, run_id))])
     later = "overwritten" if force else "left as they are, and their items are listed"
-    return [*lines, f"Values that have changed since are {later}."]
+    lines.append(f"Values that have changed since are {later}.")
+    return lines + ["Another person must approve it first."] * approvals.is_needed(app, run)

@@ -10,7 +10,6 @@ from corral.api.run import Run
 from corral.model.errors import Unavailable
 from corral.model.info import RunInfo
 from corral.model.text import printable
-from corral.ops import details
 from corral.ops.progress import Meter, Pace, counts, percent, reported, waiting
 from corral.starter.common import warn
 from corral.store import runs
@@ -21,7 +20,7 @@ _LINE_SECONDS = 5
 def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
     """Returns when the run is final. `tend` is false while this command's workers come up."""
     app = run._app
-    usual = functools.partial(details.usual_rate, app, app.read(runs.get, run.id))
+    pace_of = functools.partial(Pace.of, app, app.read(runs.get, run.id))
     meter, began, away = Meter(), time.monotonic(), False
     with (_bar if sys.stderr.isatty() else _lines)() as show:
         while True:
@@ -37,16 +36,13 @@ def follow(run: Run[object], tend: Callable[[], bool]) -> RunInfo:
                 why = waiting(info)
                 if not tend() and why.startswith("a worker"):
                     why = "the workers to start"
-                show(
-                    info, why, _describe(info, why, Pace.of(info, meter.rate(info) or usual(info)))
-                )
+                show(info, why, _describe(info, why, pace_of(info, meter.rate(info))))
             time.sleep(min(0.05 + (time.monotonic() - began) / 50, 0.5))
 
 
 def _describe(info: RunInfo, why: str, pace: Pace) -> str:
-    state = f"waiting for {why}" if why else str(pace)
     is_counted = info.traits.counted_in_reports or not info.progress
-    parts = [counts(info) * is_counted, reported(info), state]
+    parts = [counts(info) * is_counted, reported(info), str(pace), f"waiting for {why}" * bool(why)]
     return f"{info.status}: {', '.join(filter(None, parts))}"
 
 

@@ -15,11 +15,12 @@ from corral.api.run import Run
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
 from corral.model.options import IN_USING
+from corral.model.waits import WaitKind
 from corral.ops import details, starting
 from corral.processes.supervisor import Orders
 from corral.runtime import embedded
-from corral.sources.files import File
-from corral.starter import common, flags, progress, reports, serving
+from corral.sources.files import File, advice
+from corral.starter import approvals, common, flags, progress, repeats, reports, serving
 from corral.starter.common import Json, RunId, chosen, person, run_named, task_names, tell, warn
 from corral.store import searches
 
@@ -75,9 +76,11 @@ class Following:
         if self.detach:
             tell(self.json, details.document(chosen.app, info), run.id)
             reports.warn_without_worker(info)
+            if info.wait and info.wait.kind is WaitKind.APPROVAL:
+                approvals.say_where(run.id)
             return info
         warn(f"Run {run.id} of {info.task}")
-        return _watch(chosen.app, run, self.works_here, self.json)
+        return _watch(chosen.app, run, self.works_here, self.json, is_own=True)
 
     def end(self, info: RunInfo) -> NoReturn:
         raise typer.Exit(int(not self.detach and info.status is not Status.COMPLETE))
@@ -89,6 +92,7 @@ def run(
     arguments: Annotated[list[str] | None, typer.Argument(metavar="NAME=VALUE")] = None,
     schedule: Annotated[str | None, typer.Option(help="Start this schedule's run now.")] = None,
     over: Annotated[Path | None, typer.Option(help="A CSV, TSV, JSON Lines or xlsx list.")] = None,
+    again: repeats.Again = False,
     dry_run: common.DryRun = False,
     tenant: common.ForTenant = None,
     *,
@@ -119,7 +123,9 @@ def run(
     found = found.using(**given)
     values = found.definition.signature.parse(flags.pairs(arguments or []))
     then.choose_workers()
-    started = starting.start(app, person(), found, values, f"with {over.name}" if over else "")
+    repeats.check(app, found, again)
+    with advice.worded(advice.as_flag):
+        started = starting.start(app, person(), found, values, f"with {over.name}" if over else "")
     then.end(then.follow(started))
 
 
@@ -157,10 +163,11 @@ def own_workers(app: App, spec: str) -> Iterator[Callable[[], bool]]:
         yield tend
 
 
-def _watch(app: App, run: Run[Any], works_here: bool, json: bool) -> RunInfo:
+def _watch(app: App, run: Run[Any], works_here: bool, json: bool, is_own: bool = False) -> RunInfo:
     alone = contextlib.nullcontext(lambda: True)
     try:
         with own_workers(app, chosen.spec or "") if works_here else alone as tend:
+            approvals.introduce(app, run.id, tend, json, is_own)
             info = progress.follow(run, tend)
             while works_here and _has_busy_descendants(app, run.id, tend()):
                 time.sleep(0.1)

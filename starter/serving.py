@@ -12,6 +12,7 @@ import typer
 from corral.api.app import App
 from corral.model import limits
 from corral.model.checks import one_of
+from corral.model.contract import DASHBOARD_VARIABLE
 from corral.model.errors import InvalidInput, Unavailable
 from corral.model.options import DEFAULT_GROUP
 from corral.processes import logs
@@ -19,6 +20,7 @@ from corral.processes import port as metrics_port
 from corral.processes.loading import source_stamps
 from corral.processes.supervisor import Orders, Supervisor
 from corral.starter.common import Local, chosen, say, warn
+from corral.store import identities
 from corral.tasks import groups
 
 Processes = Annotated[
@@ -96,9 +98,13 @@ def dev(
         warn(missing)
         return _serve(orders, processes, on_change=lambda: None)
     from corral.starter.ui_process import Process  # an extra
+    from corral.web import alone
 
-    with contextlib.closing(Process(orders.app, port)) as dashboard:
+    db = chosen.app.binding.db
+    token = alone.lasting_token(db.folder(identities.current(db)))  # Open pages outlive a restart.
+    with contextlib.closing(Process(orders.app, port, token)) as dashboard:
         warn(f"Dashboard: {dashboard.address}")
+        os.environ.setdefault(DASHBOARD_VARIABLE, dashboard.address.partition("?")[0])
         _serve(orders, processes, on_change=dashboard.renew)
 
 

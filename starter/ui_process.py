@@ -15,8 +15,8 @@ from corral.web import alone
 class Process:
     """The port and the token outlive each process, so that an open page goes on working."""
 
-    def __init__(self, spec: str, port: int | None) -> None:
-        self._spec, self._token = spec, alone.new_token()
+    def __init__(self, spec: str, port: int | None, token: str) -> None:
+        self._spec, self._token = spec, token
         self._listener = alone.listen(port)
         self.address = alone.address(self._listener, self._token)
         self._child = self._spawn()

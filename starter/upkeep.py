@@ -1,18 +1,24 @@
 """`migrate`, `prune` and `doctor`."""
 
+from collections.abc import Iterator
 from datetime import timedelta
 from typing import Annotated
 
 import typer
 
 from corral.model.errors import InvalidInput
-from corral.ops import health, pruning
+from corral.model.text import shorten
+from corral.ops import health, needs, pruning
+from corral.ops.findings import Check
 from corral.ops.words import counted, duration_of, when
 from corral.starter import flags
 from corral.starter.common import Filters, Json, Local, chosen, say_json, say_table, tell, warn
 from corral.store import schema, searches
 from corral.store.pruning import Pruning
 from corral.store.searches import Search
+
+_FINDINGS = 10  # `doctor` prints so many for each check, and counts the rest.
+_CHARACTERS = 500
 
 
 def migrate(json: Json = False) -> None:
@@ -80,13 +86,17 @@ def prune(
 
 def doctor(json: Json = False) -> None:
     """Check the database, its settings and tables, Temporal, workers and runs. A fault exits 1."""
-    found = list(health.findings(chosen.app))
+    found = list(health.checks(chosen.app))
     if json:
-        say_json([{"check": name, "ok": ok, "says": says} for name, ok, says in found])
+        say_json([{"check": c.name, "ok": c.ok, "state": c.state, "says": c.says} for c in found])
     else:
-        say_table(
-            ("ok" if ok else "FAULT", name, line)
-            for name, ok, says in found
-            for line in says.splitlines()
-        )
-    raise typer.Exit(int(not all(ok for _, ok, _ in found)))
+        say_table(row for check in found for row in _rows(check))
+    raise typer.Exit(int(not all(check.ok for check in found)))
+
+
+def _rows(check: Check) -> Iterator[tuple[str, str, str]]:
+    state, lines = "FAULT" if not check.ok else check.state, check.says.splitlines()
+    for line in lines[:_FINDINGS]:
+        yield state, check.name, shorten(line, _CHARACTERS) if check.name in needs.CHECKS else line
+    if rest := lines[_FINDINGS:]:
+        yield state, check.name, f"With --json, it lists {len(rest):,} more."

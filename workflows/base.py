@@ -72,15 +72,16 @@ class Steered(Receiver):
 
     def show(self, progress: Progress) -> None:
         if progress.done == 0 < self.report.done:  # The activity did not get to read the counts.
-            progress = replace(
-                self.report, status=progress.status, waiting_for=progress.waiting_for, due=None
-            )
+            counts = ("done", "failed", "skipped", "total", "jobs_waiting")
+            progress = replace(progress, due=None, **{c: getattr(self.report, c) for c in counts})
         self.report, self._seen = progress, workflow.time()
         self._write_details()
 
     def _write_details(self) -> None:
-        kind = workflow.info().workflow_type
-        text = ui_text.page(self.given.name, kind, self.report, self._seen, self.answer)
+        info = workflow.info()
+        text = ui_text.page(
+            info.workflow_id, info.workflow_type, self.report, self._seen, self.answer
+        )
         workflow.set_current_details(text)
 
     async def rest(self, result: ActivityResult, also: Callable[[], bool] = bool) -> None:
@@ -119,6 +120,8 @@ class Steered(Receiver):
         if status in ("failed", "capped"):
             run_id = self.given.name.rpartition("/")[2]
             message = f"The run ended {status}. `corral show {run_id}` says why."
+            if status == "failed" and self.report.may_retry:
+                message += f" Once that is mended, `corral retry {run_id}` goes on."
             raise ApplicationError(message, type="RunFailed", non_retryable=True)
         if self.cancelled and status != "complete":
             raise asyncio.CancelledError

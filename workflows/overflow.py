@@ -41,7 +41,8 @@ class Overflow:
     @workflow.run
     async def run(self, given: WorkflowInput) -> Progress:
         workflow.set_current_details(
-            "This works on a burst of runs. To pause or cancel them, use `corral` or the dashboard."
+            "This works on a burst of runs. After Request Cancellation or Terminate, a new "
+            "workflow goes on with them. To stop them, pause their queue or task in Corral."
         )
         self._wanted = self._wanted or 1
         while self._wanted or self._running:

@@ -55,6 +55,13 @@ class Binding:
         self._known.add(connection.engine)
         return connection
 
+    def trust(self, own: Connection) -> None:
+        """Spares `join` its check of one of Corral's own connections.
+
+        That takes a second connection, which never comes if the others all wait for this one.
+        """
+        self._known.add(own.engine)
+
     def _elsewhere(self) -> InvalidInput:
         return InvalidInput(
             f"The session is not on the app's database, {self.unprepared}, so no worker would see "

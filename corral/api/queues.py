@@ -41,27 +41,32 @@ class Queue:
         """Defines a job of this queue: a handler `(ctx, ...)`."""
         return decorator(self._app, "job", fn, given, queue=self._rules)
 
-    def pause(self, key: object = Whole.QUEUE, *, session: AnySession | None = None) -> None:
+    def pause(self, key: object = Whole.QUEUE, *, session: AnySession | None = None) -> bool:
         """Lets no job begin in the line of `key`, or in any line, later ones included.
 
-        While a tenant is set, it reaches only that tenant's lines.
+        While a tenant is set, it reaches only that tenant's lines. False if it was paused already.
         """
         text, tenant = self._key_text(key), self.tenant()
         self._check_whose(text)
         with self._app.steering(session) as steering:
+            was_paused = holds.paused_among(steering.db, steering.connection, [self.target(text)])
             steering.pause_lines(self.name, text, tenant)
+        return not was_paused
 
-    def resume(self, key: object = Whole.QUEUE, *, session: AnySession | None = None) -> None:
-        """Lifts the pause that was set with the same `key` and tenant."""
+    def resume(self, key: object = Whole.QUEUE, *, session: AnySession | None = None) -> bool:
+        """Lifts the pause that was set with the same `key` and tenant. False if there was none."""
         text = self._key_text(key)
         with self._app.steering(session) as steering:
             db, connection, old = steering.db, steering.connection, naming.of_line(self.name, text)
+            targets = sorted(holds.lifted_by_resume(self.name, text, self.tenant()))
+            was_paused = holds.paused_among(db, connection, targets)
             if not adoption.is_paused(db, connection, old):
                 self._check_whose(text)
             elif self.tenant():  # The other tenants' lines stay paused.
                 tenant_of = functools.partial(tenants.of_earlier, self._app.registry)
                 adoption.share_pause(db, connection, old, tenant_of)
             steering.resume_lines(self.name, text, self.tenant())
+        return bool(was_paused)
 
     def tenant(self) -> str | None:
         """Whose lines the calling code reaches, as the `tenant` of a run's row has it."""

@@ -25,17 +25,20 @@ class Schedule:
         self._app = app
         self.name = name
 
-    def pause(self, *, session: AnySession | None = None) -> None:
-        """Lets no tick start a run, through any deploy. Runs that have been started go on."""
-        self._check_reach()
-        with self._app.steering(session) as steering:
-            schedules.pause(steering, self.name)
+    def pause(self, *, session: AnySession | None = None) -> bool:
+        """Lets no tick start a run, through any deploy. False if it was paused already.
 
-    def resume(self, *, session: AnySession | None = None) -> None:
-        """Goes on with the next tick. Those that fell in the pause are not made up."""
+        Runs that have been started go on.
+        """
         self._check_reach()
         with self._app.steering(session) as steering:
-            schedules.resume(steering, self.name)
+            return schedules.pause(steering, self.name)
+
+    def resume(self, *, session: AnySession | None = None) -> bool:
+        """Goes on with the next tick, and makes up none. False if it was not paused."""
+        self._check_reach()
+        with self._app.steering(session) as steering:
+            return schedules.resume(steering, self.name)
 
     def start_now(self, *, session: AnySession | None = None) -> Run[Any]:
         """Starts one more run, even in a pause or beside another. The ticks stay as they are."""

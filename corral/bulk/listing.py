@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from corral.bulk import executors
+from corral.bulk import approved_list, executors
 from corral.bulk.executor import Executor
 from corral.bulk.statements.checks import checked, statement_of
 from corral.bulk.statements.executor import StatementExecutor
@@ -36,7 +36,7 @@ def take_list(activity: Activity, claim: Claim[RunRow]) -> None:
     def timed(transaction: Transaction) -> Iterator[Page]:
         transaction.begin_call(_LISTING)
         listers.append(executors.of(activity, run))
-        for page in listers[-1].pages(transaction):
+        for page in approved_list.pages_for(listers[-1], transaction):
             if activity.stopping.is_set():
                 raise Redo
             yield page

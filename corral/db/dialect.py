@@ -152,6 +152,9 @@ class Dialect(ABC):
         """
         return False
 
+    def lock_name(self, connection: Connection, name: str) -> None:  # noqa: B027 (one writer)
+        """Waits until no other transaction has locked `name`, and holds it until this one ends."""
+
     def calls(self) -> dict[str, float]:
         """The tags of this process's calls, and for how many seconds each has held a snapshot."""
         return {}

@@ -14,6 +14,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, TypeVar
 
+from sqlalchemy import Connection
+
 from corral.db.database import impatient
 from corral.db.link import Link
 from corral.db.pool import NoRoom
@@ -23,14 +25,16 @@ from corral.engine.scheduler import Reason, Request
 from corral.engine.worker import WorkerState, log
 from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
-from corral.model.errors import RunNotFound, Unavailable
+from corral.model.errors import RunNotFound, Unavailable, WrongState
 from corral.model.faults import CallId, Faults
 from corral.model.rows import Claimable, RunRow
 from corral.model.times import Clock
+from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
 from corral.store import priorities, reading, runs
 from corral.store.claims import Claim, Owner, Taken
 from corral.store.runs import Fenced
+from corral.store.steering import Steering
 
 C = TypeVar("C", bound=Claim[Claimable])
 
@@ -218,11 +222,22 @@ class Activity:
         with self.db.read() as connection:
             run = runs.get(self.db, connection, run_id)
             info = reading.Reader(self.db, connection, self.clock.now()).info(run, None)
+            may_retry = self._may_retry(connection, run)
         waiting_for = info.wait.words(detailed=False) if info.wait else None
         counts = (info.done, info.failed, info.skipped, info.total)
-        progress = Progress(info.status.value, *counts, waiting_for)
+        progress = Progress(info.status.value, *counts, waiting_for, may_retry=may_retry)
         ends = until.timestamp() if until else None
         return ActivityResult("over" if info.status.final else then, ends, progress)
+
+    def _may_retry(self, connection: Connection, run: RunRow) -> bool:
+        if run.status not in Transition.RETRY.sources or run.option("dry_run"):
+            return False
+        steering = Steering(self.db, connection, self.clock.now())
+        try:
+            steering.check_retry(run, None, self.registry.max_depth)
+        except WrongState:
+            return False
+        return True
 
     def log_end(self, run_id: str) -> None:
         with self.db.read() as connection:

@@ -32,93 +32,93 @@ def enter(
     """
     deadline = claim.run.expires_at
     try:
-        return _admit(activity, claim, entry, permit, repeat, deadline)
+        return _Admission(activity, claim, entry, repeat, deadline).admit(permit)
     except (Fenced, NoRoom, Parked):
         if deadline:
             expiry.put_back(activity, claim, deadline)
         raise
 
 
-def _admit(
-    activity: Activity,
-    claim: Claim[Claimable],
-    entry: Entry,
-    permit: Permit | None,
-    repeat: bool,
-    deadline: datetime | None,
-) -> Link:
-    patience = {
-        Reason.SLOT: math.inf if repeat else activity.slot_patience,
-        Reason.GATE: math.inf if activity.db.one_writer else timing.GATE_TICK,
-        Reason.ALONE: timing.ALONE_PATIENCE,
-    }
-    request = activity.request_for(
-        claim.run,
-        task=claim.run.task,
-        gives_way_until=time.monotonic() + timing.STARVING,
-        patience=patience,
-    )
-    while True:
-        asked = request
-        if permit:  # It does not wait for a starving call while it has a permit that one may need.
-            impatient = patience | {Reason.STARVING: 0}
-            asked = dataclasses.replace(request, not_before=permit.take(), patience=impatient)
-        link = _enter(activity, claim, entry, asked, repeat, deadline)
-        if link and (permit is None or permit.admits(link)):
-            return link
-        if link:
-            activity.db.handlers.give_back(link)
-        elif permit:
-            permit.give_back()
-            activity.take_slot(request)
+@dataclasses.dataclass(slots=True)
+class _Admission:
+    activity: Activity
+    claim: Claim[Claimable]
+    entry: Entry
+    repeat: bool
+    deadline: datetime | None
+    """When the run expires. Its row no longer says so once the call is about to begin."""
 
-
-def _enter(
-    activity: Activity,
-    claim: Claim[Claimable],
-    entry: Entry,
-    request: Request,
-    repeat: bool,
-    deadline: datetime | None,
-) -> Link | None:
-    """None if the request has run out of patience with a starving call."""
-    worker, began = activity.worker, max(time.monotonic(), request.not_before)
-    while True:
-        waited = max(0, time.monotonic() - began)
-        gate, is_exclusive = _gate(
-            activity, claim, is_overdue=repeat and waited > timing.REPEAT_GATE_PATIENCE
+    def admit(self, permit: Permit | None) -> Link:
+        activity, claim = self.activity, self.claim
+        patience = {
+            Reason.SLOT: math.inf if self.repeat else activity.slot_patience,
+            Reason.GATE: math.inf if activity.db.one_writer else timing.GATE_TICK,
+            Reason.ALONE: timing.ALONE_PATIENCE,
+        }
+        request = activity.request_for(
+            claim.run,
+            task=claim.run.task,
+            gives_way_until=time.monotonic() + timing.STARVING,
+            patience=patience,
         )
-        own_gate = gate if is_exclusive else None
-        if entry.writes and activity.db.one_writer:  # At the database's own lock, none has turns.
-            own_gate = WRITER
-        if own_gate or claim.is_suspect:
-            # Work that was under way in crashes runs alone, so that a further crash is its own.
-            asked = dataclasses.replace(request, gate=own_gate, alone=claim.is_suspect)
-        else:
+        while True:
             asked = request
-        reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
-        if reason is Reason.ALONE:
-            asked = dataclasses.replace(asked, alone=False)
-            reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
-        if reason is None:
-            if deadline:
-                expiry.before_call(activity, claim, deadline)
-            _count_crash_ahead(activity, claim)
-            rows = entry.rows if waited < timing.ROW_LOCK_PATIENCE else ()
-            gated = dataclasses.replace(
-                entry, gate=gate, alone=is_exclusive, rows=rows, checked=claim.checked
-            )
-            if link := _begin(activity, claim, gated):
-                if own_gate:
-                    link.on_end.append(lambda: worker.scheduler.leave_gate(activity.ticket))
+            if (
+                permit
+            ):  # It does not wait for a starving call while it has a permit that one may need.
+                impatient = patience | {Reason.STARVING: 0}
+                asked = dataclasses.replace(request, not_before=permit.take(), patience=impatient)
+            link = self._enter(asked)
+            if link and (permit is None or permit.admits(link)):
                 return link
-            activity.sleep(GateClosed.pause(waited))
-        if activity.stopping.is_set() or reason is Reason.SLOT:
-            raise NoRoom
-        if reason is Reason.STARVING:
-            return None
-        if activity.over and not repeat:
-            raise NoRoom
+            if link:
+                activity.db.handlers.give_back(link)
+            elif permit:
+                permit.give_back()
+                activity.take_slot(request)
+
+    def _enter(self, request: Request) -> Link | None:
+        """None if the request has run out of patience with a starving call."""
+        activity, claim, entry, repeat = self.activity, self.claim, self.entry, self.repeat
+        worker, began = activity.worker, max(time.monotonic(), request.not_before)
+        while True:
+            waited = max(0, time.monotonic() - began)
+            gate, is_exclusive = _gate(
+                activity, claim, is_overdue=repeat and waited > timing.REPEAT_GATE_PATIENCE
+            )
+            own_gate = gate if is_exclusive else None
+            if (
+                entry.writes and activity.db.one_writer
+            ):  # At the database's own lock, none has turns.
+                own_gate = WRITER
+            if own_gate or claim.is_suspect:
+                # Work that was under way in crashes runs alone, so that a further crash is its own.
+                asked = dataclasses.replace(request, gate=own_gate, alone=claim.is_suspect)
+            else:
+                asked = request
+            reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
+            if reason is Reason.ALONE:
+                asked = dataclasses.replace(asked, alone=False)
+                reason = worker.scheduler.wait(activity.ticket, asked, activity.stopping)
+            if reason is None:
+                if self.deadline:
+                    expiry.before_call(activity, claim, self.deadline)
+                _count_crash_ahead(activity, claim)
+                rows = entry.rows if waited < timing.ROW_LOCK_PATIENCE else ()
+                gated = dataclasses.replace(
+                    entry, gate=gate, alone=is_exclusive, rows=rows, checked=claim.checked
+                )
+                if link := _begin(activity, claim, gated):
+                    if own_gate:
+                        link.on_end.append(lambda: worker.scheduler.leave_gate(activity.ticket))
+                    return link
+                activity.sleep(GateClosed.pause(waited))
+            if activity.stopping.is_set() or reason is Reason.SLOT:
+                raise NoRoom
+            if reason is Reason.STARVING:
+                return None
+            if activity.over and not repeat:
+                raise NoRoom
 
 
 def _gate(activity: Activity, claim: Claim[Claimable], is_overdue: bool) -> tuple[str | None, bool]:

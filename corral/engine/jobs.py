@@ -19,6 +19,7 @@ from corral.model import timing
 from corral.model.rows import RunRow
 from corral.model.schedules import CHAIN_PREFIX
 from corral.model.transitions import Transition
+from corral.model.waits import Wait
 from corral.store import claims, debouncing, lines
 from corral.store.claims import Claim, Owner, Taken
 from corral.store.runs import Fenced
@@ -105,15 +106,17 @@ def claim_next(
         for workflow, (run, is_held) in fronts.items():
             if blocked := _blocked(activity, run, is_held):
                 yield workflow, blocked
+                continue
+            obstacle = deploys.obstacle(activity, run)
             # Neither recording a timeout nor leaving the run to another worker needs a slot.
-            elif not (has_slot or activity.faults or deploys.obstacle(activity, run)):
+            if not (has_slot or activity.faults or obstacle):
                 yield workflow, run
-            elif run.debounce_until and not deploys.obstacle(activity, run):
+            elif run.debounce_until and not obstacle:
                 with db.write(durable=False) as connection:
                     debouncing.merge(db, connection, run, activity.clock.now())
                 left.add(workflow)
             else:
-                yield workflow, _take_over(activity, run, owner)
+                yield workflow, _take_over(activity, run, owner, obstacle)
 
 
 def _blocked(activity: Activity, run: RunRow, is_held: bool) -> Blocked | None:
@@ -137,14 +140,16 @@ def claim_ready(
     return claims.of_next_runs(activity.db, workflows, order, owner, activity.clock.now())
 
 
-def _take_over(activity: Activity, run: RunRow, owner: Owner) -> Claim[RunRow] | Blocked:
+def _take_over(
+    activity: Activity, run: RunRow, owner: Owner, obstacle: Wait | None
+) -> Claim[RunRow] | Blocked:
     """Claims a run that is not blocked, though it may have had an owner or waited for a worker."""
     if until := adopting.waits_until(activity, run):
         return Blocked(run, until)
     try:
         with activity.db.write(durable=False) as connection:
-            if run.owner is None and (wait := deploys.obstacle(activity, run)):
-                return Blocked(run, deploys.leave(activity, connection, run, wait))
+            if run.owner is None and obstacle:
+                return Blocked(run, deploys.leave(activity, connection, run, obstacle))
             return claims.of_run(activity.db, connection, run, owner, activity.clock.now())
     except Taken:
         return Blocked(run, activity.clock.now() + timedelta(seconds=timing.TAKEN_RETRY))

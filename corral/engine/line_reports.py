@@ -42,6 +42,7 @@ def result(
                 )
             if front:
                 progress.status, progress.waiting_for = _wait(activity, connection, front)
+                progress.failed_job = front.id if front.status == "failed" else None
             elif then == "over" and notes.front:
                 with contextlib.suppress(RunNotFound):
                     if runs.get(db, connection, notes.front).status == "cancelled":

@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from corral.engine.activity import Activity
 from corral.model.faults import Fault
 from corral.model.rows import RunRow
-from corral.model.schedules import CHAIN_PREFIX, SkipReason, Span
+from corral.model.schedules import SkipReason, Span, schedule_of
 from corral.model.transitions import Transition
 from corral.store import endings, schedules
 from corral.store.claims import Claim
@@ -41,7 +41,7 @@ class _Step:
 
 def attempt(activity: Activity, claim: Claim[RunRow]) -> None:
     db, now, chain = activity.db, activity.clock.now(), claim.row
-    name = chain.task.removeprefix(CHAIN_PREFIX).rpartition(":")[0]
+    name = schedule_of(chain.task)
     with db.read() as connection:
         row = schedules.get(db, connection, name)
         unfinished = schedules.unfinished_run(db, connection, name)

@@ -20,6 +20,9 @@ RETRY_JOB = "retry_failed_job"
 DROP_JOB = "drop_failed_job"
 """The names of the Temporal updates that act on a failed job which blocks its line."""
 
+DASHBOARD_VARIABLE = "CORRAL_DASHBOARD_URL"
+"""The environment variable with the dashboard's address, to which workflows' pages link."""
+
 MOST_COUNTED = 10_000
 """The jobs that wait in a line are counted up to this."""
 
@@ -120,6 +123,12 @@ class Progress:
     due: str | None = None
     """When the wait ends, in ISO 8601."""
     jobs_waiting: int | None = None
+    failed_job: str | None = None
+    """The id of the failed job that holds the line."""
+    awaited_type: str | None = None
+    """What the message that a flow waits for must be, in words that are Markdown."""
+    may_retry: bool = False
+    """Whether the run has ended in such a way that a retry would be accepted."""
 
 
 @dataclass

@@ -187,6 +187,9 @@ class TaskOptions(StartOptions, total=False):
     needs_tenant: Annotated[
         StrictBool, Option(True, "With App(tenant=), a start that has no tenant is refused.")
     ]
+    approval: Annotated[
+        StrictBool, Option(False, "A person's start or undo waits for another's approval.", "fixed")
+    ]
     retry_on: Annotated[
         type[BaseException] | Sequence[type[BaseException]],
         checked_by(_exceptions),
@@ -309,6 +312,11 @@ def check_together(options: Mapping[str, Any]) -> None:
     quiet, longest = options.get("debounce"), options.get("debounce_at_most")
     if longest and not (quiet and quiet <= longest):
         raise InvalidInput("debounce_at_most needs a debounce that is no longer than it.")
+    if quiet and options.get("approval"):
+        raise InvalidInput(
+            "A task can't have both approval and debounce, since a debounced job may be served "
+            "with other arguments than those that were approved."
+        )
     if options.get("database_only"):
         return
     for name, asked in (

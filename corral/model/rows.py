@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal
 
+from corral.model.approvals import Request
 from corral.model.kinds import KINDS, Kind, Traits
 from corral.model.turns import Turn
 from corral.model.waits import Wait
@@ -42,7 +43,7 @@ class RunRow(Claimable):
     """The name of the workflow that works on it. The jobs of one line share theirs."""
     stage: Stage | None
     """`later` is not yet due, `ready` is due, `head` has begun, and `merged` waits for the call of
-    the job in `served_by`. None: it needs no workflow."""
+    the job in `served_by`. None: it needs no workflow, since it has ended or awaits approval."""
     joins_at: datetime | None
     """When a run in the stage "later" joins those that are due."""
     queue: str | None
@@ -126,6 +127,21 @@ class RunRow(Claimable):
         return Wait.model_validate_json(self.wait) if self.wait else None
 
     @property
+    def request(self) -> Request | None:
+        """Who has asked for the run and what was decided, if it needed an approval."""
+        stored = self.option("request")
+        return Request.model_validate(stored) if stored else None
+
+    @property
+    def awaits_approval(self) -> bool:
+        return self.stage is None and self.wait is not None and self.finished_at is None
+
+    @property
+    def lacks_approval(self) -> bool:
+        """Whether it is a request that waits, or that was declined or withdrawn."""
+        return (request := self.request) is not None and request.verdict != "approved"
+
+    @property
     def is_in_a_commit(self) -> bool:
         """Whether a handler's commit may write this row, so that another write would repeat it."""
         return self.owner is not None or self.stage == "merged"
@@ -134,7 +150,7 @@ class RunRow(Claimable):
     def has_a_time_to_move(self) -> bool:
         """Whether it can be rescheduled."""
         return self.status == "pending" and not (
-            self.ending or self.handed or self.stage == "merged"
+            self.ending or self.handed or self.stage in ("merged", None)
         )
 
     def has_expired(self, now: datetime) -> bool:

@@ -114,3 +114,9 @@ class ScheduleInfo(Declaration):
     """Why a tick that is overdue has not started its run."""
     skipped: list[SkippedTicks]
     """The latest 100, newest first."""
+
+
+def schedule_of(task: str) -> str:
+    """The schedule whose ticks the chain `task` makes. For any other task, it is empty."""
+    is_ticks = task.startswith(CHAIN_PREFIX)
+    return task.removeprefix(CHAIN_PREFIX).rpartition(":")[0] if is_ticks else ""

@@ -151,6 +151,27 @@ class Tables:
             Column("role", Text),  # the database role that wrote it, set by a trigger
         )
 
+        # The file from which that list was read. store/files.py explains the parts.
+        self.files = table(
+            "files",
+            run_id(),
+            part("part"),
+            Column("digest", Text),
+            _required("content", LargeBinary),
+            index("files_digest", "digest", where="digest IS NOT NULL"),
+        )
+
+        # The files that forms keep for a while. Part 0 says whose one is, and the others hold it.
+        self.uploads = table(
+            "uploads",
+            Column("id", Text, primary_key=True),
+            part("part"),
+            *(Column(name, Text) for name in ("person", "tenant", "task", "name")),
+            Column("at", Moment),
+            Column("size", BigInteger),
+            Column("content", LargeBinary),
+        )
+
         # One of a bulk run's parallel workers, and its range of items: from next, up to end.
         self.lanes = table("lanes", *_columns_of(LaneRow, run_id(), part("lane")))
 

@@ -19,6 +19,22 @@ def shorten(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[: limit // 2]} … {text[-(limit // 2) :]}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def tidy(value: object, beside: object = None) -> object:
+    """A float without the noise of binary arithmetic, as 226.93 for 226.92999999999998.
+
+    It keeps every digit if it would then look the same as `beside`, from which it differs.
+    """
+    if not isinstance(value, float):
+        return value
+    short = float(f"{value:.15g}")
+    is_hidden = beside != value and short == (beside if beside is None else tidy(beside))
+    return value if is_hidden or value.is_integer() else short
+
+
 def digest(text: str) -> str:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=12).hexdigest()
 

@@ -101,6 +101,8 @@ MIGRATION_GAP = 0.25  # After a slow transaction, the writers that waited for it
 MIGRATION_PATIENCE = 60  # Without its locks by then, it gives up and names who has them.
 
 # Pruning by App(keep=)
+FILE_KEPT = timedelta(hours=1)  # A form keeps its file for as long as mending the form may take.
+KEPT_FILES_PRUNING = timedelta(minutes=5)  # Each worker removes the older ones this often.
 PRUNING_PAUSE = 3  # A worker looks this often for runs that have become old enough.
 PRUNING_GRACE = timedelta(seconds=10)  # A caller who waits for a run has seen its end by then.
 SECOND_LOOK = timedelta(seconds=10)  # Runs that had to stay are looked at again after this,

@@ -13,6 +13,7 @@ class WaitKind(StrEnum):
     ATTEMPT = "attempt"
     DEBOUNCE = "debounce"
     TURN = "turn"
+    APPROVAL = "approval"
     RESUME = "resume"
     FAILED_JOB = "failed job"
     MESSAGE = "message"
@@ -43,6 +44,7 @@ _WORDS = {
     WaitKind.ATTEMPT: "its next attempt",
     WaitKind.DEBOUNCE: "its debounce, until {} s pass with no new start",
     WaitKind.TURN: "its turn",
+    WaitKind.APPROVAL: "approval by someone other than {}",
     WaitKind.RESUME: "resume{}",
     WaitKind.FAILED_JOB: "the failed job {} to be retried or cancelled",
     WaitKind.MESSAGE: "the message {}",

@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from sqlalchemy.orm import Session
 
 from corral.api.app import App
+from corral.ops import shown
 from corral.store import events
 
 
@@ -18,6 +19,8 @@ from corral.store import events
 class Actor:
     who: str
     via: str
+    saw: tuple[shown.Subject, str] | None = None
+    """What a page has shown them, and its token. Their action is refused if that has gone."""
 
 
 def login() -> str:
@@ -29,17 +32,29 @@ def login() -> str:
 
 
 class Recording(Session):
-    """Pass it as `session=`. It begins at its first use, so reading a file holds no lock."""
+    """Pass it as `session=`. It begins at its first use, so reading a file holds no lock.
+
+    Before anything else, its transaction checks that what the actor saw has not gone.
+    """
 
     def __init__(self, app: App, actor: Actor, stack: contextlib.ExitStack) -> None:
         super().__init__()
         self._app, self._actor, self._stack = app, actor, stack
         self._begun: Connection | None = None
+        self._visible = app.visible  # The first use may come from another tenant's context.
 
     def connection(self, *_: Any, **__: Any) -> Connection:
         if self._begun is None:
             self._begun = self._stack.enter_context(self._app.binding.db.write())
+            self._app.binding.trust(self._begun)
+            if self._actor.saw:
+                shown.check(self._visible, self._begun, *self._actor.saw)
         return self._begun
+
+    def locking(self, target: str) -> Connection:
+        """The connection, once no other person's action on `target` is under way."""
+        shown.lock(self._app.binding.db, self.connection(), target)
+        return self.connection()
 
     def record(self, target: str, action: str, detail: str = "") -> None:
         who, via = self._actor.who, self._actor.via

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 from corral.api.base import AppBase
-from corral.model.contract import workflow_id
+from corral.model import naming
+from corral.model.contract import task_queue, workflow_id
 from corral.model.info import RunInfo
 from corral.model.options import OPTIONS, Settings, from_a_row
 from corral.model.rows import Compensation, RunRow
@@ -23,6 +25,7 @@ from corral.store import (
 )
 from corral.tasks.definition import Definition
 
+_CLOCKS_DIFFER = timedelta(seconds=5)  # a worker's and Temporal's
 _WORDS: dict[str, tuple[str, Callable[[Any], str]]] = {
     "expires": ("Expires", lambda length: f"{duration_text(length)} after it is due"),
     "expires_at": ("Expires", when),
@@ -89,9 +92,31 @@ def usual_rate(app: AppBase, run: RunRow, info: RunInfo) -> float | None:
 
 
 def temporal_address(app: AppBase, run: RunRow) -> str | None:
-    ui = app.read(workers.live).ui
-    workflow = ui and quote(workflow_id(run.workflow, identities.current(app.binding.db)), safe="")
-    return ui and f"{ui}/workflows/{workflow}"
+    """The page of the run's workflow, if it surely has one, and else a list of what worked on it.
+
+    A run may have ended before it got a workflow, and no row says whether an overflow did its work.
+    """
+    if not (ui := app.read(workers.live).ui):
+        return None
+    identity = identities.current(app.binding.db)
+    own = workflow_id(run.workflow, identity)
+    if run.started_at and not run.traits.calls_in_sequence:
+        return f"{ui}/workflows/{quote(own, safe='')}"
+    query = f'WorkflowId="{own}"'
+    if run.started_at:
+        overflows = [
+            f'TaskQueue="{task_queue(identity, overflow=True)}"',
+            f'WorkflowId STARTS_WITH "{naming.group_of(run.workflow)}/"',
+            f'(CloseTime IS NULL OR CloseTime>"{_second(run.started_at - _CLOCKS_DIFFER)}")',
+        ]
+        if run.finished_at:
+            overflows.append(f'StartTime<"{_second(run.finished_at + _CLOCKS_DIFFER)}"')
+        query += f" OR ({' AND '.join(overflows)})"
+    return f"{ui}/workflows?{urlencode({'query': query}, safe='/:@=')}"
+
+
+def _second(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def document(app: AppBase, info: RunInfo) -> dict[str, Any]:

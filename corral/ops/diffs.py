@@ -17,11 +17,14 @@ from corral.bulk.diff.totals import Total, totals
 from corral.bulk.diff.writes import Write
 from corral.model.info import RowChange
 from corral.model.rows import RunRow
+from corral.model.text import tidy
 from corral.ops import exports
 from corral.store import undo
+from corral.store.changes import SAMPLE
 
 SUMMED_AT_ONCE = 25_000
 """The sums of a longer diff are worked out only when somebody asks for them."""
+_TABLES = 10
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class Changes:
     def __init__(self, app: App, run: RunRow, table: str | None = None) -> None:
         self._app, self.diff = app, Diff(app.binding.db, run)
         self._present = Present(app.registry, self.diff)
+        self._kept = _kept(run.id, self.diff.last)
         self.table = self.diff.table_named(table) if table else None
 
     def page(self, start: Place, size: int) -> tuple[list[Row], Place | None]:
@@ -65,10 +69,17 @@ class Changes:
         """None for a long diff, unless they were `asked` for."""
         if not asked and self.diff.is_larger_than(SUMMED_AT_ONCE):
             return None
-        kept = _kept_totals(self.diff.run.id, self.diff.last)
-        if not kept:
-            kept.append(totals(self.diff.changes(), self._keys()))
-        return [each for each in kept[0] if self.table in (None, each.table)]
+        if self._kept.totals is None:
+            self._kept.totals = totals(self.diff.changes(), self._keys())
+        return [each for each in self._kept.totals if self.table in (None, each.table)]
+
+    def examples(self) -> dict[str, list[Row]]:
+        """The first rows of each of the first tables."""
+        if self._kept.examples is None:
+            tables = sorted(self.diff.tables)[:_TABLES]
+            pages = {each: self.diff.page(each, Place(), SAMPLE)[0] for each in tables}
+            self._kept.examples = {each: self._named(its) for each, its in pages.items()}
+        return self._kept.examples
 
     def _keys(self) -> dict[str, set[str]]:
         tables = self.diff.tables
@@ -96,10 +107,16 @@ class Changes:
         return list(filter(None, found))
 
 
-@functools.lru_cache(maxsize=200)
-def _kept_totals(run_id: str, last_record: int) -> list[list[Total]]:
-    """A place for the sums, since a live page asks again and again."""
-    return []
+@dataclass
+class _Kept:
+    totals: list[Total] | None = None
+    examples: dict[str, list[Row]] | None = None
+
+
+@functools.lru_cache(maxsize=32)
+def _kept(run_id: str, last_record: int) -> _Kept:
+    """What has been worked out for a diff, since a live page asks again and again."""
+    return _Kept()
 
 
 def text(value: Any) -> str:
@@ -110,7 +127,7 @@ def text(value: Any) -> str:
     if isinstance(value, Decimal):
         return f"{value:f}"
     if isinstance(value, float):
-        return f"{value:.15g}"
+        return str(tidy(value))
     if isinstance(value, date | time | UUID):
         return str(value)
     return "NULL" if value is None else _json(value)
@@ -125,25 +142,26 @@ def key_text(change: RowChange) -> str:
 
 
 def sum_text(value: Decimal | None) -> str:
-    return "" if value is None else f"{value:,f}"
+    """A float may have any exponent."""
+    if value is None:
+        return ""
+    return f"{value:,f}" if abs(value.adjusted()) < 40 else f"{value:.15g}"
 
 
 def lines(changes: Iterable[RowChange]) -> exports.Lines:
     """CSV with a line for each column of each row. NULL is an empty cell."""
-    yield exports._line("table", "key", "change", "column", "before", "after")
+    yield exports.line("table", "key", "change", "column", "before", "after")
     for change in changes:
         table, key, verb, before, after = change
         key = key_text(change) if isinstance(key, tuple) else _cell(key)
         for name in before or after:
-            yield exports._line(
+            yield exports.line(
                 table, key, verb, name, _cell(before.get(name)), _cell(after.get(name))
             )
 
 
 def _cell(value: Any) -> Any:
     """A number stays one, so that a negative one gets no guard against formulas."""
-    if isinstance(value, Decimal):
-        return str(value)
-    if isinstance(value, str | int | float):
+    if isinstance(value, str | int | float | Decimal):
         return value
     return "" if value is None else text(value)

@@ -1,4 +1,4 @@
-"""Checks of the set-up, which change nothing. Each returns what it found, or raises."""
+"""The checks, which change nothing. Those of the set-up are here, and needs.py has the rest."""
 
 import asyncio
 from collections.abc import Callable, Collection, Iterator
@@ -8,20 +8,17 @@ from typing import TYPE_CHECKING
 from corral.api.app import App
 from corral.model import limits
 from corral.model.errors import CorralError, Unavailable
-from corral.model.schedules import ScheduleInfo
 from corral.model.waits import WaitKind
-from corral.ops import overdue
-from corral.ops.words import counted, span
+from corral.ops import needs
+from corral.ops.findings import Check, Finding
+from corral.ops.words import span
 from corral.runtime import embedded
 from corral.store import (
     claims,
     identities,
     outbox,
-    pending,
-    reading,
     runs,
     schema,
-    searches,
     workers,
 )
 
@@ -29,21 +26,31 @@ if TYPE_CHECKING:
     from corral.runtime.connect import Server
 
 _LAG = timedelta(seconds=15)
-_FAILURES = 2
-_OVERDUE_TASKS = 10  # `doctor` describes so many, and counts the rest.
+ONLY_IN_DOCTOR = ("database", "temporal", "former workflows")
+"""The dashboard never calls Temporal, and has no page without the database."""
 
 
-QUICK = ("workers", "retries", "long transactions", "relay")
-"""The checks that read only a few rows, and so suit a page."""
+def names() -> list[str]:
+    return [*_OF_THE_SET_UP, *needs.CHECKS]
 
 
-def findings(app: App, only: Collection[str] | None = None) -> Iterator[tuple[str, bool, str]]:
-    """Each check's name, whether it passed, and what it says."""
-    for name in only or _CHECKS:
+def checks(
+    app: App, only: Collection[str] | None = None, *, recent: bool = False
+) -> Iterator[Check]:
+    """The one source of what `doctor`, the overview and the Workers page report.
+
+    With `recent`, a count of a large backlog may be some seconds old, which suits a live page.
+    """
+    of_the_work = needs.CHECKS | (needs.RECENT if recent else {})
+    for name in names() if only is None else only:
+        run, title = _OF_THE_SET_UP.get(name, (None, f"The {name} can't be checked"))
         try:
-            yield name, True, _CHECKS[name](app)
+            if run:
+                yield Check(name, [], run(app))
+            else:
+                yield Check(name, [*of_the_work[name](app)], needs.ALL_WELL.get(name, "none"))
         except CorralError as error:
-            yield name, False, str(error)
+            yield Check(name, [Finding(name, title, str(error), button="See workers")])
             if name in ("database", "tables"):  # the rest need them
                 return
 
@@ -168,60 +175,15 @@ def _relay(app: App) -> str:
     return f"{span(lag.total_seconds())} behind"
 
 
-def schedule_fault(schedule: ScheduleInfo) -> str | None:
-    if schedule.status == "active" and schedule.failures_in_a_row >= _FAILURES:
-        return f"has failed {schedule.failures_in_a_row} times in a row"
-    return schedule.waiting_for and f"is overdue, and waits for {schedule.waiting_for}"
-
-
-def _schedules(app: App) -> str:
-    found = app.list_schedules()
-    if faults := [f"{each.name} {why}" for each in found if (why := schedule_fault(each))]:
-        raise Unavailable(f"{'; '.join(faults)}. `corral schedules` has the details.")
-    return f"{sum(each.status == 'active' for each in found)} active"
-
-
-def _capped(app: App) -> str:
-    if found := app.list_runs(status="capped", limit=3):
-        ids = ", ".join(run.id for run in found)
-        raise Unavailable(f"{ids}. `corral list --status capped` lists all.")
-    return "none"
-
-
-def _stuck(app: App) -> str:
-    """Runs that wait for a person or a deploy."""
-    now = app.now()
-    with app.reading() as (db, connection):
-        count, first = searches.stuck(db, connection)
-        if not count:
-            return "none"
-        info = reading.info(db, connection, first, now)
-    why = f"waits for {info.waiting_for}" if info.waiting_for else "has failed and holds its line"
-    raise Unavailable(f"{count:,}, such as {info.id} of {info.task}, which {why}.")
-
-
-def _overdue(app: App) -> str:
-    if not (found := overdue.among(app, app.read(pending.counts, app.now(), app.registry.queues))):
-        return "none"
-    said = [f"{each.title}. {each.advice}" for each in found[:_OVERDUE_TASKS]]
-    if rest := found[_OVERDUE_TASKS:]:
-        runs = counted(sum(each.runs for each in rest), "overdue run")
-        said.append(f"There are also {runs} of {', '.join(each.task for each in rest)}.")
-    raise Unavailable("\n".join(said))
-
-
-_CHECKS: dict[str, Callable[[App], str]] = {
-    "database": _database,
-    "settings": _settings,
-    "tables": _tables,
-    "temporal": _temporal,
-    "workers": _workers,
-    "retries": _retries,
-    "long transactions": _long_transactions,
-    "relay": _relay,
-    "schedules": _schedules,
-    "capped runs": _capped,
-    "stuck runs": _stuck,
-    "overdue runs": _overdue,
-    "former workflows": _former_workflows,
+_OF_THE_SET_UP: dict[str, tuple[Callable[[App], str], str]] = {
+    "database": (_database, "The database can't be used"),
+    "settings": (_settings, "The database's settings get in Corral's way"),
+    "tables": (_tables, "Corral's tables need an upgrade"),
+    "temporal": (_temporal, "Temporal can't be reached"),
+    "workers": (_workers, "Workers are missing"),
+    "retries": (_retries, "Workers keep trying again"),
+    "long transactions": (_long_transactions, "A transaction has been open for long"),
+    "relay": (_relay, "Changes are not reaching Temporal"),
+    "former workflows": (_former_workflows, "Workflows of a former database are open"),
 }
+"""Each returns what it found or raises, and has a title for its fault."""

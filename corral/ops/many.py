@@ -14,7 +14,7 @@ from corral.model.turns import LEVELS
 from corral.ops import steering
 from corral.ops.audit import Actor
 from corral.ops.steering import Verb
-from corral.store import events, grips, searches
+from corral.store import events, grips, moot, searches
 from corral.store.events import Event
 from corral.store.grips import Grip
 from corral.store.searches import Search, Span
@@ -24,7 +24,12 @@ SET = 500
 
 
 def matching(verb: Verb, which: Search) -> Search:
-    """`which`, with the runs that the same action took earlier and did not finish."""
+    """`which`, with the runs that the same action took earlier and did not finish.
+
+    Of the failed runs, a cancel matches only the jobs that hold their line.
+    """
+    if verb.name == "cancel":
+        which = replace(which, can_stop=True)
     return replace(which, despite=grips.left_by(verb.name)) if verb.grips else which
 
 
@@ -43,6 +48,8 @@ class Many:
     """Steers one run, in place of that method."""
     count: int = 0
     refused: int = 0
+    unchanged: int = 0
+    """How many were already as the action would leave them."""
 
     def take(self, which: Search, span: Span) -> Search:
         """Grips the runs, if the verb calls for that. Gives the filter for `finish`."""
@@ -65,7 +72,6 @@ class Many:
         for found, left in searches.sets(self.app.visible, which, self._is("cancel"), span, SET):
             actors = {task: self.actor_for(task) for task in set(found.values())}
             done = self._together([*found], actors, which.grip)
-            self.count += len(done)
             for run_id, task in found.items():
                 if run_id not in done:
                     self._alone(run_id, actors[task], which.grip)
@@ -80,6 +86,7 @@ class Many:
         db, now, detail = self.app.binding.db, self.app.now(), steering.detail_of(self.given)
         with db.write() as connection:
             together = SetSteering(db, connection, now)
+            unchanged = moot.among(db, connection, self.verb.name, ids, self.given)
             done = self._steer(together, ids)
             if grip:
                 grip.let_go(db, connection, [run.id for run in done], paused=self._is("pause"))
@@ -88,8 +95,11 @@ class Many:
                     run.id, now, actors[run.task].who, actors[run.task].via, self.verb.done, detail
                 )
                 for run in done
+                if run.id not in unchanged
             ]
             events.add(db, connection, *happened)
+        self.count += len(happened)
+        self.unchanged += len(done) - len(happened)
         return {run.id for run in done}
 
     def _steer(self, together: SetSteering, ids: Sequence[str]) -> list[RunRow]:
@@ -120,8 +130,10 @@ class Many:
             if self.one:
                 self.one(run_id)
                 self.count += 1
+            elif steering.steer(self.app, actor, self.verb, run_id, **self.given):
+                self.count += 1
             else:
-                self.count += steering.steer(self.app, actor, self.verb, run_id, **self.given)
+                self.unchanged += 1
         except (WrongState, RunNotFound) as error:
             self.refused += 1
             self.on_refusal(str(error))

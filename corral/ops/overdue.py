@@ -1,4 +1,4 @@
-"""Overdue work by task, with its cause and what to do, for `doctor` and the overview."""
+"""Overdue work by task, with its cause and what to do, for needs.py."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

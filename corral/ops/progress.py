@@ -6,12 +6,16 @@ import threading
 import time
 from dataclasses import dataclass
 
+from corral.api.base import AppBase
 from corral.model.info import RunInfo, Status
+from corral.model.rows import RunRow
 from corral.model.waits import WaitKind
+from corral.ops import details
 from corral.ops.words import span, when
 
 _WINDOW_SECONDS = 15
 _ENOUGH_ITEMS = 20
+_STILL_SECONDS = 3  # A run that has waited so long at a limit, with nothing done, stands still.
 _METERS = 200
 
 
@@ -60,8 +64,11 @@ class Pace:
     """In seconds."""
 
     @classmethod
-    def of(cls, info: RunInfo, rate: float | None) -> "Pace":
-        if not rate or info.status is not Status.CALCULATING:
+    def of(cls, app: AppBase, run: RunRow, info: RunInfo, measured: float | None) -> "Pace":
+        """`measured` is a meter's rate. A run that waits has none, unless a limit lets it move."""
+        if not _may_move(info):
+            return cls()
+        if not (rate := measured or (None if info.wait else _usual_rate(app, run, info))):
             return cls()
         return cls(rate, (info.total - info.iterations) / rate if info.total else None)
 
@@ -76,6 +83,19 @@ class Pace:
         )
 
 
+def _may_move(info: RunInfo) -> bool:
+    is_free = info.wait is None or info.wait.kind is WaitKind.LIMIT
+    return info.status is Status.CALCULATING and is_free
+
+
+def _usual_rate(app: AppBase, run: RunRow, info: RunInfo) -> float | None:
+    """The time at work leaves out the waits for a rate limit, so that limit caps it."""
+    rate, given = details.usual_rate(app, run, info), details.settings(app, run)
+    if rate and given.limit and given.limit.rate:
+        return min(rate, given.limit.rate * (given.batch or 1) / given.limit.per)
+    return rate
+
+
 class Meter:
     """Measures a run's rate over the last few seconds in which it was seen at work."""
 
@@ -85,12 +105,15 @@ class Meter:
     def rate(self, info: RunInfo) -> float | None:
         """Items a second, or None until it has enough samples."""
         now, seen = time.monotonic(), self._seen
-        if info.status is not Status.CALCULATING or not info.iterations:
+        if not _may_move(info) or not info.iterations:
             seen.clear()
             return None
         seen.append((now, info.iterations))
         while now - seen[0][0] > _WINDOW_SECONDS:
             seen.popleft()
+        since = next(at for at, count in seen if count == info.iterations)
+        if info.wait and now - since > _STILL_SECONDS:
+            return None
         items, seconds = info.iterations - seen[0][1], now - seen[0][0]
         return items / seconds if items >= _ENOUGH_ITEMS and seconds > 0.4 else None
 

@@ -1,42 +1,78 @@
 """Chooses runs by what a person has typed: a filter, or one of a run's names."""
 
+import functools
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
+from sqlalchemy import ColumnElement, Connection
+
 from corral.api.app import App
+from corral.db.database import Database
 from corral.model import naming
-from corral.model.checks import label
+from corral.model.checks import label, one_of
 from corral.model.errors import InvalidInput, RunNotFound
 from corral.model.rows import RunRow
 from corral.model.text import printable, shorten
 from corral.ops.words import time_of
-from corral.store import identities, runs, searches
+from corral.store import attention, identities, pending, runs, searches
 from corral.store.searches import Search
 from corral.tasks import tenants
 
 _SHORTEST_PREFIX = 4
+TIMES = {
+    "due_after": "Due from",
+    "due_before": "Due before",
+    "finished_after": "Finished from",
+    "finished_before": "Finished before",
+}
+"""The times of a filter, each with its label on a page."""
 
 
-def filter_of(
-    app: App,
-    given: Mapping[str, Any],
-    labels: tuple[str, str] = ("--due-after", "--due-before"),
-    zone: str | None = None,
-) -> Search:
+class Only(NamedTuple):
+    words: str
+    condition: Callable[[App, Database, Connection], ColumnElement[bool]]
+
+
+ONLY = {
+    "holding": Only("failed jobs that hold their line", lambda _, db, __: attention.holding(db)),
+    "stuck": Only("runs that are stuck", lambda _, db, __: attention.stuck(db)),
+    "throttled": Only("runs that a throttle holds", lambda _, db, __: attention.throttled(db)),
+    "unanswered": Only("flows that await an answer", lambda _, db, __: attention.unanswered(db)),
+    "unapproved": Only("requests that await approval", lambda _, db, __: attention.unapproved(db)),
+    "unsettled": Only(
+        "runs that are no preview, hold no line and have not been undone",
+        lambda _, db, __: attention.unsettled(db),
+    ),
+    "overdue": Only(
+        "runs that are overdue",
+        lambda app, db, connection: pending.is_overdue(
+            db, connection, app.now(), app.registry.queues
+        ),
+    ),
+}
+"""The kinds of run that findings count, by which the lists that they open are narrowed too."""
+
+
+def filter_of(app: App, given: Mapping[str, Any], zone: str | None = None) -> Search:
     """`given` has texts by the names of the options of `corral list`, and a list as status.
 
-    Errors call the two times by their `labels`. `zone` is for a time that names none.
+    A page gives the `zone` for times that name none. Errors then call them by their labels.
     """
-    after, before = (
-        time_of(given[name], label, zone) if given.get(name) else None
-        for name, label in zip(("due_after", "due_before"), labels, strict=True)
+    after, before, finished_after, finished_before = (
+        time_of(given[name], label if zone else f"--{name.replace('_', '-')}", zone)
+        if given.get(name)
+        else None
+        for name, label in TIMES.items()
     )
     task, queue, parent = given.get("task"), given.get("queue"), given.get("parent")
     which = app.filter(given.get("status"), task, given.get("key"), after, before)
     which.queue, which.parent = queue and printable(queue), parent and printable(parent)
+    which.finished_after, which.finished_before = finished_after, finished_before
+    if given.get("only"):
+        which.only = functools.partial(ONLY[one_of(given["only"], "only", *ONLY)].condition, app)
     which.schedule = given.get("schedule") and label(given["schedule"], "A schedule's name")
     which.tenant = tenants.text(given["tenant"]) if given.get("tenant") else None
     known = app.registry.by_name.get(task or "")

@@ -9,7 +9,9 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo, Status
 from corral.model.schedules import Declaration
+from corral.model.text import counted as counted
 from corral.model.text import shorten
+from corral.model.text import tidy as tidy
 from corral.model.times import moment, seconds
 
 _UNITS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
@@ -63,10 +65,6 @@ def without_changes(preview: RunInfo) -> str:
     """What to say of a dry run that lists no changes."""
     is_known = preview.status is Status.COMPLETE and preview.caveat is None
     return "No row would change" if is_known else "It is not known what would change"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def when(time: datetime | None) -> str:

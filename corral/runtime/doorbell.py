@@ -1,19 +1,29 @@
-"""Sends the doorbell signal to workflows, from the relay's thread."""
+"""Sends the doorbell signal to workflows, from the relay's thread.
+
+Temporal would start a terminated workflow anew like any other. So a signal may start only a
+workflow that has never run. If Temporal refuses that, the doorbell asks how the last execution
+ended, and records the pause of a terminated one before it starts the next.
+"""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Awaitable, Callable, Sequence
+from typing import NamedTuple, TypeVar
 
 from temporalio.client import Client
-from temporalio.common import Priority
+from temporalio.common import Priority, WorkflowIDReusePolicy
+from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from corral.model import contract, naming, timing
+from corral.db.database import Database
+from corral.model import contract, timing
 from corral.model.text import digest
 from corral.model.turns import HIGH, LOW, Turn
-from corral.workflows.ui_text import plain
+from corral.runtime import terminations
+from corral.workflows.ui_text import summary_of
+
+T = TypeVar("T")
 
 _AT_ONCE = 8
 _LOW_WEIGHT = 1 / 9
@@ -30,22 +40,35 @@ class Ring(NamedTuple):
 
 
 class Doorbell:
-    def __init__(self, client: Client, identity: str) -> None:
-        self._client, self._identity = client, identity
+    def __init__(self, db: Database, client: Client, identity: str) -> None:
+        self._db, self._client, self._identity = db, client, identity
         self._loop = asyncio.get_running_loop()
 
     def ring(self, rings: Sequence[Ring]) -> int:
         """Gives the number of workflows that have heard it."""
-        left = iter(rings)
+        return self._for_each(rings, self._ring)
 
-        async def ring_each() -> int:
-            return sum([await self._ring(each) for each in left])
+    def pause_terminated(self, workflows: Sequence[str]) -> None:
+        """For workflows whose work is about to be done without them."""
+        ids = [contract.workflow_id(each, self._identity) for each in workflows]
+        self._for_each(ids, self._pause_if_terminated)
 
-        async def ring_all() -> int:
-            ringers = (ring_each() for _ in range(min(len(rings), _AT_ONCE)))
-            return sum(await asyncio.gather(*ringers))
+    def _for_each(self, things: Sequence[T], call: Callable[[T], Awaitable[bool]]) -> int:
+        """Makes a few calls at a time, and counts those that give True."""
+        left = iter(things)
 
-        return asyncio.run_coroutine_threadsafe(ring_all(), self._loop).result() if rings else 0
+        async def call_each() -> int:
+            return sum([await call(each) for each in left])
+
+        async def call_all() -> int:
+            callers = (call_each() for _ in range(min(len(things), _AT_ONCE)))
+            return sum(await asyncio.gather(*callers))
+
+        return asyncio.run_coroutine_threadsafe(call_all(), self._loop).result() if things else 0
+
+    async def _pause_if_terminated(self, workflow_id: str) -> bool:
+        handle = self._client.get_workflow_handle(workflow_id)
+        return await terminations.pause_if_terminated(self._db, handle)
 
     async def _ring(self, ring: Ring) -> bool:
         workflow_id = contract.workflow_id(ring.workflow, self._identity)
@@ -62,15 +85,25 @@ class Doorbell:
         return True
 
     async def _signal_with_start(self, workflow_id: str, ring: Ring) -> None:
-        group, kind = plain(naming.group_of(ring.workflow)), ring.kind
+        if ring.kind != "overflow":  # An overflow has no run of its own to pause.
+            try:
+                return await self._start(workflow_id, ring, WorkflowIDReusePolicy.REJECT_DUPLICATE)
+            except WorkflowAlreadyStartedError:
+                await self._pause_if_terminated(workflow_id)
+        return await self._start(workflow_id, ring, WorkflowIDReusePolicy.ALLOW_DUPLICATE)
+
+    async def _start(self, workflow_id: str, ring: Ring, reuse: WorkflowIDReusePolicy) -> None:
+        """A workflow that is running gets the signal, whatever `reuse` says."""
+        kind = ring.kind
         await self._client.start_workflow(
             contract.WORKFLOW_TYPES[kind],
             contract.WorkflowInput(ring.workflow),
             id=workflow_id,
+            id_reuse_policy=reuse,
             task_queue=contract.task_queue(self._identity, overflow=kind == "overflow"),
             start_signal=contract.DOORBELL,
             start_signal_args=[ring.workers] if kind == "overflow" else [],
-            static_summary=f"A line of the queue {group}" if kind == "job" else f"{group} ({kind})",
+            static_summary=summary_of(ring.workflow, kind),
             priority=_in_temporal(ring.turn),
             rpc_timeout=timing.RPC_TIMEOUT,
         )

@@ -16,7 +16,7 @@ from datetime import datetime, timedelta
 from corral.engine.threads import in_thread
 from corral.engine.worker import WorkerState, log
 from corral.model import timing
-from corral.store import keeping, pruning, run_parts
+from corral.store import keeping, pruning, run_parts, uploads
 from corral.store.pruning import Place, Pruning
 
 
@@ -38,9 +38,14 @@ class Pruner:
         self._walk: _Walk | None = None
         self._may_have_orphans = True
         self._charts_pruned: datetime | None = None
+        self._uploads_pruned = worker.registry.clock.now()
 
     async def round(self) -> None:
         await asyncio.sleep(timing.PRUNING_PAUSE)
+        now = self._worker.registry.clock.now()
+        if now - self._uploads_pruned > timing.KEPT_FILES_PRUNING:  # with or without `keep`
+            await in_thread(lambda: uploads.remove_old(self._db, now))
+            self._uploads_pruned = now
         if self._worker.registry.keep:
             await in_thread(self.prune)
 

@@ -25,12 +25,14 @@ from corral.model.kinds import CALLED_IN_SEQUENCE
 from corral.model.turns import Rota, Turn
 from corral.runtime.doorbell import Doorbell, Ring
 from corral.runtime.overflows import Overflows
-from corral.store import lines, outbox, outbox_turns
+from corral.store import lines, outbox, outbox_turns, requests
 from corral.store.outbox import Wake, Which
 
 BURST = 16
 """So many workflows are started at once, and after them `_STARTS_A_SECOND`."""
 _STARTS_A_SECOND = 8
+_ASKED_A_SECOND = 40
+"""Temporal is asked about so many waiting workflows whose work goes to an overflow."""
 _ROWS = 1000
 _TENANTS = 200  # of one task in a round
 _MOST_EARLY = 8
@@ -40,9 +42,10 @@ _MOST_SIGNALS = 40  # few enough to send before the lease on their rows ends
 class Relay:
     def __init__(self, worker: WorkerState, client: Client, identity: str) -> None:
         self._worker, self._db = worker, worker.db
-        self._doorbell = Doorbell(client, identity)
+        self._doorbell = Doorbell(worker.db, client, identity)
         self._overflows = Overflows(worker, self._doorbell)
         self._allowance, self._counted = float(BURST), time.monotonic()
+        self._asked: collections.deque[float] = collections.deque()
         self._next_chores = 0.0
         self._chores = itertools.count()
         self._backlogs: set[Which] = set()
@@ -115,6 +118,7 @@ class Relay:
         rung = self._in_turns(direct, _MOST_SIGNALS)
         put_off = set(direct).difference(rung)
         self._allowance = max(0, allowance - self._ring(rung))
+        self._pause_terminated(overflowing)
         overflows = self._overflows.divide(overflowing)
         with db.write(durable=False) as connection:
             for name, its in overflows.items():
@@ -123,6 +127,22 @@ class Relay:
             staying = {each.seq for each in (*put_off, *overflowing)}
             outbox.remove(db, connection, [each for each in wakes if each.seq not in staying])
         self._overflows.ring(overflows)
+
+    def _pause_terminated(self, overflowing: Sequence[Wake]) -> None:
+        """An overflow would do the work of a waiting workflow that has just been terminated.
+
+        New work has no such workflow. When too many wake at once, terminations.py finds the rest.
+        """
+        now = time.monotonic()
+        while self._asked and self._asked[0] < now - 1:
+            self._asked.popleft()
+        if not overflowing or not (most := _ASKED_A_SECOND - len(self._asked)):
+            return
+        waiting = [each.workflow for each in overflowing if each.reason != "start"]
+        if joined := [e.workflow for e in overflowing if e.reason == "start" and not _is_lone(e)]:
+            waiting += requests.with_a_later_job(self._db, joined)
+        self._asked += [now] * len(waiting[:most])
+        self._doorbell.pause_terminated(waiting[:most])
 
     def _in_turns(self, wakes: Iterable[Wake], most: int) -> list[Wake]:
         waiting: dict[Turn, collections.deque[Wake]] = {}

@@ -1,7 +1,7 @@
 """Terminate is an emergency stop: this finds the terminated workflows, and pauses their runs.
 
-It queries Temporal's visibility index, so one call covers any number of workflows.
-That also finds a terminated execution whose workflow the relay has since started again.
+It queries Temporal's visibility index, so one call covers any number of workflows. That index
+lags, so whatever wakes a workflow first asks about that one itself, with `pause_if_terminated`.
 """
 
 from __future__ import annotations
@@ -12,8 +12,9 @@ import functools
 import time
 from collections.abc import Sequence
 from datetime import UTC, datetime
+from typing import Any
 
-from temporalio.client import Client, WorkflowExecution
+from temporalio.client import Client, WorkflowExecution, WorkflowExecutionStatus, WorkflowHandle
 from temporalio.service import RPCError, RPCStatusCode
 
 from corral.db.database import Database
@@ -69,6 +70,19 @@ class Terminations:
         for first in range(0, len(new), _AT_ONCE):
             await in_thread(functools.partial(pause, self._db, new[first : first + _AT_ONCE]))
         self._since, self._seen = began, {each.run_id for each in found}
+
+
+async def pause_if_terminated(db: Database, handle: WorkflowHandle[Any, Any]) -> bool:
+    """True if the workflow's last execution was terminated. Its pause has then been recorded."""
+    try:
+        found = await handle.describe(rpc_timeout=timing.RPC_TIMEOUT)
+    except RPCError as error:
+        if error.status != RPCStatusCode.NOT_FOUND:
+            raise
+        return False
+    if is_terminated := found.status == WorkflowExecutionStatus.TERMINATED:
+        await in_thread(lambda: pause(db, [found]))
+    return is_terminated
 
 
 def pause(db: Database, terminated: Sequence[WorkflowExecution]) -> None:

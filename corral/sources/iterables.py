@@ -22,6 +22,7 @@ from corral.model import limits
 from corral.model.errors import InvalidInput
 from corral.model.pages import Page
 from corral.sources.files import File, streams
+from corral.sources.originals import Original
 from corral.store import pages
 from corral.values import bounds, keys, kinds
 from corral.values.codec import Codec
@@ -35,22 +36,29 @@ class Paged:
     """A list that has been checked and cut into pages already, such as another run's."""
 
     pages: Iterable[Page]
+    of_run: str | None = None
+    """The run that has this list. If it came from a file, the new run gets that too."""
 
 
-def paged(source: object, item_type: Any, task: str) -> Iterator[Page]:
+def paged(
+    source: object, item_type: Any, task: str, original: Original | None = None
+) -> Iterator[Page]:
+    """If the list comes from a file, `original` has that file once the pages have ended."""
     if isinstance(source, Paged):
+        if original:
+            original.of_run = source.of_run
         return iter(source.pages)
     mapper = keys.mapper_of(item_type)
-    entries = _entries(source, item_type, mapper, task)
+    entries = _entries(source, item_type, mapper, task, original)
     return _of_keys(entries, mapper, task) if mapper else _of_values(entries, item_type, task)
 
 
 def _entries(
-    source: Any, item_type: Any, mapper: Mapper[Any] | None, task: str
+    source: Any, item_type: Any, mapper: Mapper[Any] | None, task: str, original: Original | None
 ) -> Iterator[_Entry]:
     if isinstance(source, os.PathLike | File):
         file = source if isinstance(source, File) else File(os.fspath(source))
-        return _from_file(file, item_type, mapper)
+        return _from_file(file, item_type, mapper, original)
     if isinstance(source, io.BufferedIOBase | io.RawIOBase | tempfile.SpooledTemporaryFile):
         raise InvalidInput(f'over for {task} is an open file. Pass File(stream, name="list.csv").')
     if isinstance(source, str | bytes | Mapping) or not isinstance(source, Iterable):
@@ -75,25 +83,34 @@ def _sorted(members: Iterable[Any]) -> list[Any]:
         return sorted(members, key=repr)
 
 
-def _from_file(file: File, item_type: Any, mapper: Mapper[Any] | None) -> Iterator[_Entry]:
+def _from_file(
+    file: File, item_type: Any, mapper: Mapper[Any] | None, original: Original | None
+) -> Iterator[_Entry]:
     with streams.on_disk(file) as saved:
-        yield from _rows(saved, item_type, mapper)
+        row_type, rows = _rows(saved, item_type, mapper)
+        first = list(itertools.islice(rows, 1))
+        yield from itertools.chain(first, rows)
+        if original:
+            original.take(saved, row_type, first[0][1] or 0 if first else 0)
 
 
-def _rows(file: File, item_type: Any, mapper: Mapper[Any] | None) -> Iterator[_Entry]:
+def _rows(file: File, item_type: Any, mapper: Mapper[Any] | None) -> tuple[Any, Iterator[_Entry]]:
+    """The type as which the rows are read, and the rows."""
     from corral.sources.files.reader import read  # its libraries are slow to import
 
     if mapper is None:
-        return ((row.item, row.line, row.error) for row in read(file, item_type))
+        return item_type, ((row.item, row.line, row.error) for row in read(file, item_type))
     fields: Any = dict(zip(keys.attributes(mapper), keys.declared_types(mapper), strict=True))
     try:
-        rows = read(file, create_model("Key", **fields))
+        rows = read(file, key := create_model("Key", **fields))
         rows = itertools.chain(list(itertools.islice(rows, 1)), rows)
     except InvalidInput:
         if len(fields) > 1:
             raise
         return _rows(file, next(iter(fields.values())), None)  # bare keys, with no header
-    return ((r.item if r.error else tuple(vars(r.item).values()), r.line, r.error) for r in rows)
+    return key, (
+        (r.item if r.error else tuple(vars(r.item).values()), r.line, r.error) for r in rows
+    )
 
 
 def _of_values(entries: Iterator[_Entry], item_type: Any, task: str) -> Iterator[Page]:

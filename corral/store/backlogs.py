@@ -27,7 +27,7 @@ class Backlog:
 def _pending(db: Database) -> Subquery:
     runs = db.tables.runs
     columns = runs.c["queue", "workflow", "key_digest", "scheduled_at"]
-    query = select(*columns).where(runs.c.status == "pending")
+    query = select(*columns).where(runs.c.status == "pending", runs.c.stage.is_not(None))
     return query.order_by(runs.c.seq).limit(SAMPLE).subquery()
 
 

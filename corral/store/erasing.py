@@ -14,7 +14,7 @@ from sqlalchemy import Column, ColumnElement, Connection, func, or_, select
 from corral.db.database import Database
 from corral.model import naming
 from corral.model.text import digest
-from corral.store import holds
+from corral.store import holds, uploads
 from corral.store.pruning import Pruning
 from corral.store.searches import Search
 from corral.store.tenant_view import owned_by
@@ -124,6 +124,8 @@ def remove_tenant(db: Database, tenant: str, queue: str | None, queues: Collecti
     """Removes a tenant's counts, and once it has no run left, its queues' pauses and its events."""
     tables, runs = db.tables, db.tables.runs
     stored = select(runs.c.seq).where(owned_by(runs, tenant)).limit(1)
+    if queue is None:
+        uploads.remove_tenant(db, tenant)
     with db.write() as connection:
         if queue is None:
             connection.execute(tables.tenant_tallies.delete().filter_by(tenant=tenant))

@@ -5,10 +5,13 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, bindparam, func, select
+from sqlalchemy import ColumnElement, Connection, Text, bindparam, exists, func, select
 
 from corral.db.database import Database
 from corral.model.text import printable, shorten
+
+FILTER = "filter "
+"""The prefix of the target under which an action on all runs that match is recorded."""
 
 
 @dataclass(frozen=True)
@@ -58,12 +61,43 @@ def has(db: Database, connection: Connection, target: str, **columns: str) -> bo
 
 def latest(db: Database, connection: Connection, target: str | None, most: int) -> list[Event]:
     """Newest first, of one target or of all."""
+    its = [] if target is None else [db.tables.events.c.target == target]
+    return _newest_first(db, connection, most, *its)
+
+
+def last_seq(db: Database, connection: Connection, target: str | None) -> int:
+    """The number of the newest event of one target or of all, or 0."""
+    events = db.tables.events
+    its = [] if target is None else [events.c.target == target]
+    return connection.scalar(select(func.max(events.c.seq)).where(*its)) or 0
+
+
+def since(db: Database, connection: Connection, seq: int, target: str, most: int) -> list[Event]:
+    """Newest first, the target's events after the one numbered `seq`."""
+    events = db.tables.events
+    return _newest_first(db, connection, most, events.c.seq > seq, events.c.target == target)
+
+
+def of_runs_since(
+    db: Database,
+    connection: Connection,
+    seq: int,
+    actions: Sequence[str],
+    which: Sequence[ColumnElement[bool]],
+    most: int,
+) -> list[Event]:
+    """As `since`, for the runs that meet the conditions `which`, and only for these actions."""
+    events, runs = db.tables.events, db.tables.runs
+    matches = exists().where(runs.c.id == events.c.target, *which).correlate(events)
+    wanted = events.c.seq > seq, events.c.action.in_(actions), matches
+    return _newest_first(db, connection, most, *wanted)
+
+
+def _newest_first(
+    db: Database, connection: Connection, most: int, *conditions: ColumnElement[bool]
+) -> list[Event]:
     events, runs = db.tables.events, db.tables.runs
     task = select(runs.c.task).where(runs.c.id == events.c.target).scalar_subquery()
     query = select(*events.c["target", "at", "who", "via", "action", "detail"], task.label("task"))
-    if target is not None:
-        query = query.where(events.c.target == target)
-    return [
-        Event(**row._asdict())
-        for row in connection.execute(query.order_by(events.c.seq.desc()).limit(most))
-    ]
+    query = query.where(*conditions).order_by(events.c.seq.desc()).limit(most)
+    return [Event(**row._asdict()) for row in connection.execute(query)]

@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Column, Connection, Row, Select, func, select
 
@@ -21,7 +21,14 @@ from corral.store import pages, runs
 GROUPED_FAILURES = 50_000
 """Only this many of a bulk run's first failures are grouped."""
 _EXAMPLES = 5
-_VARYING = re.compile(r"\d+|, value '.*':")
+_VARYING = re.compile(r"((?:(?<!\w)-)?\d+(?:[.,]\d+)*|(?<=, value )(?:'.*'|\".*\")(?=:))")
+
+
+class FailureGroup(NamedTuple):
+    size: int
+    examples: list[Failure]
+    error: str
+    """What its failures' errors have in common, with an ellipsis for each part that differs."""
 
 
 def failures(db: Database, run_id: str) -> Iterator[Failure]:
@@ -51,25 +58,37 @@ def _failed_item(row: Row[Any]) -> Failure:
     )
 
 
-def failure_groups(db: Database, run: RunInfo, most: int) -> list[tuple[int, list[Failure]]]:
+def failure_groups(db: Database, run: RunInfo, most: int) -> list[FailureGroup]:
     """The commonest errors, each with its count and its first few failures.
 
     Errors that differ only in their numbers, or in the bad cell of a file, count as one.
     """
     if not run.traits.has_items or not run.failed:
-        return [(1, [each]) for each in itertools.islice(failures(db, run.id), most)]
+        first = itertools.islice(failures(db, run.id), most)
+        return [FailureGroup(1, [each], each.error) for each in first]
     table = db.tables.failures
     failed = select(table.c.position, func.substr(table.c.error, 1, 300))
     failed = failed.where(table.c.run_id == run.id, table.c.due.is_(None)).order_by("position")
-    positions: dict[str, list[int]] = {}
+    positions: dict[tuple[str, ...], list[int]] = {}
+    common: dict[tuple[str, ...], list[str]] = {}
     with db.read() as connection:
         for position, error in connection.execute(failed.limit(GROUPED_FAILURES)).all():
-            positions.setdefault(_VARYING.sub("", error.partition("\n")[0]), []).append(position)
-        groups = sorted(positions.values(), key=len, reverse=True)[:most]
-        shown = [position for group in groups for position in group[:_EXAMPLES]]
+            parts = _VARYING.split(error.partition("\n")[0])
+            positions.setdefault(kind := tuple(parts[::2]), []).append(position)
+            pairs = zip(common.get(kind, parts), parts, strict=True)
+            common[kind] = [one if one == other else "…" for one, other in pairs]
+        kinds = sorted(positions, key=lambda kind: len(positions[kind]), reverse=True)[:most]
+        shown = [position for kind in kinds for position in positions[kind][:_EXAMPLES]]
         rows = select(table).where(table.c.run_id == run.id, table.c.position.in_(shown))
         examples = {row.position: _failed_item(row) for row in connection.execute(rows)}
-    return [(len(group), [examples[each] for each in group[:_EXAMPLES]]) for group in groups]
+    return [
+        FailureGroup(
+            len(positions[kind]),
+            [examples[each] for each in positions[kind][:_EXAMPLES]],
+            "".join(common[kind]).replace("line …, ", "", 1).replace("line …: ", "", 1),
+        )
+        for kind in kinds
+    ]
 
 
 def _in_pages(db: Database, query: Select[Any], order: Column[int], size: int) -> Iterator[Any]:

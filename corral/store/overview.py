@@ -2,51 +2,14 @@
 
 import json
 from dataclasses import dataclass
-from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, FromClause, func, select, text
 
 from corral.db.database import Database
-from corral.store.undo import UNDO
-
-_LATEST = 10_000
-
-
-@dataclass(frozen=True)
-class Trouble:
-    task: str
-    status: str
-    count: int
-    latest: str
-    """The id of the newest of these runs."""
 
 
 def is_dry(runs: FromClause) -> ColumnElement[bool]:
     return runs.c.options.contains(json.dumps({"dry_run": True})[1:-1])
-
-
-def troubles(db: Database, connection: Connection, status: str, since: datetime) -> list[Trouble]:
-    """By task, the runs among the latest 10,000 in `status` that ended so after `since`.
-
-    Left out are dry runs, runs that have been undone, and jobs that still hold their line.
-    """
-    runs = db.tables.runs
-    columns = runs.c["seq", "id", "task", "stage", "finished_at", "options"]
-    latest = select(*columns).where(runs.c.status == status).order_by(runs.c.seq.desc())
-    some = latest.limit(_LATEST).subquery()
-    undone = select(runs.c.parent).where(
-        runs.c.task == UNDO, runs.c.queue.is_(None), runs.c.parent.is_not(None), ~is_dry(runs)
-    )
-    groups = (
-        select(some.c.task, func.count().label("many"), func.max(some.c.seq).label("seq"))
-        .where(some.c.finished_at >= since, some.c.stage.is_(None))
-        .where(~is_dry(some), some.c.id.not_in(undone.correlate(None)))
-        .group_by(some.c.task)
-        .subquery()
-    )
-    query = select(groups.c.task, groups.c.many, runs.c.id).join(runs, runs.c.seq == groups.c.seq)
-    found = connection.execute(query.order_by(groups.c.seq.desc()))
-    return [Trouble(task, status, count, latest) for task, count, latest in found]
 
 
 @dataclass(frozen=True)

@@ -43,6 +43,33 @@ class Count(NamedTuple):
 
 def counts(db: Database, connection: Connection, now: datetime, queues: Queues) -> list[Count]:
     """It reads the pending runs, and no run that has ended."""
+    rules = _rules(db, connection, now, queues)
+    found = _counts_by(db, connection, now, rules)
+    # No index finds the debounced jobs, so their lines are looked for only if it can matter.
+    may_matter = {"debounce", "due"} <= {each.state for each in found}
+    if may_matter and (more := _behind_a_debounce(db, connection, now, queues)):
+        return _counts_by(db, connection, now, rules + more)
+    return found
+
+
+def is_overdue(
+    db: Database, connection: Connection, now: datetime, queues: Queues
+) -> ColumnElement[bool]:
+    """A condition for the runs that `counts` gives as overdue."""
+    rules = _rules(db, connection, now, queues)
+    debouncing = select(db.tables.runs.c.seq).where(_is_pending(db), rules[-1][0])
+    if connection.scalar(debouncing.limit(1)):
+        rules += _behind_a_debounce(db, connection, now, queues)
+    is_late = _due_at(db) < now - timing.OVERDUE
+    return _is_pending(db) & is_late & (case(*rules, else_="due") == "due")
+
+
+def _due_at(db: Database) -> ColumnElement[datetime]:
+    return func.coalesce(db.tables.runs.c.debounce_until, db.tables.runs.c.scheduled_at)
+
+
+def _rules(db: Database, connection: Connection, now: datetime, queues: Queues) -> list[_Rule]:
+    """The last is that for a job's own debounce."""
     runs, held = db.tables.runs, db.tables.holds
     is_early = (runs.c.stage != "ready") & (runs.c.scheduled_at > now)
     is_awaiting = runs.c.endless.is_not(None) & or_(runs.c.endless, is_early)
@@ -52,14 +79,7 @@ def counts(db: Database, connection: Connection, now: datetime, queues: Queues) 
     for state, workflows in _waiting(db, connection, now, queues, paused):
         if workflows:
             rules.append((runs.c.workflow.in_(_listed(db, f"{state}_lines", workflows)), state))
-    rules.append((runs.c.debounce_until > now, "debounce"))
-    found = _counts_by(db, connection, now, rules)
-    # No index finds the debounced jobs, so their lines are looked for only if it can matter.
-    may_matter = {"debounce", "due"} <= {each.state for each in found}
-    if may_matter and (workflows := _behind_a_debounce(db, connection, now, queues)):
-        rules.append((runs.c.workflow.in_(_listed(db, "debounce_lines", workflows)), "debounce"))
-        return _counts_by(db, connection, now, rules)
-    return found
+    return [*rules, (runs.c.debounce_until > now, "debounce")]
 
 
 def _is_pending(db: Database) -> ColumnElement[bool]:
@@ -72,7 +92,7 @@ def _counts_by(
 ) -> list[Count]:
     """The first rule that fits a run gives its state."""
     runs = db.tables.runs
-    due_at = func.coalesce(runs.c.debounce_until, runs.c.scheduled_at).label("due_at")
+    due_at = _due_at(db).label("due_at")
     each = select(runs.c.task, runs.c.seq, due_at, case(*rules, else_="due").label("state"))
     some = each.where(_is_pending(db)).subquery()
     late = case((some.c.due_at < now - timing.OVERDUE, some.c.seq))
@@ -125,14 +145,16 @@ def _behind_a_paused_job(
 
 def _behind_a_debounce(
     db: Database, connection: Connection, now: datetime, queues: Queues
-) -> list[str]:
-    """The lines in which other jobs wait behind a debounced one."""
+) -> list[_Rule]:
+    """A rule for the lines in which other jobs wait behind a debounced one, if there are any."""
     runs = db.tables.runs
     debouncing = func.count(case((runs.c.debounce_until > now, 1)))
     query = select(runs.c.workflow).where(_is_pending(db), runs.c.queue.is_not(None))
     mixed = query.group_by(runs.c.workflow).having(debouncing.between(1, func.count() - 1))
     fronts = lines.fronts(db, connection, connection.scalars(mixed).all(), now, queues)
-    return [line for line, front in fronts.items() if (front.run.debounce_until or now) > now]
+    found = [line for line, front in fronts.items() if (front.run.debounce_until or now) > now]
+    is_behind = runs.c.workflow.in_(_listed(db, "debounce_lines", found))
+    return [(is_behind, "debounce")] if found else []
 
 
 @dataclass

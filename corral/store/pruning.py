@@ -26,7 +26,7 @@ from sqlalchemy import (
 )
 
 from corral.db.database import Database
-from corral.store import progress, run_parts
+from corral.store import approvals, progress, run_parts
 from corral.store.overview import is_dry
 from corral.store.searches import Search
 from corral.store.undo import UNDO
@@ -68,7 +68,8 @@ class Pruning:
         child, newer, undo, undone = (runs.alias() for _ in range(4))
 
         def goes_on(run: Any) -> ColumnElement[bool]:
-            return or_(run.c.stage.is_not(None), run.c.finished_at >= self.began)
+            is_live = run.c.stage.is_not(None), approvals.is_waiting(run)
+            return or_(*is_live, run.c.finished_at >= self.began)
 
         def goes_too(run: Any, *needs: ColumnElement[bool]) -> ColumnElement[bool]:
             """Inside it, `runs` stands for `run`."""
@@ -98,10 +99,15 @@ class Pruning:
         # Only its undo's row keeps a run that has been undone from being retried.
         barred = undone.c.id == runs.c.parent, undone.c.status != "complete"
         bars_a_retry = exists().where(*barred, ~goes_too(undone, *needs))
+        # A start's preview is its parent. An undo's has the same parent as the undo.
+        beside = undo.c.parent == runs.c.parent, undo.c.task == UNDO, ~is_dry(undo), goes_on(undo)
         return {
             "not ended": or_(runs.c.finished_at.is_(None), runs.c.finished_at >= self.began),
             "failed, and holding its line": runs.c.stage.is_not(None),
             "the parent of a live run": is_parent,
+            "the preview of a live undo": and_(
+                runs.c.task == UNDO, is_dry(runs), exists().where(*beside).correlate(runs)
+            ),
             "needed by a flow that is live or can be retried": is_awaited(*needs),
             "needed by an undo that can be retried": exists().where(*half_undone),
             "the undo of an unfinished run that stays": and_(

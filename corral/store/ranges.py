@@ -17,6 +17,7 @@ from corral.model import timing
 from corral.model.errors import InvalidInput
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
+from corral.model.text import counted
 from corral.model.transitions import Transition
 from corral.store import authors, changes, claims, endings, holds, outcomes, pages, runs, undo
 from corral.store.claims import Claim
@@ -106,7 +107,7 @@ class Ranges:
         total, most = self.total, self.settings.max_failures
         failed = sum(lane.failed for lane in lanes)
         left = total - failed - sum(lane.done + lane.skipped for lane in lanes)
-        error = f"{failed:,} of {total:,} items failed" if failed else None
+        error = f"{failed:,} of {counted(total, 'item')} failed" if failed else None
         if left:
             if most is None or failed <= most:
                 return False

@@ -62,7 +62,9 @@ class Reader:
     def info(self, run: RunRow, place: int | None, reported: RunProgress | None = None) -> RunInfo:
         """What goes to Temporal is made without `reported`, since a note is the user's data."""
         status, wait, level = Status(run.status), None, run.priority
-        if not status.final:
+        if run.awaits_approval:
+            wait = run.stored_wait
+        elif not status.final:
             held = holds.of(self.db, self.connection, run)
             level = int(held[holds.PRIORITY].detail or 0) if holds.PRIORITY in held else level
             wait = _pause(run, held.get(holds.PAUSED)) or self._wait(run)

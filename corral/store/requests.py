@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+import json
+from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
-from sqlalchemy import Connection, exists, func, or_, select, text
+from sqlalchemy import Connection, Executable, exists, func, or_, select, text
 
+from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model import naming
+from corral.model.schedules import schedule_of
 from corral.store import events, holds
 
 _VIA = "Temporal"
@@ -16,19 +21,45 @@ _WHY_PAUSED = "its workflow was terminated in Temporal"
 _SOON = timedelta(seconds=10)
 
 
+class Done(NamedTuple):
+    action: str
+    """What was done, in the past tense, for the event."""
+    answer: str = ""
+    """The reply to the person who asked."""
+    detail: str = ""
+
+
 def target_of(workflow: str) -> str:
     """How holds and events name the workflow's line, or its one run."""
     return holds.LINE + workflow if naming.is_line(workflow) else workflow.rpartition("/")[2]
 
 
+def _recorded_under(workflow: str) -> str:
+    schedule = schedule_of(naming.group_of(workflow))
+    return holds.SCHEDULE + schedule if schedule else target_of(workflow)
+
+
 def is_recorded(db: Database, connection: Connection, workflow: str, request_id: str) -> bool:
-    return events.has(db, connection, target_of(workflow), detail=request_id)
+    table = db.tables.events
+    is_its = or_(
+        table.c.detail.endswith(f"({request_id})", autoescape=True),
+        table.c.detail == request_id,  # as 0.2.0 wrote it
+    )
+    found = exists().where(table.c.target == _recorded_under(workflow), is_its)
+    return bool(connection.scalar(select(found)))
 
 
 def record(
-    db: Database, connection: Connection, workflow: str, request_id: str, action: str, at: datetime
+    db: Database,
+    connection: Connection,
+    workflow: str,
+    request_id: str,
+    done: Done,
+    at: datetime,
 ) -> None:
-    event = events.Event(target_of(workflow), at, "Someone", _VIA, action, request_id)
+    """The request's id ends the event's detail, where no shortening reaches it."""
+    detail = f"{done.detail} ({request_id})".lstrip()
+    event = events.Event(_recorded_under(workflow), at, "Someone", _VIA, done.action, detail)
     events.add(db, connection, event)
 
 
@@ -45,11 +76,26 @@ def pause_terminated(
         if run is None:
             return False
         is_live = run.stage is not None
-    record(db, connection, workflow, request_id, _TERMINATED, at)
+    record(db, connection, workflow, request_id, Done(_TERMINATED), at)
     if is_live:
         holds.lift(db, connection, target)  # Replaces an earlier pause, which has no reason.
         holds.add(db, connection, target, detail=_WHY_PAUSED)
     return is_live
+
+
+@per_database
+def _with_a_later_job(db: Database) -> Executable:
+    names, runs = db.texts("lines"), db.tables.runs
+    later = select(runs.c.seq).where(runs.c.workflow == names.c.value, text("stage = 'later'"))
+    return select(names.c.value).where(
+        later.limit(1).correlate(names).scalar_subquery().is_not(None)
+    )
+
+
+def with_a_later_job(db: Database, lines: Sequence[str]) -> list[str]:
+    """Those of the lines whose workflow may be sleeping until a job is due."""
+    with db.read() as connection:
+        return list(connection.scalars(_with_a_later_job(db), {"lines": json.dumps(lines)}))
 
 
 def last_termination(db: Database) -> datetime | None:

@@ -127,6 +127,16 @@ def first_records(db: Database, connection: Connection, run_id: str) -> dict[str
     return {table_id: seq for table_id, seq in found if table_id != UNIQUE}
 
 
+def seqs(
+    db: Database, connection: Connection, run_id: str, first: int, last: int, table_id: str
+) -> list[int]:
+    """The next of the records from `first` to `last` that have rows of a table."""
+    table = db.tables.row_index
+    query = select(table.c.seq).filter_by(run_id=run_id, table_id=table_id).distinct()
+    query = query.where(table.c.seq.between(first, last)).order_by(table.c.seq)
+    return list(connection.scalars(query.limit(_SMALL_A_READ)))
+
+
 def has_more_than(db: Database, connection: Connection, run_id: str, rows: int) -> bool:
     table = db.tables.row_index
     sizes = select(func.length(table.c.digests).label("size")).where(

@@ -37,6 +37,7 @@ def _parts(db: Database) -> list[_Part]:
     tables = db.tables
     return [
         _Part(tables.pages.c.first, _LARGE_ROWS),
+        _Part(tables.files.c.part, _LARGE_ROWS, func.length(tables.files.c.content)),
         _Part(tables.failures.c.position, _SMALL_ROWS),
         _Part(tables.results.c.first, _LARGE_ROWS),
         _Part(tables.old_values.c.seq, _SMALL_ROWS, func.length(tables.old_values.c.content)),

@@ -139,20 +139,30 @@ def repair_chain(steering: Steering, name: str) -> None:
         update(db, connection, name, chain=chain.id)
 
 
-def pause(steering: Steering, name: str) -> None:
+def _has_a_pause(steering: Steering, name: str) -> bool:
+    """It may have one before any worker has stored the schedule."""
+    return bool(holds.paused_among(steering.db, steering.connection, [holds.SCHEDULE + name]))
+
+
+def pause(steering: Steering, name: str) -> bool:
+    """False if it was paused already."""
     get(steering.db, steering.connection, name, lock=True)
+    was_paused = _has_a_pause(steering, name)
     holds.add(steering.db, steering.connection, holds.SCHEDULE + name)
     repair_chain(steering, name)
+    return not was_paused
 
 
-def resume(steering: Steering, name: str) -> None:
-    """The ticks that fell in the pause get no catch-up runs."""
+def resume(steering: Steering, name: str) -> bool:
+    """False if it was not paused. The ticks that fell in the pause get no catch-up runs."""
     db, connection = steering.db, steering.connection
     repair_chain(steering, name)
     if (row := get(db, connection, name, lock=True)) and row.is_paused:
         update(db, connection, name, cursor=max(steering.now, row.cursor))
+    was_paused = _has_a_pause(steering, name)
     holds.lift(db, connection, holds.SCHEDULE + name)
     repair_chain(steering, name)
+    return was_paused
 
 
 def attach(db: Database, connection: Connection, name: str, run_id: str) -> None:

@@ -1,6 +1,6 @@
-"""Finds runs for a person: by a filter, by due time, by name, or because they are stuck."""
+"""Finds runs for a person: by a filter, by due time, or by name."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -37,6 +37,10 @@ class Search:
     tenant: str | None = None
     due_after: datetime | None = None
     due_before: datetime | None = None
+    finished_after: datetime | None = None
+    finished_before: datetime | None = None
+    only: Callable[[Database, Connection], ColumnElement[bool]] | None = None
+    """Gives a further condition. Unless there are `statuses`, an index must find its runs."""
     schedule: str | None = None
     ancestor: str | None = None
     parent: str | None = None
@@ -49,6 +53,8 @@ class Search:
     line: str | None = None
     """The name of the jobs' workflow."""
     claimed: bool = False
+    can_stop: bool = False
+    """Only runs that a cancel of many would end: live ones, and failed jobs that hold a line."""
     grip: Grip | None = None
     despite: str | None = None
     """A pause whose detail is like this pattern keeps no run from counting as pending."""
@@ -73,6 +79,9 @@ class Search:
             found.append(runs.c.scheduled_at >= self.due_after)
         if self.due_before:
             found.append(runs.c.scheduled_at < self.due_before)
+        found += _ends(db, self)
+        if self.only:
+            found.append(self.only(db, connection))
         if self.ancestor:
             family = select(runs.c.id).where(runs.c.parent == self.ancestor).cte(recursive=True)
             family = family.union_all(select(runs.c.id).where(runs.c.parent == family.c.id))
@@ -90,7 +99,32 @@ class Search:
             found.append(runs.c.workflow == self.line)
         if self.claimed:
             found.append(runs.c.owner.is_not(None))
+        if self.can_stop:
+            found += [runs.c.stage.is_not(None), runs.c.ending.is_(None)]
         return found
+
+
+def _ends(db: Database, which: Search) -> list[ColumnElement[bool]]:
+    at, found = db.tables.runs.c.finished_at, []
+    if which.finished_after:
+        found.append(at >= which.finished_after)
+    if which.finished_before:
+        found.append(at < which.finished_before)
+    return found
+
+
+def _by_their_end(db: Database, connection: Connection, which: Search) -> list[ColumnElement[bool]]:
+    """A condition that finds runs in the index of ends, if few enough ended in the filter's time.
+
+    Such runs may have been started at any time, so they could lie beyond a page's window.
+    """
+    runs = db.tables.runs
+    if not (ends := _ends(db, which)):
+        return []
+    ended = select(runs.c.seq).where(*ends).correlate(None)
+    if connection.scalar(ended.order_by(runs.c.finished_at).offset(WINDOW).limit(1)):
+        return []
+    return [runs.c.seq.in_(ended)]
 
 
 def _has_status(
@@ -145,9 +179,10 @@ def newest(
 ) -> tuple[list[RunRow], int | None]:
     """A page of runs, and the `before` of the next page if there may be one."""
     runs, end = db.tables.runs, before or last(db, connection) + 1
-    floor = _floor(db, connection, which, end)
+    indexed = _by_their_end(db, connection, which)
+    floor = 0 if indexed else _floor(db, connection, which, end)
     query = select(runs).where(
-        runs.c.seq.between(floor, end - 1), *which.conditions(db, connection)
+        runs.c.seq.between(floor, end - 1), *indexed, *which.conditions(db, connection)
     )
     found = fetch(connection, query.order_by(runs.c.seq.desc()).limit(most + 1))
     return found[:most], found[most - 1].seq if len(found) > most else floor or None
@@ -158,6 +193,8 @@ def _floor(db: Database, connection: Connection, which: Search, end: int) -> int
     if which.key is not None or any(
         (which.parent, which.schedule, which.outside_queues, which.held_alone)
     ):
+        return 0
+    if which.only and not which.statuses:
         return 0
     runs = db.tables.runs
     older = select(runs.c.seq).where(runs.c.seq < end).order_by(runs.c.seq.desc())
@@ -196,7 +233,9 @@ def live_ids(
     """A query for the live runs that match, or with `to_stop`, for those that can be cancelled."""
     runs = db.tables.runs
     query = select(runs.c.id).where(runs.c.seq.between(*span), *which.conditions(db, connection))
-    query = query.where(runs.c.stage.is_not(None)).order_by(runs.c.seq)
+    # A request that waits for approval has no stage. It can only be cancelled.
+    is_request = [runs.c.status == "pending"] * to_stop
+    query = query.where(or_(runs.c.stage.is_not(None), *is_request)).order_by(runs.c.seq)
     return query.where((runs.c.ending if to_stop else runs.c.finished_at).is_(None))
 
 
@@ -249,14 +288,3 @@ def of_line(db: Database, connection: Connection, line: str) -> RunRow | None:
     jobs = select(runs).where(runs.c.queue == queue).order_by(runs.c.seq.desc()).limit(1)
     jobs = jobs.filter_by(key_digest=key.rpartition("~")[2] or None, workflow=line)
     return next(iter(fetch(connection, head) or fetch(connection, jobs)), None)
-
-
-def stuck(db: Database, connection: Connection) -> tuple[int, str]:
-    """How many runs hold their line or have stored what they wait for, and the id of one."""
-    runs = db.tables.runs
-    stuck = or_(runs.c.status == "failed", runs.c.wait.is_not(None))
-    query = select(func.count(), func.min(runs.c.id)).where(
-        runs.c.stage.is_not(None), runs.c.endless.is_(None), stuck, ~holds.is_paused(db)
-    )
-    many, first = connection.execute(query).one()
-    return many, first

@@ -125,7 +125,8 @@ class SetSteering(Steering):
 
     def _live(self, ids: Sequence[str], *conditions: ColumnElement[bool]) -> list[RunRow]:
         table = self.db.tables.runs
-        query = select(table).where(table.c.id.in_(ids), table.c.finished_at.is_(None), *conditions)
+        is_live = table.c.finished_at.is_(None), table.c.stage.is_not(None)
+        query = select(table).where(table.c.id.in_(ids), *is_live, *conditions)
         return runs.fetch(self.connection, query.order_by(table.c.seq))
 
     def _unclaimed(self, ids: Sequence[str]) -> list[RunRow]:

@@ -20,6 +20,7 @@ from corral.model.kinds import Kind
 from corral.model.rows import RunRow
 from corral.model.text import digest, printable
 from corral.model.turns import NORMAL
+from corral.model.waits import Wait, WaitKind
 from corral.store import lines, outbox
 from corral.store.runs import fetch
 
@@ -51,6 +52,7 @@ class NewRun:
             **{name: getattr(self, name) for name in (*copied, "context", "trace", "tenant")},
             **lines.placement(self.due, self.now),
             **self._deadlines(),
+            **self._awaiting_approval(),
             "status": Status.PENDING.value,
             "workflow": naming.of_line(self.queue, self.key, self.tenant)
             if self.queue
@@ -60,6 +62,13 @@ class NewRun:
             "created_at": self.now,
             "options": json.dumps(self.options),
         }
+
+    def _awaiting_approval(self) -> dict[str, str | None]:
+        """store/approvals.py explains how a request waits."""
+        if not (request := self.options.get("request")):
+            return {}
+        wait = Wait(kind=WaitKind.APPROVAL, subject=request["by"], since=self.now)
+        return {"stage": None, "joins_at": None, "wait": wait.model_dump_json()}
 
     def _deadlines(self) -> dict[str, datetime]:
         """For its expiry, a debounced job counts as due at the end of its longest wait."""
@@ -125,6 +134,8 @@ def add_unlisted(db: Database, connection: Connection, new: NewRun) -> RunRow:
 
 def _add_to_outbox(db: Database, connection: Connection, rows: Sequence[Mapping[str, Any]]) -> None:
     first = rows[0]
+    if first["stage"] is None:
+        return
     job = first["id"] if len(rows) == 1 and first["queue"] else None
     workflows = dict.fromkeys(each["workflow"] for each in rows)
     kind, level, due = first["kind"], first["priority"], first["joins_at"]

@@ -16,9 +16,11 @@ from corral.model import naming
 from corral.model.errors import WrongState
 from corral.model.info import Status
 from corral.model.rows import RunRow
+from corral.model.text import counted
 from corral.model.transitions import Transition
 from corral.model.waits import FOR_A_WORKER
 from corral.store import (
+    approvals,
     claims,
     compensations,
     debouncing,
@@ -63,7 +65,13 @@ class Steering:
         self.wake(run)
 
     def cancel(self, run_id: str) -> None:
-        self.stop(runs.get(self.db, self.connection, run_id), Transition.CANCEL)
+        run = runs.get(self.db, self.connection, run_id)
+        if run.awaits_approval:  # It may be approved before it is locked.
+            run = runs.get(self.db, self.connection, run_id, lock=True)
+        if run.awaits_approval:
+            approvals.turn_down(self.db, self.connection, run, self.now)
+        else:
+            self.stop(run, Transition.CANCEL)
 
     def stop(self, run: RunRow, ending: Transition, **columns: Any) -> None:
         """Ends a run that may have handlers under way. It leaves one that has ended as it is."""
@@ -116,6 +124,11 @@ class Steering:
         debouncing.lock_server(self.db, self.connection, run_id)  # first, or two retries deadlock
         run = runs.get(self.db, self.connection, run_id, lock=True)
         self.check_retry(run, cap, depth)
+        if run.request and "max_iterations" in options:
+            raise WrongState(
+                f"Run {run.id} was approved with its present cap, so that can't be changed. "
+                f"Start {run.task} anew, to ask for more steps."
+            )
         for each in self._retried_with(run, depth):
             self._retry(each, {})
         self._retry(run, options)
@@ -144,6 +157,10 @@ class Steering:
 
     def check_retry(self, run: RunRow, cap: int | None, depth: int) -> None:
         Transition.RETRY.of(run)
+        if run.lacks_approval:
+            raise WrongState(
+                f"Run {run.id} was never approved, so it can't be retried. Make a new request."
+            )
         if run.option("undoable") and (undos := undo.undos_of(self.db, self.connection, run.id)):
             raise WrongState(
                 f"Run {run.id} has been undone by run {undos[-1].id}, so a retry would do only a "
@@ -153,7 +170,8 @@ class Steering:
             raise WrongState(f"Run {run.id} is at depth {run.depth}. Raise App(max_depth=) first.")
         if run.traits.has_steps and cap is not None and run.iterations >= cap:
             raise WrongState(
-                f"Run {run.id} has made {run.iterations} steps, and its cap is {cap}. Raise it: "
+                f"Run {run.id} has made {counted(run.iterations, 'step')}, and its cap is {cap}. "
+                "Raise it: "
                 "retry(max_iterations=...), or `corral retry --max-iterations`."
             )
         if (
@@ -252,6 +270,11 @@ class Steering:
         run = runs.get(self.db, self.connection, run_id, lock=lock)
         if Status(run.status).final:
             raise WrongState(f"Run {run.id} has ended {run.status}, so it can't be {verb}.")
+        if run.awaits_approval:
+            raise WrongState(
+                f"Run {run.id} waits for approval as it was requested, so it can't be {verb}. "
+                "It can only be approved or declined in the dashboard, or cancelled."
+            )
         return run
 
     def wake(self, run: RunRow) -> None:

@@ -201,11 +201,62 @@ def original_of(run: RunRow) -> str | None:
     return run.parent if run.task == UNDO else None
 
 
-def undos_of(db: Database, connection: Connection, run_id: str) -> list[RunRow]:
-    """The undos of a run, oldest first, without their dry runs."""
+def every_undo_of(db: Database, connection: Connection, run_id: str) -> list[RunRow]:
+    """The undos of a run and the requests for one, oldest first, without their dry runs."""
     table = db.tables.runs
     query = select(table).filter_by(parent=run_id, task=UNDO).order_by(table.c.seq)
     return [each for each in runs.fetch(connection, query) if not each.option("dry_run")]
+
+
+def undos_of(db: Database, connection: Connection, run_id: str) -> list[RunRow]:
+    """The same, without the requests that have not been approved."""
+    return [each for each in every_undo_of(db, connection, run_id) if not each.lacks_approval]
+
+
+def waiting_request(db: Database, connection: Connection, run_id: str) -> RunRow | None:
+    return next((u for u in every_undo_of(db, connection, run_id) if u.awaits_approval), None)
+
+
+def history(db: Database, connection: Connection, run_id: str) -> list[RunRow]:
+    """The undos of a run, their undos, and so on."""
+    found = undos_of(db, connection, run_id)
+    for each in found:
+        found += undos_of(db, connection, each.id)
+    return found
+
+
+def recorded(db: Database, connection: Connection, run_id: str) -> int:
+    """How many of the run's items changed something."""
+    table = db.tables.old_values
+    return int(connection.scalar(select(func.sum(table.c.size)).filter_by(run_id=run_id)) or 0)
+
+
+def reapplied(db: Database, connection: Connection, run_id: str) -> int:
+    """How many of the items that were taken back are in effect again, by an undo of their undo."""
+    count = sum(
+        _taken_back(db, connection, each.id) - reapplied(db, connection, each.id)
+        for each in undos_of(db, connection, run_id)
+    )
+    return count and min(count, _taken_back(db, connection, run_id))
+
+
+def _taken_back(db: Database, connection: Connection, run_id: str) -> int:
+    return recorded(db, connection, run_id) - remaining(db, connection, run_id)
+
+
+def reapplied_by(db: Database, connection: Connection, run_id: str) -> RunRow | None:
+    """The newest run that has applied the run's changes again, and has some still in effect."""
+    again = (
+        each
+        for first in reversed(undos_of(db, connection, run_id))
+        for each in reversed(undos_of(db, connection, first.id))
+    )
+    for each in again:
+        if remaining(db, connection, each.id):
+            return each
+        if found := reapplied_by(db, connection, each.id):
+            return found
+    return None
 
 
 def remaining(db: Database, connection: Connection, run_id: str) -> int:
@@ -231,6 +282,8 @@ def obstacle(db: Database, connection: Connection, run_id: str) -> str | None:
     left = select(table.c.seq).where(table.c.run_id == run_id, table.c.remaining > 0).limit(1)
     if connection.scalar(left) is not None:
         return None
+    if undos and (again := reapplied_by(db, connection, run_id)):
+        return f"It was undone, and run {again.id} has applied it again. Undo that run instead."
     if undos:
         return f"It has already been undone, by run {undos[-1].id}."
     had_any = connection.scalar(select(table.c.seq).filter_by(run_id=run_id).limit(1)) is not None

@@ -16,6 +16,7 @@ from corral.model.errors import InvalidInput
 from corral.model.info import RunInfo
 from corral.model.kinds import KINDS, Kind, Traits
 from corral.model.queues import QueueRules
+from corral.model.text import digest
 from corral.sources import selects
 from corral.sources.files import File
 from corral.tasks.definition import Definition, Mode
@@ -54,7 +55,18 @@ def define(
     options = {"max_iterations": registry.max_iterations, "throttle": registry.throttle, **given}
     if mode != "handler":
         options = {"database_only": True, "commit_every": limits.STATEMENT_ROWS, **options}
-    return registry.add(Definition(kind, name, fn, signature, options, on_finish, queue, mode))
+    code = _digest_of_source(fn) if given.get("approval") else None
+    return registry.add(
+        Definition(kind, name, fn, signature, options, on_finish, queue, mode, code)
+    )
+
+
+def _digest_of_source(fn: Callable[..., Any]) -> str | None:
+    """It is taken at the import, since a deploy may replace the file under a running process."""
+    try:
+        return digest(" ".join(inspect.getsource(fn).split()))
+    except (OSError, TypeError):  # The function is in no file.
+        return None
 
 
 def _on_finish(registry: Registry, given: Any) -> Definition:

@@ -40,6 +40,8 @@ class Definition:
     queue: QueueRules | None = None
     mode: Mode = "handler"
     """What does the work of a bulk run."""
+    code: str | None = None
+    """For a task that needs approval, a digest of its function's source and its decorator."""
 
     @property
     def traits(self) -> Traits:

@@ -21,7 +21,7 @@ from corral.model.rows import RunRow
 from corral.model.text import shorten
 from corral.model.transitions import Transition
 from corral.model.turns import LEVELS, NORMAL
-from corral.sources import iterables
+from corral.sources import iterables, originals
 from corral.store import authors, endings, pages, runs, starts
 from corral.store.starts import NewRun
 from corral.tasks import carrying, tenants, tracing
@@ -72,6 +72,8 @@ class Start(contextlib.ExitStack):
         definition, every = self._definition, self._options
         stored = options.to_store(given)
         stored |= {name: every[name] for name in options.FIXED_AT_THE_START if every.get(name)}
+        if definition.code and (every.get("dry_run") or every.get("request")):
+            stored["code"] = definition.code  # An approval is for the code that was shown.
         if queue := definition.queue:
             stored |= queue.stored()
         if quiet := every.get("debounce"):
@@ -96,8 +98,10 @@ class Start(contextlib.ExitStack):
                     "--over FILE, or with over= in its decorator."
                 )
             return None
-        listed = iterables.paged(over, definition.signature.item_type, definition.name)
         with contextlib.ExitStack() as stack:
+            self._file = stack.enter_context(originals.Original())
+            item_type = definition.signature.item_type
+            listed = iterables.paged(over, item_type, definition.name, self._file)
             file = stack.enter_context(iterables.Spool.scratch())
             spool = iterables.Spool(file, pages.rows("", listed))
             self.push(stack.pop_all())
@@ -196,6 +200,7 @@ class Start(contextlib.ExitStack):
     def _finish(self, db: Database, connection: Connection, new: NewRun) -> str:
         if self._list:
             pages.add(db, connection, self._list.rows(new.id))
+            self._file.store(db, connection, new.id)
         if new.task in authors.NO_CODE:
             terms = authors.terms(new.task, new.args, new.context, new.options)
             authors.add(db, connection, new.id, terms, self.previewed)

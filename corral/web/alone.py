@@ -1,8 +1,13 @@
 """The dashboard with no host application: on loopback, for whoever has its token."""
 
+import contextlib
 import errno
+import os
+import re
 import secrets
 import socket
+import tempfile
+from pathlib import Path
 
 import uvicorn
 from starlette.exceptions import HTTPException
@@ -35,6 +40,27 @@ def listen(port: int | None) -> socket.socket:
 
 def new_token() -> str:
     return secrets.token_urlsafe(24)
+
+
+def lasting_token(folder: Path) -> str:
+    """The token that is stored in `folder`, or else a new one, which is stored if it can be.
+
+    A stored one counts only if it is this user's, and nobody else can have read it.
+    """
+    path, token = folder / "dashboard-token", new_token()
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        status, stored = os.fstat(file.fileno()), file.read(100).decode(errors="replace")
+        is_private = status.st_uid == os.getuid() and not status.st_mode & 0o077
+        if is_private and re.fullmatch(r"[\w-]{32}", stored, re.ASCII):
+            return stored
+    with contextlib.suppress(OSError):
+        folder.mkdir(parents=True, exist_ok=True)
+        with tempfile.NamedTemporaryFile(
+            "w", dir=folder, delete=False
+        ) as new:  # for its owner only
+            new.write(token)
+        Path(new.name).replace(path)
+    return token
 
 
 def address(listener: socket.socket, token: str) -> str:

@@ -16,6 +16,7 @@ from corral.model.errors import CorralError, InvalidInput, RunNotFound, Unavaila
 from corral.web import guards
 from corral.web.views import (
     actions,
+    approvals,
     diff,
     downloads,
     many,
@@ -45,6 +46,7 @@ ROUTES: list[tuple[str, str, View]] = [
     ("GET", "/runs/{id}/diff", diff.show),
     ("GET", "/runs/{id}/diff.csv", diff.download),
     ("POST", "/runs/{id}/confirm", previews.confirm),
+    ("POST", "/runs/{id}/decision", approvals.decide),
     ("GET POST", "/runs/{id}/undo", previews.undo),
     ("GET POST", "/runs/{id}/{verb}", actions.steer),
     ("GET", "/queues", queues.index),

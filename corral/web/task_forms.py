@@ -1,23 +1,28 @@
 """The form that starts a task: its arguments, carried values, file and options."""
 
+import contextlib
 import json
+from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
 from typing import Any
 
 from pydantic_core import to_jsonable_python
-from starlette.datastructures import FormData, UploadFile
+from starlette.datastructures import FormData
 
 from corral.api.tasks import Task
 from corral.model import options
 from corral.model.errors import InvalidInput
+from corral.model.rows import RunRow
+from corral.model.turns import PRIORITIES
 from corral.ops import starting
 from corral.ops.words import duration_of, duration_text
-from corral.sources.files import File
+from corral.sources.files.options import check_option
 from corral.tasks import tenants
 from corral.values import keys
 from corral.values.codec import Codec
 from corral.web import forms
+from corral.web.attachments import Attachment
 from corral.web.forms import Field
 
 
@@ -32,12 +37,40 @@ class TaskForm:
         kind, settings = definition.option_kind, definition.settings()
         self.options = [priority_field(settings.priority or "normal")]
         self.options += option_fields(kind, settings) + [later()] * (not self.previews)
-        self.file, self.file_name, self.file_format = None, "", _file_format()
+        self.file, self.file_format = None, _file_format()
+        self.has_own_list = definition.options.get("over") is not None
+        self.attached: Attachment | None = None
         if "over" in options.fields(kind):
-            needed = definition.options.get("over") is None
             hint = f"CSV, TSV, JSON Lines or Excel, with a row for each item. {_columns(task)}"
-            hint += "" if needed else " Without a file, the task uses its own list."
-            self.file = Field("file", "List", "file", needed, hint=hint)
+            self.file = Field("file", "List", "file", not self.has_own_list, hint=hint)
+            self._file_hint = hint
+            self.file.hint += " Without a file, the task uses its own list." * self.has_own_list
+
+    def attach(self, file: Attachment | None) -> None:
+        if self.file and file:
+            self.attached, self.file.hint, self.file.placeholder = file, self._file_hint, file.name
+            self.file.required = bool(file.fault) and not self.has_own_list
+            self.file.error = " ".join(filter(None, [self.file.error, file.fault]))
+
+    def fill(self, run: RunRow, file_format: Mapping[str, Any]) -> None:
+        """Puts in what an earlier run of the task was started with."""
+        arguments, carried = json.loads(run.args), json.loads(run.context or "{}")
+        given = json.loads(run.options)
+        if PRIORITIES[run.priority] != (self._task.definition.settings().priority or "normal"):
+            given["priority"] = PRIORITIES[run.priority]
+        for each in self.arguments:
+            if (name := each.name.partition(".")[2]) in arguments:
+                each.fill(arguments[name])
+        for each in self.tenant + self.carried:
+            if (value := carried.get(each.name.partition(".")[2])) is not None:
+                each.fill(_as_typed(each, value))
+        for each in self.options:
+            if (value := given.get(each.name)) is not None:
+                is_duration = options.OPTIONS[each.name].takes is timedelta
+                each.fill(duration_text(value) if is_duration else value)
+        for each in self.file_format:
+            if value := file_format.get(each.name.partition(".")[2]):
+                each.fill(r"\t" if value == "\t" else value)
 
     def read(self, sent: FormData) -> tuple[Task[..., Any], dict[str, Any]] | None:
         """The task with its options, and its arguments. None if a field has an error."""
@@ -46,27 +79,40 @@ class TaskForm:
             values and {name.partition(".")[2] or name: value for name, value in values.items()}
             for values in [forms.read(group, sent) for group in groups]
         )
-        upload = sent.get("file")
-        self.file_name = upload.filename or "" if isinstance(upload, UploadFile) else ""
-        if self.file and self.file.required and not self.file_name:
+        if self.attached and self.attached.fault:
+            return None
+        if self.file and self.file.required and not self.attached:
             self.file.error = "Choose a file."
             return None
         if arguments is None or carried is None or given is None or file_format is None:
             return None
-        if isinstance(upload, UploadFile) and self.file_name:
-            given["over"] = File(upload.file, name=self.file_name, **file_format)
+        if self.attached:
+            given["over"] = self.attached.as_list(file_format)
         if carried:
             given["context"] = {**(self._task.definition.options.get("context") or {}), **carried}
         return self._task._using(given), arguments
 
     def explain(self, error: str) -> str:
         """Puts a refusal of the file beside it. Returns what to say above the form."""
-        if self.file and self.file_name:
-            if error.startswith(("Can't use", "Can't read")):
-                self.file.error, error = error, ""
-            else:
-                self.file.error = "Choose the file again, since browsers don't keep it."
+        if self.file and error.startswith(("Can't use", "Can't read")):
+            self.file.error, error = error, ""
         return error or "Nothing was started. Mend what is marked below."
+
+    def advice(self, name: str, value: str | None) -> str:
+        """How a refusal of the file names one of the fields below it."""
+        field = next(each for each in self.file_format if each.name == f"file.{name}")
+        if value is None:
+            return f"leave {field.label} empty below"
+        choice = next((text for text, each in field.choices.items() if each == value), value)
+        return f'set {field.label} to "{choice}" below'
+
+
+def _as_typed(field: Field, value: object) -> str:
+    """A text as it is, unless the field would read it as JSON of another value."""
+    with contextlib.suppress(InvalidInput):
+        if isinstance(value, str) and value and field.convert(value) == value:
+            return value
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _columns(task: Task[..., Any]) -> str:
@@ -147,7 +193,7 @@ def option_fields(kind: str, now: options.Settings) -> list[Field]:
             made.placeholder = "no limit" if value is None else duration_text(value)
             made.hint += " As 30s, 10m or 2h."
         elif declared.takes is int:
-            made.control, made.is_json_number = "number", True
+            made.control = "number"
             made.placeholder = "no limit" if value is None else str(value)
         else:
             made.choices = {str(each): each for each in declared.choices}
@@ -173,4 +219,5 @@ def _file_format() -> list[Field]:
     ]
     for each in found:
         each.placeholder = "From the file"
+        each.convert = partial(check_option, each.name.partition(".")[2], called="This")
     return found

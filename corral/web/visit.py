@@ -33,6 +33,7 @@ Action = Literal[
     "adjust",
     "send",
     "undo",
+    "approve",
 ]
 Authorize = Callable[[Request, Action, str | None], str | Awaitable[str | None] | None]
 

@@ -18,9 +18,10 @@ DAY = timedelta(days=1)
 # How a tenant's view treats each table. A new table needs a place here, and perhaps a rule there.
 BY_TENANT = {"runs", "tallies", "tenant_tallies", "events"}
 BY_RUN = {"outbox", "pages", "lanes", "failures", "results", "old_values", "left_rows", "authors"}
-BY_RUN |= {"journal", "started", "compensations", "messages", "permits", "progress", "row_index"}
+BY_RUN |= {"journal", "started", "compensations", "messages", "permits", "progress", "files"}
+BY_RUN |= {"row_index"}
 WHOLE = {"meta", "identities", "workers", "holds", "limits", "schedules", "skipped_ticks"}
-EMPTY = {"rebuilds"}
+EMPTY = {"rebuilds", "uploads"}
 
 
 @pytest.fixture

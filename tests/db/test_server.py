@@ -32,8 +32,8 @@ def opened(database):
 
 def check(database, name):
     with opened(database) as app:
-        ((_, ok, says),) = health.findings(app, [name])
-    return ok, says
+        (found,) = health.checks(app, [name])
+    return found.ok, found.says
 
 
 def pose_as(database, version):
@@ -68,7 +68,7 @@ def test_an_unsupported_server_is_refused_by_name(database, driver, version, cha
         for _ in range(2):
             with pytest.raises(Unavailable, match=refusal):
                 app.list_runs()
-        assert [each[:2] for each in health.findings(app)] == [("database", False)]
+        assert [(each.name, each.ok) for each in health.checks(app)] == [("database", False)]
 
 
 def test_an_old_sqlite_is_refused_even_within_the_callers_write(database, monkeypatch):
@@ -136,8 +136,8 @@ def test_doctor_compares_transaction_timeout_with_the_tasks_where_the_server_has
     with opened(database) as app:
         for name, timeout, passes in (("quick", 120, True), ("slow", 121, not has_it)):
             app.action(name=name, timeout=timeout)(lambda ctx: None)
-            ((_, ok, says),) = health.findings(app, ["settings"])
-            assert (ok, "transaction_timeout = '121s'" in says) == (passes, not passes)
+            (found,) = health.checks(app, ["settings"])
+            assert (found.ok, "transaction_timeout = '121s'" in found.says) == (passes, not passes)
 
 
 @on_postgres

@@ -206,8 +206,8 @@ def test_doctor_and_the_dashboard_name_a_call_that_has_long_held_a_snapshot(app,
         gates[reads_first].hold()
 
     def finding():
-        [(_, ok, says)] = health.findings(app, ["long transactions"])
-        return not ok and says
+        [found] = health.checks(app, ["long transactions"])
+        return not found.ok and found.says
 
     kit.work()
     harmless = export.start(False)

@@ -87,7 +87,7 @@ def test_a_failed_file_is_shown_exported_and_retried(command, bank, tmp_path, co
     bank.work()
     shown = command("watch", run.id, status=1)
     assert "1 of 4 done, 3 failed" in shown
-    assert r"2  ValueError: =cmd|\x1b[31m[bold]-1 is negative" in shown
+    assert r"2  ValueError: =cmd|\x1b[31m[bold]… is negative" in shown
     assert f"{corral_temporal.ui}/workflows/{quote(workflow_of(bank.app, run), '')}" in shown
     assert "A retry reads no file anew" in shown
     assert "line 5, column" in command("failures", run.id)

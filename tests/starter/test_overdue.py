@@ -57,9 +57,9 @@ def states(app):
 
 
 def doctor(app, check="overdue runs"):
-    ((_, ok, says),) = health.findings(app, [check])
-    assert ok == (says == "none")
-    return says
+    (found,) = health.checks(app, [check])
+    assert found.ok == (found.says == "none")
+    return found.says
 
 
 def sign_in(app):

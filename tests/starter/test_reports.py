@@ -55,7 +55,7 @@ def test_who_did_what_commits_with_the_deed(command, bank):
     command("retry", run, status=2)
     command("reschedule", run, "--at", "2090-01-01T10:00+01:00")
     command("cancel", "--task", "note", "--yes")
-    command("cancel", run)
+    command("cancel", run, status=1)
     did = re.findall(rf"Z  {login()}  command line  (.*)", command("show", run))
     assert did == ["started", "rescheduled to 2090-01-01 09:00:00Z", "cancelled"]
 
@@ -173,3 +173,9 @@ def test_ui_and_dev_serve_the_dashboard(fleet, bank, name):
     process.terminate()
     assert process.wait(60) == 0, process.said()
     assert not is_open(httpx.URL(address).port)
+    if name == "dev":  # A page that is open goes on working after a restart.
+        process = fleet.spawn(name, "--app", "desk.py", "--port", "0")
+        token = until(lambda: re.search(r"token=\S+", process.said()))[0]
+        until(lambda: "Workers are ready" in process.said())
+        process.terminate()
+        assert address.endswith(token) and process.wait(60) == 0

@@ -92,7 +92,7 @@ def test_steering_reaches_one_tenants_lines(clinic, operator):
     assert statuses() == ["paused", "pending"]
     operator("resume", *line, *acme)
     operator("pause", "--queue", "charts", "--tenant", "a b/c")
-    assert "still paused for 1 tenant" in operator("resume", "--queue", "charts")
+    assert "still paused for 1 tenant" in operator("resume", "--queue", "charts", status=1)
     assert statuses() == ["pending", "paused"]
     assert "There is no run" in operator("cancel", jobs[1].id, *acme, status=2)
     assert "matches 2 runs" in operator("cancel", *line, status=2)

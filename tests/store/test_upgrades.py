@@ -52,7 +52,7 @@ def test_workers_and_callers_go_on_through_a_step_that_only_adds(bank, fleet, da
     assert fleet.json("migrate") == {"version": str(VERSION + 1)}
     assert fleet.json("prune", "--older-than", "0s")["runs"] > len(jobs)
     assert schema.check(tasks.app.binding.db) == Stored(VERSION + 1, VERSION)
-    assert "may still use" in next(health.findings(tasks.app, ["tables"]))[2]
+    assert "may still use" in next(health.checks(tasks.app, ["tables"])).says
     assert "Worker" not in worker.said().partition("Workers are ready")[2], worker.said()
 
 
@@ -129,7 +129,7 @@ def test_the_slow_part_is_left_by_callers_and_goes_on_after_a_crash(former, monk
         connection.execute(text("INSERT INTO visit VALUES ('home')"))
         former.send.using(session=connection).start()
     assert schema.check(db) == Stored(3, 3, is_finished=False)
-    assert "not finished" in next(health.findings(former.app, ["tables"]))[2]
+    assert "not finished" in next(health.checks(former.app, ["tables"])).says
 
     def crash(build, table, *more):
         if table == "outbox":

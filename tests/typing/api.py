@@ -196,3 +196,10 @@ async def use_tenants() -> None:
     remind.using(needs_tenant=False)  # type: ignore[call-arg]
     run.adjust(priority=1)  # type: ignore[arg-type]
     App(tenant="acme")  # type: ignore[arg-type]
+
+
+@app.action(approval=True)
+def write_off(ctx: Context, account: int) -> None: ...
+
+
+write_off.using(approval=False)  # type: ignore[call-arg]

@@ -1,108 +1,22 @@
 """The dashboard in a real browser, against real workers: alone, and mounted under a prefix."""
 
-import csv
 import re
-import shutil
-import threading
 from datetime import UTC, datetime, timedelta
 
 import openpyxl
 import pytest
-import uvicorn
-from fastapi import FastAPI
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from corral.ops.audit import login
-from corral.web import alone, dashboard
 from tests.support import until
 from tests.web import store
-from tests.workflows.test_web_ui import OFF_THE_NETWORK
+from tests.web.browsing import alone_and_mounted, downloaded, go, has_status, open_run, press, shows
 
-PATIENCE_MS = 30_000
-
-pytestmark = [
-    pytest.mark.long,
-    pytest.mark.parametrize(
-        ("site", "database"), [("alone", "sqlite"), ("mounted", "postgresql")], indirect=True
-    ),
-]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (chromium := shutil.which("chromium")):
-        pytest.skip("chromium is not on PATH")
-    expect.set_options(timeout=PATIENCE_MS)
-    with sync_playwright() as playwright:
-        arguments = ["--disable-gpu", *OFF_THE_NETWORK]
-        yield playwright.chromium.launch(executable_path=chromium, args=arguments)
-
-
-@pytest.fixture
-def site(request, kit):
-    """The dashboard's first address, and the name under which it knows the visitor."""
-    with alone.listen(0) as listener:
-        server = alone.server(kit.app, "secret", listener)
-        address, person = alone.address(listener, "secret"), login()
-        if request.param == "mounted":
-
-            async def authorize(request, action, task):
-                return "Ada"
-
-            host = FastAPI()
-            host.mount("/admin/back office", dashboard(kit.app, authorize=authorize))
-            server = uvicorn.Server(uvicorn.Config(host, log_level="warning"))
-            address, person = address.replace("?token=secret", "admin/back office"), "Ada"
-        thread = threading.Thread(target=server.run, args=([listener],))
-        thread.start()
-        yield address, person
-        server.should_exit = True
-        thread.join()
-
-
-@pytest.fixture
-def page(browser, site):
-    """It fails the test if a script fails, or anything breaks the content security policy."""
-    page, faults = browser.new_page(timezone_id="Asia/Tokyo", locale="en-GB"), []
-    page.set_default_timeout(PATIENCE_MS)
-    page.on("pageerror", faults.append)
-    page.on("console", lambda said: "Content Security" in said.text and faults.append(said.text))
-    page.on("response", lambda got: got.status in (404, 500) and faults.append(got.url))
-    page.goto(site[0])
-    yield page
-    page.context.close()
-    assert not faults
-
-
-def go(page, *links):
-    for name in links:
-        page.get_by_role("link", name=name, exact=isinstance(name, str)).first.click()
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
-
-
-def shows(page, *texts):
-    for text in texts:
-        expect(page.get_by_role("main")).to_contain_text(text)
-
-
-def has_status(page, status):
-    expect(page.get_by_role("heading", level=1).get_by_role("status")).to_have_text(status)
-
-
-def open_run(page, run):
-    go(page, "Runs")
-    page.get_by_label("Run or workflow id").fill(run.id[:8])
-    page.keyboard.press("Enter")
-
-
-def downloaded(page, link):
-    with page.expect_download() as download:
-        go(page, link)
-    with download.value.path().open(encoding="utf-8-sig", newline="") as file:
-        return list(csv.DictReader(file))
+pytestmark = [pytest.mark.long, alone_and_mounted]
+HARD_TO_USE = """() => [
+  ...[...document.querySelectorAll("nav a, main a:not(p a), main button, main select")]
+    .filter((each) => each.getBoundingClientRect().height < 30),
+  ...[...document.querySelectorAll("main select")].filter((each) => each.offsetWidth < 200),
+].map((each) => each.outerHTML)"""
 
 
 def prices(kit):
@@ -132,7 +46,7 @@ def test_a_spreadsheet_is_previewed_run_and_undone(page, site, kit, tmp_path):
     assert len(kit.app.list_runs()) == 2
     page.get_by_text("ValueError: A price of -5").first.click()
     expect(page.get_by_label("Traceback")).to_contain_text("in import_prices")
-    assert [row["line"] for row in downloaded(page, "Download failures")] == ["3", "4"]
+    assert [row["Price"] for row in downloaded(page, "Download failures")] == ["dear", "-5"]
 
     with kit.session() as session:
         session.get(store.Product, 4).price = 180
@@ -183,7 +97,7 @@ def test_a_form_has_a_control_for_each_type_and_errors_beside_them(page, kit):
     (run,) = kit.app.list_runs()
     assert run.args["announce_at"].startswith("2027-02-20T09:00:00+09:00")
     expect(page.get_by_role("link", name="Open in Temporal")).to_have_attribute(
-        "href", re.compile(f"/workflows/plan_sale%2F{run.id}%40")
+        "href", re.compile(f"/workflows.*plan_sale(/|%2F){run.id}(@|%40)")
     )
 
 
@@ -268,7 +182,8 @@ def test_due_runs_are_filtered_in_the_readers_zone_and_moved_together(page, kit)
     expect(page.locator("tbody td:first-child")).to_contain_text(["c0", "c1", "c2"])
     page.get_by_label("Due before").fill("2090-05-01T13:30")
     press(page, "Filter")
-    expect(page.locator("tbody tr")).to_have_count(2)
+    expect(page.locator("#found tbody tr")).to_have_count(2)
+    expect(page.locator("#ticks")).to_contain_text("stocktaking")
     assert "due_before=2090-05-01T13%3A30" in page.url and "zone=Asia%2FTokyo" in page.url
 
     go(page, "Reschedule…")
@@ -284,6 +199,7 @@ def test_due_runs_are_filtered_in_the_readers_zone_and_moved_together(page, kit)
     go(page, "Reschedule…")
     page.get_by_label("New time").fill("2020-01-01T09:00")
     press(page, "Reschedule")
+    press(page, "Reschedule anyway")
     kit.work()
     has_status(page, "complete")
 
@@ -297,6 +213,7 @@ def test_every_page_fits_a_phone_and_starts_with_a_way_past_the_menu(page, kit):
         go(page, link)
         expect(page.get_by_role("heading", level=1)).to_have_text(link)
         assert page.locator("html").evaluate("page => page.scrollWidth") == 360, link
+        assert page.evaluate(HARD_TO_USE) == [], link
     open_run(page, run)
     has_status(page, "pending")
     assert page.locator("html").evaluate("page => page.scrollWidth") == 360

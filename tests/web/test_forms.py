@@ -22,6 +22,7 @@ from corral.web.task_forms import TaskForm
 from corral.web.views import many, runs
 from tests.support import on_both
 from tests.web import store
+from tests.web.posting import Form
 from tests.web.test_security import SHEET, client
 
 NONE = object()
@@ -141,13 +142,12 @@ def test_an_action_on_many_goes_on_over_several_requests(kit, monkeypatch, verb)
     monkeypatch.setattr("corral.ops.many.SET", 1)
     started = store.charge.start_many([{"customer": "ann", "cents": 1}] * 3)
     before, page, requests = [run.info() for run in started], "data-continue", 0
-    address = f"/matching/{verb}?task=charge"
+    browser = client(kit)
+    form = Form(browser.get(f"/matching/{verb}?task=charge"))
     while "data-continue" in page:
-        page, requests = (
-            client(kit).post(address, data={"at": "2090-01-01T09:00"}).text,
-            requests + 1,
-        )
-        address = html.unescape(re.search(r'action="([^"]+)"', page)[1])
+        answer, requests = form.send(browser, at="2090-01-01T09:00"), requests + 1
+        page = answer.text
+        form = Form(answer) if "data-continue" in page else None
         waiting = [run for run in started if run.info().status == "paused"]
         assert len(waiting) == max(0, 3 - requests)
     assert requests >= 3 and "3 runs " in page
@@ -177,10 +177,10 @@ def test_a_confirmation_keeps_the_tasks_dedupe_key_and_the_previews_carried_valu
 def test_an_action_on_many_does_nothing_if_more_match_than_were_shown(kit):
     runs = store.charge.start_many([{"customer": "ann", "cents": 1}] * 2)
     runs[0].cancel()
-    page = client(kit).get("/matching/retry?status=cancelled").text
+    form = Form(client(kit).get("/matching/retry?status=cancelled"))
     runs[1].cancel()
-    answer = client(kit).post(html.unescape(re.search(r'action="([^"]+)"', page)[1]))
-    assert (answer.status_code, "Retry 2 runs" in answer.text) == (422, True)
+    answer = form.send(client(kit))
+    assert (answer.status_code, "Retry 2 runs" in answer.text) == (409, True)
     assert {run.info().status for run in runs} == {"cancelled"}
 
 

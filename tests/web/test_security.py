@@ -12,6 +12,10 @@ from starlette.exceptions import HTTPException
 from starlette.testclient import TestClient
 
 from corral import InvalidInput
+from corral.ops import starting
+from corral.ops.audit import Actor
+from corral.ops.shown import token
+from corral.ops.subjects import OfWait
 from corral.web import alone, dashboard, guards
 from corral.web.routes import ROUTES
 from tests.support import on_both
@@ -28,7 +32,7 @@ def client(kit, authorize=lambda request, action, task: "Ada", headers=OURS):
 
 
 @pytest.fixture
-def requests(kit):
+def requests(kit, monkeypatch):
     """Requests that succeed for someone with every leave, and that cover each route."""
     rows = [store.NewPrice(product_id=1, price=-1), store.NewPrice(product_id=2, price=5)]
     prices = store.import_prices.using(over=rows)
@@ -38,15 +42,21 @@ def requests(kit):
     outer = store.close_month.start(MARKUP).id
     later = store.publish.using(after=3600, context={"region": MARKUP}).start().id
     store.charge.using(after=3600).start(MARKUP, 1)
-    undone = prices.start(note=MARKUP)
+    undone = prices.using(over=[rows[0], store.NewPrice(product_id=3, price=5)]).start(note=MARKUP)
     kit.settle()
     undoing = undone.undo(dry_run=True).id
     kit.settle()
+    with monkeypatch.context() as patch:
+        patch.setitem(store.refund.definition.options, "approval", True)
+        asked = starting.start(
+            kit.app, Actor(f"Eve {MARKUP}", "dashboard"), store.refund, {"order": MARKUP}
+        )
     key, at = f"?key={quote(MARKUP)}", {"at": "2090-01-01T09:00"}
     views = ["/", "/?period=day", "/tasks", "/runs", f"/runs{key}", "/due", f"/find?id={done}"]
     views += [f"/runs/{run}" for run in (failed, preview, done, flow, outer, held, later, undoing)]
     views += [f"/runs/{failed}/failures.csv", f"/runs/{done}/results.csv", "/tasks/import_prices"]
     views += ["/queues", "/queues/ledger", f"/queues/ledger{key}", "/schedules", "/workers"]
+    views += [f"/runs/{asked.id}"]
     posts = {
         f"/runs/{later}/pause": {},
         f"/runs/{later}/resume": {},
@@ -54,7 +64,7 @@ def requests(kit):
         f"/runs/{later}/reschedule": at,
         f"/runs/{later}/cancel": {},
         f"/runs/{flow}/send": {
-            "awaited": "verdict",
+            "shown": kit.app.read(token, OfWait(flow, kit.app.now())),
             "value.approved": "No",
             "value.reason": MARKUP,
         },
@@ -67,6 +77,7 @@ def requests(kit):
     posts |= {
         f"/runs/{preview}/confirm": {},
         f"/runs/{undoing}/confirm": {},
+        f"/runs/{asked.id}/decision": {"verdict": "approved", "comment": MARKUP},
         "/tasks/refund": {"arg.order": MARKUP},
         f"/queues/ledger/pause{key}": {},
         "/queues/ledger/resume": {},
@@ -137,7 +148,8 @@ def test_leave_is_by_task(kit, requests):
         planner.post(address, data=data)
     assert stored(kit) == before
     assert "This matches 1 run<" in planner.get("/matching/cancel?status=pending").text
-    assert "1 run cancelled" in planner.post("/matching/cancel?status=pending").text
+    answer = planner.post("/matching/cancel?status=pending", follow_redirects=True)
+    assert "1 run cancelled" in answer.text
     assert [run.task for run in kit.app.list_runs(status="cancelled")] == ["plan_sale"]
 
 

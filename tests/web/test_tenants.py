@@ -74,7 +74,7 @@ def statuses(jobs):
 
 
 def buttons(answer):
-    found = re.findall(r'method="post" action="([^"]+)"><button[^>]*>([^<]+)', answer.text)
+    found = re.findall(r'method="post" action="([^"]+)">[^/]*<button[^>]*>([^<]+)', answer.text)
     return {label: html.unescape(address) for address, label in found}
 
 

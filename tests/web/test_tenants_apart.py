@@ -26,9 +26,9 @@ pytestmark = [pytest.mark.long, on_postgres]
 MARKS = {ACME: "ourmark", GLOBEX: "theirmark"}
 VERBS = (*steering.VERBS, "start")
 FILLED = {
+    "verdict": "approved",
     "at": "2090-01-01T09:00",
     "priority": "low",
-    "awaited": "ticket",
     "value": str(ticket_id(1)),
     "arg.label": "bug",
     "arg.rate": "1",
@@ -49,7 +49,10 @@ def extend(app, tasks):
     @app.queue("outgoing").task(limit=app.limit("carrier", rate=1, per=86400))
     def notify(ctx: Context, note: str) -> None: ...
 
-    tasks.ship, tasks.notify = ship, notify
+    @app.action(approval=True)
+    def refund(ctx: Context, note: str) -> None: ...
+
+    tasks.ship, tasks.notify, tasks.refund = ship, notify, refund
     for whose, mark in MARKS.items():
         its = ship.using(context={"tenant": whose})
         app.schedule(f"yearly-{mark}", its, cron="0 0 1 7 *", args={"order": "s", "note": mark})
@@ -85,6 +88,7 @@ def populate(app, tasks, whose):
     tasks.ship.using(priority="high").start("shared", f"{mark} behind")
     tasks.spend.using(after=86400).start(user_id(1), Decimal(2))
     tasks.close.using(after=86400).start(label=mark)
+    starting.start(app, actor, tasks.refund, {"note": mark})
     pause = steering.VERBS["pause"]
     steering.steer(app, actor, pause, tasks.close.using(after=86400).start(label=mark).id)
     steering.steer_queue(app, actor, pause, app.get_queue("orders"), f"{mark} order")

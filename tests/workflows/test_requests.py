@@ -95,9 +95,11 @@ def test_stray_signals_and_data_do_a_chain_no_harm(app, kit, handle):
     workflow.await_details("stop was refused. This run takes pause and resume")
     for name in ("resume", "pause", "resume", "pause"):
         workflow.call("signal", name, {"why": "any"})
-    assert "paused" in workflow.call("execute_update", "pause")
+    assert refusal(workflow, "pause") == "The run is paused already."
     until(lambda: workflow.call("query", "progress")["status"] == run.info().status == "paused")
     workflow.call("execute_update", "resume")
+    assert refusal(workflow, "resume") == "The run is not paused."
+    assert kit.scalars("SELECT action FROM corral_events") == ["paused", "resumed"] * 2
     until(lambda: workflow.call("query", "progress")["waiting_for"] == "its time")
     progress = workflow.call("query", "progress")
     assert (progress["done"], progress["due"][:19]) == (1, run.info().scheduled_at.isoformat()[:19])

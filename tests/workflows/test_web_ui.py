@@ -13,7 +13,9 @@ from playwright.sync_api import expect, sync_playwright
 from sqlalchemy import select
 
 from corral import Flow, Next
+from corral.ops import details
 from corral.runtime.connect import Server
+from corral.store import runs, schedules
 from tests.bank import complain
 from tests.servers import Temporal
 from tests.shop import Account, Entry, balances, numbers, open_accounts
@@ -192,6 +194,34 @@ def test_terminate_stops_a_bulk_run_until_it_is_resumed(app, kit, operator, hand
     assert (handle(run).status(), sum(balances(kit))) == ("TERMINATED", stopped)
     run.resume()
     until(lambda: run.info().done > stopped)
+
+
+def test_a_schedule_that_is_cancelled_on_its_page_is_paused(app, kit, operator, handle):
+    nightly = app.schedule("nightly", app.action(name="tidy")(lambda ctx: None), cron="0 3 1 1 *")
+    kit.work()
+    operator.open(handle(app.get_run(until(lambda: app.read(schedules.get, "nightly")).chain)))
+    operator.cancel(hesitation=500)
+    operator.sees_status("Canceled")
+    operator.reads("If it was paused, corral resume --schedule nightly goes on")
+    assert nightly.info().status == "paused"
+
+
+def test_a_link_leads_to_the_overflow_that_did_a_job(app, kit, operator, monkeypatch):
+    monkeypatch.setattr("corral.runtime.relay.Relay._may_start", lambda relay: 0)
+    job = kit.run(app.queue("mail").task(name="send")(lambda ctx: None))
+    operator.page.goto(details.temporal_address(app, app.read(runs.get, job.id)))
+    operator.page.get_by_role("link", name="mail/overflow@").click()
+    operator.reads("This works on a burst of runs")
+
+
+def test_a_waiting_chain_links_to_the_dashboard(app, kit, operator, handle, monkeypatch):
+    monkeypatch.setenv("CORRAL_DASHBOARD_URL", "http://127.0.0.1:1/ops")
+    run = app.chain(name="renew", after=3600)(lambda ctx: None).start()
+    kit.work()
+    operator.open(handle(run))
+    operator.reads("corral list --task renew --status pending --due-before")
+    link = operator.page.locator("iframe").last.content_frame.get_by_role("link")
+    expect(link).to_have_attribute("href", "http://127.0.0.1:1/ops/due?task=renew")
 
 
 def test_dev_prints_a_steady_address_of_the_list_of_runs(operator, bank, fleet):

@@ -113,7 +113,11 @@ class Diff:
             runs.get(self.db, connection, self.run.id)
 
     def _sorted(self, table: str | None) -> list[Write]:
-        steps = (step for _, steps in self._records(self._seqs()) for step in _of(table, steps))
+        return [each for each in self._all_sorted if table in (None, each.table)]
+
+    @functools.cached_property
+    def _all_sorted(self) -> list[Write]:
+        steps = (step for _, steps in self._records(self._seqs()) for step in steps)
         rows = merged(write for step in steps for write in writes_of(step)).values()
         return sorted(rows, key=Write.order)
 
@@ -182,7 +186,7 @@ class Diff:
                 yield Place(seq, offset), write
 
     def _from(self, table: str | None, start: Place) -> Iterator[tuple[Place, Write]]:
-        for seq, steps in self._records(self._seqs(start.seq), at_first=2):
+        for seq, steps in self._records(self._seqs(start.seq, table), at_first=2):
             offset, skip = 0, start.offset if seq == start.seq else 0
             for step in steps:
                 size = len(step.rows)
@@ -208,10 +212,13 @@ class Diff:
                 found = row_index.digests_of(catalog, steps)
             yield from (Entry(seq, *each) for each in found.items())
 
-    def _seqs(self, first: int = 0) -> Iterator[int]:
+    def _seqs(self, first: int = 0, table: str | None = None) -> Iterator[int]:
+        """With a `table`, it may leave out the records that have none of its rows."""
+        table_id = self.tables.get(table, table) if table and self._is_indexed else None
         while True:
             with self.db.read() as connection:
-                seqs = undo.seqs(self.db, connection, self.run.id, first, self.last)
+                span = self.db, connection, self.run.id, first, self.last
+                seqs = row_index.seqs(*span, table_id) if table_id else undo.seqs(*span)
             if not seqs:
                 return
             yield from seqs

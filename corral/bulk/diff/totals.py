@@ -9,6 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from corral.model.info import RowChange
+from corral.model.text import tidy
 
 _EXACT = decimal.Context(prec=1000, Emax=decimal.MAX_EMAX, Emin=decimal.MIN_EMIN, traps=[])
 _NUMBERS = (int, Decimal, float)
@@ -49,4 +50,4 @@ def totals(changes: Iterable[RowChange], keys: dict[str, Any]) -> list[Total]:
 def _plus(total: Decimal | None, value: Any) -> Decimal | None:
     if type(value) not in _NUMBERS:
         return total
-    return _EXACT.add(total or 0, Decimal(f"{value:.15g}") if type(value) is float else value)
+    return _EXACT.add(total or 0, Decimal(str(tidy(value))) if type(value) is float else value)

@@ -54,11 +54,17 @@ class StatementExecutor(Executor):
         tables = (each.table for each in self.learned["ranged"].verdict.reach.writes)
         return bool(self._recording) and not all(t.stores_as_given(t.columns) for t in tables)
 
-    def pages(self, transaction: Transaction) -> Iterator[Page]:
+    def check(self, transaction: Transaction) -> bool | None:
+        """Refuses what can't be run in ranges. Gives what the list's pages store as `watched`."""
         rows, ranged = self._open(transaction)
         watched = self._try(rows, ranged) or None
         ranged.check_order(rows)
         check_hooks(rows, transaction.session, ranged)
+        return watched
+
+    def pages(self, transaction: Transaction) -> Iterator[Page]:
+        watched = self.check(transaction)
+        rows, ranged = self._open(transaction)
         source = ranged.parts.source
         keys = ranged.keys(rows).execution_options(yield_per=limits.STATEMENT_ROWS)
         found = transaction.session.connection().execute(keys)

@@ -18,6 +18,7 @@ from corral.db.rows.catalog import Table
 from corral.db.rows.restoring import Restorer
 from corral.db.rows.writes import Step, same
 from corral.model import limits
+from corral.model.text import tidy
 
 Place = tuple[Table, Key]
 
@@ -239,9 +240,12 @@ class Plan:
 
 
 def _changed_since(change: Change, name: str, value: Any, now: Values) -> Conflict:
-    did = f"changed it from {shown(change.old[name])}" if change.old else "set it"
+    old, present = change.old[name] if change.old else None, now[name]
+    if tidy(value) not in (tidy(old), tidy(present)):  # Otherwise the last digits matter.
+        old, value, present = tidy(old), tidy(value), tidy(present)
+    did = f"changed it from {shown(old)}" if change.old else "set it"
     return Conflict(
         f"In {row_name(change.table, change.key)}, {name} has changed since the run. "
-        f"The run {did} to {shown(value)}, and it is now {shown(now[name])}. "
+        f"The run {did} to {shown(value)}, and it is now {shown(present)}. "
         "An undo with force would overwrite that."
     )

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import json
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -33,8 +35,12 @@ def start_undo(
     now: datetime,
     force: bool,
     dry_run: bool,
+    notes: Mapping[str, Any] | None = None,
 ) -> str:
-    """The undo records the same tables as the run, and carries the same values."""
+    """The undo records the same tables as the run, and carries the same values.
+
+    `notes` are stored among its options.
+    """
     run = runs.get(db, connection, run_id, lock=True)  # Two callers can't both start one.
     check_undoable(db, connection, run.id)
     given = {
@@ -44,7 +50,7 @@ def start_undo(
     }
     # Being the undo's parent keeps the run from being pruned. The undo adds nothing to the depth.
     parent = dataclasses.replace(run, depth=-1)
-    with Start(
-        registry, registry[undo.UNDO], options.checked("statement", given), now, parent
-    ) as start:
+    stored = options.checked("statement", given) | dict(notes or {})
+    stored["approval"] = run.option("approval")  # for whoever undoes the undo
+    with Start(registry, registry[undo.UNDO], stored, now, parent) as start:
         return start.store(db, connection, start.checked((run.id, force), {}))

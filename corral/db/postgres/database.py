@@ -253,6 +253,9 @@ class Postgres(Database):
         is_free = text(f"SELECT pg_try_advisory_xact_lock({lock_key(tag)})")
         return tag in self.calls() or not connection.scalar(is_free)
 
+    def lock_name(self, connection: Connection, name: str) -> None:
+        connection.execute(text(f"SELECT pg_catalog.pg_advisory_xact_lock({lock_key(name)})"))
+
     def calls(self) -> dict[str, float]:
         now = time.monotonic()
         return {

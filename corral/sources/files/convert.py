@@ -3,18 +3,30 @@
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
 from corral.sources.files import dates, jsonlines, numbers
-from corral.sources.files.options import File, option
-from corral.sources.files.records import Broken, Entry, Refused, Typed, composed, quote
+from corral.sources.files.advice import option
+from corral.sources.files.options import File
+from corral.sources.files.records import (
+    NO_VALUE,
+    OTHER_CURRENCY,
+    Broken,
+    Entry,
+    Refused,
+    Typed,
+    composed,
+    quote,
+)
 from corral.sources.files.shape import VALUE, Kind, Shape
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d(?:[T ]\d\d:\d\d:\d\d(?:Z|[-+]\d\d:\d\d)?)?", re.ASCII)
 _UNIX_TIME = re.compile(r"\d{9,10}(?:\.\d+)?|\d{13}", re.ASCII)
 # Three decimals are left out because they may be a group of thousands.
 _PLAIN_NUMBER = re.compile(r"-?\d+(?:\.(?:\d\d?|\d{4,}))?", re.ASCII)
+_CHOSEN = {"dates": "dates", "decimal": "the decimal mark"}
 _READINGS = {"integer": numbers.readings, "number": numbers.readings, "date": dates.readings}
 
 
@@ -33,7 +45,7 @@ class Converter:
         if not isinstance(cell, str):
             return cell
         if type(cell) is Broken:
-            raise ValueError("the cell has no value; mend or recalculate it in the spreadsheet")
+            raise ValueError(f"{NO_VALUE}; mend or recalculate it in the spreadsheet")
         kind = self._kinds.get(key, self._other_kind)
         if kind == "text":
             return str(cell) if cell.isascii() else composed(str(cell))
@@ -54,6 +66,18 @@ class Converter:
             return dates.time_of_day(cell)
         return jsonlines.parse(cell, line) if kind == "json" else str(cell)
 
+    def settled(self, line: int, key: str, cell: str) -> str:
+        """The cell, written so that it has the same value without the other rows or an option."""
+        kind = self._kinds.get(key, self._other_kind)
+        with suppress(ValueError, Refused):  # It has no value, so it is left for a person to mend.
+            if kind == "date":
+                return str(self.convert(line, key, cell))
+            if kind in _READINGS and type(cell) is Typed and self._file.decimal == ",":
+                cell = cell.replace(".", ",")  # The download may be read with the same option.
+            if kind in _READINGS and len(set(numbers.readings(cell.strip()).values())) > 1:
+                return numbers.one_way(cell, self._number(line, key, cell))
+        return cell
+
     def _number(self, line: int, key: str, cell: str) -> str:
         if self._file.decimal != "," and _PLAIN_NUMBER.fullmatch(cell):
             return str(cell)
@@ -65,7 +89,7 @@ class Converter:
         if match := numbers.CURRENCY.search(cell):
             sign = match[2] or match[3]
             if sign != self._currencies.setdefault(key, sign):
-                raise ValueError(f"the rows above are in {self._currencies[key]}")
+                raise ValueError(f"{OTHER_CURRENCY} {self._currencies[key]}")
         return self._choose(line, key, cell, found, "decimal", self._file.decimal)
 
     def _choose(
@@ -73,7 +97,7 @@ class Converter:
     ) -> str:
         if given:
             if given not in found:
-                raise ValueError(f'it does not fit {name}="{given}"')
+                raise ValueError(f'it does not fit the choice of "{given}" for {_CHOSEN[name]}')
             return found[given]
         values = set(found.values())
         if len(values) == 1:
@@ -88,10 +112,9 @@ class Converter:
             return found[next(iter(evidence))]
         column = f"column {quote(key)}" if key != VALUE else "its column"
         cause = "other rows use both forms" if evidence else "no other row settles it"
-        choices = "; ".join(f"{option(name, way)} for {value}" for way, value in found.items())
+        choices = " ".join(f"For {value}, {option(name, way)}." for way, value in found.items())
         raise Refused(
-            f"{column} can be read two ways: line {line} has {quote(cell)}, and {cause}. "
-            f"Pass {choices}."
+            f"{column} can be read two ways: line {line} has {quote(cell)}, and {cause}. {choices}"
         )
 
     @cached_property

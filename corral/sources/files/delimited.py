@@ -8,9 +8,10 @@ from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 
-from corral.sources.files import header, limits, text
-from corral.sources.files.options import File, option
-from corral.sources.files.records import NO_BREAK_SPACE, Record, Refused, head
+from corral.sources.files import header, limits, mended, text
+from corral.sources.files.advice import option
+from corral.sources.files.options import File
+from corral.sources.files.records import NO_BREAK_SPACE, OPEN_QUOTE, Record, Refused, head
 from corral.sources.files.shape import Shape
 
 # A file of one column has no separator, and its commas belong to its values.
@@ -27,6 +28,9 @@ def detect_delimiter(file: File, path: Path, encoding: str, shape: Shape) -> str
     if declared := _SEP_LINE.fullmatch(next(text.lines(path, encoding), "")):
         return declared[1]
     heads = {each: head(_until_refused(records(path, encoding, each))) for each in _DELIMITERS}
+    for delimiter, start in heads.items():
+        if mended.header_among(start):
+            return delimiter
     if shape.form == "scalar" and _commas_are_content(file, shape, heads[","]):
         del heads[","]
 
@@ -95,7 +99,7 @@ def records(path: Path, encoding: str, delimiter: str) -> Iterator[Record]:
                 if len(row) > limits.COLUMNS:
                     raise Refused(
                         f"line {feed.line} is over the limit of {limits.COLUMNS:,} columns. "
-                        f"If the separator is wrong, pass {option('delimiter', ';')}."
+                        f"If the separator is wrong, {option('delimiter', ';')}."
                     )
                 cells = [cell.strip().replace(NO_BREAK_SPACE, " ") for cell in row]
                 if any(cells) and not (feed.line == 1 and _SEP_LINE.fullmatch(taken[0])):
@@ -106,7 +110,7 @@ def records(path: Path, encoding: str, delimiter: str) -> Iterator[Record]:
         except csv.Error as error:
             if "field limit" in str(error):
                 raise _too_large(feed.line, "cell", csv.field_size_limit()) from error
-            yield Record(feed.line, [taken[0].strip()], "a quote is not closed at its cell's end")
+            yield Record(feed.line, [taken[0].strip()], OPEN_QUOTE)
             feed.give_back()
 
 

@@ -3,12 +3,15 @@
 import os
 import stat
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 from pathlib import Path
 
-from corral.sources.files import delimited, jsonlines, limits, table, text, workbook
+from corral.sources.files import delimited, jsonlines, limits, mended, table, text, workbook
+from corral.sources.files.advice import option
 from corral.sources.files.options import File
-from corral.sources.files.records import Entry, Refused
+from corral.sources.files.records import Entry, Record, Refused, head
 from corral.sources.files.shape import Shape
 
 _DELIMITED = (".csv", ".tsv", ".tab", ".txt")
@@ -16,10 +19,24 @@ _JSON_LINES = (".jsonl", ".ndjson")
 _WORKBOOK = (".xlsx", ".xlsm")
 
 
-def source(
-    file: File, shape: Shape, is_item: Callable[[str], bool]
-) -> Callable[[], Iterator[Entry]]:
-    """Give a function that reads the file's entries, from the start on each call."""
+@dataclass(frozen=True)
+class Source:
+    """A table's `records`, or `lines` of JSON. Each call reads the file from its start."""
+
+    records: Callable[[], Iterator[Record]] | None = None
+    lines: Callable[[], Iterator[jsonlines.Line]] | None = None
+    delimiter: str = ","
+    is_download: bool = False
+    """It is a download of failures, so its first record is its header."""
+
+    def entries(self, shape: Shape, is_item: Callable[[str], bool]) -> Iterator[Entry]:
+        if self.lines:
+            return jsonlines.entries(self.lines(), shape, self.is_download)
+        assert self.records
+        return table.entries(self.records, shape, is_item, self.is_download)
+
+
+def source(file: File, shape: Shape) -> Source:
     assert isinstance(file.path, str | os.PathLike), "a stream is saved before it is read"
     path = Path(file.path)
     status = path.stat()
@@ -33,12 +50,27 @@ def source(
 
     if suffix in _WORKBOOK:
         sheet = workbook.choose_sheet(path, file.sheet, shape)
-        return lambda: table.entries(partial(workbook.records, path, sheet), shape, is_item)
+        return _table(partial(workbook.records, path, sheet), ",")
     if file.sheet is not None:
-        raise Refused("only a workbook has sheets. Leave out sheet= (--sheet).")
+        raise Refused(f"only a workbook has sheets, so {option('sheet', None)}.")
     encoding = file.encoding or text.detect_encoding(path)
     if suffix in _JSON_LINES:
-        return lambda: jsonlines.entries(path, encoding, shape)
+        return Source(lines=partial(jsonlines.lines, path, encoding))
     delimiter = file.delimiter or delimited.detect_delimiter(file, path, encoding, shape)
-    records = partial(delimited.records, path, encoding, delimiter)
-    return lambda: table.entries(records, shape, is_item)
+    return _table(partial(delimited.records, path, encoding, delimiter), delimiter)
+
+
+def _table(read: Callable[[], Iterator[Record]], delimiter: str) -> Source:
+    start = head(rest := read())
+    header, begun = mended.header_among(start), [chain(start, rest)]
+
+    def records() -> Iterator[Record]:
+        every = begun.pop() if begun else read()  # A large workbook is slow to open again.
+        return mended.records(every, header) if header else every
+
+    if not header:
+        return Source(records, delimiter=delimiter)
+
+    if mended.JSON_ERROR in header.cells:
+        return Source(None, lambda: mended.json_lines(records()), delimiter, is_download=True)
+    return Source(records, None, delimiter, is_download=True)

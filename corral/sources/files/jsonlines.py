@@ -4,22 +4,35 @@ import json
 from collections.abc import Iterator
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from corral.sources.files import header, limits, text
 from corral.sources.files.records import Entry, Refused, listing
 from corral.sources.files.shape import VALUE, Shape
 
 
-def entries(path: Path, encoding: str, shape: Shape) -> Iterator[Entry]:
+class Line(NamedTuple):
+    line: int
+    text: str
+    error: str | None = None
+
+
+def lines(path: Path, encoding: str) -> Iterator[Line]:
+    """Those that are not empty."""
+    numbered = enumerate(map(str.strip, text.lines(path, encoding)), 1)
+    return (Line(number, line) for number, line in numbered if line)
+
+
+def entries(found: Iterator[Line], shape: Shape, is_download: bool) -> Iterator[Entry]:
+    """All the rows of a download of failures may lack a key, which is why they have failed."""
     wants_list = shape.form == "scalar" and shape.columns[0].kind in ("json", "own")
     not_text = {column.key for column in shape.columns if column.kind not in ("text", "own")}
     absent = {column.key for column in shape.columns if column.required}
     names: list[str] = []
     keys: list[str] = []
-    for number, line in enumerate(text.lines(path, encoding), 1):
-        line = line.strip()
-        if not line:
+    for number, line, fault in found:
+        if fault:
+            yield Entry(number, {}, line, fault)
             continue
         if number == 1 and not wants_list and (line == "[" or line.startswith("[{")):
             raise Refused("it is one JSON array. Write each item on a line, with no brackets.")
@@ -41,7 +54,7 @@ def entries(path: Path, encoding: str, shape: Shape) -> Iterator[Entry]:
             pairs = zip(keys, value.values(), strict=True)
             values = {key: cell for key, cell in pairs if cell != "" or key not in not_text}
             yield Entry(number, values, line)
-    if names and absent:
+    if names and absent and not is_download:
         raise Refused(f"no line has the key {listing(sorted(absent))}. It has {listing(names)}.")
 
 

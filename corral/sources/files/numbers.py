@@ -24,6 +24,7 @@ def _pattern(mark: str, group: str) -> re.Pattern[str]:
 
 
 _PATTERNS = {".": _pattern(".", ","), ",": _pattern(",", ".")}
+_TWO_WAYS = re.compile(r"[.,\uff0e\uff0c](\d{3})")
 _NO_GROUPS = str.maketrans("", "", "., ")
 
 
@@ -41,6 +42,11 @@ def readings(text: str) -> dict[str, str]:
             fraction = f".{match['fraction']}" if match["fraction"] else ""
             found[mark] = match["sign"] + whole + fraction + (match["exponent"] or "")
     return found
+
+
+def one_way(text: str, reading: str) -> str:
+    """Rewrite a number such as 1,234 to have only the given one of its readings: 1,2340 or 1234."""
+    return _TWO_WAYS.sub(r"\g<0>0" if "." in reading else r"\1", text)
 
 
 def whole_readings(text: str) -> dict[str, str]:

@@ -3,9 +3,10 @@
 import inspect
 import io
 import os
+from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from pathlib import Path
-from typing import IO, Literal
+from typing import IO, Any, Literal
 
 from corral.model.errors import InvalidInput
 from corral.model.text import printable, shorten
@@ -40,17 +41,13 @@ class File:
         if self.delimiter == r"\t":  # Shells make a real tab hard to type.
             object.__setattr__(self, "delimiter", "\t")
         self._check_path()
-        checks = {
-            "dates": (self.dates in ("day-first", "month-first"), '"day-first" or "month-first"'),
-            "decimal": (self.decimal in (".", ","), '"." or ","'),
-            "encoding": (_is_codec(self.encoding), 'a text encoding, such as "cp1252"'),
-            "delimiter": (_is_delimiter(self.delimiter), "one character, no quote or line end"),
-            "sheet": (isinstance(self.sheet, str) and self.sheet != "", "a sheet's name"),
-        }
-        for name, (valid, expected) in checks.items():
-            value = getattr(self, name)
-            if value is not None and not valid:
-                raise InvalidInput(f"{name}= (--{name}) must be {expected}, not {value!r}.")
+        for name, value in self.options.items():
+            check_option(name, value, f"{name}= (--{name})")
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """Those that were given to settle how it is read."""
+        return {name: value for name in _CHECKS if (value := getattr(self, name)) is not None}
 
     def _check_path(self) -> None:
         if not isinstance(self.path, str | os.PathLike):
@@ -77,11 +74,6 @@ class File:
         return shorten(printable(str(name)), 300) if isinstance(name, str | os.PathLike) else ""
 
 
-def option(name: str, value: str) -> str:
-    """Spell an option for a message, as both Python and the command line take it."""
-    return f'File(..., {name}="{value}") or --{name} "{value}"'
-
-
 def _is_codec(name: object) -> bool:
     if not isinstance(name, str):
         return False
@@ -93,4 +85,20 @@ def _is_codec(name: object) -> bool:
 
 
 def _is_delimiter(value: object) -> bool:
-    return isinstance(value, str) and len(value) == 1 and value not in '"\r\n\0'
+    return isinstance(value, str) and (value == r"\t" or len(value) == 1) and value not in '"\r\n\0'
+
+
+_CHECKS: dict[str, tuple[Callable[[object], bool], str]] = {
+    "dates": (("day-first", "month-first").__contains__, '"day-first" or "month-first"'),
+    "decimal": ((".", ",").__contains__, '"." or ","'),
+    "encoding": (_is_codec, 'a text encoding, such as "cp1252"'),
+    "delimiter": (_is_delimiter, "one character, no quote or line end"),
+    "sheet": (lambda value: isinstance(value, str) and value != "", "a sheet's name"),
+}
+
+
+def check_option(name: str, value: object, called: str) -> object:
+    is_valid, expected = _CHECKS[name]
+    if not is_valid(value):
+        raise InvalidInput(f"{called} must be {expected}, not {value!r}.")
+    return value

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import PydanticUserError, TypeAdapter, ValidationError
@@ -54,7 +55,8 @@ class _Reader:
         self._nulls = {c.key: None for c in self._shape.columns if c.required and c.nullable}
 
     def rows(self) -> Iterator[Row]:
-        entries = formats.source(self._file, self._shape, self._is_item)
+        source = formats.source(self._file, self._shape)
+        entries = partial(source.entries, self._shape, self._is_item)
         converter = Converter(self._file, self._shape, entries)
         for entry in entries():
             yield self._row(entry, converter)

@@ -10,6 +10,12 @@ from corral.sources.files import limits
 NO_BREAK_SPACE = "\u00a0"  # Comes with text pasted from the web, and looks like a space.
 _LOOSE_ACCENT = re.compile("[\u0300-\u036f\u1160-\u11ff\u3099\u309a]")
 
+# Faults of a row that mended.py must know again, by their words.
+OPEN_QUOTE = "a quote is not closed at its cell's end"
+NO_VALUE = "the cell has no value"
+OTHER_CURRENCY = "the rows above are in"
+TOTALS = "marks a row of totals"
+
 
 class Refused(Exception):
     """A fault of the whole file. The reader puts the file's name before the message."""
@@ -24,7 +30,7 @@ class Broken(str):
 
 
 class Record(NamedTuple):
-    """A row of a table that is not empty. If it has an `error`, its one cell is its text."""
+    """A row of a table that is not empty. If it can't be divided, its one cell is its text."""
 
     line: int
     cells: list[str]

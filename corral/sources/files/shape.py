@@ -51,6 +51,10 @@ class Shape:
     extra_kind: Kind = "text"
     untyped: bool = False  # Any JSON value will do, not only an object.
 
+    @classmethod
+    def of_json(cls, stored: dict[str, Any]) -> "Shape":
+        return TypeAdapter(cls).validate_python(stored)
+
 
 def shape_of(adapter: TypeAdapter[Any]) -> Shape:
     root: Schema = adapter.core_schema

@@ -9,18 +9,25 @@ from corral.sources.files.shape import VALUE, Shape
 
 
 def entries(
-    read: Callable[[], Iterator[Record]], shape: Shape, is_item: Callable[[str], bool]
+    read: Callable[[], Iterator[Record]],
+    shape: Shape,
+    is_item: Callable[[str], bool],
+    is_headed: bool,
 ) -> Iterator[Entry]:
-    """`read` gives the records, from the start on each call."""
+    """`read` gives the records, from the start on each call. `is_headed`: the first is a header."""
     records = read()
     start = head(records)
     if shape.form == "scalar":
-        first = single.first_line(start, is_item)
-        return (_single(record) for record in chain(start, records) if record.line >= first)
-    names, keys = header.find(start, shape)
+        first = start[0].line + 1 if is_headed else single.first_line(start, is_item)
+        return singles(chain(start, records), first)
+    names, keys = header.find(start[:1] if is_headed else start, shape)
     body = chain((record for record in start if record.line > names.line), records)
     rows = _named(body, names.cells, keys, shape)
     return totals.marked(rows, lambda: (record for record in read() if record.line > names.line))
+
+
+def singles(records: Iterator[Record], first_line: int) -> Iterator[Entry]:
+    return (_single(record) for record in records if record.line >= first_line)
 
 
 def _single(record: Record) -> Entry:

@@ -8,7 +8,7 @@ from pathlib import Path
 import chardet
 
 from corral.sources.files import limits
-from corral.sources.files.options import option
+from corral.sources.files.advice import option
 from corral.sources.files.records import Refused, quote
 
 _SAMPLE_BYTES = 64 * 1024
@@ -29,7 +29,7 @@ def detect_encoding(path: Path) -> str:
     ):
         if name := found["encoding"]:
             readings.setdefault(sample.decode(name, "replace"), (name, found["confidence"]))
-    advice = f"Save it as UTF-8, or pass {option('encoding', 'NAME')}."
+    advice = f"Save it as UTF-8, or {option('encoding', 'NAME')}."
     if not readings:
         raise Refused(f"it is not text in a known encoding. {advice}")
     (text, (best, confidence)), *others = readings.items()
@@ -80,5 +80,5 @@ def lines(path: Path, encoding: str) -> Iterator[str]:
         except UnicodeError as error:
             raise Refused(
                 f"it is not valid {encoding} throughout. Save it as UTF-8, "
-                f"or pass {option('encoding', 'NAME')}."
+                f"or {option('encoding', 'NAME')}."
             ) from error

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator
 from decimal import Decimal
 
 from corral.sources.files import limits, numbers
-from corral.sources.files.records import Entry, Record, quote
+from corral.sources.files.records import TOTALS, Entry, Record, quote
 
 _TOTAL = r"(?:grand |sub-?)?(?:totals?|totale|totaal)|(?:gesamt|zwischen)?summe|gesamt|итого|всего"
 _ONLY_THE_WORD = re.compile(rf"(?:{_TOTAL}|sum|[合总小][计計]):?", re.IGNORECASE)
@@ -88,4 +88,4 @@ def _adds_up(last: Entry, again: Callable[[], Iterator[Record]], least: int) -> 
 
 def _failed(row: Entry) -> Entry:
     first = next(cell for cell in row.raw if cell)
-    return row._replace(values={}, error=f"{quote(first)} marks a row of totals")
+    return row._replace(values={}, error=f"{quote(first)} {TOTALS}")

@@ -11,8 +11,8 @@ from zipfile import ZipFile
 import openpyxl
 from openpyxl.cell.read_only import EMPTY_CELL
 
-from corral.sources.files import header, limits
-from corral.sources.files.options import option
+from corral.sources.files import header, limits, mended
+from corral.sources.files.advice import option
 from corral.sources.files.records import (
     NO_BREAK_SPACE,
     Broken,
@@ -44,12 +44,14 @@ def choose_sheet(path: Path, wanted: str | None, shape: Shape) -> str:
         if len(fitting) > 1:
             raise Refused(
                 f"the list may be on any of the sheets {listing(fitting)}. "
-                f"Pass {option('sheet', fitting[0])}, or another of them."
+                f"To say which, {option('sheet', fitting[0])}, or another of them."
             )
         return fitting[0]
 
 
 def _fits(start: list[Record], shape: Shape) -> bool:
+    if mended.header_among(start):
+        return True
     try:
         header.find(start, shape)
     except Refused:

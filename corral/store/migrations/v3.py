@@ -7,7 +7,7 @@ import itertools
 import json
 from collections.abc import Iterator
 
-from sqlalchemy import Boolean, Column, Double, Integer, LargeBinary, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, LargeBinary, Text, text
 
 from corral.store.migrations.builder import Begin, Builder, counter, moment, part, required, run_id
 
@@ -41,6 +41,7 @@ def upgrade(build: Builder) -> None:
     _add_turns(build)
     _add_turns_at_limits(build)
     _add_options_of_jobs(build)
+    _add_files(build)
     build.add_columns("workers", Column("keep", Double))
     build.add_columns("version", Column("oldest", Integer), Column("is_finished", Boolean))
     _adopt_runs_in_flight(build)
@@ -96,6 +97,21 @@ def _add_options_of_jobs(build: Builder) -> None:
     build.add_columns("runs", Column("served_by", Text))
     build.add_columns("workers", Column("groups", Text))
     build.table("progress", run_id(), counter("epoch"), counter("call"), required("content"))
+
+
+def _add_files(build: Builder) -> None:
+    by_digest = build.index("files_digest", "digest", where="digest IS NOT NULL")
+    content = required("content", LargeBinary)
+    build.table("files", run_id(), part("part"), Column("digest", Text), content, by_digest)
+    build.table(
+        "uploads",
+        Column("id", Text, primary_key=True),
+        part("part"),
+        *(Column(name, Text) for name in ("person", "tenant", "task", "name")),
+        Column("at", moment),
+        Column("size", BigInteger),
+        Column("content", LargeBinary),
+    )
 
 
 def _ranges(begin: Begin, table: str) -> Iterator[dict[str, int]]:

@@ -23,6 +23,12 @@ function localize() {
     if (time.textContent !== text) time.textContent = text;
     time.title = date.toLocaleString([], { dateStyle: "full", timeStyle: "long" });
   }
+  // A form that is filled in from a run holds its times in UTC.
+  for (const input of document.querySelectorAll("input[data-instant]")) {
+    const date = new Date(input.dataset.instant);
+    input.value = new Date(date - 60000 * date.getTimezoneOffset()).toISOString().slice(0, 16);
+    delete input.dataset.instant;
+  }
   // A filter that came in an address keeps the zone in which it was made.
   for (const input of document.querySelectorAll("input[name=zone]")) {
     input.value ||= zone;
@@ -80,7 +86,19 @@ addEventListener("submit", (event) => {
   if (form.method !== "post") return;
   if (form.ariaBusy) event.preventDefault();
   form.ariaBusy = "true";
+  // Where the browser does not say that a request was stopped, only a double click is held off.
+  if (!window.navigation) setTimeout(release, 2000);
 });
+
+function release() {
+  for (const form of document.forms) form.ariaBusy = null;
+}
+window.navigation?.addEventListener("navigateerror", release);
+
+// After Back, a browser puts in what was last typed, but a filter must match the list below it.
+for (const form of document.forms) {
+  if (form.method === "get") form.autocomplete = "off";
+}
 
 addEventListener("pageshow", (event) => {
   if (event.persisted) location.reload();

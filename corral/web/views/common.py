@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from corral.model.info import RunInfo
 from corral.model.rows import RunRow
-from corral.ops import details, health
+from corral.ops import details, health, needs
+from corral.ops.findings import Check, Finding
 from corral.store import events, holds, reading, runs, searches, undo
 from corral.store.searches import Search
 from corral.web.visit import Action, Visit
@@ -66,15 +67,25 @@ def may_see(visit: Visit, event: events.Event) -> bool:
     return event.task is not None and visit.may("view", event.task)
 
 
-def findings(visit: Visit) -> list[tuple[str, bool, str]]:
-    """A failed check may name any task, so only those who may view them all can read it.
+def checks(visit: Visit) -> list[Check]:
+    """What `doctor` finds without Temporal, as far as the visitor may see it.
 
-    The checks are of what all tenants share, so a tenant gets none.
+    The set-up is shared by all tenants, so a tenant gets none of its checks.
     """
-    if visit.tenant:
-        return []
-    sees_all = all(visit.may("view", task.name) for task in visit.app.registry)
+    names = needs.CHECKS if visit.tenant else health.names()
+    wanted = [name for name in names if name not in health.ONLY_IN_DOCTOR]
     return [
-        (name, ok, says if ok or sees_all else "Tell whoever runs the app.")
-        for name, ok, says in health.findings(visit.app, health.QUICK)
+        replace(check, findings=[f for each in check.findings if (f := _as_seen(visit, each))])
+        for check in health.checks(visit.app, wanted, recent=True)
     ]
+
+
+def _as_seen(visit: Visit, finding: Finding) -> Finding | None:
+    """A fault of the set-up may name any task, so only those who may view them all can read it."""
+    if not all(visit.may("view", task) for task in finding.tasks or ()):
+        return None
+    of_the_set_up = finding.tasks is None
+    named = [task.name for task in visit.app.registry] if of_the_set_up else finding.mentions
+    if all(visit.may("view", task) for task in named) and not (of_the_set_up and visit.tenant):
+        return finding
+    return replace(finding, advice="Tell whoever runs the app.", quoted="", error="")

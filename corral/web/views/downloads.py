@@ -9,23 +9,21 @@ from starlette.responses import Response, StreamingResponse
 
 from corral.api.run import Run
 from corral.ops import exports
-from corral.store import outcomes
 from corral.web.views import common
 from corral.web.visit import Visit
 
 
 def failures(visit: Visit, id: str) -> Response:
     run, _ = common.run_for(visit, "view", id)
-    lines = exports.failures(outcomes.failures(visit.app.visible, run.id))
-    return _download(f"failures-{run.id}.csv", lines)
+    return attachment(f"failures-{run.id}.csv", exports.failures(visit.app.visible, run.id))
 
 
 def results(visit: Visit, id: str) -> Response:
     run, _ = common.run_for(visit, "view", id)
-    return _download(f"results-{run.id}.csv", exports.results(Run(visit.app, run.id).results()))
+    return attachment(f"results-{run.id}.csv", exports.results(Run(visit.app, run.id).results()))
 
 
-def _download(name: str, lines: Generator[str, None, None]) -> Response:
+def attachment(name: str, lines: Generator[str, None, None]) -> Response:
     def some() -> str:
         return "".join(itertools.islice(lines, 500))
 

@@ -7,15 +7,16 @@ from typing import Any
 from starlette.responses import Response
 
 from corral.model import options
-from corral.model.info import RunInfo
+from corral.model.info import RunInfo, Status
 from corral.model.rows import RunRow
-from corral.model.text import shorten
-from corral.ops import details, starting, steering
+from corral.model.text import printable, shorten
+from corral.ops import details, repeats, steering, undoing
 from corral.ops.progress import Pace
-from corral.ops.words import counted, without_changes
+from corral.ops.subjects import OfRun, awaited
+from corral.ops.words import without_changes
 from corral.store import events, outcomes, undo
-from corral.web import guards, task_forms
-from corral.web.views import actions, common, previews
+from corral.web import guards, shown, task_forms
+from corral.web.views import actions, approvals, common, diff, previews
 from corral.web.visit import Visit
 
 _RELATED = 10
@@ -23,16 +24,22 @@ _RELATED = 10
 
 def show(visit: Visit, id: str) -> Response:
     app = visit.app
+    state = shown.form(visit, OfRun(printable(id)))
     run, info = common.run_for(visit, "view", id)
     subject = common.subject(visit, run)
-    # Temporal's UI shows the workflows of all tenants.
-    temporal = None if visit.tenant else details.temporal_address(app, run)
+    # Temporal's UI shows the workflows of all tenants, and a request has none.
+    temporal = None if visit.tenant or run.lacks_approval else details.temporal_address(app, run)
     is_preview = info.changes is not None
-    obstacle = app.read(undo.obstacle, run.id) if run.traits.has_items else "It is no bulk run."
+    obstacle = app.read(undoing.obstacle, run.id) if run.traits.has_items else "It is no bulk run."
+    original, retries = undo.original_of(run), app.read(undoing.may_be_retried, run)
     verbs = [
         (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, info, verb.name)))
-        for verb in steering.offered(run, info)
-    ] + [("undo", True)] * (not obstacle)
+        for verb in steering.offered(app, run, info)
+        if not run.lacks_approval and (verb.name != "retry" or (retries and not original))
+    ]
+    request = approvals.of(visit, run)
+    if request and run.awaits_approval and not (request.may_decide or request.may_withdraw):
+        verbs.append(("cancel", True))
     compensations = details.compensations_of(app, run, 50)
     shows_step = run.step and visit.may("view", run.current.task)
     everyday = details.options_of(app, run)
@@ -42,22 +49,31 @@ def show(visit: Visit, id: str) -> Response:
         now=app.now(),
         subject=subject,
         is_known=any(task.name == run.task for task in app.registry),
-        original=undo.original_of(run),
+        original=original,
+        is_again=bool(original) and app.read(undoing.reapplies, original or ""),
+        undoing_reapplies=app.read(undoing.reapplies, run.id),
+        standing=app.read(undoing.standing, run.id),
+        left=app.read(undoing.left_by, run),
+        may_force=bool(original) and not app.read(undoing.obstacle, original or ""),
+        may_retry=retries and info.status is not Status.COMPLETE,
+        request=request,
+        glance=diff.glance(visit, request.preview.id if request and request.preview else run.id),
+        state=state,
         obstacle=obstacle,
         left_by_undo=details.left_by_undo(app, run),
         schedule=run.schedule,
         verbs=[(verb, asks) for verb, asks in verbs if visit.may(verb, subject)],
-        pace=Pace.of(info, visit.site.meters.rate(info) or details.usual_rate(app, run, info)),
-        awaited=actions.awaited(run),
-        message=actions.asks(visit, run, info, "send"),
+        pace=Pace.of(app, run, info, visit.site.meters.rate(info)),
+        awaited=awaited(run),
+        message=actions.question(visit, run.id, "send") if awaited(run) else None,
         groups=outcomes.failure_groups(app.visible, info, 10),
         result=json.loads(run.result or "null"),
         has_results=info.done and not is_preview and details.settings(app, run).keep_results,
         items=_next_items(visit, run, info),
-        related=list(_related(visit, run, is_preview)),
-        confirmed=starting.confirmation_of(app, run) if is_preview else None,
+        related=[] if run.lacks_approval else list(_related(visit, run, is_preview)),
+        repeat=repeats.of_run(app, run) if is_preview else None,
         without_changes=without_changes(info),
-        confirms=_confirmation(visit, run, info),
+        confirmation=previews.offer(visit, run, info),
         compensations=[pair for pair in compensations if visit.may("view", pair[0].action)],
         later=[task_forms.later()],
         step=shows_step and f"{run.current.task} {shorten(run.current.args, 300)}",
@@ -78,14 +94,16 @@ def _related(
     if not is_preview:
         started, has_more = details.started_by(visit.app, run, _RELATED)
         started = common.shown(visit, started)
-        yield "Its undo", [r for r in started if r.task == undo.UNDO and r.changes is None], ""
+        again = visit.app.read(undoing.reapplies, run.id)
+        heading = "Runs that apply the changes again" if again else "Its undo"
+        yield heading, [r for r in started if r.task == undo.UNDO and r.changes is None], ""
         rest = visit.url("runs", parent=run.id) * has_more
         yield "Runs that it started", [each for each in started if each.task != undo.UNDO], rest
 
 
 def _next_items(visit: Visit, run: RunRow, info: RunInfo) -> list[Any]:
     """The items that are due next, unless the run moves too fast for a person to read them."""
-    if not run.traits.has_items or info.status.final or not run.total:
+    if not run.traits.has_items or run.stage is None or not run.total:
         return []
     interval = details.settings(visit.app, run).interval
     if interval < 1 and not info.waiting_for:
@@ -93,20 +111,10 @@ def _next_items(visit: Visit, run: RunRow, info: RunInfo) -> list[Any]:
     return outcomes.scheduled(visit.app.visible, run.id, interval, 5)
 
 
-def _confirmation(visit: Visit, run: RunRow, info: RunInfo) -> str | None:
-    """The words on the button that turns a preview into a real run."""
-    action = previews.action_of(visit, run)
-    if not action or not visit.may(action, common.subject(visit, run)):
-        return None
-    if action == "undo":
-        return f"Undo {counted(info.done, 'item')}"
-    return "Run it" + (f" on {counted(info.total, 'item')}" if info.total else "")
-
-
 def _settings(visit: Visit, run: RunRow, everyday: dict[str, Any]) -> dict[str, Any]:
     """What the start gave, apart from what the page shows elsewhere."""
-    shown = options.IN_USING.keys() - {"dry_run", "undoable", *everyday}
-    given = {name: v for name, v in json.loads(run.options).items() if name in shown and v}
+    listed = options.IN_USING.keys() - {"dry_run", "undoable", *everyday}
+    given = {name: v for name, v in json.loads(run.options).items() if name in listed and v}
     forced = {"force": True} if undo.original_of(run) and json.loads(run.args)["force"] else {}
     carried = json.loads(run.context or "{}")
     if run.tenant and (variable := visit.app.registry.tenant):

@@ -89,8 +89,9 @@ def test_conflicting_rows_settle_nothing(items):
 
 
 def test_row_against_the_option_fails(rows):
-    assert "dates=" in rows(*column(["04/13/2027"], date), dates="day-first")[0].error
-    assert "decimal=" in rows(*column(["1.5"], float), decimal=",")[0].error
+    (row,) = rows(*column(["04/13/2027"], date), dates="day-first")
+    assert 'does not fit the choice of "day-first" for dates' in row.error
+    assert "the decimal mark" in rows(*column(["1.5"], float), decimal=",")[0].error
 
 
 def test_whole_numbers_follow_the_other_columns(items):
