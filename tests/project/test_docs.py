@@ -48,7 +48,7 @@ def test_the_readme(python, fleet, tmp_path):
     (tmp_path / "shop.py").write_text(blocks(PAGES[0], "python")[0])
     lines = "".join(blocks(PAGES[0], "sh")).splitlines()
     commands = (shlex.split(line, comments=True) for line in lines)
-    dry, real, undo, modify = (words[1:] for words in commands if words[0] == "corral")
+    dry, real, diff, undo, modify = (words[1:] for words in commands if words[0] == "corral")
 
     def balances_after(command):
         fleet.run(*command, **embedded)
@@ -59,7 +59,9 @@ def test_the_readme(python, fleet, tmp_path):
     assert "1,000 changed" in fleet.run(*dry, **embedded).stdout
     assert balances_after(real) == [(120,)]
     run_id = fleet.json("--app", "shop.py", "list", "--limit", "1")[0]["id"]
-    assert balances_after([run_id if word == "RUN" else word for word in undo]) == [(100,)]
+    diff, undo = ([run_id if word == "RUN" else word for word in each] for each in (diff, undo))
+    assert "balance 100.00 -> 120.00" in fleet.run(*diff).stdout
+    assert balances_after(undo) == [(100,)]
     assert balances_after(modify) == [(102,)]
 
 

@@ -168,6 +168,7 @@ def steer(visit: Visit, name: str, verb: str) -> Response:
     chosen = steering.VERBS[verb]
     _, key = _queue(visit, chosen.name, name)
     actor = visit.require(chosen.name, *common.tasks_of(visit, name))
+    visit.read_form()
     if verb == "resume" and "line" in visit.query:
         return paused_lines.resume_by_name(visit, actor, name)
     if _meant(visit, name, key) != (key, visit.named_tenant):
