@@ -63,9 +63,8 @@ class _Admission:
         )
         while True:
             asked = request
-            if (
-                permit
-            ):  # It does not wait for a starving call while it has a permit that one may need.
+            # It does not wait for a starving call while it has a permit that one may need.
+            if permit:
                 impatient = patience | {Reason.STARVING: 0}
                 asked = dataclasses.replace(request, not_before=permit.take(), patience=impatient)
             link = self._enter(asked)
@@ -87,9 +86,8 @@ class _Admission:
                 activity, claim, is_overdue=repeat and waited > timing.REPEAT_GATE_PATIENCE
             )
             own_gate = gate if is_exclusive else None
-            if (
-                entry.writes and activity.db.one_writer
-            ):  # At the database's own lock, none has turns.
+            # At the database's own lock, none has turns.
+            if entry.writes and activity.db.one_writer:
                 own_gate = WRITER
             if own_gate or claim.is_suspect:
                 # Work that was under way in crashes runs alone, so that a further crash is its own.

@@ -139,7 +139,8 @@ WORKER_BEAT = 3  # A worker records this often that it is alive.
 WORKER_RECENT = timedelta(seconds=8)  # After two missed beats, its calls may be taken over.
 WORKER_DEAD = timedelta(seconds=20)  # After this silence, its tasks and permits no longer count.
 SHUTDOWN = 5  # A worker that stops waits no longer for a server that is down.
-RPC_TIMEOUT = timedelta(seconds=5)  # A call to Temporal ends before the outbox's lease does.
+RPC_TIMEOUT = timedelta(seconds=5)  # One call to Temporal ends before the outbox's lease does.
+TERMINATE_CHECK = 2  # A burst waits no longer to hear whether its workflows were terminated.
 REPAIR_PAUSE = 3  # Rounds of repair are this far apart, to keep Temporal's bill low.
 REPAIR_GRACE = timedelta(seconds=2)  # The relay may still have a run that is less overdue.
 FIRST_NUDGE = 60  # An overdue workflow is signalled again after this, doubling each time.

@@ -61,7 +61,7 @@ class Many:
         grip, is_cancel = Grip(self.verb.name, secrets.randbelow(10**9) + 1), self._is("cancel")
         with db.write() as connection:
             which = matching(self.verb, which)
-            grip.take(db, connection, searches.live_ids(seen, connection, which, span, is_cancel))
+            grip.take(db, connection, searches.live_ids(seen, connection, which, span))
         if is_cancel:
             for _ in self.finish(Search(grip=grip, claimed=True), span):
                 pass  # The calls under way go first, or they could commit meanwhile.

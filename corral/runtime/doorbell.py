@@ -8,6 +8,7 @@ ended, and records the pause of a terminated one before it starts the next.
 from __future__ import annotations
 
 import asyncio
+import contextlib
 from collections.abc import Awaitable, Callable, Sequence
 from typing import NamedTuple, TypeVar
 
@@ -49,9 +50,19 @@ class Doorbell:
         return self._for_each(rings, self._ring)
 
     def pause_terminated(self, workflows: Sequence[str]) -> None:
-        """For workflows whose work is about to be done without them."""
-        ids = [contract.workflow_id(each, self._identity) for each in workflows]
-        self._for_each(ids, self._pause_if_terminated)
+        """For workflows whose work is about to be done without them.
+
+        That work must not wait for a Temporal that is overloaded, so it soon gives up.
+        """
+        ends = self._loop.time() + timing.TERMINATE_CHECK
+
+        async def ask(workflow: str) -> bool:
+            with contextlib.suppress(RPCError, TimeoutError):
+                async with asyncio.timeout_at(ends):
+                    await self._pause_if_terminated(contract.workflow_id(workflow, self._identity))
+            return False
+
+        self._for_each(workflows, ask)
 
     def _for_each(self, things: Sequence[T], call: Callable[[T], Awaitable[bool]]) -> int:
         """Makes a few calls at a time, and counts those that give True."""

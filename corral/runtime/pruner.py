@@ -82,7 +82,7 @@ class Pruner:
         if removed:
             log.debug("Pruned %d runs that ended before %s.", removed, wanted.before)
         if self._charts_pruned is None or now - self._charts_pruned > timing.CHARTS_PRUNING:
-            yield from pruning.remove_counts(db, now - max(keep, timing.CHARTS_KEPT))
+            yield from pruning.remove_records(db, now - max(keep, timing.CHARTS_KEPT))
             self._charts_pruned = now
 
     def _keep_if_leading(self) -> timedelta | None:

@@ -64,6 +64,7 @@ class Worker:
         self.identity = identities.current(db)
         self._db, self._ui = db, ui
         self._stopping = threading.Event()
+        self._relaying: asyncio.Future[None] | None = None
         self._schedules = Reconciler(self.state)
 
     async def run(
@@ -101,6 +102,9 @@ class Worker:
             stopped.cancel()
             for chore in chores:
                 chore.cancel()
+            if self._relaying:  # Its thread needs this loop to hand on the rows that it has leased.
+                await asyncio.wait([self._relaying], timeout=timing.SHUTDOWN)
+                self._relaying.cancel()
             with contextlib.suppress(Exception):
                 await asyncio.wait_for(in_thread(presence.sign_out), timing.SHUTDOWN)
             WORKERS.remove(entry)
@@ -144,7 +148,8 @@ class Worker:
 
         async def hand_on() -> None:
             await terminations.catch_up()
-            await in_thread(lambda: relay.run(self._stopping))
+            self._relaying = asyncio.ensure_future(in_thread(lambda: relay.run(self._stopping)))
+            await asyncio.shield(self._relaying)
 
         async def beat() -> None:
             await asyncio.sleep(timing.WORKER_BEAT)

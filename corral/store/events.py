@@ -1,6 +1,6 @@
 """Who started or steered what, from the dashboard or the command line."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -101,3 +101,16 @@ def _newest_first(
     query = select(*events.c["target", "at", "who", "via", "action", "detail"], task.label("task"))
     query = query.where(*conditions).order_by(events.c.seq.desc()).limit(most)
     return [Event(**row._asdict()) for row in connection.execute(query)]
+
+
+def remove_of_filters(db: Database, before: datetime) -> Iterator[None]:
+    """It yields after every transaction."""
+    events = db.tables.events
+    old = select(events.c.seq).where(events.c.target.startswith(FILTER), events.c.at < before)
+    while True:
+        with db.read() as connection:
+            if not (some := connection.scalars(old.limit(2000)).all()):
+                return
+        with db.write(durable=False) as connection:
+            connection.execute(events.delete().where(events.c.seq.in_(some)))
+        yield

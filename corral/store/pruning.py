@@ -26,7 +26,7 @@ from sqlalchemy import (
 )
 
 from corral.db.database import Database
-from corral.store import approvals, progress, run_parts
+from corral.store import approvals, events, progress, run_parts
 from corral.store.overview import is_dry
 from corral.store.searches import Search
 from corral.store.undo import UNDO
@@ -176,7 +176,7 @@ def prune(db: Database, pruning: Pruning, spared: Collection[str] = ()) -> int:
         _complete(run_parts.remove(db, gone))
     _complete(run_parts.remove_orphans(db))
     if pruning.before and not pruning.which:
-        _complete(remove_counts(db, pruning.before))
+        _complete(remove_records(db, pruning.before))
     return removed
 
 
@@ -224,8 +224,12 @@ def remove(db: Database, pruning: Pruning, chosen: Sequence[Row[Any]]) -> Sequen
     return gone
 
 
-def remove_counts(db: Database, before: datetime) -> Iterator[None]:
-    """Removes the charts' older counts. It yields after every transaction."""
+def remove_records(db: Database, before: datetime) -> Iterator[None]:
+    """Removes what belongs to no run: the charts' older counts, and the events of filters.
+
+    It yields after every transaction.
+    """
+    yield from events.remove_of_filters(db, before)
     minute, of_tenants = int(before.timestamp() // 60), db.tables.tenant_tallies
     yield from _remove_counts(db, db.tables.tallies, minute)
     tenants, tenant = select(of_tenants.c.tenant).order_by(of_tenants.c.tenant).limit(1), ""

@@ -99,8 +99,9 @@ class Search:
             found.append(runs.c.workflow == self.line)
         if self.claimed:
             found.append(runs.c.owner.is_not(None))
-        if self.can_stop:
-            found += [runs.c.stage.is_not(None), runs.c.ending.is_(None)]
+        if self.can_stop:  # A request that waits for approval is pending with no stage.
+            is_live = or_(runs.c.stage.is_not(None), runs.c.status == "pending")
+            found += [is_live, runs.c.ending.is_(None)]
         return found
 
 
@@ -227,16 +228,12 @@ def counts(db: Database, connection: Connection, which: Search, span: Span) -> d
     return dict(sorted((task, count) for task, count in found))
 
 
-def live_ids(
-    db: Database, connection: Connection, which: Search, span: Span, to_stop: bool
-) -> Select[Any]:
-    """A query for the live runs that match, or with `to_stop`, for those that can be cancelled."""
+def live_ids(db: Database, connection: Connection, which: Search, span: Span) -> Select[Any]:
+    """A query for the runs that match and are live, or that a cancel's filter `can_stop`."""
     runs = db.tables.runs
     query = select(runs.c.id).where(runs.c.seq.between(*span), *which.conditions(db, connection))
-    # A request that waits for approval has no stage. It can only be cancelled.
-    is_request = [runs.c.status == "pending"] * to_stop
-    query = query.where(or_(runs.c.stage.is_not(None), *is_request)).order_by(runs.c.seq)
-    return query.where((runs.c.ending if to_stop else runs.c.finished_at).is_(None))
+    is_live = () if which.can_stop else (runs.c.stage.is_not(None), runs.c.finished_at.is_(None))
+    return query.where(*is_live).order_by(runs.c.seq)
 
 
 def sets(

@@ -1,5 +1,6 @@
 """Picks a file's format by its extension."""
 
+import codecs
 import os
 import stat
 from collections.abc import Callable, Iterator
@@ -53,7 +54,9 @@ def source(file: File, shape: Shape) -> Source:
         return _table(partial(workbook.records, path, sheet), ",")
     if file.sheet is not None:
         raise Refused(f"only a workbook has sheets, so {option('sheet', None)}.")
-    encoding = file.encoding or text.detect_encoding(path)
+    with path.open("rb") as stream:  # A download of failures is UTF-8, whatever its file was.
+        is_marked = stream.read(3) == codecs.BOM_UTF8
+    encoding = "utf-8" if is_marked else file.encoding or text.detect_encoding(path)
     if suffix in _JSON_LINES:
         return Source(lines=partial(jsonlines.lines, path, encoding))
     delimiter = file.delimiter or delimited.detect_delimiter(file, path, encoding, shape)

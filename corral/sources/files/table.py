@@ -23,6 +23,8 @@ def entries(
     names, keys = header.find(start[:1] if is_headed else start, shape)
     body = chain((record for record in start if record.line > names.line), records)
     rows = _named(body, names.cells, keys, shape)
+    if is_headed:  # It has only some rows of a file, so their sums mean nothing.
+        return rows
     return totals.marked(rows, lambda: (record for record in read() if record.line > names.line))
 
 

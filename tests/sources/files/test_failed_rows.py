@@ -209,3 +209,13 @@ def test_a_run_keeps_its_file_in_parts_until_it_is_pruned(database, corral, tmp_
     pruning.prune(db, pruning.Pruning(app.now() + timedelta(1), app.now() + timedelta(1)))
     with db.read() as connection:
         assert not connection.execute(db.tables.files.select()).all()
+
+
+def test_a_download_is_read_rightly_with_the_encoding_of_its_file(download, items):
+    _, text = download("name,n\nMüller,5\n".encode("cp1252"), dict, encoding="cp1252")
+    assert items(text, dict, encoding="cp1252") == [{"name": "Müller", "n": "5"}]
+
+
+def test_no_row_of_a_download_is_taken_for_its_totals(download, items):
+    _, text = download("name,n\nb,1\na,5\nTotal wine,5\n", dict, skip=1)
+    assert [each["name"] for each in items(text, dict)] == ["a", "Total wine"]
