@@ -59,7 +59,7 @@ def diff(
     for note in changes.notes():
         warn(note)
     if found == []:
-        warn(f"The run has changed no row with the key or unique value {key}.")
+        warn(f"The diff has no row with the key or unique value {key}. {diffs.BY_KEY}")
         raise typer.Exit(1)
 
 

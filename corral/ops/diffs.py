@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import date, time
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import Any
 from uuid import UUID
@@ -24,6 +24,7 @@ from corral.store.changes import SAMPLE
 
 SUMMED_AT_ONCE = 25_000
 """The sums of a longer diff are worked out only when somebody asks for them."""
+BY_KEY = "If that value has changed since the run, search by the row's key."
 _TABLES = 10
 
 
@@ -51,7 +52,7 @@ class Changes:
     def __init__(self, app: App, run: RunRow, table: str | None = None) -> None:
         self._app, self.diff = app, Diff(app.binding.db, run)
         self._present = Present(app.registry, self.diff)
-        self._kept = _kept(run.id, self.diff.last)
+        self._kept = _kept(run.id, run.finished_at) if run.finished_at else _Kept()
         self.table = self.diff.table_named(table) if table else None
 
     def page(self, start: Place, size: int) -> tuple[list[Row], Place | None]:
@@ -114,8 +115,8 @@ class _Kept:
 
 
 @functools.lru_cache(maxsize=32)
-def _kept(run_id: str, last_record: int) -> _Kept:
-    """What has been worked out for a diff, since a live page asks again and again."""
+def _kept(run_id: str, finished_at: datetime) -> _Kept:
+    """What has been worked out for a run that has ended, since a live page asks again and again."""
     return _Kept()
 
 

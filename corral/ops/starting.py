@@ -92,6 +92,8 @@ def _request(
                 runs.set_parent(db, session.connection(), run.id, preview)
             if schedule:
                 schedules.attach(db, session.connection(), schedule, run.id)
+        elif preview and not Status(runs.get(db, session.connection(), preview).status).final:
+            Run(app, preview, is_known=True).cancel(session=session)  # Nobody is to confirm it.
     return run
 
 

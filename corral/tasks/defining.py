@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import os
+import textwrap
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
@@ -64,7 +65,7 @@ def define(
 def _digest_of_source(fn: Callable[..., Any]) -> str | None:
     """It is taken at the import, since a deploy may replace the file under a running process."""
     try:
-        return digest(" ".join(inspect.getsource(fn).split()))
+        return digest(textwrap.dedent(inspect.getsource(fn)))
     except (OSError, TypeError):  # The function is in no file.
         return None
 

@@ -153,6 +153,24 @@ def test_a_preview_lists_the_rows_of_raw_sql_triggers_and_new_keys(shop):
 
 
 @on_both
+def test_new_rows_stay_apart_though_a_previews_transactions_give_them_the_same_keys(shop, in_order):
+    product = stock(shop, 1)
+
+    def work(session, item):
+        session.execute(product.insert().values(id=2 + item % 3, sku=f"N{item}", price=1))
+        session.execute(product.update().where(product.c.sku == f"N{item}").values(price=10))
+
+    run = shop.handle(work, range(9), commit_every=3, concurrency=1, **DRY)
+    assert sorted((each.after["sku"], each.after["price"]) for each in run.diff()) == [
+        (f"N{item}", 10) for item in range(9)
+    ]
+    changes = changes_of(shop, run)
+    first, rest = changes.page(Place(), 4)
+    assert [each.change for each in first + changes.page(rest, 9)[0]] == list(run.diff())
+    assert [total.after for total in changes.totals(asked=False)] == [90]
+
+
+@on_both
 def test_a_preview_says_which_writes_it_could_not_list(shop, monkeypatch):
     product = stock(shop, 30)
     shop.sql("CREATE TABLE log (what TEXT)")
@@ -199,6 +217,12 @@ def test_names_and_unique_values_are_read_as_the_run_saw_them_under_row_security
     run = shop.handle(lambda s, _: s.execute(text("UPDATE product SET price = 5")), **DRY)
     assert list(run.diff()) == [priced(2, 10, 5), priced(4, 10, 5)]
     assert [each.name for each in changes_of(shop, run).search("SKU-4")] == ["Lamp 4 · SKU-4"]
+
+    everything = "UPDATE product SET price = 0"
+    shop.sql(f"CREATE FUNCTION give() RETURNS void LANGUAGE sql SECURITY DEFINER AS '{everything}'")
+    run = shop.handle(lambda session, _: session.execute(text("SELECT give()")), **DRY)
+    with pytest.warns(UserWarning, match="2 to product"):
+        assert [each.key for each in run.diff()] == [2, 4]
 
 
 @on_both

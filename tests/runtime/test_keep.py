@@ -306,12 +306,13 @@ def test_a_short_keep_leaves_the_charts_and_a_lines_events(pruner):
     (run,) = worker.add_runs("old", ended=-DAY)
     said = dict.fromkeys(("who", "via", "action", "detail"), "") | {"at": in_(-DAY)}
     worker.write(worker.tables.events, [{"target": each, **said} for each in (run, "line a")])
+    worker.write(worker.tables.events, [{"target": "filter a", **said}])
     counts = {tallies.Tally("old", tenant, "done"): 1 for tenant in ("acme", "globex")}
     with worker.db.write() as connection:
         for age in (DAY, 31 * DAY):
             tallies.add(worker.db, connection, counts, in_(-age))
     assert worker.prune() == set()
     tables = worker.tables.events, worker.tables.tallies, worker.tables.tenant_tallies
-    assert list(map(worker.count, tables)) == [1, 1, 2]
+    assert list(map(worker.count, tables)) == [2, 1, 2]
     pruning.prune(worker.db, Pruning(in_(-HOUR), in_(-HOUR)))
     assert list(map(worker.count, tables)) == [1, 0, 0]

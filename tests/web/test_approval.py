@@ -1,6 +1,7 @@
 """A person's start or undo of a task with `approval=True` waits for another person."""
 
 import dataclasses
+import linecache
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import ContextVar
@@ -350,3 +351,13 @@ def test_a_request_is_made_and_another_is_approved_in_a_browser(page, kit):
     has_status(page, "complete")
     shows(page, "ana requested it, and it was approved by Ada", "As agreed")
     assert prices(kit) == [107, 207, 900] and len(desk.app.list_runs()) == 4
+
+
+def test_a_line_that_is_only_indented_otherwise_is_other_code():
+    def digest_of(source):
+        linecache.cache["task.py"] = (0, None, source.splitlines(keepends=True), "task.py")
+        exec(compile(source, "task.py", "exec"), names := {"Context": Context})
+        return App().action(approval=True)(names["task"]).definition.code
+
+    source = "def task(ctx: Context) -> None:\n    if ctx:\n        pass\n{}print()\n"
+    assert digest_of(source.format(" " * 4)) != digest_of(source.format(" " * 8))

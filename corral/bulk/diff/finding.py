@@ -40,7 +40,7 @@ def _has_key(write: Write, parts: Sequence[Any]) -> bool:
 
 
 def search(diff: Diff, present: Present, table: str | None, text: str) -> list[Write]:
-    """The changed rows that have `text` as their key, or as a unique value before, after or now.
+    """The changed rows that have `text` as their key, or as a unique value, now or in the diff.
 
     The parts of a key are separated by commas.
     """
@@ -48,12 +48,11 @@ def search(diff: Diff, present: Present, table: str | None, text: str) -> list[W
     found = with_key(diff, table, text)
     if "," in text:
         found += with_key(diff, table, [each.strip() for each in text.split(",")])
-    keys = [each.identity for each in _holding(diff, text)]
+    keys = [(each.table_id, each.key) for each in _holding(diff, text)]
     keys += present.having(text, [id for name, id in diff.tables.items() if table in (None, name)])
     if keys := keys[:MOST_FOUND]:
-        wanted = {(table_id, digest_of(key)) for table_id, key in keys}
         spelled = {(table_id, *map(search_form, key)) for table_id, key in keys}
-        rows = diff.with_keys({digest for _, digest in wanted})
+        rows = diff.with_keys({digest_of(key) for _, key in keys})
         found += [w for w in rows if (w.table_id, *map(search_form, w.key)) in spelled]
     unique = {each.identity: each for each in found if table in (None, each.table)}
     return [each for each in unique.values() if each.change()]

@@ -56,8 +56,8 @@ class Present:
                 found[write.identity] = _name(values | (write.old or write.new or {}), write)
         return found
 
-    def having(self, text: str, table_ids: Sequence[str]) -> list[Identity]:
-        """The rows that have `text` in a unique column."""
+    def having(self, text: str, table_ids: Sequence[str]) -> list[tuple[str, Sequence[Any]]]:
+        """The table's id and the key of the rows that have `text` in a unique column."""
         look = functools.partial(_keys_having, text)
         return [(each, key) for each in table_ids for key in self._read(each, look) or ()]
 

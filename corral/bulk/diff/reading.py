@@ -13,7 +13,7 @@ from collections.abc import Collection, Generator, Iterable, Iterator
 from typing import NamedTuple
 
 from corral.bulk.diff.repeats import Repeats
-from corral.bulk.diff.writes import Identity, Write, merged, writes_of
+from corral.bulk.diff.writes import Identity, Write, merged, note_origins, writes_of
 from corral.db.database import Database
 from corral.db.rows.catalog import Catalog
 from corral.db.rows.writes import Columns, Step, described
@@ -47,7 +47,7 @@ class Diff:
             raise WrongState(
                 f"Run {run.id} has kept no rows. Only a dry run or an undoable run has a diff."
             )
-        self.db, self.run = db, run
+        self.db, self.run, self._is_dry = db, run, bool(run.option("dry_run"))
         self._cache: dict[object, object] = {}
         with db.read() as connection:
             self._is_indexed = row_index.covers(db, connection, run.id)
@@ -85,7 +85,7 @@ class Diff:
 
     def lacks(self, table: str | None = None) -> str:
         """Says which of a dry run's writes were counted and not listed, if any."""
-        if not self.run.option("dry_run"):
+        if not self._is_dry:
             return ""
         with self.db.read() as connection:
             counted = changes.of_run(self.db, connection, self.run.id)
@@ -94,7 +94,7 @@ class Diff:
             return ""
         return (
             f"The preview has counted writes whose rows it could not list: {lacking}. That happens "
-            "with a table that has no primary key or can't be read, with raw SQL or triggers on a "
+            "with rows that have no primary key or can't be read, with raw SQL or triggers on a "
             f"large table, and after {limits.PREVIEW_ROWS:,} rows."
         )
 
@@ -142,8 +142,11 @@ class Diff:
             return rows[start.offset : end], Place(0, end) if rows[end:] else None
         found: list[Write] = []
         writes, step = self._from(table, start), size + 1
+        seen: set[Identity] = set()
         while some := list(itertools.islice(writes, step)):
+            some = [(place, write) for place, write in some if write.identity not in seen]
             whole, firsts = self._histories([write for _, write in some])
+            seen.update(write.identity for _, write in some)
             for place, write in some:
                 if firsts[write.identity] == place and whole[write.identity].change():
                     if len(found) == size:
@@ -154,7 +157,8 @@ class Diff:
 
     def with_keys(self, digests: Collection[int]) -> list[Write]:
         """The rows whose keys have these digests."""
-        return list(merged(write for _, write in self._writes_with(digests)).values())
+        found = self._writes_in(self._seqs_with(set(digests), unique=False), digests)
+        return list(merged(write for _, write in found).values())
 
     def holding(self, digest: int) -> Iterator[Write]:
         """The single writes whose recorded values have a unique one of this digest."""
@@ -171,17 +175,21 @@ class Diff:
     ) -> tuple[dict[Identity, Write], dict[Identity, Place]]:
         """The rows of `writes` with all their writes merged, and the place of each one's first."""
         digests = {row_index.digest_of(write.key) for write in writes}
+        older = {row_index.digest_of(write.key) for write in writes if not write.origin}
+        seqs = {*self._seqs_with(older, unique=False), *(write.origin for write in writes)} - {0}
         firsts: dict[Identity, Place] = {}
 
         def every() -> Iterator[Write]:
-            for place, write in self._writes_with(digests):
+            for place, write in self._writes_in(sorted(seqs), digests):
                 firsts.setdefault(write.identity, place)
                 yield write
 
         return merged(every()), firsts
 
-    def _writes_with(self, digests: Collection[int]) -> Iterator[tuple[Place, Write]]:
-        for seq, steps in self._records(self._seqs_with(set(digests), unique=False)):
+    def _writes_in(
+        self, seqs: list[int], digests: Collection[int]
+    ) -> Iterator[tuple[Place, Write]]:
+        for seq, steps in self._records(seqs):
             for offset, write in _having(steps, digests):
                 yield Place(seq, offset), write
 
@@ -198,6 +206,8 @@ class Diff:
                 offset += size
 
     def _seqs_with(self, digests: set[int], *, unique: bool) -> list[int]:
+        if not digests:
+            return []
         entries = (e for e in self._entries(digests) if (e.table == row_index.UNIQUE) == unique)
         return sorted({each.seq for each in entries if not digests.isdisjoint(each.digests)})
 
@@ -241,6 +251,8 @@ class Diff:
                 if not all(step.width for step in steps):  # They are of format version 2.
                     with self.catalog() as catalog:
                         steps = [described(catalog, step) for step in steps]
+                if self._is_dry:
+                    note_origins(seq, steps)
                 yield seq, steps
 
 

@@ -11,8 +11,8 @@ from corral.db.rows.writes import Columns, Step, same
 from corral.model.info import RowChange
 
 Values = dict[str, Any]
-Identity = tuple[str, tuple[Any, ...]]
-"""A table's id and a row's key."""
+Identity = tuple[str, tuple[Any, ...], int]
+"""A table's id, and a row's key and origin."""
 
 
 class Write(NamedTuple):
@@ -26,10 +26,12 @@ class Write(NamedTuple):
     new: Values | None
     types: dict[str, str]
     """The type of each column that is shown."""
+    origin: int = 0
+    """The record of the dry run's transaction that inserted the row, if one did."""
 
     @property
     def identity(self) -> Identity:
-        return self.table_id, tuple(self.key)
+        return self.table_id, tuple(self.key), self.origin
 
     def then(self, later: Write) -> Write:
         return self._replace(
@@ -70,11 +72,22 @@ def writes_of(step: Step, keep: Sequence[bool] | None = None) -> Iterator[Write]
         (Columns.of(rows).where(keep) if keep else rows) if rows else itertools.repeat(None)
         for rows in (step.old, step.new)
     ]
+    origins = itertools.compress(step.origins, keep) if keep else iter(step.origins)
     for old, new in zip(*sides, strict=False):
+        origin = next(origins, 0)
         before = old and dict(zip(columns, old, strict=True))
         after = new and dict(zip(columns, new, strict=True))
         key = (old or new)[:width]
-        yield Write(step.whole, step.name, columns[:width], key, before, after, types)
+        yield Write(step.whole, step.name, columns[:width], key, before, after, types, origin)
+
+
+def note_origins(seq: int, steps: Sequence[Step]) -> None:
+    """A dry run's transactions are rolled back, so each may give the same keys to other rows."""
+    firsts: dict[Any, int] = {}
+    grown = {step.whole for step in steps if step.verb == "inserted"}
+    for step in (each for each in steps if each.whole in grown):
+        own, keys = seq * (step.verb == "inserted"), Columns.of(step.rows).keys(step.width)
+        step.origins = [firsts.setdefault((step.whole, key), own) for key in keys]
 
 
 def merged(writes: Iterable[Write]) -> dict[Identity, Write]:

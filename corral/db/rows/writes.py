@@ -129,6 +129,8 @@ class Step:
     width: int = 0
     """How many of `columns` are the key."""
     hidden: list[str] = field(default_factory=list)
+    origins: list[int] = field(default_factory=list)
+    """For each row, its `Write.origin` in a diff. It is not stored."""
 
     @property
     def verb(self) -> Verb:

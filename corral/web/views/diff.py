@@ -49,6 +49,7 @@ def show(visit: Visit, id: str) -> Response:
         tables=sorted(changes.diff.tables),
         table=changes.table,
         typed=typed,
+        by_key=diffs.BY_KEY,
         rows=rows,
         following=following,
         is_first=is_first,

@@ -6,8 +6,9 @@ of raw SQL or triggers, the table is scanned for the rows that bear this transac
 
 from __future__ import annotations
 
+import contextlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from sqlalchemy import Connection
@@ -40,15 +41,20 @@ class _Unchecked(PostgresRecorder):
         return
 
     def _before_execute(self, *given: Any) -> tuple[Any, Any, Any]:
-        self.has_failed, earlier = True, self.has_failed
-        found = super()._before_execute(*given)
-        self.has_failed = earlier
-        return found
+        with self._noting_failure():
+            return super()._before_execute(*given)
 
     def _after_execute(self, *given: Any) -> None:
-        self.has_failed, earlier = True, self.has_failed
-        super()._after_execute(*given)
-        self.has_failed = earlier
+        with self._noting_failure():
+            super()._after_execute(*given)
+
+    @contextlib.contextmanager
+    def _noting_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception:
+            self.has_failed = True
+            raise
 
 
 class PostgresLister(Lister):
@@ -102,21 +108,24 @@ class PostgresLister(Lister):
     def read_before(self, table: Table) -> None:
         """A row that this transaction replaced or deleted still has its id in `xmax`."""
         after, before, width = self._after[table], Columns([]), len(table.key)
-        name, _, (inserted, _, deleted) = self._written[table.id]
+        name, _, (inserted, changed, deleted) = self._written[table.id]
         theirs: set[Any] = set()
         if after:
             condition, keys = images.having_keys(table, "t", after)
-            before = self._read(table, f"{condition} AND t.xmax <> '0'", keys)
+            is_ours = f"t.xmax <> '0' AND NOT {_IS_RECENT.format('xmin')}"
+            before = self._read(table, f"{condition} AND {is_ours}", keys)
             # Another transaction has written these, meanwhile or since the rollback.
-            theirs = set(self._read(table, f"{condition} AND t.xmax = '0'", keys).keys(width))
+            theirs = set(self._read(table, f"{condition} AND NOT ({is_ours})", keys).keys(width))
             after = after.where([key not in theirs for key in after.keys(width)])
+        # Where rows may be out of sight, no update can be taken for a row's second.
+        unseen = max(0, changed - len(before)) if table.has_policies or theirs else 0
         missing = len(after) - len(before) - inserted + deleted
         if missing > 0:
             gone, kept = self._read(table, _IS_RECENT.format("xmax")), set(after.keys(width))
             gone = gone.where([key not in kept for key in gone.keys(width)])
             if len(gone) == missing:  # Otherwise some of them were only locked.
                 before, missing = Columns.of([*before, *gone]), 0
-        if not missing or abs(missing) < self.unlisted[name]:
+        if (lacking := abs(missing) + unseen) <= self.unlisted[name]:
             others = [each for each in self.steps if self._catalog[each.table].root != table.id]
             self.steps = others + compared(table, before, after)
-            self.unlisted[name] = abs(missing)
+            self.unlisted[name] = lacking
