@@ -123,7 +123,8 @@ def list_(
 
 
 def _row(run: RunInfo, by_end: bool) -> tuple[str, ...]:
-    notes = [f"{run.priority} priority"] * (run.priority != "normal")
+    notes = ["dry run"] * (run.changes is not None)
+    notes += [f"{run.priority} priority"] * (run.priority != "normal")
     notes += [progress.counts(run)] * run.traits.counted_in_lists
     if run.progress and not run.traits.has_items:
         notes.append(shorten(progress.reported(run), 80))

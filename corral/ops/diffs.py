@@ -17,7 +17,7 @@ from corral.bulk.diff.totals import Total, totals
 from corral.bulk.diff.writes import Write
 from corral.model.info import RowChange
 from corral.model.rows import RunRow
-from corral.model.text import tidy
+from corral.model.text import printable, tidy
 from corral.ops import exports
 from corral.store import undo
 from corral.store.changes import SAMPLE
@@ -60,7 +60,7 @@ class Changes:
         return self._named(writes), following
 
     def search(self, typed: str) -> list[Row]:
-        return self._named(finding.search(self.diff, self._present, self.table, typed))
+        return self._named(finding.search(self.diff, self._present, self.table, printable(typed)))
 
     def _named(self, writes: list[Write]) -> list[Row]:
         names = self._present.names(writes)
@@ -79,7 +79,8 @@ class Changes:
         if self._kept.examples is None:
             tables = sorted(self.diff.tables)[:_TABLES]
             pages = {each: self.diff.page(each, Place(), SAMPLE)[0] for each in tables}
-            self._kept.examples = {each: self._named(its) for each, its in pages.items()}
+            tables.sort(key=lambda name: not any(each.old for each in pages[name]))  # Logs go last.
+            self._kept.examples = {each: self._named(pages[each]) for each in tables}
         return self._kept.examples
 
     def _keys(self) -> dict[str, set[str]]:

@@ -32,14 +32,14 @@ def failures(db: Database, run_id: str, most: int | None = None) -> Lines:
     found = itertools.islice(outcomes.failures(db, run_id), most)
     with tempfile.NamedTemporaryFile(prefix="corral-") as copy:
         if stored := originals.restore(db, run_id, copy):
-            yield from _failed_rows(copy.name, stored, found)
+            yield from _failed_rows(copy.name, stored, run_id, found)
             return
     yield line("iteration", "line", "item", "error", "traceback")
     for each in found:
         yield line(each.iteration, each.line or "", each.item, each.error, each.traceback)
 
 
-def _failed_rows(path: str, stored: StoredFile, found: Iterable[Failure]) -> Lines:
+def _failed_rows(path: str, stored: StoredFile, run_id: str, found: Iterable[Failure]) -> Lines:
     """The header and the separator depend on all the rows, so those wait in a temporary file."""
     from corral.sources.files import mended  # its libraries are slow to import
     from corral.sources.files.failed_rows import FailedRows
@@ -56,7 +56,7 @@ def _failed_rows(path: str, stored: StoredFile, found: Iterable[Failure]) -> Lin
         if any(map(_FORMULA_AFTER_A_COMMA.search, failed.names)):
             separator = ","
         rows.seek(0)
-        width, header = len(failed.names), (failed.names, failed.error_name)
+        width, header = len(failed.names), (failed.names, f"{failed.error_name} {run_id}")
         for cells, error in itertools.chain([header], map(json.loads, rows)):
             # Cells past the last column stay past it, so that their row fails until it is mended.
             own, beyond = cells[:width] + [""] * (width - len(cells)), filter(None, cells[width:])

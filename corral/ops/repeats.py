@@ -7,8 +7,9 @@ from sqlalchemy import Connection
 from corral.api.app import App
 from corral.api.tasks import Task
 from corral.db.database import Database
-from corral.model.info import RunInfo, Status
+from corral.model.info import RunInfo
 from corral.model.rows import RunRow
+from corral.model.waits import WaitKind
 from corral.ops import progress
 from corral.ops.words import counted, when
 from corral.store import files, reading, starts
@@ -26,6 +27,8 @@ class Repeat:
 
     @property
     def outcome(self) -> str:
+        if self.run.wait and self.run.wait.kind is WaitKind.APPROVAL:
+            return "That is a request, which still waits for approval."
         counts = f": {progress.counts(self.run)}" if self.run.started_at else ""
         before = f" It had {counted(self.times - 1, 'such run')} before." * (self.times > 1)
         return f"Its status is {self.run.status.value}{counts}.{before}"
@@ -74,8 +77,7 @@ def _newest(
     real = [
         (run, file)
         for run in found
-        if not run.option("dry_run")
-        and (run.started_at or not Status(run.status).final)  # It may have ended unbegun.
+        if files.counts_as_run(run)
         and (file := files.of_run(db, connection, run.id))
         and _is_same_sheet(file.options.get("sheet"), sheet)
     ]

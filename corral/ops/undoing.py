@@ -9,7 +9,7 @@ from corral.db.database import Database
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.ops.words import counted
-from corral.store import runs, searches, undo
+from corral.store import files, runs, searches, undo
 
 
 def reapplies(db: Database, connection: Connection, run_id: str) -> bool:
@@ -102,8 +102,10 @@ def left_by(db: Database, connection: Connection, run: RunRow) -> int:
 
 
 def may_be_retried(db: Database, connection: Connection, run: RunRow) -> bool:
-    """False where a retry would be refused on account of an approval or an undo, or do nothing."""
+    """False where a retry would be refused for an approval, an undo or an upload, or do nothing."""
     if run.lacks_approval or (run.option("undoable") and undo.undos_of(db, connection, run.id)):
+        return False
+    if files.mended_by(db, connection, run):
         return False
     if run.request and run.status == Status.CAPPED:  # Its cap was a part of what was approved.
         return False

@@ -37,9 +37,11 @@ class Original(contextlib.ExitStack):
         with Path(str(file.path)).open("rb") as stream:
             self._sizes = [self._packed.write(part) for part in packed(stream)]
             digest = digest_of(stream)
-        shape = asdict(shape_of(TypeAdapter(item_type)))
-        name = Path(file.label).name
-        self._file = files.StoredFile(name, digest, file.options, shape, first_line)
+        from corral.sources.files import formats  # its libraries are slow to import
+
+        shape, name = shape_of(TypeAdapter(item_type)), Path(file.label).name
+        mends = formats.source(file, shape).mends
+        self._file = files.StoredFile(name, digest, file.options, asdict(shape), first_line, mends)
 
     def store(self, db: Database, connection: Connection, run_id: str) -> None:
         if self.of_run:
@@ -47,6 +49,8 @@ class Original(contextlib.ExitStack):
         elif self._file:
             self._packed.seek(0)
             files.add(db, connection, run_id, self._file, map(self._packed.read, self._sizes))
+        if self.of_run or self._file:
+            files.check_mends(db, connection, run_id)
 
 
 def packed(stream: IO[bytes]) -> Iterator[bytes]:

@@ -105,3 +105,8 @@ def set_parent(db: Database, connection: Connection, run_id: str, parent: str) -
 
 def remove(db: Database, connection: Connection, run_id: str) -> None:
     connection.execute(db.tables.runs.delete().filter_by(id=run_id))
+
+
+def has_children(db: Database, connection: Connection, run_id: str) -> bool:
+    query = select(db.tables.runs.c.seq).filter_by(parent=run_id).limit(1)
+    return connection.scalar(query) is not None

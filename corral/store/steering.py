@@ -25,6 +25,7 @@ from corral.store import (
     compensations,
     debouncing,
     endings,
+    files,
     flow_runs,
     grips,
     holds,
@@ -165,6 +166,15 @@ class Steering:
             raise WrongState(
                 f"Run {run.id} has been undone by run {undos[-1].id}, so a retry would do only a "
                 f"part of its work. Start {run.task} anew."
+            )
+        if mending := files.mended_by(self.db, self.connection, run):
+            raise WrongState(
+                f"The failed rows of run {run.id} were downloaded and given to run {mending.id}, "
+                "so a retry could do them twice. Go on from there."
+            )
+        if run.option("dry_run") and runs.has_children(self.db, self.connection, run.id):
+            raise WrongState(
+                f"Run {run.id} is the preview of another run, so it must stay as it was shown."
             )
         if run.started_at is None and run.depth > depth:
             raise WrongState(f"Run {run.id} is at depth {run.depth}. Raise App(max_depth=) first.")

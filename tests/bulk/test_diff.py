@@ -72,7 +72,7 @@ def test_a_statement_lists_pages_finds_and_sums_all_its_rows(shop, kind, in_orde
         paged += rows
     assert [each.change for each in paged] == list(run.diff())
     assert {each.name for each in paged if each.key == "72"} == {"Lamp 72 · SKU-72"}
-    assert [each.key for each in changes.search(" SKU-72 ")] == ["72"]
+    assert [each.key for each in changes.search(" sku-72 ")] == ["72"]
     assert changes.search("SKU-3") == changes.search("72x") == []
     (total,) = changes.totals(asked=False)
     assert (total.column, total.rows, total.before, total.after) == ("price", 110, 1100, 1210)
@@ -260,6 +260,17 @@ def test_an_undo_and_its_preview_have_diffs_and_the_run_keeps_its_own(shop):
 
     assert asyncio.run(read()) == [priced(1, 10, 12), priced(2, 10, 12)]
     assert [each.key for each in changes_of(shop, run).search("2")] == ["2"]
+
+
+@on_postgres
+def test_an_undos_diff_shows_no_stamp_that_a_trigger_has_overruled(shop):
+    stock(shop, 1)
+    shop.sql("ALTER TABLE product ADD updated_at TIMESTAMPTZ DEFAULT '2020-01-01'")
+    shop.trigger("BEFORE UPDATE", "product", "NEW.updated_at = now()")
+    run = shop.apply(shop.table("product").update().values(price=12))
+    assert [[*each.after] for each in run.diff()] == [["price", "updated_at"]]
+    for undo in (shop.undo(run, dry_run=True), shop.undo(run)):
+        assert list(undo.diff()) == [priced(1, 12, 10)]
 
 
 def test_a_run_that_kept_nothing_and_a_mistyped_table_are_refused(shop):

@@ -13,7 +13,7 @@ from corral import App, Context, InvalidInput, RunNotFound, WrongState
 from corral.model.approvals import same_person
 from corral.ops import approvals, health, needs, starting
 from corral.ops.audit import Actor
-from corral.store import events, pending, pruning
+from corral.store import events, pending, pruning, runs
 from tests.support import on_both
 from tests.web import desk
 from tests.web.browsing import go, has_status, mounted_on_postgres, open_run, press, shows
@@ -361,3 +361,11 @@ def test_a_line_that_is_only_indented_otherwise_is_other_code():
 
     source = "def task(ctx: Context) -> None:\n    if ctx:\n        pass\n{}print()\n"
     assert digest_of(source.format(" " * 4)) != digest_of(source.format(" " * 8))
+
+
+def test_a_requests_preview_can_not_be_made_over(kit, ana):
+    request = ana.leads_to(ana.browser.post("/schedules/yearly/start"))
+    preview = kit.app.get_run(kit.app.read(runs.get, request.id).parent)
+    preview.cancel()
+    with pytest.raises(WrongState, match="must stay as it was shown"):
+        preview.retry()

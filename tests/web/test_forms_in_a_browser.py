@@ -55,7 +55,7 @@ def test_failures_are_mended_and_uploaded_and_the_first_file_is_warned_of(page, 
     shows(page, "started after a preview")
     has_status(page, "failed")
     (row,) = downloaded(page, "Download failures")
-    assert list(row.values())[:3] == ["2", "dear", "'=b"] and "not a number" in row["corral_error"]
+    assert list(row.values())[:3] == ["2", "dear", "'=b"] and "not a number" in [*row.values()][-1]
 
     preview(f"{','.join(row)}\n2,175,'=b,anything\n".encode(), "mended.csv")
     press(page, "Run it on 1 item")

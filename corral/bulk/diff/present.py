@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeVar
@@ -125,7 +126,8 @@ def _naming_values(
 
 def _keys_having(text: str, rows: Rows, shape: Table) -> list[tuple[Any, ...]]:
     clause = _clause(shape)
-    tests = [rows.spelled_as(clause.c[n], shape.columns[n], text) for n in shape.identifying]
+    spellings = itertools.product(shape.identifying, {text, text.upper(), text.lower()})
+    tests = [rows.spelled_as(clause.c[n], shape.columns[n], each) for n, each in spellings]
     if not (tests and shape.key):
         return []
     query = _listed(rows, shape, clause, shape.key).where(or_(*tests)).limit(_MOST)

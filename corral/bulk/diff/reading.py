@@ -119,7 +119,8 @@ class Diff:
     def _all_sorted(self) -> list[Write]:
         steps = (step for _, steps in self._records(self._seqs()) for step in steps)
         rows = merged(write for step in steps for write in writes_of(step)).values()
-        return sorted(rows, key=Write.order)
+        older = {each.table for each in rows if each.old}  # A table that only grows may be a log.
+        return sorted(rows, key=lambda each: (each.table not in older, each.order()))
 
     def _streamed(self, table: str | None) -> Iterator[Write]:
         with contextlib.closing(Repeats()) as repeats:

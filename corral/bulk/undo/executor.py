@@ -125,6 +125,8 @@ class UndoExecutor(Executor):
                 applied.failed[owner] = (
                     Fault(f"Conflict: {error}") if is_said else Fault.of(error, db.scrub)
                 )
+        for step in undoing.written:  # A trigger may have put another stamp than the one written.
+            step.hidden = step.stamps if rows.catalog[step.table].triggers else []
         if is_dry:
             show(transaction, undoing.written)
             shared = samples.shared_rows(rows.catalog, assumed, undoing.written)

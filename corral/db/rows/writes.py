@@ -129,6 +129,7 @@ class Step:
     width: int = 0
     """How many of `columns` are the key."""
     hidden: list[str] = field(default_factory=list)
+    """The columns that a diff leaves out."""
     origins: list[int] = field(default_factory=list)
     """For each row, its `Write.origin` in a diff. It is not stored."""
 
@@ -151,7 +152,7 @@ def described(catalog: Catalog, step: Step) -> Step:
         whole=whole.id,
         name=whole.name,
         width=len(table.key),
-        hidden=[each.name for each in known if each and each.hidden],
+        hidden=list({*step.hidden, *(each.name for each in known if each and each.hidden)}),
     )
 
 
@@ -181,6 +182,7 @@ def trimmed(step: Step, key_width: int) -> Step | None:
         Columns([new[at] for at in places]).where(keep),
         [name for name in step.derived if name in columns],
         list(itertools.compress(step.owners, keep)),
+        hidden=step.hidden,
     )
 
 

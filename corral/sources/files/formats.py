@@ -29,6 +29,8 @@ class Source:
     delimiter: str = ","
     is_download: bool = False
     """It is a download of failures, so its first record is its header."""
+    mends: str | None = None
+    """The id of the run whose failures they are."""
 
     def entries(self, shape: Shape, is_item: Callable[[str], bool]) -> Iterator[Entry]:
         if self.lines:
@@ -65,7 +67,7 @@ def source(file: File, shape: Shape) -> Source:
 
 def _table(read: Callable[[], Iterator[Record]], delimiter: str) -> Source:
     start = head(rest := read())
-    header, begun = mended.header_among(start), [chain(start, rest)]
+    (header, mends), begun = mended.header_among(start), [chain(start, rest)]
 
     def records() -> Iterator[Record]:
         every = begun.pop() if begun else read()  # A large workbook is slow to open again.
@@ -75,5 +77,7 @@ def _table(read: Callable[[], Iterator[Record]], delimiter: str) -> Source:
         return Source(records, delimiter=delimiter)
 
     if mended.JSON_ERROR in header.cells:
-        return Source(None, lambda: mended.json_lines(records()), delimiter, is_download=True)
-    return Source(records, None, delimiter, is_download=True)
+        return Source(
+            None, lambda: mended.json_lines(records()), delimiter, is_download=True, mends=mends
+        )
+    return Source(records, None, delimiter, is_download=True, mends=mends)

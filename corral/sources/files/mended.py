@@ -1,6 +1,7 @@
 """Reads a download of failures as the file that it came from. failed_rows.py writes one.
 
-It is known by the header of its error column, which is no part of the items.
+It is known by the header of its error column, which is no part of the items. That header ends with
+the id of the run whose rows they are.
 """
 
 import json
@@ -25,6 +26,7 @@ JSON_ERROR = "corral_error (JSON)"
 WHOLE_LINE = "corral_line"
 """The column for a JSON line that can't be divided into columns."""
 
+_HEADER = re.compile(rf"({ERROR}|{re.escape(JSON_ERROR)})(?: ([0-9a-f]+))?")
 # A text that begins with an apostrophe of its own gets another, so that it comes back as it was.
 _FORMULA = re.compile(r"'*\s*[=+\-@]")
 _NEGATIVE = re.compile(r"-\d[\d.,]*", re.ASCII)
@@ -39,12 +41,17 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def header_among(start: list[Record]) -> Record | None:
-    """The header, if these are the first records of a download. Only a title may be above it."""
-    for record in start:
-        if sum(map(bool, record.cells)) > 1:
-            return record if {ERROR, JSON_ERROR} & set(record.cells) else None
-    return None
+def header_among(start: list[Record]) -> tuple[Record | None, str | None]:
+    """If these are the first records of a download, its header without the run's id, and that id.
+
+    Only a title may be above the header.
+    """
+    record = next((each for each in start if sum(map(bool, each.cells)) > 1), Record(0, []))
+    for cell in record.cells:
+        if found := _HEADER.fullmatch(cell):
+            cells = [found[1] if each == cell else each for each in record.cells]
+            return record._replace(cells=cells), found[2]
+    return None, None
 
 
 def records(every: Iterator[Record], header: Record) -> Iterator[Record]:

@@ -11,7 +11,7 @@ import openpyxl
 import pytest
 from pydantic import BaseModel, ConfigDict
 
-from corral import App, File
+from corral import App, Context, File, InvalidInput, WrongState
 from corral.model.info import Failure
 from corral.ops import exports
 from corral.sources import iterables, originals
@@ -72,7 +72,9 @@ def download(tmp_path):
             )
             for row in rows
         ]
-        return rows, exports.BOM + "".join(exports._failed_rows(path, original._file, failures))
+        return rows, exports.BOM + "".join(
+            exports._failed_rows(path, original._file, "ab12", failures)
+        )
 
     return download
 
@@ -146,7 +148,7 @@ def test_rows_come_back_with_their_values(download, items, content, item_type, g
 def test_a_download_that_was_saved_as_a_workbook_is_read_too(download, items):
     rows, text = download("who;amount;due\n=a;1,5;24.03.2027\n", Refund)
     assert table(text) == [
-        ["who", "amount", "due", "corral_error"],
+        ["who", "amount", "due", "corral_error ab12"],
         ["'=a", "1,5", "2027-03-24", "'-1 is wrong"],
     ]
     assert items(workbook(table(text)), Refund, name="mended.xlsx") == [rows[0].item]
@@ -203,7 +205,10 @@ def test_a_run_keeps_its_file_in_parts_until_it_is_pruned(database, corral, tmp_
     path.unlink()
     kit.finish(run, expect="failed")
     header, *rows = table("".join(exports.failures(app.visible, run.id)))
-    assert header == ["Account", "corral_error"] and [row[0] for row in rows] == ["7", "8x"]
+    assert header == ["Account", f"corral_error {run.id}"] and [row[0] for row in rows] == [
+        "7",
+        "8x",
+    ]
     assert rows[0][1] == "ValueError: It is in use"
     db = app.binding.db
     pruning.prune(db, pruning.Pruning(app.now() + timedelta(1), app.now() + timedelta(1)))
@@ -219,3 +224,32 @@ def test_a_download_is_read_rightly_with_the_encoding_of_its_file(download, item
 def test_no_row_of_a_download_is_taken_for_its_totals(download, items):
     _, text = download("name,n\nb,1\na,5\nTotal wine,5\n", dict, skip=1)
     assert [each["name"] for each in items(text, dict)] == ["a", "Total wine"]
+
+
+@on_both
+@pytest.mark.parametrize("first", ["upload", "retry"])
+def test_failed_rows_are_not_both_retried_and_uploaded(database, corral, first):
+    app, booked, broken = App(), [], {2}
+
+    @app.bulk
+    def book(ctx: Context, number: int) -> None:
+        assert number not in broken
+        booked.append(number)
+
+    def start(text):
+        return book.using(over=File(io.BytesIO(text.encode()), name="list.csv")).start()
+
+    kit = corral(app, None, database=database)
+    kit.finish(run := start("number\n1\n2\n"), "failed")
+    download = "".join(exports.failures(app.visible, run.id))
+    broken.clear()
+    if first == "upload":
+        kit.finish(mending := start(download))
+        with pytest.raises(WrongState, match=f"given to run {mending.id}"):
+            run.retry()
+    else:
+        run.retry()
+        kit.finish(run)
+        with pytest.raises(InvalidInput, match="which is now complete"):
+            start(download)
+    assert booked == [1, 2]
