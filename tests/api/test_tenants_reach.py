@@ -77,7 +77,7 @@ def test_no_method_steers_another_tenants_run(app, kit, note):
     calls = {name: ((), {}) for name in ("pause", "resume", "cancel", "retry", "undo")}
     calls |= {"reschedule": ((app.now(),), {}), "send": (("name", 1), {})}
     calls |= {"adjust": ((), {"priority": "high"})}
-    reading = {"info", "wait", "result", "results", "failures"}
+    reading = {"info", "wait", "result", "results", "failures", "diff"}
     methods = {name.removesuffix("_async") for name in dir(other) if name.endswith("_async")}
     assert methods - reading == calls.keys()
     with acting_for("acme"):

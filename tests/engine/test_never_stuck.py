@@ -217,6 +217,7 @@ def test_a_timeout_is_recorded_though_another_call_has_taken_the_slot(app, kit, 
     kit.finish(other)
 
 
+@pytest.mark.long
 def test_a_list_may_take_longer_than_the_timeout_without_any_sql(app, kit, monkeypatch):
     naps = []  # Only they count towards the timeout, and not the delays of a busy machine.
     monkeypatch.setattr(app.clock, "ticks", lambda: sum(naps))

@@ -40,6 +40,7 @@ def test_an_error_rolls_back_to_the_last_commit(app, kit, write, broken):
 
 @on_postgres
 @pytest.mark.parametrize(("calls", "expected"), [(False, 1), (True, 100)])
+@pytest.mark.long
 def test_each_commit_is_one_transaction(app, kit, calls, expected):
     @app.action
     def stamp(ctx):

@@ -98,6 +98,7 @@ def test_arguments_that_no_longer_fit_fail_once_and_lose_nothing(deploy, bulk, m
 
 
 @on_both
+@pytest.mark.long
 def test_an_edited_flow_waits_and_says_why_until_it_is_patched(deploy):
     def release(edit):
         kit = deploy()

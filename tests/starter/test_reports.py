@@ -155,6 +155,7 @@ def test_doctor_names_retries_and_former_workflows(command, bank, monkeypatch, c
 
 
 @pytest.mark.parametrize("name", ["ui", "dev"])
+@pytest.mark.long
 def test_ui_and_dev_serve_the_dashboard(fleet, bank, name):
     code = fleet.folder / "desk.py"
     code.write_text("from tests.bank import app\n")

@@ -243,6 +243,7 @@ def test_a_change_and_its_undo_get_the_tenant_and_role_of_the_preview(
 
 
 @on_postgres
+@pytest.mark.long
 def test_the_workers_around_functions_do_not_change_the_rows(app, kit, database, clerk, command):
     sql(
         database,

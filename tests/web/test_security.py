@@ -56,7 +56,8 @@ def requests(kit, monkeypatch):
     views += [f"/runs/{run}" for run in (failed, preview, done, flow, outer, held, later, undoing)]
     views += [f"/runs/{failed}/failures.csv", f"/runs/{done}/results.csv", "/tasks/import_prices"]
     views += ["/queues", "/queues/ledger", f"/queues/ledger{key}", "/schedules", "/workers"]
-    views += [f"/runs/{asked.id}"]
+    views += [f"/runs/{asked.id}", f"/runs/{preview}/diff", f"/runs/{failed}/diff.csv"]
+    views += [f"/runs/{failed}/diff?find={quote(MARKUP)}"]
     posts = {
         f"/runs/{later}/pause": {},
         f"/runs/{later}/resume": {},

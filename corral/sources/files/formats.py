@@ -67,7 +67,7 @@ def source(file: File, shape: Shape) -> Source:
 
 def _table(read: Callable[[], Iterator[Record]], delimiter: str) -> Source:
     start = head(rest := read())
-    (header, mends), begun = mended.header_among(start), [chain(start, rest)]
+    header, mends, begun = mended.header_among(start), mended.run_of(start), [chain(start, rest)]
 
     def records() -> Iterator[Record]:
         every = begun.pop() if begun else read()  # A large workbook is slow to open again.

@@ -41,17 +41,22 @@ def _unguarded(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def header_among(start: list[Record]) -> tuple[Record | None, str | None]:
-    """If these are the first records of a download, its header without the run's id, and that id.
+def header_among(start: list[Record]) -> Record | None:
+    """The header without the run's id, if these are the first records of a download."""
+    record, found = _first_row(start)
+    cells = [found[1] if found and each == found[0] else each for each in record.cells]
+    return record._replace(cells=cells) if found else None
 
-    Only a title may be above the header.
-    """
+
+def run_of(start: list[Record]) -> str | None:
+    _, found = _first_row(start)
+    return found[2] if found else None
+
+
+def _first_row(start: list[Record]) -> tuple[Record, re.Match[str] | None]:
+    """It gives the error column's header too. Only a title may be above that row."""
     record = next((each for each in start if sum(map(bool, each.cells)) > 1), Record(0, []))
-    for cell in record.cells:
-        if found := _HEADER.fullmatch(cell):
-            cells = [found[1] if each == cell else each for each in record.cells]
-            return record._replace(cells=cells), found[2]
-    return None, None
+    return record, next(filter(None, map(_HEADER.fullmatch, record.cells)), None)
 
 
 def records(every: Iterator[Record], header: Record) -> Iterator[Record]:

@@ -106,6 +106,7 @@ HARD_TO_PUT_BACK = {
 
 @on_postgres
 @pytest.mark.parametrize("schema", HARD_TO_PUT_BACK)
+@pytest.mark.long
 def test_a_delete_that_is_accepted_can_be_undone(shop, schema):
     def digest():
         return {name: list(map(hash, rows)) for name, rows in shop.dump().items()}
