@@ -121,7 +121,7 @@ def main(url: str, rows: str = "1000000") -> int:
     print("|---" * 8 + "|")
     slowest = 0.0
     for name, task in tasks.items():
-        with app.worker():
+        with app.worker(local=True):
             seconds, _ = timed((run := task.start()).result)
         slowest = max(slowest, measure(url, name, run, seconds, int(rows)))
     return int(slowest > LIMIT_SECONDS)

@@ -33,7 +33,7 @@ def test_every_row_is_paged_found_summed_and_downloaded(page, kit, dry_run):
     page.get_by_label("Find a row's change").fill(" 72 ")
     press(page, "Find")
     rows = page.get_by_role("row").filter(has_text="→")
-    expect(rows).to_have_text(["product 72product 72 changed price 100 → 172"])
+    expect(rows).to_have_text(["product 72product 72 changed price 100→172"])
     page.get_by_label("Key or unique value").fill("721")
     press(page, "Find")
     shows(page, "no row with the key or unique value 721")
