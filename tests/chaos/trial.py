@@ -28,6 +28,8 @@ _TICK = 0.2
 _CHORE_SECONDS = 2
 _LEAD = 0.1  # the share of the effects that is started ahead of the faults
 _LONGEST_GAP = 4
+# After a crash or a failure, calls go alone for a while, which may be all of a short trial.
+_FURTHER_BURSTS = 3
 _STALL_SECONDS = 75
 
 
@@ -176,7 +178,7 @@ class _Trial:
 
     def _settle(self):
         """Until no run is live, or nothing has moved for long. The checker judges what is left."""
-        seen, moved = None, time.monotonic()
+        seen, moved, further = None, time.monotonic(), iter(range(_FURTHER_BURSTS))
 
         def is_over():
             nonlocal seen, moved
@@ -189,7 +191,9 @@ class _Trial:
                 self._workload.count()
                 has_more = self._lacking() and not self._steering.unexpected
                 if not has_more and not self._rig.rows(live)[0][0]:
-                    return True
+                    if not (alone := self._never_shared()) or next(further, None) is None:
+                        return True
+                    self._workload.add(math.inf, alone)
             return time.monotonic() - moved > _STALL_SECONDS
 
         self._wait_until(is_over)
@@ -208,9 +212,8 @@ class _Trial:
             problems["out of time"] = f"after {plan.seconds:g} s and {counts.total()} faults"
         if lacking := self._lacking():
             problems["too few effects"] = "; ".join(lacking)
-        shared = Counter({kind: int(n) for kind, n in rig.rows(f"SELECT * FROM {checker.SHARED}")})
-        sharing = (kind for kind in plan.kinds if kind in (Kind.LISTED, *SHARING_CALLS))
-        if alone := [kind for kind in sharing if not shared[kind]]:
+        shared = self._shared()
+        if alone := self._never_shared():
             problems["never shared a transaction"] = "; ".join(alone)
         if unexpected := self._steering.unexpected:
             problems["failed unexpectedly"] = str(unexpected)
@@ -236,6 +239,16 @@ class _Trial:
             seconds=self._elapsed(),
             problems=problems,
         )
+
+    def _shared(self):
+        found = self._rig.rows(f"SELECT * FROM {checker.SHARED}")
+        return Counter({kind: int(n) for kind, n in found})
+
+    def _never_shared(self):
+        shared, kinds = self._shared(), self._plan.kinds
+        return [
+            kind for kind in kinds if kind in (Kind.LISTED, *SHARING_CALLS) and not shared[kind]
+        ]
 
     def _lacking(self):
         return [kind for kind in self._plan.kinds if self._workload.done[kind] < self._plan.effects]

@@ -67,10 +67,10 @@ class Workload:
         for kind in self._kinds:
             self._owed[kind] = max(self.done[kind], self._owed[kind] if live[kind] else 0)
 
-    def add(self, volume):
+    def add(self, volume, kinds=None):
         """Starts more of each kind that is not busy, and has been given under `volume` effects."""
         live = self._live()
-        for kind in self._kinds:
+        for kind in kinds or self._kinds:
             # An order's steps count as flow actions, so the other flow is also kept alive.
             wanted = self._owed[kind] < volume or (kind is Kind.FLOW and self._lacks_escrow(volume))
             if wanted and live[kind] < (_MOST_LIVE[kind] or _MOST_LIVE_RUNS):
