@@ -11,12 +11,15 @@ from temporalio.client import WorkflowHistory
 from temporalio.worker import Replayer, UnsandboxedWorkflowRunner
 
 from corral.model.text import digest
+from corral.ops import approvals, exports
+from corral.ops.audit import Actor
 from corral.runtime.worker import WORKFLOWS
 from corral.store import starts
 from corral.workflows.overflow import Overflow
-from tests.released import tasks
+from tests.released import tasks, tenanted
 from tests.shop import Account, balances, texts
 from tests.support import histories, on_both, until, with_temporal
+from tests.tenancy import acting_for
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob("*/histories.json.gz"))
 KINDS = {"Action", "BulkRun", "BulkLane", "Chain", "Flow", "QueueLine"}
@@ -32,8 +35,8 @@ def start_of(history):
     return history.events[0].workflow_execution_started_event_attributes
 
 
-def restored(release, database, corral):
-    kit = corral(tasks.app, database=database)
+def restored(release, database, corral, app=tasks.app):
+    kit = corral(app, database=database)
     dump = (release / f"{kit.engine.name}.sql").read_text()
     if kit.engine.name == "sqlite":
         with contextlib.closing(sqlite3.connect(make_url(database).database)) as file:
@@ -137,6 +140,10 @@ def test_old_values_results_compensations_and_schedules_open(release, database, 
         app.get_run(app.list_runs(task=name)[0].id) for name in ("sign", "close_all", "book")
     )
     assert list(signing.results()) == [("x", "x for acme"), ("y", "y for acme")]
+    assert sorted(each.after["text"] for each in signing.diff()) == ["x", "y"]
+    assert [tuple(each) for each in closing.diff(table="account", key=2)] == [
+        ("account", 2, "changed", {"done": False}, {"done": True})
+    ]
     kit.finish(signing.undo())
     kit.finish(closing.undo())
     booking.cancel()
@@ -144,3 +151,34 @@ def test_old_values_results_compensations_and_schedules_open(release, database, 
     assert ({"x", "y"} & set(texts(kit)), texts(kit)[-1]) == (set(), "unbooked")
     assert kit.scalars(select(Account.done)) == [False] * 6
     assert tasks.yearly.info().status == "paused"
+
+
+@pytest.mark.parametrize("release", RELEASES[2:], ids=lambda path: path.name)
+@on_both
+def test_tenants_requests_files_and_debounced_jobs_open(release, database, corral):
+    app = tenanted.app
+    kit = restored(release / "tenanted", database, corral, app)
+    with acting_for("bolt", tenanted.tenant):
+        assert [each.task for each in app.list_runs()] == ["reindex"]
+    with acting_for("acme", tenanted.tenant):
+        later, _ = app.list_runs(task="greet")
+        assert later.priority == "high"
+        (credited,) = app.list_runs(task="credit")
+        assert list(exports.failures(app.visible, credited.id))[1].startswith('"2","many",')
+        request, preview = (app.get_run(each.id) for each in app.list_runs(task="close"))
+        assert [each.key for each in preview.diff()] == [1, 2, 3]
+
+        approvals.decide(app, Actor("ben", "dashboard"), request.id, "approved")
+        app.get_run(later.id).reschedule(app.now())
+        tenanted.search.resume("a")
+        for run in (request, app.get_run(later.id), app.get_run(credited.id).undo()):
+            kit.finish(run)
+        for job in app.list_runs(task="reindex"):
+            kit.finish(app.get_run(job.id))
+    assert (balances(kit), kit.scalars(select(Account.done))) == ([0] * 3, [True] * 3)
+    assert sorted(texts(kit)) == [
+        "a 2 for acme",
+        "a 3 for bolt",
+        "hello for acme",
+        "later for acme",
+    ]
