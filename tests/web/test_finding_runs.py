@@ -55,7 +55,7 @@ def test_paused_lines_are_listed_found_and_resumed(kit):
     assert "ledger / bob" in onlooker.get("/queues").text and not resumes(onlooker)
     assert onlooker.post(by_name := resumes(user)["ledger / no_job_odd"]).status_code == 403
     for address in resumes(user).values():
-        assert user.post(address).is_redirect
+        assert user.post(address, data={"x": "1"}).is_redirect
     assert "No line is paused" in user.get("/queues").text and job.info().status == "pending"
     assert user.post(by_name).status_code == 409
 

@@ -73,7 +73,6 @@ def resume_by_name(visit: Visit, actor: Actor, queue: str) -> Response:
     if holds.LINE + line not in visit.app.read(pauses.matching, visit.tenant, queue):
         raise WrongState("No such line is paused. It may have been resumed meanwhile.")
     (pause,) = visit.app.read(pauses.described, [holds.LINE + line])
-    visit.read_form()
     actor = shown.by(visit, actor, OfPause(pause.target))
     with tenants.chosen(visit.app.registry, pause.tenant), recording(visit.app, actor) as session:
         pauses.lift_from_line(visit.app.binding.db, session.connection(), line)
