@@ -10,6 +10,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 
 from corral.model.errors import CorralError
 from corral.processes import logs
@@ -46,10 +47,27 @@ async def _work(
             watching.cancel()
 
 
-def _leave_signals_to_the_parent() -> None:
-    """A forked child shares the loop's wake-up socket, so its signals would reach the worker."""
-    signal.set_wakeup_fd(-1)
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+def _part_signals_at_forks() -> None:
+    """Lets SIGTERM end a child that a handler forks, and only that child.
+
+    The child inherits the worker's signal handler and the loop's wake-up socket, so it would live
+    on and the worker would drain. A signal can come before the child has run at all, so it is
+    blocked from before the fork until the child has let go of both.
+    """
+    forking = threading.local()
+
+    def block() -> None:
+        forking.mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def unblock() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, forking.mask)
+
+    def let_go() -> None:
+        signal.set_wakeup_fd(-1)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        unblock()
+
+    os.register_at_fork(before=block, after_in_parent=unblock, after_in_child=let_go)
 
 
 def _run(orders: Orders, monitor: Monitor | None, supervisor: socket.socket) -> None:
@@ -66,7 +84,7 @@ def _run(orders: Orders, monitor: Monitor | None, supervisor: socket.socket) -> 
 
 def main(orders: Orders, supervisor: socket.socket) -> int:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the supervisor
-    os.register_at_fork(after_in_child=_leave_signals_to_the_parent)
+    _part_signals_at_forks()
     monitor = Monitor(orders.metrics, orders.metrics_ports) if orders.metrics else None
     try:
         with monitor.serving() if monitor else contextlib.nullcontext():

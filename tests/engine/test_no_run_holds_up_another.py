@@ -1,6 +1,7 @@
 """A run that hangs, conflicts, waits or crashes costs the others nothing."""
 
 import itertools
+import signal
 import threading
 import time
 from datetime import UTC, datetime, timedelta
@@ -176,6 +177,18 @@ def squares(ctx) -> list[int]:
 
 
 @app.action
+def end_newborns(ctx) -> list[int]:
+    statuses = []
+    for _ in range(20):
+        if not (child := os.fork()):
+            time.sleep(1)
+            os._exit(0)
+        os.kill(child, signal.SIGTERM)
+        statuses.append(os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]))
+    return [os.getpid(), *statuses]
+
+
+@app.action
 def slow(ctx):
     with open("calls", "a") as calls:
         calls.write("x")
@@ -201,6 +214,14 @@ def test_a_handlers_child_processes_do_not_stop_the_worker(app, kit, fleet):
     fleet.worker(CORRAL_APP="work.py")
     first, second = (squares.start().result(30) for _ in range(2))
     assert (first, first[1:]) == (second, [1, 2])
+
+
+def test_a_child_that_is_terminated_as_it_is_forked_ends_and_the_worker_goes_on(app, kit, fleet):
+    (fleet.folder / "work.py").write_text(WORK)
+    end_newborns = stand_in(app, "end_newborns")
+    fleet.worker(CORRAL_APP="work.py")
+    first, second = (end_newborns.start().result(60) for _ in range(2))
+    assert (first, first[1:]) == (second, [-signal.SIGTERM] * 20)
 
 
 @pytest.mark.long
