@@ -11,7 +11,9 @@ from sqlalchemy import (
     ColumnElement,
     Connection,
     Executable,
+    FromClause,
     Select,
+    and_,
     bindparam,
     case,
     exists,
@@ -26,7 +28,7 @@ from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model import naming
 from corral.model.queues import Queues
-from corral.model.rows import RunRow
+from corral.model.rows import RunRow, Stage
 from corral.model.tables import Moment
 from corral.store import holds
 
@@ -60,6 +62,16 @@ def _literal(value: object) -> ColumnElement[Any]:
     return literal_column(repr(value))
 
 
+def in_stage(runs: FromClause, workflow: ColumnElement[str], stage: Stage) -> ColumnElement[bool]:
+    """A condition for one workflow's runs in one stage.
+
+    The planner is not shown the word "later". With stale statistics, it would read the index of all
+    the runs in that stage for each workflow.
+    """
+    hidden = select(_literal(stage)).scalar_subquery() if stage == "later" else _literal(stage)
+    return and_(runs.c.workflow == workflow, runs.c.stage == hidden)
+
+
 def next_runs(db: Database, order: Order) -> Select[Any]:
     """The one rule for who is next: the `seq` of the next run of each of some workflows.
 
@@ -68,10 +80,10 @@ def next_runs(db: Database, order: Order) -> Select[Any]:
     """
     workflows, now = db.texts("workflows"), bindparam("now", type_=Moment)
 
-    def first(stage: str, descending: bool = False, due: bool = False) -> Any:
+    def first(stage: Stage, descending: bool = False, due: bool = False) -> Any:
         runs = db.tables.runs.alias()
         query = select(runs.c.seq).correlate(workflows)
-        query = query.where(runs.c.workflow == workflows.c.value, runs.c.stage == _literal(stage))
+        query = query.where(in_stage(runs, workflows.c.value, stage))
         keys = [each.desc() if descending else each for each in (runs.c.joins_at, runs.c.seq)]
         query = query.where(runs.c.joins_at <= now) if due else query
         return query.order_by(*keys).limit(_literal(1)).scalar_subquery()

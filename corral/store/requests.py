@@ -13,7 +13,7 @@ from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model import naming
 from corral.model.schedules import schedule_of
-from corral.store import events, holds
+from corral.store import events, holds, lines
 
 _VIA = "Temporal"
 _TERMINATED = "terminated"
@@ -86,16 +86,17 @@ def pause_terminated(
 @per_database
 def _with_a_later_job(db: Database) -> Executable:
     names, runs = db.texts("lines"), db.tables.runs
-    later = select(runs.c.seq).where(runs.c.workflow == names.c.value, text("stage = 'later'"))
+    later = select(runs.c.seq).where(lines.in_stage(runs, names.c.value, "later"))
+    later = later.order_by(runs.c.joins_at)  # Without an order, the whole table may be read.
     return select(names.c.value).where(
         later.limit(1).correlate(names).scalar_subquery().is_not(None)
     )
 
 
-def with_a_later_job(db: Database, lines: Sequence[str]) -> list[str]:
+def with_a_later_job(db: Database, names: Sequence[str]) -> list[str]:
     """Those of the lines whose workflow may be sleeping until a job is due."""
     with db.read() as connection:
-        return list(connection.scalars(_with_a_later_job(db), {"lines": json.dumps(lines)}))
+        return list(connection.scalars(_with_a_later_job(db), {"lines": json.dumps(names)}))
 
 
 def last_termination(db: Database) -> datetime | None:

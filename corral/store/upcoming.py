@@ -28,7 +28,7 @@ from sqlalchemy import (
 from corral.db.caching import per_database
 from corral.db.database import Database
 from corral.model import limits
-from corral.model.rows import RunRow
+from corral.model.rows import RunRow, Stage
 from corral.model.tables import Moment
 from corral.store import holds, lines
 
@@ -45,11 +45,9 @@ def _upcoming(db: Database, order: lines.Order, whole: bool) -> Select[Any]:
         small = case((is_small, runs.c.args)).label("args")
         columns = [small if each.name == "args" else each for each in columns]
 
-    def first(stage: str, most: Any) -> Select[Any]:
+    def first(stage: Stage, most: Any) -> Select[Any]:
         line = runs.alias()
-        some = select(line.c.seq).where(
-            line.c.workflow == workflows.c.value, line.c.stage == literal_column(repr(stage))
-        )
+        some = select(line.c.seq).where(lines.in_stage(line, workflows.c.value, stage))
         if stage == "later":
             some = some.where(line.c.joins_at <= bindparam("now", type_=Moment))
         some = db.for_each(

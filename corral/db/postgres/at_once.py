@@ -16,10 +16,14 @@ from corral.db.shortcuts.prepared import Query, literal, numbered
 from corral.model.tables import Moment
 
 # A kept plan must not be one that suits only a small table. A plain index scan also marks the dead
-# entries at the front of a busy line, which a bitmap scan would read again and again.
+# entries at the front of a busy line, which a bitmap scan would read again and again. After a
+# vacuum during a burst's transaction, every index looks empty, and it looks cheapest to sort all of
+# the shallowest. With sorts off, one that is needed looks dear enough to compile, so JIT goes too.
 _BY_INDEX = (
     "SET LOCAL enable_seqscan = off",
     "SET LOCAL enable_bitmapscan = off",
+    "SET LOCAL enable_sort = off",
+    "SET LOCAL jit = off",
     "SET LOCAL plan_cache_mode = force_generic_plan",
 )
 
