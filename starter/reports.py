@@ -9,7 +9,7 @@ from corral.bulk.diff.reading import has_diff
 from corral.model.info import RunInfo, Status, TableChanges
 from corral.model.rows import RunRow
 from corral.model.text import shorten
-from corral.ops import approvals, details, progress, undoing
+from corral.ops import approvals, details, progress, steering, undoing
 from corral.ops.words import brief, counted, span, when, without_changes
 from corral.starter.common import Json, RunId, chosen, run_named, say, say_json, say_table, warn
 from corral.starter.previews import sample_lines
@@ -47,7 +47,7 @@ def report(app: App, info: RunInfo, json: bool) -> None:
         say(f"\nTo go on: corral retry {info.id} --max-iterations N")
     if info.status is Status.FAILED:
         say(f"\nFor details: corral failures {info.id}")
-        if info.changes is None and app.read(undoing.may_be_retried, run):
+        if info.changes is None and steering.may_be_retried(app, run):
             say(f"Once the code or the database is mended: corral retry {info.id}")
         original = undo.original_of(run)
         if original and app.read(undoing.left_by, run) and not info.args["force"]:

@@ -7,7 +7,8 @@ import time
 import pytest
 
 from corral.model.contract import task_queue, workflow_id
-from corral.store import identities, runs
+from corral.ops import selection
+from corral.store import identities, runs, searches
 
 on_both = pytest.mark.parametrize("database", ["sqlite", "postgresql"], indirect=True)
 on_postgres = pytest.mark.parametrize("database", ["postgresql"], indirect=True)
@@ -88,3 +89,9 @@ def histories(server, app, *, overflow=False):
         return [each async for each in client.list_workflows(query).map_histories()]
 
     return with_temporal(server, fetch)
+
+
+def waiting_requests(app):
+    """What the dashboard lists as awaiting approval."""
+    which = selection.filter_of(app, {"only": "unapproved"})
+    return app.read(searches.listed, which, app.now(), 5)

@@ -17,7 +17,7 @@ from corral.model.faults import CallId
 from corral.model.options import Settings
 from corral.model.rows import LaneRow, RunRow
 from corral.model.text import shorten
-from corral.model.waits import Wait, WaitKind
+from corral.model.waits import THROTTLE_FAILED, Wait, WaitKind
 from corral.store import outbox, runs
 from corral.store.claims import Claim
 
@@ -74,7 +74,7 @@ def _ask(activity: Activity, claim: Claim[LaneRow], settings: Settings) -> Wait 
     fault = fault or transact(activity, [claim], rules, body, call=_ANY_CHECK, writes=False)
     activity.workload.seconds = seconds
     if fault:
-        return _wait(activity, fault.call.name, f"it failed with {fault.error}")
+        return _wait(activity, fault.call.name, f"{THROTTLE_FAILED}{fault.error}")
     return found[-1] if found else None
 
 

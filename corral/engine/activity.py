@@ -25,11 +25,10 @@ from corral.engine.scheduler import Reason, Request
 from corral.engine.worker import WorkerState, log
 from corral.model import timing
 from corral.model.contract import ActivityInput, ActivityResult, Progress, Then
-from corral.model.errors import RunNotFound, Unavailable, WrongState
+from corral.model.errors import RunNotFound, Unavailable
 from corral.model.faults import CallId, Faults
 from corral.model.rows import Claimable, RunRow
 from corral.model.times import Clock
-from corral.model.transitions import Transition
 from corral.model.waits import Wait, WaitKind
 from corral.store import priorities, reading, runs
 from corral.store.claims import Claim, Owner, Taken
@@ -230,14 +229,8 @@ class Activity:
         return ActivityResult("over" if info.status.final else then, ends, progress)
 
     def _may_retry(self, connection: Connection, run: RunRow) -> bool:
-        if run.status not in Transition.RETRY.sources or run.option("dry_run"):
-            return False
         steering = Steering(self.db, connection, self.clock.now())
-        try:
-            steering.check_retry(run, None, self.registry.max_depth)
-        except WrongState:
-            return False
-        return True
+        return not (run.option("dry_run") or steering.retry_obstacle(run, self.registry.max_depth))
 
     def log_end(self, run_id: str) -> None:
         with self.db.read() as connection:

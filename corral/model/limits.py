@@ -20,9 +20,7 @@ SHARED_ARGUMENTS = 64 * KB  # a job with larger ones is not read ahead of its tu
 UNDO_BYTES = 100 * MB  # the old and new values of one item, or of one shared transaction
 UNDO_ROWS = 1_000_000
 PREVIEW_ROWS = 5_000_000  # a dry run counts further writes, but does not list their rows
-PREVIEW_SCAN_BYTES = (
-    2048 * MB
-)  # how much of a table it reads in all, for rows of raw SQL or triggers
+PREVIEW_SCAN_BYTES = 2048 * MB  # what it reads of a table in all, for raw SQL or triggers
 SORTED_ROWS = 10_000  # a longer diff is in the order of the commits
 DRY_RUN_SECONDS = 60  # how long a dry run keeps a whole list in one transaction
 ONE_WRITER_SECONDS = 3  # the same on SQLite, where the app's writes give up after 5 by default

@@ -7,6 +7,9 @@ from enum import StrEnum
 
 from pydantic import BaseModel, ConfigDict
 
+THROTTLE_FAILED = "it failed with "
+"""The detail of a wait for a throttle begins so if the throttle has raised an error."""
+
 
 class WaitKind(StrEnum):
     TIME = "time"

@@ -26,12 +26,6 @@ def is_needed(app: App, run: RunRow) -> bool:
     return is_declared or bool(run.option("approval") and not is_start)
 
 
-def waiting(app: App, most: int) -> list[RunInfo]:
-    """The present tenant's requests that wait for approval, oldest first."""
-    with app.reading() as (db, connection):
-        return reading.infos(db, connection, approvals.waiting(db, connection, most), app.now())
-
-
 def preview_of(app: App, db: Database, connection: Connection, run: RunRow) -> RunInfo | None:
     """The dry run that a request was made with, unless it had none or that has been pruned."""
     found = searches.with_ids(db, connection, [run.option("preview") or ""])

@@ -9,16 +9,15 @@ from typing import Any
 from corral.api.app import App
 from corral.api.queues import Queue, Whole
 from corral.api.run import Run
-from corral.model.errors import WrongState
 from corral.model.info import RunInfo, Status
 from corral.model.rows import RunRow
 from corral.model.times import moment
 from corral.model.transitions import Transition
-from corral.ops import shown
+from corral.ops import shown, undoing
 from corral.ops.audit import Actor, recording
 from corral.ops.subjects import OfWait, awaited, ended
 from corral.ops.words import brief, when
-from corral.store import holds, moot, runs, stop_requests
+from corral.store import holds, moot, runs, stop_requests, undo
 from corral.store.steering import Steering
 
 _WORKING = (Status.PENDING, Status.CALCULATING)
@@ -89,14 +88,21 @@ def obstacle(app: App, verb: Verb, run: RunRow, info: RunInfo) -> str | None:
     return None if fits else f"The run is {info.status}{waits}. It can't be {verb.done} now."
 
 
+def may_be_retried(app: App, run: RunRow) -> bool:
+    """False where a retry would be refused, or do nothing."""
+    if _retry_obstacle(app, run):
+        return False
+    if run.request and run.status == Status.CAPPED:  # Its cap was a part of what was approved.
+        return False
+    original = undo.original_of(run)
+    return not original or (
+        bool(app.read(undoing.left_by, run)) and not app.read(undo.obstacle, original)
+    )
+
+
 def _retry_obstacle(app: App, run: RunRow) -> str | None:
-    """It leaves out a chain's cap, since the form for a retry asks for a higher one."""
     with app.reading() as (db, connection):
-        try:
-            Steering(db, connection, app.now()).check_retry(run, None, app.registry.max_depth)
-        except WrongState as refusal:
-            return str(refusal)
-    return None
+        return Steering(db, connection, app.now()).retry_obstacle(run, app.registry.max_depth)
 
 
 def _can_stop(run: RunRow) -> bool:

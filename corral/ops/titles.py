@@ -3,21 +3,19 @@
 from corral.api.base import AppBase
 from corral.model.info import RunInfo
 from corral.model.rows import RunRow
+from corral.ops import undoing
 from corral.store import searches, undo
 from corral.store.events import Event
 
 
 def of_run(app: AppBase, run: RunRow | RunInfo) -> str:
     """Its task, or "Undo of" the task. To undo an undo applies the change again."""
-    undos = 0
-    while run.task == undo.UNDO:
-        original = run.args["run"] if isinstance(run, RunInfo) else undo.original_of(run)
-        if not (found := app.read(searches.with_ids, [original or ""])):
-            return "Undo of a pruned run"
-        run, undos = found[0], undos + 1
-    if not undos:
+    if run.task != undo.UNDO:
         return run.task
-    return f"Undo of {run.task}" if undos % 2 else f"Applying {run.task} again"
+    first, undos = app.read(undoing.first_run, run.id)
+    if first is None:
+        return "Undo of a pruned run"
+    return f"Undo of {first.task}" if undos % 2 else f"Applying {first.task} again"
 
 
 def of_event(app: AppBase, event: Event) -> tuple[str, str]:

@@ -9,15 +9,20 @@ from corral.db.database import Database
 from corral.model.info import Status
 from corral.model.rows import RunRow
 from corral.ops.words import counted
-from corral.store import files, runs, searches, undo
+from corral.store import runs, searches, undo
+
+
+def first_run(db: Database, connection: Connection, run_id: str) -> tuple[RunRow | None, int]:
+    """The run that a chain of undos began with, unless it is pruned, and the number of undos."""
+    undos = 0
+    while (found := searches.with_ids(db, connection, [run_id])) and found[0].task == undo.UNDO:
+        run_id, undos = json.loads(found[0].args)["run"], undos + 1
+    return next(iter(found), None), undos
 
 
 def reapplies(db: Database, connection: Connection, run_id: str) -> bool:
     """Whether to undo this run makes the task's changes again, as it does for a first undo."""
-    depth = 0
-    while (found := searches.with_ids(db, connection, [run_id])) and found[0].task == undo.UNDO:
-        run_id, depth = json.loads(found[0].args)["run"], depth + 1
-    return depth % 2 == 1
+    return first_run(db, connection, run_id)[1] % 2 == 1
 
 
 def obstacle(db: Database, connection: Connection, run_id: str) -> str | None:
@@ -99,16 +104,3 @@ def left_by(db: Database, connection: Connection, run: RunRow) -> int:
     if not original or run.option("dry_run") or run.lacks_approval or not run.finished_at:
         return 0
     return undo.remaining(db, connection, original)
-
-
-def may_be_retried(db: Database, connection: Connection, run: RunRow) -> bool:
-    """False where a retry would be refused for an approval, an undo or an upload, or do nothing."""
-    if run.lacks_approval or (run.option("undoable") and undo.undos_of(db, connection, run.id)):
-        return False
-    if files.mended_by(db, connection, run):
-        return False
-    if run.request and run.status == Status.CAPPED:  # Its cap was a part of what was approved.
-        return False
-    if not (original := undo.original_of(run)):
-        return True
-    return bool(left_by(db, connection, run)) and not undo.obstacle(db, connection, original)

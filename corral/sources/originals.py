@@ -64,12 +64,9 @@ def unpack(parts: Iterable[bytes], into: IO[bytes]) -> None:
     into.flush()
 
 
-def digest_of(stream: IO[bytes]) -> str:
+def digest_of(stream: Any) -> str:
     stream.seek(0)
-    summary = hashlib.sha256()
-    while some := stream.read(limits.MB):
-        summary.update(some)
-    return summary.hexdigest()
+    return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def restore(db: Database, run_id: str, into: IO[bytes]) -> files.StoredFile | None:

@@ -10,7 +10,7 @@ import json
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, and_, select
+from sqlalchemy import ColumnElement, Connection, FromClause, and_
 
 from corral.db.database import Database
 from corral.model.approvals import Verdict
@@ -22,13 +22,6 @@ from corral.store import endings, outbox, runs
 def is_waiting(table: FromClause) -> ColumnElement[bool]:
     """A condition on runs. It uses the index of the runs that have stored what they wait for."""
     return and_(table.c.wait.is_not(None), table.c.stage.is_(None), table.c.finished_at.is_(None))
-
-
-def waiting(db: Database, connection: Connection, most: int) -> list[RunRow]:
-    """The requests that wait, oldest first."""
-    table = db.tables.runs
-    query = select(table).where(is_waiting(table)).order_by(table.c.seq)
-    return runs.fetch(connection, query.limit(most))
 
 
 def approve(

@@ -8,6 +8,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, and_, case, exists, func, select, text
 
 from corral.db.database import Database
+from corral.model.waits import THROTTLE_FAILED
 from corral.store import approvals, holds, overview
 from corral.store.searches import Search
 from corral.store.undo import UNDO
@@ -15,7 +16,7 @@ from corral.store.undo import UNDO
 LATEST = 10_000
 """Runs that have ended are counted among the latest so many of their status."""
 _THROTTLE = '{"kind":"throttle"'
-_THAT_FAILED = '"detail":"it failed with '
+_THAT_FAILED = f'"detail":"{THROTTLE_FAILED}'
 
 
 def _through_an_index(db: Database, *conditions: Any) -> ColumnElement[bool]:

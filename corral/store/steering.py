@@ -156,6 +156,14 @@ class Steering:
             flow_runs.clear_marks(self.db, self.connection, each.id)
         return list(found.values())
 
+    def retry_obstacle(self, run: RunRow, depth: int) -> str | None:
+        """Why a retry would be refused. A chain's cap does not count, as a retry can raise it."""
+        try:
+            self.check_retry(run, None, depth)
+        except WrongState as refusal:
+            return str(refusal)
+        return None
+
     def check_retry(self, run: RunRow, cap: int | None, depth: int) -> None:
         Transition.RETRY.of(run)
         if run.lacks_approval:

@@ -75,7 +75,6 @@ _templates = Environment(
 _templates.filters |= {
     "time": _time,
     "value": _value,
-    "tidy": words.tidy,
     "prose": _prose,
     "awaited": _awaited,
     "pairs": _pairs,

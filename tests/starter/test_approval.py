@@ -8,7 +8,7 @@ import pytest
 from corral.ops import approvals
 from corral.ops.audit import Actor
 from corral.starter import cli, common
-from tests.support import until
+from tests.support import until, waiting_requests
 from tests.web import desk
 from tests.web.desk import prices
 from tests.web.store import Base, Product
@@ -32,7 +32,7 @@ def command(kit, command_on):
 
 
 def only_request():
-    (request,) = approvals.waiting(desk.app, 5)
+    (request,) = waiting_requests(desk.app)
     return desk.app.get_run(request.id)
 
 
@@ -68,7 +68,7 @@ def test_a_detached_request_keeps_its_time_for_the_real_run(kit, command, monkey
 def test_a_request_whose_preview_crashes_is_withdrawn(command):
     said = command("run", "broken", status=1)
     assert "The supplier is gone" in said and "can't be approved" in said
-    assert approvals.waiting(desk.app, 5) == []
+    assert waiting_requests(desk.app) == []
 
 
 def test_an_undo_with_no_app_still_needs_approval(kit, database, monkeypatch):

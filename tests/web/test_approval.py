@@ -14,7 +14,7 @@ from corral.model.approvals import same_person
 from corral.ops import approvals, health, needs, starting
 from corral.ops.audit import Actor
 from corral.store import events, pending, pruning, runs
-from tests.support import on_both
+from tests.support import on_both, waiting_requests
 from tests.web import desk
 from tests.web.browsing import go, has_status, mounted_on_postgres, open_run, press, shows
 from tests.web.desk import Person, notes, prices
@@ -126,9 +126,9 @@ def test_only_another_person_with_permission_decides(kit, ana):
     assert clerk.decide(request, "withdrawn").status_code == 409
     with pytest.raises(WrongState, match="another person"):
         approvals.decide(desk.app, Actor("ANA", "dashboard"), request.id, "approved")
-    assert [each.id for each in approvals.waiting(desk.app, 5)] == [request.id]
+    assert [each.id for each in waiting_requests(desk.app)] == [request.id]
     assert ana.decide(request, "withdrawn").status_code == 303
-    assert (request.info().status, approvals.waiting(desk.app, 5)) == ("cancelled", [])
+    assert (request.info().status, waiting_requests(desk.app)) == ("cancelled", [])
 
 
 @pytest.mark.parametrize(
@@ -318,7 +318,7 @@ def test_a_tenant_finds_and_decides_only_its_own_requests(corral):
     with acting_for(tenant, "north"):
         request = starting.start(app, ANA, pay, {})
     with acting_for(tenant, "south"):
-        assert approvals.waiting(app, 5) == []
+        assert waiting_requests(app) == []
         with pytest.raises(RunNotFound):
             approvals.decide(app, BOB, request.id, "approved")
     address, data = f"/runs/{request.id}/decision", {"verdict": "approved"}

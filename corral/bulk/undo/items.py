@@ -36,8 +36,8 @@ class ItemRecorder:
         self.writes, self._session = writes, session
         writes.before_change = stamps.examine
         self.steps: list[Step] = []
-        self.seen: list[Step] = []
-        """All that was written, with the updates that changed nothing."""
+        self.seen: list[Step] | None = None
+        """A dry run makes it a list, to get the updates that changed nothing too."""
         self._by_onupdate: dict[str, dict[str, bool]] = defaultdict(dict)
         """By a table's name in lower case, whether only its `onupdate` has set a column."""
         event.listen(session.connection(), "before_execute", self._note_onupdate)
@@ -186,7 +186,8 @@ class ItemRecorder:
 
     def _keep(self, steps: list[Step]) -> None:
         """Stores the steps with the facts about their tables that an undo can't find out later."""
-        self.seen += steps
+        if self.seen is not None:
+            self.seen += steps
         for whole in steps:
             table = self._catalog[whole.table]
             if (step := trimmed(whole, len(table.key))) is None:

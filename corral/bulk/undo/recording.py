@@ -86,13 +86,14 @@ class Recording:
         stamps = Stamps(restorer, self._wanted, self._findings)
         writes = restorer.recorder(connection, self._wanted)
         recorder = ItemRecorder(restorer, writes, stamps, transaction.session)
+        recorder.seen = [] if self._is_dry else None
         link.before_sql.append(writes.before_sql)
         with self._guarding(recorder):
             yield recorder
             recorder.collect()
             self._rehearse(link, restorer, recorder, recorder.steps)
             self.added |= writes.added
-            if self._is_dry:
+            if recorder.seen is not None:
                 recorder.writes.finish()
                 show(transaction, recorder.seen)
                 restorer.stop_deferring()

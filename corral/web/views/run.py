@@ -7,7 +7,7 @@ from typing import Any
 from starlette.responses import Response
 
 from corral.model import options
-from corral.model.info import RunInfo, Status
+from corral.model.info import RunInfo
 from corral.model.rows import RunRow
 from corral.model.text import printable, shorten
 from corral.ops import details, repeats, steering, undoing
@@ -31,7 +31,7 @@ def show(visit: Visit, id: str) -> Response:
     temporal = None if visit.tenant or run.lacks_approval else details.temporal_address(app, run)
     is_preview = info.changes is not None
     obstacle = app.read(undoing.obstacle, run.id) if run.traits.has_items else "It is no bulk run."
-    original, retries = undo.original_of(run), app.read(undoing.may_be_retried, run)
+    original, retries = undo.original_of(run), steering.may_be_retried(app, run)
     verbs = [
         (verb.name, verb.name == "cancel" or bool(actions.asks(visit, run, info, verb.name)))
         for verb in steering.offered(app, run, info)
@@ -55,7 +55,7 @@ def show(visit: Visit, id: str) -> Response:
         standing=app.read(undoing.standing, run.id),
         left=app.read(undoing.left_by, run),
         may_force=bool(original) and not app.read(undoing.obstacle, original or ""),
-        may_retry=retries and info.status is not Status.COMPLETE,
+        may_retry=retries,
         request=request,
         glance=diff.glance(visit, request.preview.id if request and request.preview else run.id),
         state=state,
