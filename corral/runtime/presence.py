@@ -23,6 +23,7 @@ class Presence:
         about = {"ui": self._ui, "name": f"{socket.gethostname()}:{os.getpid()}"}
         about["groups"] = workers.Groups(worker.groups.served, worker.groups.left).write()
         with worker.storing_counts() as counts, db.write(durable=False) as connection:
+            is_arriving = not workers.is_alive(db, connection, worker.id)
             tasks, retrying = worker.registry.by_name, dict(worker.retrying)
             workers.sign_in(
                 db, connection, worker.id, tasks, retrying, slots=db.handlers.size, **about
@@ -31,8 +32,9 @@ class Presence:
             live = workers.live(db, connection)
             worker.peers, self.is_leader = len(live.tasks) - 1, live.leader == worker.id
             worker.peers_in_its_groups = live.peers(worker.id)
+            # After an outage, a run may have taken this worker for dead, though no leader has.
             # It wakes them twice, for a run that was just beginning to wait the first time.
-            if live.tasks != self._seen and (self.is_leader or not self._seen):
+            if is_arriving or (self.is_leader and live.tasks != self._seen):
                 self._rounds_to_wake = 2
             if self._rounds_to_wake:
                 workers.wake_runs_that_wait_for_one(db, connection)
